@@ -1,1 +1,9 @@
+//! tollhook: a reverse proxy that makes a legacy shop's payment webhooks safe.
+//!
+//! The library exists for the binary and its tests; it is not a stable API.
 
+pub mod event;
+
+pub mod setting;
+
+pub mod store;

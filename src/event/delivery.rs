@@ -1,0 +1,225 @@
+//! An event's way to one destination.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Time};
+
+/// An outage adds an attempt with every probe, so the history needs a bound.
+const ATTEMPTS_KEPT: usize = 32;
+
+/// Ordered by how much a person should care: an event shows the first state that any of its
+/// deliveries is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Dead,
+    Delivering,
+    Pending,
+    Delivered,
+    Discarded,
+    Skipped,
+}
+
+impl State {
+    pub const ALL: [Self; 6] =
+        [Self::Dead, Self::Delivering, Self::Pending, Self::Delivered, Self::Discarded, Self::Skipped];
+
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::Pending | Self::Delivering)
+    }
+
+    /// Only finished events expire.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Delivered | Self::Discarded | Self::Skipped)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Dead => "dead",
+            Self::Delivering => "delivering",
+            Self::Pending => "pending",
+            Self::Delivered => "delivered",
+            Self::Discarded => "discarded",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+/// Why a delivery is dead or skipped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Exhausted,
+    TooOld,
+    OutcomeUnknown,
+    /// Recovered under an assumption that nobody has confirmed.
+    Recovered,
+    /// Its type is not among the destination's `types`.
+    Filtered,
+    /// A recovered event whose real one came in time.
+    Replaced,
+    /// A real event whose recovered one had already been sent.
+    AlreadyRecovered,
+}
+
+impl Cause {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Exhausted => "exhausted",
+            Self::TooOld => "too_old",
+            Self::OutcomeUnknown => "outcome_unknown",
+            Self::Recovered => "recovered",
+            Self::Filtered => "filtered",
+            Self::Replaced => "replaced",
+            Self::AlreadyRecovered => "already_recovered",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub destination: Name,
+    pub state: State,
+    pub cause: Option<Cause>,
+    /// When this last changed. While delivering, that is when the attempt began.
+    pub changed: Time,
+    /// When the next attempt may begin, while pending.
+    pub due: Time,
+    /// Rises with every lease, so that the result of an older one can be told apart.
+    pub turn: u32,
+    pub attempts_made: u32,
+    /// Steps of the retry schedule that are spent.
+    pub steps: u32,
+    /// How far an early retry may bring `due` forward. None forbids one.
+    pub earliest: Option<Time>,
+    /// It has had its one early retry.
+    pub hastened: bool,
+    /// A person asked for it, so its age no longer holds it back.
+    pub replayed: bool,
+    /// The latest attempts, oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub number: u32,
+    pub started: Time,
+    pub duration_ms: u32,
+    pub outcome: Outcome,
+    pub status: Option<u16>,
+    /// tollhook's own words on what went wrong, such as where a redirect pointed.
+    pub detail: String,
+    /// The start of the app's reply, or the part of it that shows the fault.
+    pub excerpt: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Success,
+    Failure,
+    /// The handler may have run.
+    Unknown,
+    AppDown,
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::Failure => "failure",
+            Self::Unknown => "unknown",
+            Self::AppDown => "app_down",
+        }
+    }
+}
+
+/// What becomes of a delivery when its lease ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Next {
+    Delivered,
+    Retry { due: Time, spends_step: bool, earliest: Option<Time> },
+    Dead(Cause),
+}
+
+impl Delivery {
+    pub fn pending(destination: Name, now: Time, due: Time) -> Self {
+        Self {
+            destination,
+            state: State::Pending,
+            cause: None,
+            changed: now,
+            due,
+            turn: 0,
+            attempts_made: 0,
+            steps: 0,
+            earliest: None,
+            hastened: false,
+            replayed: false,
+            attempts: Vec::new(),
+        }
+    }
+
+    pub fn skipped(destination: Name, now: Time, cause: Cause) -> Self {
+        Self { state: State::Skipped, cause: Some(cause), ..Self::pending(destination, now, now) }
+    }
+
+    pub fn dead(destination: Name, now: Time, cause: Cause) -> Self {
+        Self { state: State::Dead, cause: Some(cause), ..Self::pending(destination, now, now) }
+    }
+
+    /// Takes a lease, and tells whether it takes over an abandoned one.
+    pub fn lease(&mut self, now: Time) -> bool {
+        let abandoned = self.state == State::Delivering;
+        if !abandoned {
+            self.enter(State::Delivering, None, now);
+        }
+        self.turn = self.turn.wrapping_add(1);
+        abandoned
+    }
+
+    pub fn is_leased(&self, turn: u32) -> bool {
+        self.state == State::Delivering && self.turn == turn
+    }
+
+    /// Ends the lease. There is no attempt if nothing was sent.
+    pub fn settle(&mut self, attempt: Option<Attempt>, next: Next, now: Time) {
+        if let Some(attempt) = attempt {
+            self.record(attempt);
+        }
+        match next {
+            Next::Delivered => self.enter(State::Delivered, None, now),
+            Next::Dead(cause) => self.enter(State::Dead, Some(cause), now),
+            Next::Retry { due, spends_step, earliest } => {
+                self.enter(State::Pending, None, now);
+                self.due = due;
+                self.earliest = earliest;
+                self.steps = self.steps.saturating_add(spends_step.into());
+            }
+        }
+    }
+
+    /// Queues the delivery afresh, with its whole schedule ahead of it.
+    pub(super) fn requeue(&mut self, now: Time) {
+        self.enter(State::Pending, None, now);
+        self.due = now;
+        self.steps = 0;
+        self.hastened = false;
+    }
+
+    pub(super) fn enter(&mut self, state: State, cause: Option<Cause>, now: Time) {
+        self.state = state;
+        self.cause = cause;
+        self.changed = now;
+        self.earliest = None;
+    }
+
+    fn record(&mut self, attempt: Attempt) {
+        if self.attempts.len() >= ATTEMPTS_KEPT {
+            let least_telling = self.attempts.iter().position(|old| old.outcome == Outcome::AppDown);
+            self.attempts.remove(least_telling.unwrap_or(0));
+        }
+        self.attempts_made = self.attempts_made.saturating_add(1);
+        self.attempts.push(attempt);
+    }
+}

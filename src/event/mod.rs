@@ -1,0 +1,104 @@
+//! What tollhook knows about an event, and the rules by which that changes. No IO happens here.
+//!
+//! These types are stored in a format that is not self-describing: never reorder or remove a field
+//! or a variant without a new store format.
+
+mod command;
+mod delivery;
+mod id;
+mod progress;
+mod request;
+mod time;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use command::{Command, Note, Scope, Verb};
+pub use delivery::{Attempt, Cause, Delivery, Next, Outcome, State};
+pub use id::EventId;
+pub use progress::{Progress, Resend};
+pub use request::{Headers, Request};
+pub use time::Time;
+
+/// The name of a route or of a destination.
+pub type Name = Arc<str>;
+
+/// The name of a route's own destination, as opposed to its copies.
+pub const APP: &str = "app";
+
+/// One route's one destination. Each lane has a queue of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Lane {
+    pub route: Name,
+    pub destination: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub id: EventId,
+    pub route: Name,
+    pub facts: Facts,
+    pub progress: Progress,
+    /// False once the headers and body have expired or been erased.
+    pub has_request: bool,
+}
+
+/// What is fixed when an event is accepted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub received: Time,
+    pub origin: Origin,
+    /// The event is a duplicate when all of these are known. With none, it never is.
+    pub keys: Vec<String>,
+    /// Pairs a recovered event with the provider's final one, and with no other.
+    pub alias: Option<String>,
+    pub kind: Option<String>,
+    pub reference: Option<String>,
+    pub created: Option<Time>,
+    /// The secret that verified the event. None for a recovered or an unsigned one.
+    pub secret: Option<SecretMark>,
+    pub body_size: u64,
+}
+
+impl Facts {
+    /// The time by which events are ordered and aged.
+    pub fn happened(&self) -> Time {
+        self.created.unwrap_or(self.received)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// Sent by the provider, and verified.
+    #[default]
+    Verified,
+    /// Sent to a route that checks no signature. Such an event is never signed.
+    Unsigned,
+    /// Fetched from the provider's API.
+    Recovered,
+    /// Handled by the app in observe mode. Only its keys are kept, and listings leave it out.
+    Observed,
+}
+
+/// Tells secrets apart without showing them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SecretMark {
+    /// The variable's name or the file's path.
+    pub source: Name,
+    /// Changes when the source is given a new value.
+    pub fingerprint: u32,
+}
+
+impl SecretMark {
+    pub fn fingerprint_text(&self) -> String {
+        format!("{:08x}", self.fingerprint)
+    }
+
+    /// Whether a person who typed `text` meant this secret.
+    pub fn is_named(&self, text: &str) -> bool {
+        let source = &*self.source;
+        text == source || source.rsplit('/').next() == Some(text) || text.eq_ignore_ascii_case(&self.fingerprint_text())
+    }
+}

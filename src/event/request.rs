@@ -1,0 +1,51 @@
+//! The provider's request, byte for byte.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+/// The path is left out: a delivery goes to the configured one, however the caller spelled it.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub method: String,
+    /// Without its `?`.
+    pub query: Option<String>,
+    pub headers: Headers,
+    pub body: Bytes,
+}
+
+impl std::fmt::Debug for Request {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} with a body of {} bytes", self.method, self.body.len())
+    }
+}
+
+/// Header lines in the sender's spelling, as `Name: value` lines that end in a line feed.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Headers(Bytes);
+
+impl Headers {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.0.split(|&byte| byte == b'\n').filter_map(|line| {
+            let (name, rest) = line.split_at(memchr::memchr(b':', line)?);
+            Some((str::from_utf8(name).ok()?, rest.get(2..)?))
+        })
+    }
+
+    /// The first value under `name`, in any letter case.
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.iter().find(|(found, _)| found.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+}
+
+/// The names and values must be valid in HTTP, and so hold no line feed.
+impl<N: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(N, V)> for Headers {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(lines: I) -> Self {
+        let mut block = Vec::with_capacity(512);
+        for (name, value) in lines {
+            for part in [name.as_ref(), b": ", value.as_ref(), b"\n"] {
+                block.extend_from_slice(part);
+            }
+        }
+        Self(block.into())
+    }
+}

@@ -1,0 +1,72 @@
+//! Taking deliveries from the queue and giving them back.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::event::{Attempt, Delivery, EventId, Facts, Lane, Next, Request, Time};
+
+/// How events that share a reference wait for each other. Two are never in flight together, and
+/// the one that happened first goes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// An earlier event that has been tried and is not due holds nothing up.
+    #[default]
+    Serial,
+    /// A later event waits for as long as an earlier one is pending.
+    Strict,
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub lane: Lane,
+    pub order: Order,
+    pub max: usize,
+    pub now: Time,
+    /// Takes turns instead of going oldest first. The turn goes to the newest due delivery that was
+    /// never tried, else to the one that has been due longest; the order rules then pick among the
+    /// deliveries of its reference.
+    pub probe: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Claimed {
+    pub leases: Vec<Lease>,
+    /// When to claim again if the lane's bell stays silent and no lease ends. It only counts when
+    /// there are fewer leases than were asked for, and it may be early.
+    pub next_due: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LeaseId {
+    pub lane: Lane,
+    pub event: EventId,
+    pub turn: u32,
+}
+
+#[derive(Debug)]
+pub struct Lease {
+    pub id: LeaseId,
+    pub facts: Facts,
+    pub request: Request,
+    pub delivery: Delivery,
+    /// Its last holder was killed or cut off in an attempt that began at `delivery.changed`. Settle
+    /// that attempt as unknown, without sending.
+    pub abandoned: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settlement {
+    pub lease: LeaseId,
+    /// None if nothing was sent.
+    pub attempt: Option<Attempt>,
+    pub next: Next,
+    pub now: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settled {
+    Recorded,
+    /// The lease had ended, and nothing changed.
+    Stale,
+}

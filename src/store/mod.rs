@@ -1,0 +1,157 @@
+//! Where events, keys and the queue are kept: one trait, on disk or in PostgreSQL.
+
+mod bells;
+mod catalog;
+mod error;
+mod lease;
+mod query;
+mod retention;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::Notify;
+
+pub use bells::Bells;
+pub use catalog::{Catalog, DeclaredRoute, RouteNumber};
+pub use error::{Result, StoreError};
+pub use lease::{Claim, Claimed, Lease, LeaseId, Order, Settled, Settlement};
+pub use query::{Filter, Found, Page, Query, Search};
+pub use retention::Retention;
+
+use crate::event::{Command, Delivery, EventId, Facts, Lane, Name, Note, Request, State, Time};
+
+/// Every change is durable before its call returns, and happens whole or not at all, even if the
+/// caller stops waiting. A store opens in the background, and calls fail while it is not usable.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Waits for the first attempt to open. After an error that is not
+    /// [fatal](StoreError::is_fatal), the store keeps trying by itself.
+    async fn opened(&self) -> Result<()>;
+
+    /// Brings the [`Catalog`] up to date with a changed config.
+    async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()>;
+
+    /// Stores an event unless all its keys are known. In that case the newest event under its first
+    /// key takes note of the [resend](crate::event::Progress::resent), unless the newcomer is
+    /// recovered or observed.
+    ///
+    /// A recovered event is also a duplicate when its alias is known. Any other new event is
+    /// [paired](crate::event::Progress::pair_with) with an unpaired recovered one of its alias.
+    async fn admit(&self, event: NewEvent) -> Result<Admission>;
+
+    /// Whether there are keys and all are known, or the alias is. Writes nothing.
+    async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool>;
+
+    /// Leases deliveries that are due, oldest first, unless their route is paused.
+    async fn claim(&self, claim: Claim) -> Result<Claimed>;
+
+    /// Whether the lease still stands. Ask just before sending.
+    async fn holds(&self, lease: &LeaseId) -> Result<bool>;
+
+    /// Ends a lease. After an error the lease still stands: call again.
+    async fn settle(&self, settlement: Settlement) -> Result<Settled>;
+
+    /// Rings whenever a claim on the lane may give more than it did, except when only time has
+    /// passed or the caller has settled a lease. It has one listener, and keeps one ring for it.
+    fn changed(&self, lane: &Lane) -> Arc<Notify>;
+
+    /// Tells how many of the events the command changed.
+    async fn apply(&self, ids: Vec<EventId>, command: Command) -> Result<u64>;
+
+    /// Removes the request and the reply excerpts of those events that are finished, from the disk
+    /// too, and tells how many they were.
+    async fn erase(&self, ids: Vec<EventId>, note: Note) -> Result<u64>;
+
+    async fn set_paused(&self, route: &str, paused: bool) -> Result<()>;
+
+    async fn find(&self, query: Query) -> Result<Page>;
+
+    /// Quick at any size.
+    async fn overview(&self) -> Result<Overview>;
+
+    /// Named values hold what is not an event: cursors, the audit trail, tallies.
+    async fn value(&self, name: &str) -> Result<Option<String>>;
+
+    /// Up to `limit` values whose names have the prefix and come after `after`, in byte order.
+    async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>>;
+
+    /// Makes all the swaps if every `old` is as given, and else none.
+    async fn swap(&self, swaps: Vec<Swap>) -> Result<bool>;
+
+    /// Drops requests and events whose time is up, without holding up other calls.
+    async fn expire(&self, retention: Retention, now: Time) -> Result<()>;
+
+    /// Stores events from a backup as they are, ids included.
+    async fn import(&self, events: Vec<Found>) -> Result<()>;
+
+    async fn close(&self);
+
+    async fn get(&self, id: EventId) -> Result<Option<Found>> {
+        let filter = Filter { ids: vec![id], ..Filter::default() };
+        Ok(self.find(Query { with_requests: true, ..Query::new(filter, 1) }).await?.events.pop())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NewEvent {
+    pub route: Name,
+    pub facts: Facts,
+    /// An observed event has neither a request nor deliveries.
+    pub request: Option<Request>,
+    pub deliveries: Vec<Delivery>,
+    /// The [label](crate::event::Resend::label) to record if this turns out to be a duplicate.
+    pub label: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    New(EventId),
+    /// With the event that it repeats.
+    Duplicate(EventId),
+}
+
+/// None stands for no value.
+#[derive(Clone, Debug)]
+pub struct Swap {
+    pub name: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Overview {
+    /// Every lane that has a delivery, whether or not it is still in the config.
+    pub lanes: BTreeMap<Lane, LaneOverview>,
+    pub catalog: Catalog,
+    /// None where the disk is a database's.
+    pub disk: Option<DiskSpace>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LaneOverview {
+    pub counts: BTreeMap<State, u64>,
+    /// When the first of the waiting events was received.
+    pub oldest_waiting: Option<Time>,
+}
+
+impl LaneOverview {
+    pub fn count(&self, state: State) -> u64 {
+        self.counts.get(&state).copied().unwrap_or(0)
+    }
+
+    pub fn waiting(&self) -> u64 {
+        self.count(State::Pending) + self.count(State::Delivering)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DiskSpace {
+    pub total: u64,
+    pub free: u64,
+    /// By the store's journal.
+    pub used: u64,
+    /// New events are refused once no more than this is free.
+    pub reserve: u64,
+}

@@ -1,0 +1,104 @@
+//! Looking events up.
+
+use crate::event::{Event, EventId, Name, Origin, Request, State, Time};
+
+/// An event must meet every condition that is set.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub ids: Vec<EventId>,
+    pub route: Option<Name>,
+    /// `destination`, `states` and `changed_since` must all hold for one delivery.
+    pub destination: Option<Name>,
+    pub states: Vec<State>,
+    pub changed_since: Option<Time>,
+    /// Received at or after this.
+    pub since: Option<Time>,
+    /// Received before this.
+    pub until: Option<Time>,
+    pub secret: Option<String>,
+    pub search: Option<Search>,
+    /// Also the keys that observe mode left.
+    pub with_observed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Search {
+    /// A whole reference, key or alias. Indexed.
+    Exact(String),
+    /// Part of a reference, key, alias or body, in the same letter case. Scans.
+    Text(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub filter: Filter,
+    /// The `next` of the page before.
+    pub cursor: Option<u64>,
+    pub limit: usize,
+    pub oldest_first: bool,
+    pub with_requests: bool,
+}
+
+/// The work and the bytes of a page are bounded, so it can be short or empty and not be the last.
+#[derive(Debug, Default)]
+pub struct Page {
+    pub events: Vec<Found>,
+    /// The serial of the last event looked at, unless that was the end. Newest first, it falls
+    /// towards zero, which shows how far a scan has come.
+    pub next: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Found {
+    pub event: Event,
+    pub request: Option<Request>,
+}
+
+impl Query {
+    /// The first page, newest first, without requests.
+    pub fn new(filter: Filter, limit: usize) -> Self {
+        Self { filter, cursor: None, limit, oldest_first: false, with_requests: false }
+    }
+}
+
+impl Filter {
+    /// The definition of a match. A store may first narrow its candidates by any index.
+    /// Only a [`Search::Text`] needs the request.
+    pub fn matches(&self, event: &Event, request: Option<&Request>) -> bool {
+        let facts = &event.facts;
+        let deliveries = &event.progress.deliveries;
+        let by_delivery = |delivery: &crate::event::Delivery| {
+            self.matches_delivery(&delivery.destination, delivery.state, delivery.changed)
+        };
+        (self.ids.is_empty() || self.ids.contains(&event.id))
+            && self.route.as_ref().is_none_or(|route| *route == event.route)
+            && self.matches_received(facts.received)
+            && if facts.origin == Origin::Observed { self.with_observed } else { deliveries.iter().any(by_delivery) }
+            && self.secret.as_ref().is_none_or(|text| facts.secret.as_ref().is_some_and(|mark| mark.is_named(text)))
+            && self.search.as_ref().is_none_or(|search| search.matches(event, request))
+    }
+
+    pub(super) fn matches_received(&self, received: Time) -> bool {
+        self.since.is_none_or(|since| received >= since) && self.until.is_none_or(|until| received < until)
+    }
+
+    pub(super) fn matches_delivery(&self, destination: &str, state: State, changed: Time) -> bool {
+        self.destination.as_deref().is_none_or(|wanted| wanted == destination)
+            && (self.states.is_empty() || self.states.contains(&state))
+            && self.changed_since.is_none_or(|since| changed >= since)
+    }
+}
+
+impl Search {
+    fn matches(&self, event: &Event, request: Option<&Request>) -> bool {
+        let facts = &event.facts;
+        let mut names = facts.reference.iter().chain(&facts.keys).chain(&facts.alias);
+        match self {
+            Self::Exact(text) => names.any(|name| name == text),
+            Self::Text(text) => {
+                names.any(|name| name.contains(text))
+                    || request.is_some_and(|request| memchr::memmem::find(&request.body, text.as_bytes()).is_some())
+            }
+        }
+    }
+}
