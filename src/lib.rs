@@ -7,3 +7,5 @@ pub mod event;
 pub mod setting;
 
 pub mod store;
+
+pub mod telemetry;

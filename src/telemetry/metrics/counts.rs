@@ -1,0 +1,80 @@
+//! One route's traffic over some stretch of time.
+
+use std::iter::Sum;
+use std::ops::{AddAssign, Sub};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+macro_rules! counts {
+    ($($(#[$doc:meta])* $field:ident,)*) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+        #[serde(default)]
+        pub struct Counts {
+            $($(#[$doc])* pub $field: u64,)*
+        }
+
+        impl AddAssign for Counts {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$field = self.$field.saturating_add(other.$field);)*
+            }
+        }
+
+        impl Sub for Counts {
+            type Output = Self;
+
+            fn sub(self, other: Self) -> Self {
+                Self { $($field: self.$field.saturating_sub(other.$field),)* }
+            }
+        }
+    };
+}
+
+counts! {
+    /// New events that were stored.
+    accepted,
+    /// Copies that were absorbed.
+    duplicate,
+    /// Requests that were answered with a 4xx.
+    refused,
+    /// Requests that were answered with 503.
+    unavailable,
+    /// Events that were fetched from the provider's API.
+    recovered,
+    /// Attempts that succeeded.
+    delivered,
+    /// Attempts that did not.
+    failed,
+    /// Deliveries that became dead letters.
+    dead,
+    /// Requests that verified in observe mode.
+    observed,
+    /// Requests whose signature was wrong or out of date, in either mode.
+    bad_signature,
+    /// Requests that had no signature, in either mode. Scanners send these.
+    no_signature,
+}
+
+impl Counts {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Requests that are known to be the provider's.
+    pub fn verified(&self) -> u64 {
+        self.accepted + self.duplicate + self.observed
+    }
+
+    pub fn non_2xx(&self) -> u64 {
+        self.refused + self.unavailable
+    }
+}
+
+impl Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |mut total, part| {
+            total += part;
+            total
+        })
+    }
+}
