@@ -4,6 +4,8 @@
 
 pub mod event;
 
+pub mod route;
+
 pub mod setting;
 
 pub mod store;

@@ -1,0 +1,240 @@
+//! Where a route's events go, and on what terms: the app itself, and any copies.
+
+mod settings;
+mod values;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderName, HeaderValue, Uri};
+
+pub use settings::{DeliverySettings, RetrySettings, SuccessSettings};
+pub use values::{AfterUnknown, Rate, StatusPattern};
+use values::{HeaderText, List};
+
+use crate::event::{APP, Cause, Delivery, Name, Time};
+use crate::setting::{Period, Problems, Secret};
+use crate::store::Order;
+
+const MAX_CONCURRENCY: usize = 1024;
+const MAX_TIMEOUT: Duration = Duration::from_hours(24);
+
+const DEFAULT_SCHEDULE: [Duration; 8] = [
+    Duration::from_secs(10),
+    Duration::from_mins(1),
+    Duration::from_mins(4),
+    Duration::from_mins(15),
+    Duration::from_hours(1),
+    Duration::from_hours(3),
+    Duration::from_hours(8),
+    Duration::from_hours(12),
+];
+
+/// These frame the request or number the attempt, so no setting may change them.
+const RESERVED_HEADERS: [&str; 7] =
+    ["connection", "content-length", "expect", "transfer-encoding", "upgrade", "tollhook-event-id", "tollhook-attempt"];
+
+#[derive(Clone, Debug)]
+pub struct Destination {
+    /// [`APP`], or a copy's name.
+    pub name: Name,
+    /// Without an authority it is on the upstream. None is the route's own path there.
+    pub url: Option<Uri>,
+    pub concurrency: usize,
+    pub rate: Option<Rate>,
+    pub timeout: Duration,
+    pub delay: Duration,
+    pub order: Order,
+    types: Option<Vec<String>>,
+    pub headers: Vec<ExtraHeader>,
+    pub sign_with: Option<Secret>,
+    pub success: Success,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Debug)]
+pub struct ExtraHeader {
+    /// As the config spells it.
+    pub name: String,
+    /// Marked as sensitive if it is a secret.
+    pub value: HeaderValue,
+}
+
+#[derive(Clone, Debug)]
+pub struct Success {
+    pub status: Vec<StatusPattern>,
+    pub body_contains: Vec<String>,
+    pub body_lacks: Vec<String>,
+    /// A whole HTML page means that no handler ran.
+    pub refuses_pages: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Retry {
+    pub schedule: Vec<Duration>,
+    pub after_unknown: AfterUnknown,
+}
+
+impl Destination {
+    /// A route's destinations, the app first. Problems are filed under `delivery` and `copies`.
+    pub fn all(
+        app: DeliverySettings,
+        copies: Vec<DeliverySettings>,
+        path: &str,
+        problems: &mut Problems,
+    ) -> Vec<Arc<Self>> {
+        let _ = path;
+        if app.name.is_some() {
+            problems.add("delivery.name", "only a copy has a name; remove it");
+        }
+        let mut all = vec![Arc::new(problems.within("delivery", |problems| Self::new(APP.into(), app, problems)))];
+        for (index, copy) in copies.into_iter().enumerate() {
+            let copy = problems.within(format_args!("copies.{index}"), |problems| Self::copy(copy, &all, problems));
+            all.push(Arc::new(copy));
+        }
+        all
+    }
+
+    pub fn is_copy(&self) -> bool {
+        &*self.name != APP
+    }
+
+    /// The delivery that an event of this type starts with, if it is accepted `now`.
+    pub fn enqueue(&self, kind: Option<&str>, now: Time) -> Delivery {
+        // An event whose type cannot be read may be a payment, so it is not filtered out.
+        match self.types.as_ref().zip(kind) {
+            Some((patterns, kind)) if !patterns.iter().any(|pattern| matches(pattern, kind)) => {
+                Delivery::skipped(self.name.clone(), now, Cause::Filtered)
+            }
+            _ => Delivery::pending(self.name.clone(), now, now + self.delay),
+        }
+    }
+
+    /// Whether it has `types`, which mean nothing on a route that reads no type.
+    pub fn filters_types(&self) -> bool {
+        self.types.is_some()
+    }
+
+    fn copy(settings: DeliverySettings, earlier: &[Arc<Self>], problems: &mut Problems) -> Self {
+        let name = settings.name.as_deref().unwrap_or_default();
+        if name.is_empty() {
+            problems.add("", "a copy needs a `name`, such as erp");
+        } else if name.len() > 64 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
+            problems.add("name", "use up to 64 ASCII letters, digits, `-`, `_` and `.`");
+        } else if earlier.iter().any(|other| &*other.name == name) {
+            problems
+                .add("name", format_args!("this route already has a destination named `{name}`; pick another name"));
+        }
+        if settings.url.is_none() {
+            problems.add("", "a copy needs a `url`, such as https://erp.example/hooks");
+        }
+        Self::new(name.into(), settings, problems)
+    }
+
+    fn new(name: Name, settings: DeliverySettings, problems: &mut Problems) -> Self {
+        let concurrency = settings.concurrency.unwrap_or(2);
+        if !(1..=MAX_CONCURRENCY).contains(&concurrency) {
+            problems.add("concurrency", format_args!("use a number from 1 to {MAX_CONCURRENCY}"));
+        }
+        let timeout = settings.timeout.map_or(Duration::from_secs(120), |period| period.0);
+        if timeout.is_zero() || timeout > MAX_TIMEOUT {
+            problems.add("timeout", format_args!("use a time above zero and up to {}", Period(MAX_TIMEOUT)));
+        }
+        let types = settings.types.map(|types| texts("types", types, problems));
+        if types.as_ref().is_some_and(Vec::is_empty) {
+            problems.add("types", "an empty list would skip every event; name a type, or remove `types`");
+        }
+        let headers = settings
+            .headers
+            .into_iter()
+            .filter_map(|(name, text)| problems.check(&format!("headers.{name}"), ExtraHeader::new(name, text)));
+        Self {
+            name,
+            headers: headers.collect(),
+            url: settings.url.and_then(|url| problems.check("url", parse_url(&url))),
+            concurrency,
+            rate: settings.rate,
+            timeout,
+            delay: settings.delay.unwrap_or_default().0,
+            order: settings.order.unwrap_or_default(),
+            types,
+            sign_with: settings.sign_with.and_then(|source| problems.check("sign_with", source.read())),
+            success: problems.within("success", |problems| Success::new(settings.success, problems)),
+            retry: Retry::new(settings.retry),
+        }
+    }
+}
+
+impl ExtraHeader {
+    fn new(name: String, text: HeaderText) -> Result<Self, String> {
+        let parsed = HeaderName::try_from(&name).map_err(|_| "a header's name is letters, digits and `-`")?;
+        if RESERVED_HEADERS.contains(&parsed.as_str()) {
+            return Err("tollhook sets this header itself; remove it".into());
+        }
+        let value = match &text {
+            HeaderText::Plain(text) => HeaderValue::from_str(text.trim()),
+            HeaderText::Secret(source) => {
+                HeaderValue::from_str(source.read().map_err(|error| error.to_string())?.expose())
+            }
+        };
+        let mut value = value.map_err(|_| "a header's value is one line, with no control characters")?;
+        value.set_sensitive(matches!(text, HeaderText::Secret(_)));
+        Ok(Self { name, value })
+    }
+}
+
+impl Success {
+    fn new(settings: SuccessSettings, problems: &mut Problems) -> Self {
+        let status = settings.status.map_or(vec![StatusPattern::Class(2)], |list| list.0);
+        if status.is_empty() {
+            problems.add("status", "with an empty list no attempt could succeed; write [2xx], or remove `status`");
+        }
+        Self {
+            status,
+            body_contains: texts("body_contains", settings.body_contains.unwrap_or_default(), problems),
+            body_lacks: texts("body_lacks", settings.body_lacks.unwrap_or_default(), problems),
+            refuses_pages: false,
+        }
+    }
+}
+
+impl Retry {
+    fn new(settings: RetrySettings) -> Self {
+        let schedule = settings.schedule.map(|steps| steps.into_iter().map(|step| step.0).collect());
+        Self {
+            schedule: schedule.unwrap_or(DEFAULT_SCHEDULE.into()),
+            after_unknown: settings.after_unknown.unwrap_or(AfterUnknown::Wait(Duration::from_mins(1))),
+        }
+    }
+}
+
+fn texts(key: &str, List(texts): List<String>, problems: &mut Problems) -> Vec<String> {
+    if texts.iter().any(String::is_empty) {
+        problems.add(key, "this has an empty text; fill it in or remove it");
+    }
+    texts
+}
+
+/// The URL is left out of the messages, since it may hold a password.
+fn parse_url(text: &str) -> Result<Uri, &'static str> {
+    const EXPECTED: &str = "write a whole URL such as https://erp.example/hooks, or a path such as /hooks";
+    let url: Uri = text.trim().parse().map_err(|_| EXPECTED)?;
+    match (url.scheme_str(), url.authority()) {
+        (_, Some(authority)) if authority.as_str().contains('@') => {
+            Err("a URL takes no user or password; set `Authorization` under `headers`")
+        }
+        (Some("http" | "https"), Some(_)) => Ok(url),
+        (None, None) if url.path().starts_with('/') => Ok(url),
+        _ => Err(EXPECTED),
+    }
+}
+
+/// `*` stands for any text, dots included.
+fn matches(pattern: &str, kind: &str) -> bool {
+    let Some((start, wild)) = pattern.split_once('*') else { return pattern == kind };
+    let (middle, end) = wild.rsplit_once('*').unwrap_or(("", wild));
+    let between = kind.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+    between
+        .and_then(|between| middle.split('*').try_fold(between, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
+}

@@ -1,0 +1,3 @@
+//! Webhook routes.
+
+pub mod destination;
