@@ -1,3 +1,4 @@
 //! Webhook routes.
 
 pub mod destination;
+pub mod guard;

@@ -1,0 +1,165 @@
+//! The bodies of requests and replies.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
+use parking_lot::Mutex;
+
+use super::Error;
+use super::connection::Connection;
+use super::pool::Pool;
+
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A request's body. The default is empty.
+pub struct Body(Source);
+
+enum Source {
+    Whole(Full<Bytes>),
+    Stream(UnsyncBoxBody<Bytes, BoxError>, Arc<Upload>),
+}
+
+/// How a streamed body is doing, so that the sender's faults are not blamed on the server.
+#[derive(Default)]
+pub struct Upload {
+    stalled: AtomicBool,
+    error: Mutex<Option<BoxError>>,
+}
+
+impl Upload {
+    pub fn is_stalled(&self) -> bool {
+        self.stalled.load(Relaxed)
+    }
+
+    pub fn take_error(&self) -> Option<BoxError> {
+        self.error.lock().take()
+    }
+}
+
+impl Body {
+    /// A body that is sent as it arrives. It must end or fail by itself if it stalls.
+    pub fn stream(body: impl HttpBody<Data = Bytes, Error: Into<BoxError> + 'static> + Send + 'static) -> Self {
+        Self(Source::Stream(body.map_err(Into::into).boxed_unsync(), Arc::default()))
+    }
+
+    pub(super) fn upload(&self) -> Option<Arc<Upload>> {
+        match &self.0 {
+            Source::Whole(_) => None,
+            Source::Stream(_, upload) => Some(upload.clone()),
+        }
+    }
+}
+
+impl Default for Body {
+    fn default() -> Self {
+        Bytes::new().into()
+    }
+}
+
+impl From<Bytes> for Body {
+    fn from(bytes: Bytes) -> Self {
+        Self(Source::Whole(Full::new(bytes)))
+    }
+}
+
+impl HttpBody for Body {
+    type Data = Bytes;
+    type Error = &'static str;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        match &mut self.0 {
+            Source::Whole(body) => Pin::new(body).poll_frame(cx).map_err(|never| match never {}),
+            Source::Stream(body, upload) => {
+                let frame = Pin::new(body).poll_frame(cx);
+                upload.stalled.store(frame.is_pending(), Relaxed);
+                frame.map_err(|error| {
+                    *upload.error.lock() = Some(error);
+                    "the request's body failed"
+                })
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.0 {
+            Source::Whole(body) => body.is_end_stream(),
+            Source::Stream(body, _) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Source::Whole(body) => body.size_hint(),
+            Source::Stream(body, _) => body.size_hint(),
+        }
+    }
+}
+
+/// A response's body. Read to its end, it frees the connection for another request; dropped before
+/// that, it closes the connection.
+pub struct Reply {
+    body: Incoming,
+    connection: Option<(Connection, Arc<Pool>)>,
+    upload: Option<Arc<Upload>>,
+}
+
+impl Reply {
+    pub(super) fn new(body: Incoming, connection: Connection, upload: Option<Arc<Upload>>, pool: &Arc<Pool>) -> Self {
+        let mut reply = Self { body, connection: Some((connection, pool.clone())), upload };
+        if reply.body.is_end_stream() {
+            reply.release();
+        }
+        reply
+    }
+
+    /// The next piece of the body, or None at its end.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        while let Some(frame) = self.frame().await {
+            if let Ok(data) = frame?.into_data() {
+                return Ok(Some(data));
+            }
+        }
+        Ok(None)
+    }
+
+    fn release(&mut self) {
+        if let Some((mut connection, pool)) = self.connection.take()
+            && connection.is_reusable()
+        {
+            pool.keep(connection);
+        }
+    }
+}
+
+impl HttpBody for Reply {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let reply = self.get_mut();
+        let Some((connection, _)) = &mut reply.connection else { return Poll::Ready(None) };
+        connection.check_deadline()?;
+        let body = &mut reply.body;
+        let frame = ready!(connection.drive(cx, reply.upload.as_deref(), |cx| Pin::new(&mut *body).poll_frame(cx)))?;
+        let frame = frame.transpose()?;
+        if frame.as_ref().is_none_or(Frame::is_trailers) || reply.body.is_end_stream() {
+            reply.release();
+        }
+        Poll::Ready(frame.map(Ok))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.connection.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

@@ -1,0 +1,186 @@
+//! One connection, driven by the task that uses it. A task of its own would cost every request two
+//! trips through the scheduler.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+use futures_util::task::AtomicWaker;
+use http::{Request, Response};
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio::time::{Instant, Sleep};
+
+use super::body::Upload;
+use super::dial::{Dialer, Stream};
+use super::pool::Pool;
+use super::{Body, Error, Reply, Timeout};
+
+/// For the lookup, the connection and the TLS handshake together.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_REPLY_HEADERS: usize = 1000;
+/// Of a reply's head, and of what is buffered in each direction.
+const MAX_BUFFER: usize = 128 * 1024;
+
+pub struct Connection(Box<Parts>);
+
+struct Parts {
+    sender: http1::SendRequest<Body>,
+    /// None once the connection has closed or been upgraded.
+    driver: Option<Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>>,
+    bell: Arc<Bell>,
+    bell_waker: Waker,
+    /// Moving a timer's deadline forward takes no lock, unlike making a new timer.
+    timer: Pin<Box<Sleep>>,
+    timeout: Timeout,
+    progressed: bool,
+}
+
+pub enum Failed {
+    /// The connection turned out to be closed before a byte was written.
+    Unsent(Box<Request<Body>>),
+    Sent(Error),
+}
+
+/// The driver's waker. hyper's halves wake each other all the time; within one task that only needs
+/// another turn of the loop, so the task itself is woken only while it is waiting.
+#[derive(Default)]
+struct Bell {
+    rung: AtomicBool,
+    task: AtomicWaker,
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.rung.store(true, SeqCst);
+        self.task.wake();
+    }
+}
+
+impl Connection {
+    pub async fn open(dialer: &Dialer, timeout: Timeout) -> Result<Self, Error> {
+        let (Timeout::Total(limit) | Timeout::Silence(limit)) = timeout;
+        let stream: Box<dyn Stream> = tokio::time::timeout(limit.min(OPEN_TIMEOUT), dialer.dial())
+            .await
+            .map_err(|_| Error::Connect("timed out".into()))?
+            .map_err(|error| Error::Connect(error.to_string()))?;
+        let (sender, driver) = http1::Builder::new()
+            .preserve_header_case(true)
+            .title_case_headers(true)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .allow_spaces_after_header_name_in_responses(true)
+            .ignore_invalid_headers_in_responses(true)
+            .max_headers(MAX_REPLY_HEADERS)
+            .max_buf_size(MAX_BUFFER)
+            .handshake(TokioIo::new(stream))
+            .await?;
+        let bell = Arc::<Bell>::default();
+        Ok(Self(Box::new(Parts {
+            sender,
+            driver: Some(Box::pin(driver.with_upgrades())),
+            bell_waker: bell.clone().into(),
+            bell,
+            timer: Box::pin(tokio::time::sleep(limit)),
+            timeout,
+            progressed: false,
+        })))
+    }
+
+    pub async fn exchange(
+        mut self,
+        request: Request<Body>,
+        timeout: Timeout,
+        pool: &Arc<Pool>,
+    ) -> Result<Response<Reply>, Failed> {
+        self.0.timeout = timeout;
+        self.0.restart_timer();
+        let upload = request.body().upload();
+        let mut response = pin!(self.0.sender.try_send_request(request));
+        self.0.bell.rung.store(true, SeqCst);
+        let outcome = poll_fn(|cx| self.drive(cx, upload.as_deref(), |cx| response.as_mut().poll(cx))).await;
+        match outcome.map_err(Failed::Sent)? {
+            Ok(response) => Ok(response.map(|body| Reply::new(body, self, upload, pool))),
+            Err(mut failure) => Err(match (failure.take_message(), upload.and_then(|upload| upload.take_error())) {
+                (Some(request), _) => Failed::Unsent(Box::new(request)),
+                (None, Some(error)) => Failed::Sent(Error::RequestBody(error)),
+                (None, None) => Failed::Sent(failure.into_error().into()),
+            }),
+        }
+    }
+
+    /// Runs the connection until `awaited`, which must depend on nothing else, is ready.
+    pub fn drive<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        upload: Option<&Upload>,
+        mut awaited: impl FnMut(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<Result<T, Error>> {
+        let parts = &mut *self.0;
+        loop {
+            parts.bell.task.take();
+            parts.turn();
+            if let Poll::Ready(value) = awaited(&mut Context::from_waker(&parts.bell_waker)) {
+                parts.progressed = true;
+                return Poll::Ready(Ok(value));
+            }
+            parts.bell.task.register(cx.waker());
+            if !parts.bell.rung.load(SeqCst) {
+                return parts.poll_timeout(cx, upload).map(Err);
+            }
+        }
+    }
+
+    /// A reply that never pauses would never meet the timer.
+    pub fn check_deadline(&self) -> Result<(), Error> {
+        match self.0.timeout {
+            Timeout::Total(limit) if self.0.timer.deadline() <= Instant::now() => Err(Error::Timeout(limit)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the last exchange is over and the server will take another.
+    pub fn is_reusable(&mut self) -> bool {
+        self.0.turn();
+        self.0.sender.is_ready()
+    }
+}
+
+impl Parts {
+    fn turn(&mut self) {
+        if !self.bell.rung.swap(false, SeqCst) {
+            return;
+        }
+        self.progressed = true;
+        // The driver hands its errors to the response or its body.
+        let mut cx = Context::from_waker(&self.bell_waker);
+        self.driver.take_if(|driver| driver.as_mut().poll(&mut cx).is_ready());
+    }
+
+    fn poll_timeout(&mut self, cx: &mut Context<'_>, upload: Option<&Upload>) -> Poll<Error> {
+        let limit = match self.timeout {
+            Timeout::Total(limit) => limit,
+            // The server has nothing to say until the sender goes on.
+            Timeout::Silence(_) if upload.is_some_and(Upload::is_stalled) => return Poll::Pending,
+            Timeout::Silence(limit) => {
+                if std::mem::take(&mut self.progressed) {
+                    self.restart_timer();
+                }
+                limit
+            }
+        };
+        self.timer.as_mut().poll(cx).map(|()| Error::Timeout(limit))
+    }
+
+    fn restart_timer(&mut self) {
+        let (Timeout::Total(limit) | Timeout::Silence(limit)) = self.timeout;
+        self.timer.as_mut().reset(Instant::now() + limit);
+    }
+}

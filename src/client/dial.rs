@@ -1,0 +1,97 @@
+//! Opening a connection: name lookup, source address and TLS.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
+
+use super::{Trust, Url};
+
+/// For each of a name's addresses, so that a dead one leaves time for the next.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const OWN_ADDRESSES_LAST: Duration = Duration::from_secs(1);
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+pub struct Dialer {
+    url: Url,
+    trust: Trust,
+    as_outsider: bool,
+}
+
+impl Dialer {
+    pub fn new(url: &Url, trust: &Trust) -> Self {
+        Self { url: url.clone(), trust: trust.clone(), as_outsider: false }
+    }
+
+    pub fn posing_as_outsider(self) -> Self {
+        Self { as_outsider: true, ..self }
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    pub async fn dial(&self) -> io::Result<Box<dyn Stream>> {
+        let stream = self.dial_tcp().await?;
+        if !self.url.is_https() {
+            return Ok(Box::new(stream));
+        }
+        let name = ServerName::try_from(self.url.host().to_owned()).map_err(io::Error::other)?;
+        Ok(Box::new(self.trust.connector().connect(name, stream).await?))
+    }
+
+    async fn dial_tcp(&self) -> io::Result<TcpStream> {
+        let targets = lookup_host((self.url.host(), self.url.port())).await?;
+        let mut routes: Vec<_> = targets.map(|target| (self.source_for(target.ip()), target)).collect();
+        // `localhost` has two addresses, and the host may have a second address in one family only.
+        routes.sort_by_key(|(source, _)| source.is_none());
+        let mut failure = io::Error::other("the name has no address");
+        for (source, target) in routes {
+            match connect(source, target).await {
+                Ok(stream) => return Ok(stream),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    fn source_for(&self, target: IpAddr) -> Option<IpAddr> {
+        let is_local = target.is_loopback() || target.is_unspecified();
+        (self.as_outsider && is_local).then(|| own_address(target.is_ipv4())).flatten()
+    }
+}
+
+async fn connect(source: Option<IpAddr>, mut target: SocketAddr) -> io::Result<TcpStream> {
+    let socket = if target.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_nodelay(true)?;
+    if let Some(source) = source {
+        socket.bind((source, 0).into())?;
+    }
+    if target.ip().is_unspecified() {
+        // The kernel would take this to mean the source address, which Apache counts as local too.
+        target.set_ip(if target.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    tokio::time::timeout(CONNECT_TIMEOUT, socket.connect(target)).await.map_err(|_| io::ErrorKind::TimedOut)?
+}
+
+/// One of the host's addresses other than loopback. Listing them costs more than a connection does.
+fn own_address(ipv4: bool) -> Option<IpAddr> {
+    static KNOWN: Mutex<Option<(Instant, Vec<IpAddr>)>> = Mutex::new(None);
+    let mut known = KNOWN.lock();
+    // When the list cannot be read, as with no file descriptor left, the last one stands.
+    if known.as_ref().is_none_or(|(listed, _)| listed.elapsed() > OWN_ADDRESSES_LAST)
+        && let Ok(mut interfaces) = if_addrs::get_if_addrs()
+    {
+        interfaces.retain(|interface| !interface.is_loopback() && !interface.is_link_local());
+        interfaces.sort_by_key(|interface| !interface.is_oper_up());
+        *known = Some((Instant::now(), interfaces.iter().map(if_addrs::Interface::ip).collect()));
+    }
+    known.as_ref()?.1.iter().copied().find(|address| address.is_ipv4() == ipv4)
+}
