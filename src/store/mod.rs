@@ -3,6 +3,7 @@
 mod bells;
 mod catalog;
 mod error;
+pub mod leader;
 mod lease;
 mod query;
 mod retention;

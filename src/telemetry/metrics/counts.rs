@@ -51,8 +51,10 @@ counts! {
     observed,
     /// Requests whose signature was wrong or out of date, in either mode.
     bad_signature,
-    /// Requests that had no signature, in either mode. Scanners send these.
-    no_signature,
+    /// Requests that had no signature or came from outside `allow_from`, in either mode. Scanners send these.
+    unsigned,
+    /// Answers other than 2xx that a scanner is unlikely to get: 503, too large, or signed too long ago.
+    turned_away,
 }
 
 impl Counts {
@@ -63,10 +65,6 @@ impl Counts {
     /// Requests that are known to be the provider's.
     pub fn verified(&self) -> u64 {
         self.accepted + self.duplicate + self.observed
-    }
-
-    pub fn non_2xx(&self) -> u64 {
-        self.refused + self.unavailable
     }
 }
 

@@ -95,4 +95,9 @@ impl Meters {
         }
         counts
     }
+
+    /// How many attempts have succeeded in each lane.
+    pub fn successes(&self) -> Vec<(Lane, u64)> {
+        self.lanes.read().iter().map(|(lane, meter)| (lane.clone(), meter.counts().delivered)).collect()
+    }
 }

@@ -161,19 +161,22 @@ impl RouteMeter {
     }
 
     pub(super) fn counts(&self) -> Counts {
-        let either_mode = |cause: Refusal| self.refused[cause as usize].get() + self.would_refuse[cause as usize].get();
+        use Refusal::{Address, FromTheFuture, MissingSignature, Stale, TooLarge, WrongSignature};
+        let sum = |counters: &[Counter], causes: &[Refusal]| -> u64 {
+            causes.iter().map(|&cause| counters[cause as usize].get()).sum()
+        };
+        let in_either_mode = |causes| sum(&self.refused, causes) + sum(&self.would_refuse, causes);
+        let unavailable = self.unavailable.iter().map(Counter::get).sum();
         Counts {
             accepted: self.accepted.get(),
             duplicate: self.duplicate.get(),
             recovered: self.recovered.get(),
-            refused: self.refused.iter().map(Counter::get).sum(),
-            unavailable: self.unavailable.iter().map(Counter::get).sum(),
+            refused: sum(&self.refused, &Refusal::ALL),
+            unavailable,
             observed: self.would_accept.get() + self.would_absorb.get(),
-            bad_signature: [Refusal::WrongSignature, Refusal::Stale, Refusal::FromTheFuture]
-                .map(either_mode)
-                .iter()
-                .sum(),
-            no_signature: either_mode(Refusal::MissingSignature),
+            bad_signature: in_either_mode(&[WrongSignature, Stale, FromTheFuture]),
+            unsigned: in_either_mode(&[MissingSignature, Address]),
+            turned_away: unavailable + sum(&self.refused, &[TooLarge, Stale, FromTheFuture]),
             ..Counts::default()
         }
     }

@@ -1,0 +1,111 @@
+//! Picks the one replica that does what must happen only once.
+//!
+//! The leader keeps changing a named value. The others take over when they have seen it stand still
+//! for a whole term, each by its own monotonic clock, so the replicas' clocks need not agree.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{Result, Store, StoreError, Swap};
+
+const NAME: &str = "leader";
+const TERM: Duration = Duration::from_secs(20);
+const RENEW_EVERY: Duration = Duration::from_secs(4);
+
+pub struct Leader {
+    /// None where no other process can use the store.
+    store: Option<Arc<dyn Store>>,
+    id: String,
+    standing: Mutex<Standing>,
+}
+
+struct Standing {
+    /// The stored value, and since when it has been seen.
+    seen: (Option<String>, Instant),
+    leads_until: Option<Instant>,
+    error: Option<StoreError>,
+}
+
+impl Leader {
+    /// Always leads, and writes nothing.
+    pub fn alone() -> Self {
+        let standing = Standing { seen: (None, Instant::now()), leads_until: None, error: None };
+        Self { store: None, id: format!("{:016x}", fastrand::u64(..)), standing: Mutex::new(standing) }
+    }
+
+    /// Stands for election among the replicas that share the store.
+    pub fn among_replicas(store: Arc<dyn Store>) -> Self {
+        Self { store: Some(store), ..Self::alone() }
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.store.is_none() || self.standing.lock().leads_until.is_some_and(|until| Instant::now() < until)
+    }
+
+    /// Whether another replica led when the store was last heard from.
+    pub fn follows_another(&self) -> bool {
+        self.standing.lock().seen.0.as_deref().is_some_and(|value| !self.is_mine(value))
+    }
+
+    /// Why the last round of the election failed.
+    pub fn error(&self) -> Option<StoreError> {
+        self.standing.lock().error.clone()
+    }
+
+    /// Campaigns until `stop`, then steps down, so that the next leader need not wait out a term.
+    pub async fn run(&self, stop: CancellationToken) {
+        let Some(store) = self.store.as_deref() else { return };
+        let campaigning = async {
+            loop {
+                let round = timeout(TERM / 2, self.campaign(store)).await;
+                self.standing.lock().error =
+                    round.unwrap_or(Err(StoreError::Unavailable("it does not answer".into()))).err();
+                sleep(RENEW_EVERY).await;
+            }
+        };
+        stop.run_until_cancelled(campaigning).await;
+        self.standing.lock().leads_until = None;
+        // If this fails, the term runs out by itself.
+        let _ = timeout(Duration::from_secs(1), self.step_down(store)).await;
+    }
+
+    async fn campaign(&self, store: &dyn Store) -> Result<()> {
+        let old = store.value(NAME).await?;
+        let began = Instant::now();
+        if !self.is_vacant(&old, began) {
+            self.standing.lock().leads_until = None;
+            return Ok(());
+        }
+        let new = Some(format!("{} {:08x}", self.id, fastrand::u32(..)));
+        let won = store.swap(vec![Swap { name: NAME.into(), old, new: new.clone() }]).await?;
+        let mut standing = self.standing.lock();
+        standing.leads_until = won.then_some(began + TERM);
+        if won {
+            standing.seen = (new, began);
+        }
+        Ok(())
+    }
+
+    fn is_vacant(&self, value: &Option<String>, now: Instant) -> bool {
+        let seen = &mut self.standing.lock().seen;
+        if seen.0 != *value {
+            *seen = (value.clone(), now);
+        }
+        value.as_deref().is_none_or(|value| self.is_mine(value)) || now >= seen.1 + TERM
+    }
+
+    async fn step_down(&self, store: &dyn Store) -> Result<()> {
+        if let Some(mine) = store.value(NAME).await?.filter(|value| self.is_mine(value)) {
+            store.swap(vec![Swap { name: NAME.into(), old: Some(mine), new: None }]).await?;
+        }
+        Ok(())
+    }
+
+    fn is_mine(&self, value: &str) -> bool {
+        value.starts_with(&self.id)
+    }
+}
