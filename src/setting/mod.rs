@@ -1,8 +1,12 @@
 //! Kinds of value that settings of any module are made of.
 
+mod file;
+mod network;
 mod period;
 mod secret;
 
+pub use file::{FilePath, read_text};
+pub use network::{Listen, Network};
 pub use period::Period;
 pub use secret::{Secret, SecretError, SecretSource};
 
@@ -45,13 +49,18 @@ pub struct Problem {
 #[derive(Debug, Default)]
 pub struct Problems {
     found: Vec<Problem>,
+    warnings: Vec<Problem>,
     prefix: String,
 }
 
 impl Problems {
     pub fn add(&mut self, key: &str, message: impl fmt::Display) {
-        let key = format!("{}{key}", self.prefix).trim_end_matches('.').to_owned();
-        self.found.push(Problem { key, message: message.to_string() });
+        self.found.push(self.problem(key, message));
+    }
+
+    /// Notes a setting that works, but is unlikely to be what was meant.
+    pub fn warn(&mut self, key: &str, message: impl fmt::Display) {
+        self.warnings.push(self.problem(key, message));
     }
 
     /// Records the error, if there is one.
@@ -68,7 +77,16 @@ impl Problems {
         value
     }
 
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
     pub fn into_vec(self) -> Vec<Problem> {
         self.found
+    }
+
+    fn problem(&self, key: &str, message: impl fmt::Display) -> Problem {
+        let key = format!("{}{key}", self.prefix).trim_end_matches('.').to_owned();
+        Problem { key, message: message.to_string() }
     }
 }

@@ -1,18 +1,22 @@
 //! Secrets, which the config names and never holds.
 
+use std::env::VarError;
 use std::fmt;
-use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
+
+use super::{FilePath, read_text};
 
 /// Where a secret is read from: `{env: NAME}` or `{file: PATH}`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SecretSource {
-    env: Option<String>,
-    file: Option<PathBuf>,
+#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(rename_all = "lowercase")]
+pub enum SecretSource {
+    /// The name of an environment variable.
+    Env(String),
+    /// A file that holds the secret. Changes to it are picked up without a restart.
+    File(FilePath),
 }
 
 #[derive(Clone, Debug)]
@@ -35,25 +39,80 @@ impl From<&str> for Secret {
 }
 
 impl SecretSource {
+    /// The secret, without the white space around it. It is never empty.
     pub fn read(&self) -> Result<Secret, SecretError> {
-        let text = match (&self.env, &self.file) {
-            (Some(name), None) => std::env::var(name).map_err(|_| SecretError(format!("{name} is not set")))?,
-            (None, Some(path)) => std::fs::read_to_string(path).map_err(|error| SecretError(error.to_string()))?,
-            _ => return Err(SecretError("write {env: NAME} or {file: PATH}".into())),
+        let (place, text) = match self {
+            Self::Env(name) => (format!("the environment variable {name}"), read_variable(name)?),
+            Self::File(path) => {
+                let place = format!("the file {}", path.display());
+                let text = read_text(path).map_err(|error| SecretError(format!("cannot read {place}: {error}")))?;
+                (place, text)
+            }
         };
-        match text.trim() {
-            "" => Err(SecretError(format!("{self} is empty"))),
+        // A variable that was filled from a file keeps that file's byte order mark.
+        match text.trim_start_matches('\u{feff}').trim() {
+            "" => Err(SecretError(format!("{place} is empty; put the secret in it"))),
             text => Ok(text.into()),
         }
     }
 }
 
+fn read_variable(name: &str) -> Result<String, SecretError> {
+    let is_conventional = name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+        && !name.split('_').any(|word| word.len() >= 20);
+    std::env::var(name).map_err(|error| {
+        SecretError(match error {
+            VarError::NotUnicode(_) => format!("the environment variable {name} is not UTF-8 text"),
+            _ if is_conventional => format!("the environment variable {name} is not set; set it to the secret"),
+            // It may be the secret itself, pasted where its variable's name belongs.
+            _ => "no environment variable has this name; `env` takes a name such as PPAY_SECRET, without `$`, and \
+                  never the secret itself"
+                .into(),
+        })
+    })
+}
+
 /// The variable's name or the file's path.
 impl fmt::Display for SecretSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.env, &self.file) {
-            (Some(name), _) => f.write_str(name),
-            (_, path) => path.clone().unwrap_or_default().display().fmt(f),
+        match self {
+            Self::Env(name) => f.write_str(name),
+            Self::File(path) => path.fmt(f),
         }
+    }
+}
+
+/// Written by hand because serde's own errors quote what they found, which may be a secret.
+impl<'de> Deserialize<'de> for SecretSource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const FORM: &str = "{env: NAME} or {file: PATH}, since a secret does not belong in the config";
+
+        struct Source;
+
+        impl<'de> de::Visitor<'de> for Source {
+            type Value = SecretSource;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(FORM)
+            }
+
+            fn visit_str<E: de::Error>(self, _: &str) -> Result<SecretSource, E> {
+                Err(E::custom(format_args!("write {FORM}")))
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<SecretSource, A::Error> {
+                let source = match map.next_key::<String>()?.as_deref() {
+                    Some("env") => SecretSource::Env(map.next_value()?),
+                    Some("file") => SecretSource::File(map.next_value()?),
+                    _ => return self.visit_str(""),
+                };
+                match map.next_key::<de::IgnoredAny>()? {
+                    None => Ok(source),
+                    Some(_) => Err(de::Error::custom("a secret has one source; write {env: NAME} or {file: PATH}")),
+                }
+            }
+        }
+
+        deserializer.deserialize_any(Source)
     }
 }

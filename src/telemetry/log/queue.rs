@@ -1,0 +1,95 @@
+//! Carries lines to the thread that writes them, so that a slow reader never holds up a request.
+
+use std::io::{ErrorKind, Write};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+/// Lines beyond this many waiting bytes are dropped.
+const CAPACITY: usize = 2 << 20;
+
+/// The pause after a write, in which lines gather without waking the writer.
+const GATHER: Duration = Duration::from_millis(5);
+
+pub struct Queue {
+    state: Mutex<State>,
+    filled: Condvar,
+    emptied: Condvar,
+}
+
+struct State {
+    lines: Vec<u8>,
+    is_writing: bool,
+    dropped: u64,
+}
+
+impl Queue {
+    pub const fn new() -> Self {
+        let state = State { lines: Vec::new(), is_writing: false, dropped: 0 };
+        Self { state: Mutex::new(state), filled: Condvar::new(), emptied: Condvar::new() }
+    }
+
+    pub fn push(&self, line: &[u8]) {
+        let mut state = self.state.lock();
+        if state.lines.len() + line.len() > CAPACITY {
+            state.dropped += 1;
+            return;
+        }
+        state.lines.extend_from_slice(line);
+        if !std::mem::replace(&mut state.is_writing, true) {
+            self.filled.notify_one();
+        }
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.state.lock().dropped
+    }
+
+    pub fn flush(&self, patience: Duration) {
+        self.emptied.wait_while_for(&mut self.state.lock(), |state| state.is_writing, patience);
+    }
+
+    /// Writes batches for as long as the process lives.
+    pub fn write_to(&self, mut output: impl Write) {
+        let (mut batch, mut reported) = (Vec::new(), 0);
+        loop {
+            let dropped = self.take(&mut batch);
+            let unwritten = write_patiently(&mut output, &batch);
+            if !unwritten.is_empty() {
+                self.state.lock().dropped += memchr::memchr_iter(b'\n', unwritten).count() as u64;
+            } else if dropped > reported {
+                tracing::warn!(lines = dropped - reported, "log lines were dropped, since the reader fell behind");
+                reported = dropped;
+            }
+            std::thread::sleep(GATHER);
+        }
+    }
+
+    /// Waits for lines, and tells how many have been dropped so far.
+    fn take(&self, batch: &mut Vec<u8>) -> u64 {
+        batch.clear();
+        let mut state = self.state.lock();
+        if state.lines.is_empty() {
+            // What a burst took is given back.
+            (*batch, state.lines, state.is_writing) = (Vec::new(), Vec::new(), false);
+            self.emptied.notify_all();
+            self.filled.wait_while(&mut state, |state| state.lines.is_empty());
+        }
+        std::mem::swap(batch, &mut state.lines);
+        state.dropped
+    }
+}
+
+/// Gives what could not be written. Whoever shares the descriptor may have made it non-blocking.
+fn write_patiently<'a>(output: &mut impl Write, mut bytes: &'a [u8]) -> &'a [u8] {
+    while !bytes.is_empty() {
+        match output.write(bytes) {
+            Ok(written @ 1..) => bytes = &bytes[written..],
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                std::thread::sleep(GATHER);
+            }
+            _ => break,
+        }
+    }
+    bytes
+}

@@ -1,0 +1,3 @@
+//! Drives the real executable over sockets. There is a module for each promise or feature.
+
+pub mod support;

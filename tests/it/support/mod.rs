@@ -1,0 +1,41 @@
+//! What every test needs: the binary, a mock shop, a raw HTTP client and signers. All of it blocks.
+
+mod http;
+mod port;
+mod shop;
+mod sign;
+mod tollhook;
+
+use std::time::{Duration, Instant, SystemTime};
+
+pub use http::{Connection, Request, Response};
+pub use port::Port;
+pub use shop::{Gate, Reply, Shop};
+pub use sign::*;
+pub use tollhook::{Output, Process, Tollhook};
+
+/// How long anything is waited for. Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Asks again and again until `probe` gives a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(100)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+/// Unix seconds.
+pub fn now() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64
+}

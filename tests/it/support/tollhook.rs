@@ -1,0 +1,328 @@
+//! The real binary, with a scratch directory, a config and ports of its own.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{PPAY_SECRET, Port, Request, Response, STRIPE_SECRET, Shop, wait_for, wait_until};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_tollhook");
+const ADMIN_TOKEN: &str = "admin-token-for-tests-0123456789abcdef";
+
+/// A child process that does not outlive its test.
+pub struct Process(pub Child);
+
+impl Process {
+    #[track_caller]
+    pub fn spawn(command: &mut Command) -> Self {
+        Self(command.spawn().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program())))
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_for("the process to end", || self.0.try_wait().unwrap())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// What a finished command said.
+#[derive(Debug)]
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into();
+        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    /// Asserts success, and gives standard output.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    /// Asserts failure without a crash, and gives standard error.
+    #[track_caller]
+    pub fn failed(self) -> String {
+        assert!(matches!(self.code, Some(1..100)), "{self:?}");
+        self.stderr
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json_lines(self) -> Vec<Value> {
+        self.ok().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+pub struct Tollhook {
+    process: Option<Process>,
+    directory: TempDir,
+    upstream: String,
+    env: BTreeMap<String, String>,
+    public: Port,
+    admin: Port,
+}
+
+impl Tollhook {
+    /// Runs `serve` before the shop.
+    #[track_caller]
+    pub fn start(shop: &Shop, yaml: &str) -> Self {
+        let mut hook = Self::new(&shop.url(), yaml);
+        hook.serve();
+        hook
+    }
+
+    /// Writes the config and starts nothing. The store is `data` in the scratch directory.
+    pub fn new(upstream: &str, yaml: &str) -> Self {
+        let env = [("PPAY_SECRET", PPAY_SECRET), ("STRIPE_SECRET", STRIPE_SECRET), ("ADMIN_TOKEN", ADMIN_TOKEN)];
+        let hook = Self {
+            process: None,
+            directory: TempDir::new().unwrap(),
+            upstream: upstream.into(),
+            env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            public: Port::reserve(),
+            admin: Port::reserve(),
+        };
+        hook.configure(yaml);
+        hook
+    }
+
+    /// Writes tollhook.yaml: `yaml`, and after it `listen`, `upstream` and `admin` unless it has them.
+    pub fn configure(&self, yaml: &str) {
+        let usual = [
+            ("listen:", self.address().to_string()),
+            ("upstream:", self.upstream.clone()),
+            ("admin:", format!("{{listen: '{}', token: {{env: ADMIN_TOKEN}}}}", self.admin_address())),
+        ];
+        let lacking = usual.iter().filter(|(key, _)| !yaml.lines().any(|line| line.starts_with(key)));
+        self.write("tollhook.yaml", lacking.fold(format!("{yaml}\n"), |all, (key, value)| all + key + " " + value + "\n"));
+    }
+
+    /// Replaces a file of the scratch directory in one step.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(".next"), content).unwrap();
+        fs::rename(self.path(".next"), self.path(name)).unwrap();
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    /// For processes that are started from now on.
+    pub fn env(&mut self, name: &str, value: &str) -> &mut Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    pub fn unset(&mut self, name: &str) -> &mut Self {
+        self.env.remove(name);
+        self
+    }
+
+    /// The binary, in the scratch directory and with no environment but its own.
+    pub fn command(&self, args: &[&str]) -> Command {
+        self.command_under(&[], args)
+    }
+
+    /// The binary as the last argument of another program, such as `strace`.
+    pub fn command_under(&self, wrapper: &[&str], args: &[&str]) -> Command {
+        let words = [wrapper, &[BINARY], args].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(self.path("")).stdin(Stdio::null()).env_clear();
+        command.envs(std::env::vars().filter(|(name, _)| name == "PATH" || name == "LLVM_PROFILE_FILE"));
+        command.envs(&self.env);
+        command
+    }
+
+    /// Runs a command to its end.
+    pub fn run(&self, args: &[&str]) -> Output {
+        Output::of(&mut self.command(args))
+    }
+
+    /// Starts `serve`, and waits until it listens and its store has opened or failed to.
+    #[track_caller]
+    pub fn serve(&mut self) {
+        self.serve_under(&[]);
+    }
+
+    /// The wrapper must become the binary (`exec`, `strace -D`), or signals will miss it.
+    #[track_caller]
+    pub fn serve_under(&mut self, wrapper: &[&str]) {
+        let earlier = self.log().len();
+        self.spawn(self.command_under(wrapper, &["serve"]));
+        wait_until("tollhook to start", || {
+            assert!(self.is_running(), "tollhook ended:\n{}", self.log());
+            self.log().get(earlier..).is_some_and(|log| log.contains(r#""message":"started""#))
+        });
+    }
+
+    /// Starts a process whose output goes to the log, and does not wait for it.
+    pub fn spawn(&mut self, mut command: Command) {
+        assert!(!self.is_running(), "tollhook is running already");
+        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
+        self.process = Some(Process::spawn(command.stdout(log.try_clone().unwrap()).stderr(log)));
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.as_mut().is_some_and(|process| process.0.try_wait().unwrap().is_none())
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().expect("tollhook is not running").0.id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.process.as_ref().expect("tollhook is not running").signal(signal);
+    }
+
+    #[track_caller]
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        self.process.take().expect("tollhook is not running").wait()
+    }
+
+    /// SIGKILL.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// SIGTERM, which must end in exit code 0.
+    #[track_caller]
+    pub fn stop(&mut self) {
+        self.signal(Signal::TERM);
+        assert_eq!(self.wait_for_exit().code(), Some(0));
+    }
+
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.stop();
+        self.serve();
+    }
+
+    /// Writes a new config, and waits until it is in force.
+    #[track_caller]
+    pub fn reload(&self, yaml: &str) {
+        self.reload_after(|| self.configure(yaml));
+    }
+
+    /// Changes the config or a file that it names, and waits until that is in force.
+    #[track_caller]
+    pub fn reload_after(&self, change: impl FnOnce()) {
+        let reloads = || self.logged("config reloaded").len() + self.logged("secrets read again").len();
+        let earlier = reloads();
+        change();
+        self.signal(Signal::HUP);
+        wait_until("a reload", || reloads() > earlier);
+    }
+
+    /// Of all runs so far. Lines reach it a few milliseconds after the fact.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into()
+    }
+
+    /// The log lines that contain `text`.
+    pub fn logged(&self, text: &str) -> Vec<Value> {
+        self.log().lines().filter(|line| line.contains(text)).flat_map(serde_json::from_str).collect()
+    }
+
+    /// The first log line that contains `text`.
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) -> Value {
+        wait_for(&format!("{text:?} in the log"), || self.logged(text).into_iter().next())
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.public.address()
+    }
+
+    pub fn url(&self) -> String {
+        self.public.url()
+    }
+
+    pub fn admin_address(&self) -> SocketAddr {
+        self.admin.address()
+    }
+
+    pub fn admin_token(&self) -> &str {
+        &self.env["ADMIN_TOKEN"]
+    }
+
+    /// To the public listener.
+    #[track_caller]
+    pub fn send(&self, request: &Request) -> Response {
+        request.send(self.address()).unwrap()
+    }
+
+    /// Sends a webhook that must be acknowledged.
+    #[track_caller]
+    pub fn accept(&self, request: &Request) {
+        assert_eq!(self.send(request).status, 200, "for {}", request.text());
+    }
+
+    /// To the admin listener, with the token.
+    #[track_caller]
+    pub fn admin(&self, request: Request) -> Response {
+        let request = request.with("Authorization", format!("Bearer {}", self.admin_token()));
+        request.with("Host", self.admin_address()).send(self.admin_address()).unwrap()
+    }
+
+    /// The sum of the samples of a metric whose labels contain all of `labels`, such as `route="ppay"`.
+    pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        let text = self.admin(Request::get("/metrics")).text();
+        let samples = text.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+        let samples = samples.filter(|line| labels.iter().all(|label| line.contains(label)));
+        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+
+    /// What `events list --json` gives with these further arguments.
+    #[track_caller]
+    pub fn events(&self, args: &[&str]) -> Vec<Value> {
+        self.run(&[&["events", "list", "--json"], args].concat()).json_lines()
+    }
+
+    /// Waits until the event with the provider's id `key` is in `state`, and gives its listing.
+    #[track_caller]
+    pub fn wait_for_state(&self, key: &str, state: &str) -> Value {
+        wait_for(&format!("{key} to be {state}"), || {
+            self.events(&["--search", key]).into_iter().find(|event| event["key"] == key && event["state"] == state)
+        })
+    }
+}
+
+impl Drop for Tollhook {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("--- the end of tollhook's log ---\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+        }
+    }
+}
