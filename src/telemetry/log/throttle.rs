@@ -50,7 +50,8 @@ mod tests {
     #[test]
     fn a_flood_is_held_back_and_counted_on_the_next_line() {
         let (throttle, start) = (Throttle::new(2, Duration::from_secs(1)), Instant::now());
-        let cases = [(0, Some(0)), (1, Some(0)), (2, None), (999, None), (1000, Some(2)), (1001, Some(0)), (1002, None)];
+        let cases =
+            [(0, Some(0)), (1, Some(0)), (2, None), (999, None), (1000, Some(2)), (1001, Some(0)), (1002, None)];
         for (millis, want) in cases {
             assert_eq!(throttle.allow_at(start + Duration::from_millis(millis)), want, "at {millis} ms");
         }

@@ -123,7 +123,10 @@ impl Tollhook {
             ("admin:", format!("{{listen: '{}', token: {{env: ADMIN_TOKEN}}}}", self.admin_address())),
         ];
         let lacking = usual.iter().filter(|(key, _)| !yaml.lines().any(|line| line.starts_with(key)));
-        self.write("tollhook.yaml", lacking.fold(format!("{yaml}\n"), |all, (key, value)| all + key + " " + value + "\n"));
+        self.write(
+            "tollhook.yaml",
+            lacking.fold(format!("{yaml}\n"), |all, (key, value)| all + key + " " + value + "\n"),
+        );
     }
 
     /// Replaces a file of the scratch directory in one step.
