@@ -2,7 +2,13 @@
 //!
 //! The library exists for the binary and its tests; it is not a stable API.
 
+pub mod app;
+
+pub mod cli;
+
 pub mod client;
+
+pub mod config;
 
 pub mod event;
 

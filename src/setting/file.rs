@@ -39,6 +39,10 @@ impl FilePath {
         Self { written, resolved }
     }
 
+    pub fn read(&self) -> Result<String, String> {
+        read_text(self).map_err(|error| format!("cannot read the file {}: {error}", self.display()))
+    }
+
     /// Runs `parse` with relative paths starting from `directory`, and lists the paths that it met.
     pub fn within<T>(directory: &Path, parse: impl FnOnce() -> T) -> (T, Vec<PathBuf>) {
         let outer = SCOPE.replace(Some(Scope { directory: directory.into(), named: Vec::new() }));

@@ -35,6 +35,13 @@ pub fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(deser
     deserializer.deserialize_str(Text(PhantomData))
 }
 
+/// The known word that a mistyped one was most likely meant to be.
+pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let distances = known.into_iter().map(|known| (strsim::damerau_levenshtein(&word, known), known));
+    distances.filter(|&(distance, known)| distance <= (known.len() / 3).max(1)).min().map(|(_, known)| known)
+}
+
 /// What is wrong with a setting. The config loader adds the file and the line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{FilePath, read_text};
+use super::FilePath;
 
 /// Where a secret is read from: `{env: NAME}` or `{file: PATH}`.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
@@ -43,11 +43,7 @@ impl SecretSource {
     pub fn read(&self) -> Result<Secret, SecretError> {
         let (place, text) = match self {
             Self::Env(name) => (format!("the environment variable {name}"), read_variable(name)?),
-            Self::File(path) => {
-                let place = format!("the file {}", path.display());
-                let text = read_text(path).map_err(|error| SecretError(format!("cannot read {place}: {error}")))?;
-                (place, text)
-            }
+            Self::File(path) => (format!("the file {}", path.display()), path.read().map_err(SecretError)?),
         };
         // A variable that was filled from a file keeps that file's byte order mark.
         match text.trim_start_matches('\u{feff}').trim() {

@@ -1,0 +1,5 @@
+//! Wires the parts together, and keeps them running.
+
+mod runtime;
+
+pub use runtime::block_on;

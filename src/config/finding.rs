@@ -1,0 +1,99 @@
+//! What is wrong with a config, in words for the person who has to fix it.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::setting::closest;
+use crate::telemetry::Inert;
+
+/// A fault or a warning, and where it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub file: PathBuf,
+    pub line: Option<usize>,
+    /// Such as `routes[0].dedupe.keep`. Empty when it is about the whole file.
+    pub key: String,
+    pub message: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line.map(|line| format!(", line {line}")).unwrap_or_default();
+        let key = if self.key.is_empty() { String::new() } else { format!("{}: ", self.key) };
+        Inert(&format!("{}{line}: {key}{}", self.file.display(), self.message)).fmt(f)
+    }
+}
+
+/// One line for each fault.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n"))]
+pub struct ConfigError(pub Vec<Finding>);
+
+/// Splits the YAML reader's error into its key and a message. The reader offers only text, and that
+/// text may quote a value, which could be a secret.
+pub(super) fn explain(error: &serde_yaml::Error, line_text: &str) -> (String, String) {
+    let text = error.to_string();
+    let place = error.location().map(|at| format!(" at line {} column {}", at.line(), at.column()));
+    let text = text.replacen(&place.unwrap_or_default(), "", 1);
+    let (key, message) = text.split_once(": ").filter(|(key, _)| !key.contains(' ')).unwrap_or(("", &text));
+    (key.into(), reword(message, line_text))
+}
+
+fn reword(message: &str, line_text: &str) -> String {
+    let quoted = |prefix: &str| message.strip_prefix(prefix).and_then(|rest| rest.split('`').next());
+    let expected = message.rsplit_once(", expected ").map_or("", |(_, expected)| expected);
+    if let Some(key) = quoted("unknown field `") {
+        match key.split_once([':', '=']) {
+            Some((key, _)) => format!("write `{key}: ` with a colon and a space before its value"),
+            None if key == "<<" => "YAML's merge key `<<` is not supported; write the keys out".into(),
+            None => format!("unknown key `{key}`; {}", suggest(key, expected)),
+        }
+    } else if let Some(value) = quoted("unknown variant `") {
+        format!("unknown value `{value}`; {}", suggest(value, expected))
+    } else if let Some(key) = quoted("missing field `") {
+        format!("the key `{key}` is missing; add it")
+    } else if let Some(key) = quoted("duplicate field `") {
+        format!("the key `{key}` is written twice; remove one")
+    } else if message.starts_with("invalid type: ") || message.starts_with("invalid value: ") {
+        format!("this must be {}", plain_kind(expected))
+    } else if message.contains("more than one document") {
+        "the file holds several YAML documents; remove the `---` between them".into()
+    } else if message.contains(", while ") || message.contains("not allowed") {
+        format!("this is not valid YAML ({message}); {}", syntax_hint(line_text))
+    } else {
+        message.into()
+    }
+}
+
+fn suggest(word: &str, expected: &str) -> String {
+    let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+    match closest(word, known.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("expected one of {}", known.join(", ")),
+    }
+}
+
+fn plain_kind(expected: &str) -> &str {
+    match expected {
+        "a sequence" => "a list, written as [a, b] or with a dash before each item",
+        "a string" | "path string" | "a single value" => {
+            "a single value; put quotes around one that starts with { or ["
+        }
+        "a boolean" => "true or false",
+        "f32" | "f64" => "a number",
+        "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number in its range, without quotes",
+        _ if expected.starts_with("a nonzero") => "a whole number above 0, without quotes",
+        _ if expected.starts_with("struct ") || expected == "a map" => "a set of keys, each written as `key: value`",
+        _ => expected,
+    }
+}
+
+fn syntax_hint(line_text: &str) -> &'static str {
+    if line_text.contains('\t') {
+        "indent with spaces, not tabs"
+    } else {
+        "check the indentation, brackets and quotes here and on the line before"
+    }
+}

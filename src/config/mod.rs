@@ -1,0 +1,101 @@
+//! The config: read from a file, checked whole, and swapped whole.
+
+pub mod alerts;
+mod finding;
+mod listeners;
+mod live;
+mod locate;
+mod settings;
+mod source;
+mod tls;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use jiff::tz::TimeZone;
+use rustls::ServerConfig;
+
+pub use finding::{ConfigError, Finding};
+pub use live::Live;
+pub use settings::Settings;
+pub use source::Source;
+
+use crate::client::{Trust, Url};
+use crate::setting::{FilePath, Problems, Secret};
+
+/// One snapshot, with its secrets read. A request uses the same one from start to end.
+pub struct Config {
+    pub listen: SocketAddr,
+    pub upstream: Url,
+    /// Whose certificates are believed when the app is reached over HTTPS.
+    pub trust: Trust,
+    pub page_timeout: Duration,
+    pub tls: Option<Arc<ServerConfig>>,
+    pub trusted_proxies: Vec<IpNet>,
+    pub time_zone: TimeZone,
+    pub admin: Admin,
+    pub alerts: alerts::Alerting,
+    pub warnings: Vec<Finding>,
+}
+
+pub struct Admin {
+    pub listen: SocketAddr,
+    pub token: Option<Secret>,
+}
+
+impl Config {
+    /// Leaves out whatever has a problem.
+    fn build(settings: Settings, problems: &mut Problems) -> Self {
+        let token = settings.admin.token.and_then(|token| problems.check("admin.token", token.read()));
+        let config = Self {
+            listen: settings.listen.map_or((Ipv4Addr::UNSPECIFIED, 8480).into(), |listen| listen.0),
+            upstream: settings.upstream,
+            trust: settings.upstream_ca.and_then(|file| trust(&file, problems)).unwrap_or_default(),
+            page_timeout: settings.page_timeout.map_or(Duration::from_mins(10), |timeout| timeout.0),
+            tls: settings.tls.and_then(|tls| problems.within("tls", |problems| tls.build(problems))),
+            trusted_proxies: settings.trusted_proxies.iter().map(|network| network.0).collect(),
+            time_zone: time_zone(settings.time_zone.as_deref(), problems),
+            admin: Admin { listen: settings.admin.listen.0, token },
+            alerts: problems.within("alerts", |problems| settings.alerts.build(problems)),
+            warnings: Vec::new(),
+        };
+        config.check(problems);
+        config
+    }
+
+    /// The rules that span several keys.
+    fn check(&self, problems: &mut Problems) {
+        if self.upstream.target() != "/" {
+            problems.add("upstream", format_args!("requests keep their own path; write {}", self.upstream.origin()));
+        }
+        for (key, listener) in [("listen", self.listen), ("admin.listen", self.admin.listen)] {
+            if listeners::leads_to(&self.upstream, listener) {
+                problems.add("upstream", format_args!("this is tollhook's own `{key}`; give the app's address"));
+            }
+        }
+        if listeners::collide(self.listen, self.admin.listen) {
+            problems.add("admin.listen", "`listen` has this port too; give the admin listener its own");
+        }
+        if self.page_timeout.is_zero() {
+            problems.add("page_timeout", "no page could be served in no time; write 10m, for instance");
+        }
+    }
+
+    #[cfg(test)]
+    pub fn from_yaml(text: &str) -> Self {
+        Source::new("tollhook.yaml".as_ref(), text).load().unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+fn trust(authority: &FilePath, problems: &mut Problems) -> Option<Trust> {
+    let pem = problems.check("upstream_ca", authority.read())?;
+    problems.check("upstream_ca", Trust::with_ca(&pem))
+}
+
+fn time_zone(name: Option<&str>, problems: &mut Problems) -> TimeZone {
+    let Some(name) = name else { return TimeZone::try_system().unwrap_or(TimeZone::UTC) };
+    let zone = TimeZone::get(name.trim()).map_err(|_| format!("`{name}` is not a zone's name, such as Asia/Bangkok"));
+    problems.check("time_zone", zone).unwrap_or(TimeZone::UTC)
+}

@@ -1,0 +1,56 @@
+//! The config as it is written.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::alerts::AlertSettings;
+use super::tls::TlsSettings;
+use crate::client::Url;
+use crate::setting::{FilePath, Listen, Network, Period, SecretSource};
+
+/// The configuration of tollhook.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "tollhook.yaml")]
+pub struct Settings {
+    /// Where shoppers and providers connect. The default is `0.0.0.0:8480`.
+    pub listen: Option<Listen>,
+    /// The app's scheme, host and port, such as `http://127.0.0.1:8080`.
+    pub upstream: Url,
+    /// A PEM file with a private certificate authority to believe for the app's HTTPS.
+    pub upstream_ca: Option<FilePath>,
+    /// How long the app may stay silent on passed-through traffic. The default is `10m`.
+    pub page_timeout: Option<Period>,
+    pub tls: Option<TlsSettings>,
+    /// The proxies whose X-Forwarded-For is believed, for `allow_from` and the log.
+    #[serde(default)]
+    pub trusted_proxies: Vec<Network>,
+    /// For reports, such as `Asia/Bangkok`. The default is the system's.
+    pub time_zone: Option<String>,
+    #[serde(default)]
+    pub admin: AdminSettings,
+    #[serde(default)]
+    pub alerts: AlertSettings,
+    /// Every path that the settings name.
+    #[serde(skip)]
+    pub files: Vec<PathBuf>,
+}
+
+/// The listener for health, metrics, the API and the console.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AdminSettings {
+    /// The default is `127.0.0.1:9480`.
+    pub listen: Listen,
+    /// What the API and the console ask for. Unset, one is generated into a file that the commands find.
+    pub token: Option<SecretSource>,
+}
+
+impl Default for AdminSettings {
+    fn default() -> Self {
+        Self { listen: Listen((Ipv4Addr::LOCALHOST, 9480).into()), token: None }
+    }
+}

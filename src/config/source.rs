@@ -1,0 +1,91 @@
+//! The config file, and the way from its text to a [`Config`].
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use super::finding::{ConfigError, Finding, explain};
+use super::{Config, Settings, locate};
+use crate::setting::{FilePath, Problem, Problems, read_text};
+
+/// Finding a line takes a pass over the file, and nobody reads further than this.
+const MAX_FINDINGS: usize = 50;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Source {
+    path: PathBuf,
+    text: String,
+}
+
+impl Source {
+    pub fn new(path: &Path, text: &str) -> Self {
+        Self { path: path.into(), text: text.into() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        read_text(path).map(|text| Self::new(path, &text)).map_err(|error| {
+            let message = match error.kind() {
+                ErrorKind::NotFound => {
+                    "there is no such file; name another with --config, or run `tollhook init`".into()
+                }
+                _ => format!("cannot read the file: {error}"),
+            };
+            ConfigError(vec![Finding { file: path.into(), line: None, key: String::new(), message }])
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Reads no secret, nor any other file.
+    pub fn settings(&self) -> Result<Settings, ConfigError> {
+        let path = std::path::absolute(&self.path).unwrap_or_default();
+        let directory = path.parent().unwrap_or(&path);
+        match FilePath::within(directory, || serde_yaml::from_str(&self.text)) {
+            (Ok(settings), files) => Ok(Settings { files, ..settings }),
+            (Err(error), _) => {
+                let line = error.location().map(|at| at.line());
+                let line_text = line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or_default();
+                let (key, message) = explain(&error, line_text);
+                Err(ConfigError(vec![Finding { file: self.path.clone(), line, key, message }]))
+            }
+        }
+    }
+
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        let mut problems = Problems::default();
+        let config = Config::build(self.settings()?, &mut problems);
+        let warnings = self.findings(problems.warnings());
+        match &problems.into_vec()[..] {
+            [] => Ok(Config { warnings, ..config }),
+            faults => Err(ConfigError(self.findings(faults))),
+        }
+    }
+
+    pub fn findings(&self, problems: &[Problem]) -> Vec<Finding> {
+        let file = || self.path.clone();
+        let finding = |Problem { key, message }: &Problem| Finding {
+            file: file(),
+            line: locate::line_of(&self.text, key),
+            key: with_brackets(key),
+            message: message.clone(),
+        };
+        let mut findings: Vec<_> = problems.iter().take(MAX_FINDINGS).map(finding).collect();
+        findings.sort_by_key(|finding| finding.line.unwrap_or(usize::MAX));
+        if let more @ 1.. = problems.len() - findings.len() {
+            findings.push(Finding {
+                file: file(),
+                line: None,
+                key: String::new(),
+                message: format!("and {more} more"),
+            });
+        }
+        findings
+    }
+}
+
+/// `routes.0.name` as the YAML reader writes it: `routes[0].name`.
+fn with_brackets(key: &str) -> String {
+    let step = |step: &str| if step.parse::<usize>().is_ok() { format!("[{step}]") } else { format!(".{step}") };
+    key.split('.').map(step).collect::<String>().trim_start_matches('.').into()
+}
