@@ -60,6 +60,8 @@ pub enum Cause {
     Replaced,
     /// A real event whose recovered one had already been sent.
     AlreadyRecovered,
+    /// `repair` could save only part of it.
+    Damaged,
 }
 
 impl Cause {
@@ -72,6 +74,7 @@ impl Cause {
             Self::Filtered => "filtered",
             Self::Replaced => "replaced",
             Self::AlreadyRecovered => "already_recovered",
+            Self::Damaged => "damaged",
         }
     }
 }

@@ -2,11 +2,13 @@
 
 mod bells;
 mod catalog;
+pub mod embedded;
 mod error;
 pub mod leader;
 mod lease;
 mod query;
 mod retention;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,6 +22,7 @@ pub use error::{Result, StoreError};
 pub use lease::{Claim, Claimed, Lease, LeaseId, Order, Settled, Settlement};
 pub use query::{Filter, Found, Page, Query, Search};
 pub use retention::Retention;
+pub use settings::{Settings, StoreSettings, open};
 
 use crate::event::{Command, Delivery, EventId, Facts, Lane, Name, Note, Request, State, Time};
 

@@ -1,0 +1,54 @@
+//! The few things that the store asks of a disk, so that tests can cut the power beneath it.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::fault::Result;
+
+/// Names are those of files in the journal's directory.
+pub trait Disk: Send + Sync {
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Replaces any file of that name with an empty one.
+    fn create(&self, name: &str) -> io::Result<Arc<dyn File>>;
+    fn open(&self, name: &str) -> io::Result<Arc<dyn File>>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    /// Makes the directory's entries durable.
+    fn sync(&self) -> io::Result<()>;
+    fn space(&self) -> io::Result<Space>;
+    /// For messages.
+    fn path(&self, name: &str) -> PathBuf;
+    /// The index's storage, emptied first if `fresh`.
+    fn shelf(&self, fresh: bool) -> Result<Box<dyn Shelf>>;
+}
+
+pub trait File: Send + Sync {
+    fn size(&self) -> io::Result<u64>;
+    /// Fills the whole buffer.
+    fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    fn truncate(&self, size: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub total: u64,
+    pub free: u64,
+}
+
+/// A key with its new value, or with none to remove it.
+pub type ShelfChange = (Vec<u8>, Option<Vec<u8>>);
+pub type ShelfVisitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
+
+/// A key-value store that may lose or garble anything.
+pub trait Shelf: Send {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
+    fn scan(&self, visit: ShelfVisitor) -> Result<()>;
+    fn change(&self, changes: Vec<ShelfChange>) -> Result<()>;
+    /// Makes the changes outlast the process, though not the machine.
+    fn flush(&self) -> Result<()>;
+    /// Makes them outlast the machine.
+    fn close(self: Box<Self>) -> Result<()>;
+}

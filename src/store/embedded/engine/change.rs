@@ -1,0 +1,66 @@
+//! Commands, erasure and restoring.
+
+use std::collections::BTreeSet;
+
+use super::{Engine, Tracked};
+use crate::event::{Command, EventId, Note};
+use crate::store::embedded::fault::{Fault, Result};
+use crate::store::embedded::queue::Waiting;
+use crate::store::embedded::record::Record;
+use crate::store::{Found, StoreError};
+
+impl Engine {
+    pub fn apply(&mut self, ids: &[EventId], command: &Command) -> Result<u64> {
+        let mut changed = 0;
+        for &id in ids {
+            let Some(row) = self.row(id)? else { continue };
+            let (mut event, trail) = self.read_event(id, &row)?;
+            if command.apply(&mut event) {
+                self.write_progress(Tracked { id, progress: event.progress, trail })?;
+                changed += 1;
+            }
+        }
+        Ok(changed)
+    }
+
+    /// Writes the events anew without their text, and marks the segments that still hold it.
+    pub fn erase(&mut self, ids: &[EventId], note: &Note) -> Result<u64> {
+        // The clean records must not share a segment with those that they replace.
+        self.commit()?;
+        self.journal.roll(None)?;
+        let (mut erased, mut holders) = (0, BTreeSet::new());
+        for &id in ids {
+            let Some(row) = self.row(id)?.filter(|row| row.finished().is_some()) else { continue };
+            let (mut event, trail) = self.read_event(id, &row)?;
+            holders.extend(trail);
+            holders.insert(row.event.start.segment);
+            event.progress.scrub();
+            event.progress.notes.push(note.clone());
+            self.write_event(
+                row.route,
+                &event.facts,
+                None,
+                Tracked { id, progress: event.progress, trail: Vec::new() },
+            )?;
+            erased += 1;
+        }
+        holders.remove(&self.journal.end().segment);
+        self.write(&Record::Retire(holders.into_iter().collect()))?;
+        Ok(erased)
+    }
+
+    pub fn import(&mut self, events: Vec<Found>) -> Result<()> {
+        if let Some(found) = events.iter().find(|found| found.event.id.serial > Waiting::MAX_SERIAL) {
+            return Err(Fault::Refused(StoreError::Unavailable(format!("it cannot hold the id {}", found.event.id))));
+        }
+        self.check_room(events.iter().map(|found| found.event.facts.body_size).sum())?;
+        for Found { event, request } in events {
+            let route = self.enrol(&event.route)?;
+            let tracked = Tracked { id: event.id, progress: event.progress, trail: Vec::new() };
+            self.write_event(route, &event.facts, request.as_ref(), tracked)?;
+        }
+        self.commit()?;
+        self.find_abandoned();
+        Ok(())
+    }
+}

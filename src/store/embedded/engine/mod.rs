@@ -1,0 +1,261 @@
+//! The store's operations, on one thread, over the journal and its index.
+//!
+//! An operation appends records and applies them to the index in memory at once, so that the next
+//! one of its batch sees them. Nobody is answered, and nothing is shelved, until the batch is
+//! synced. If that fails, the engine is thrown away and loaded again.
+
+mod admit;
+mod change;
+pub mod expiry;
+pub mod find;
+mod lease;
+mod overview;
+mod values;
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::time::Instant;
+
+use tracing::{info, warn};
+
+use super::disk::Space;
+use super::fault::{Fault, Result, contain_panic};
+use super::index::Index;
+use super::index::row::{LaneNumber, Row};
+use super::journal::{Journal, Location, Position, SegmentNumber};
+use super::record::Record;
+use crate::event::{Event, EventId, Facts, Lane, Progress, Request, Time};
+use crate::store::{Catalog, DeclaredRoute, RouteNumber};
+
+/// A checkpoint is short, so that no acknowledgement waits long behind it, and frequent enough
+/// that a restart has little to replay.
+const CHECKPOINT_PAGES: usize = 32;
+const CHECKPOINT_SEGMENTS: SegmentNumber = 2;
+
+/// The leases that this process has handed out and not seen settled. Any other is abandoned.
+pub type Held = HashSet<(RouteNumber, crate::event::Name, u64)>;
+
+pub struct Engine {
+    journal: Journal,
+    index: Index,
+    held: Held,
+    /// Changes to `held` that take effect with this batch: true for a lease, false for its end.
+    unsynced_held: Vec<(bool, <Held as IntoIterator>::Item)>,
+    abandoned: HashMap<LaneNumber, Vec<u64>>,
+    /// Looked up at most once a batch.
+    space: Option<Space>,
+}
+
+/// An event's progress, with what is needed to write it back.
+struct Tracked {
+    id: EventId,
+    progress: Progress,
+    trail: Vec<SegmentNumber>,
+}
+
+impl Engine {
+    /// Brings the index up to date with the journal, from nothing if `distrust` gives a reason to.
+    pub fn load_index(journal: &mut Journal, distrust: Option<String>, now: Time) -> Result<Index> {
+        let why = match distrust {
+            Some(why) => why,
+            None => match contain_panic(|| catch_up(journal, false, now)) {
+                Err(fault @ Fault::Index(_)) => fault.to_string(),
+                other => return other,
+            },
+        };
+        warn!(why, "rebuilding the index from the journal");
+        let started = Instant::now();
+        let index = contain_panic(|| catch_up(journal, true, now))?;
+        info!(seconds = started.elapsed().as_secs_f32(), "rebuilt the index");
+        Ok(index)
+    }
+
+    pub fn new(journal: Journal, index: Index, held: Held) -> Self {
+        let mut engine =
+            Self { journal, index, held, unsynced_held: Vec::new(), abandoned: HashMap::new(), space: None };
+        engine.find_abandoned();
+        engine
+    }
+
+    /// What outlives a fault.
+    pub fn dismantle(mut self) -> (Journal, Held) {
+        self.journal.abandon();
+        let _ = contain_panic(|| {
+            drop(self.index);
+            Ok(())
+        });
+        (self.journal, self.held)
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        self.space = None;
+        self.journal.commit()?;
+        for (leased, lease) in self.unsynced_held.drain(..) {
+            if leased {
+                self.held.insert(lease);
+            } else {
+                self.held.remove(&lease);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn take_stirred(&mut self) -> impl Iterator<Item = Lane> {
+        std::mem::take(&mut self.index.lanes.stirred).into_iter().map(|number| self.index.head.lane(number))
+    }
+
+    pub fn is_shelved(&self) -> bool {
+        self.index.unshelved() == 0
+    }
+
+    pub fn checkpoint_if_due(&mut self) -> Result<()> {
+        if is_checkpoint_due(&self.index, self.journal.end()) { self.checkpoint() } else { Ok(()) }
+    }
+
+    pub fn checkpoint(&mut self) -> Result<()> {
+        self.commit()?;
+        self.index.checkpoint(self.journal.identity(), self.journal.end())
+    }
+
+    pub fn close(mut self) -> Result<()> {
+        self.checkpoint()?;
+        self.journal.close()?;
+        self.index.pages.shelf.close()
+    }
+
+    pub fn declare(&mut self, routes: &[DeclaredRoute]) -> Result<()> {
+        let in_use = |route| {
+            let mut lanes = self.index.lanes.all.range((route, 0)..(route + 1, 0));
+            lanes.any(|(_, lane)| lane.counts().next().is_some())
+        };
+        let catalog = self.index.head.catalog.declare(routes, in_use).map_err(Fault::Refused)?;
+        self.write_catalog(catalog)
+    }
+
+    pub fn set_paused(&mut self, route: &str, paused: bool) -> Result<()> {
+        let mut catalog = self.index.head.catalog.clone();
+        catalog.set_paused(route, paused);
+        self.write_catalog(catalog)
+    }
+
+    fn enrol(&mut self, route: &str) -> Result<RouteNumber> {
+        if let Some(number) = self.index.head.catalog.number(route) {
+            return Ok(number);
+        }
+        let mut catalog = self.index.head.catalog.clone();
+        let number = catalog.enrol(route);
+        self.write_catalog(catalog).map(|()| number)
+    }
+
+    fn write_catalog(&mut self, catalog: Catalog) -> Result<()> {
+        if catalog != self.index.head.catalog {
+            self.write(&Record::Catalog(Cow::Owned(catalog)))?;
+            self.index.lanes.stirred.extend(self.index.lanes.all.keys());
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, record: &Record) -> Result<()> {
+        let location = self.journal.append(record)?;
+        self.index.apply(record, location)
+    }
+
+    fn write_event(
+        &mut self,
+        route: RouteNumber,
+        facts: &Facts,
+        request: Option<&Request>,
+        tracked: Tracked,
+    ) -> Result<()> {
+        let id = tracked.id;
+        self.write(&Record::Event { id, route, facts: Cow::Borrowed(facts) })?;
+        if let Some(request) = request {
+            self.write(&Record::Request { id, route, request: Cow::Borrowed(request) })?;
+        }
+        self.write_progress(tracked)
+    }
+
+    fn write_progress(&mut self, Tracked { id, progress, trail }: Tracked) -> Result<()> {
+        self.write(&Record::Progress { id, trail, progress: Cow::Owned(progress) })
+    }
+
+    fn row(&mut self, id: EventId) -> Result<Option<Row>> {
+        Ok(self.index.row(id)?.cloned())
+    }
+
+    fn read_progress(&mut self, id: EventId, location: Location) -> Result<Tracked> {
+        let (progress, mut trail) = self.journal.read(location)?.into_progress(id)?;
+        trail.retain(|segment| *segment != location.start.segment && self.journal.segments().contains_key(segment));
+        trail.push(location.start.segment);
+        Ok(Tracked { id, progress, trail })
+    }
+
+    fn progress(&mut self, id: EventId) -> Result<Option<Tracked>> {
+        let location = self.index.row(id)?.map(|row| row.progress);
+        location.map(|location| self.read_progress(id, location)).transpose()
+    }
+
+    fn read_facts(&mut self, id: EventId, row: &Row) -> Result<Facts> {
+        self.journal.read(row.event)?.into_facts(id)
+    }
+
+    fn read_request(&mut self, id: EventId, row: &Row) -> Result<Option<Request>> {
+        row.request.map(|location| self.journal.read(location)?.into_request(id)).transpose()
+    }
+
+    fn read_event(&mut self, id: EventId, row: &Row) -> Result<(Event, Vec<SegmentNumber>)> {
+        let Tracked { progress, trail, .. } = self.read_progress(id, row.progress)?;
+        let route = self.index.head.route_name(row.route);
+        Ok((Event { id, route, facts: self.read_facts(id, row)?, progress, has_request: row.request.is_some() }, trail))
+    }
+}
+
+fn is_checkpoint_due(index: &Index, end: Position) -> bool {
+    let shelved = index.head.journal.map_or(0, |(_, position)| position.segment);
+    index.unshelved() >= CHECKPOINT_PAGES || end.segment >= shelved.saturating_add(CHECKPOINT_SEGMENTS)
+}
+
+fn catch_up(journal: &mut Journal, fresh: bool, now: Time) -> Result<Index> {
+    let mut index = Index::load(journal.disk().shelf(fresh)?, now)?;
+    let start = resume_point(journal, &index)?;
+    let identity = journal.identity();
+    for (number, length) in journal.segments().range(start.segment..).map(|(&n, &l)| (n, l)).collect::<Vec<_>>() {
+        let segment = journal.segment(number)?;
+        segment.scan_whole(length, |records, end| {
+            if end <= start {
+                return Ok(());
+            }
+            for &(payload, location) in records {
+                index.apply(&segment.decode(payload, location.start)?, location)?;
+            }
+            if is_checkpoint_due(&index, end) { index.checkpoint(identity, end) } else { Ok(()) }
+        })?;
+    }
+    index.head.retiring.retain(|segment| journal.segments().contains_key(segment));
+    index.checkpoint(identity, journal.end())?;
+    if index.points_outside(|segment| journal.segments().contains_key(&segment)) {
+        return Err(Fault::Index("is older than the last expiry".into()));
+    }
+    Ok(index)
+}
+
+/// Only what was synced is ever shelved, so an index that is ahead proves a loss in the journal.
+fn resume_point(journal: &Journal, index: &Index) -> Result<Position> {
+    let Some((identity, position)) = index.head.journal.filter(|(_, position)| position.segment > 0) else {
+        return Ok(Position::default());
+    };
+    let length = journal.segments().get(&position.segment).copied();
+    if identity != journal.identity() && !journal.segments().is_empty() {
+        Err(Fault::Index("belongs to another journal".into()))
+    } else if position > journal.end() {
+        Err(journal.lacks(position.segment, position.offset - length.unwrap_or(0)))
+    } else if length.is_none() {
+        Err(Fault::Index("is older than the last expiry".into()))
+    } else {
+        Ok(position)
+    }
+}

@@ -1,0 +1,62 @@
+//! Each lane's queue and counts, which follow the rows as they change.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::row::{LaneNumber, Row, Slot};
+use crate::event::{State, Time};
+use crate::store::embedded::queue::Queue;
+
+#[derive(Default)]
+pub struct LaneState {
+    pub queue: Queue,
+    counts: [u64; State::ALL.len()],
+}
+
+impl LaneState {
+    pub fn counts(&self) -> impl Iterator<Item = (State, u64)> {
+        State::ALL.into_iter().map(|state| (state, self.counts[state as usize])).filter(|&(_, count)| count > 0)
+    }
+}
+
+#[derive(Default)]
+pub struct Lanes {
+    pub all: BTreeMap<LaneNumber, LaneState>,
+    /// Deliveries that are pending or in flight, over all lanes.
+    pub waiting: u64,
+    /// Lanes in which a claim may now give more.
+    pub stirred: BTreeSet<LaneNumber>,
+    /// Roughly the time, so that what is long due does not go to sleep at start-up.
+    pub opened: Time,
+}
+
+impl Lanes {
+    /// Follows one of the row's deliveries from `old` to `new`.
+    pub fn change(&mut self, serial: u64, row: &Row, old: Option<&Slot>, new: Option<&Slot>) {
+        let Some(slot) = old.or(new).filter(|_| old != new) else { return };
+        let number = (row.route, slot.destination);
+        let lane = self.all.entry(number).or_default();
+        let state = |slot: Option<&Slot>| slot.map(|slot| slot.state);
+        // The lease comes first, or leaving the queue would let the next of its reference forward.
+        if state(new) == Some(State::Delivering) {
+            lane.queue.lease(row.waiting(serial, slot));
+        } else if state(old) == Some(State::Delivering) {
+            lane.queue.release(row.waiting(serial, slot));
+        } else {
+            self.stirred.insert(number);
+        }
+        if let Some(old) = old {
+            lane.counts[old.state as usize] -= 1;
+            self.waiting -= u64::from(old.state.is_waiting());
+            if old.state == State::Pending {
+                lane.queue.remove(row.waiting(serial, old));
+            }
+        }
+        if let Some(new) = new {
+            lane.counts[new.state as usize] += 1;
+            self.waiting += u64::from(new.state.is_waiting());
+            if new.state == State::Pending {
+                lane.queue.insert(row.waiting(serial, new), new.changed.max(self.opened));
+            }
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Everything that is derived from the journal. It changes only by applying records, and by
+//! forgetting what expires.
+
+mod lanes;
+pub mod pages;
+pub mod row;
+mod values;
+
+use std::collections::BTreeSet;
+use std::ops::Bound;
+
+use lanes::Lanes;
+use pages::{FoundPages, PageNumber, Pages, garbled, page_of};
+use row::{DestinationNumber, KeyDigest, LaneNumber, Row, Slot, reference_hash};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use values::Values;
+
+use super::disk::Shelf;
+use super::fault::Result;
+use super::journal::{Location, Position, SegmentNumber};
+use super::record::Record;
+use crate::event::{EventId, Facts, Lane, Name, Progress, Time};
+use crate::store::{Catalog, RouteNumber};
+
+/// A new layout of the index takes a new key, so that an index of the old one is rebuilt.
+const CHECKPOINT_KEY: &[u8] = b"checkpoint 1";
+
+/// Shelved in one batch with the rows that it describes.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The journal's identity, and how far it has been applied.
+    pub journal: Option<(u64, Position)>,
+    pub catalog: Catalog,
+    pub last_serial: u64,
+    pub retiring: BTreeSet<SegmentNumber>,
+    destinations: Vec<Name>,
+    /// Of every other entry, so that a lost, stale or garbled one shows at start-up.
+    checksum: u64,
+}
+
+pub struct Index {
+    pub head: Checkpoint,
+    pub pages: Pages,
+    pub values: Values,
+    pub lanes: Lanes,
+    /// Leads from a key's fingerprint to the pages that may hold the key, so that a new key, the
+    /// common case, is known for new without a read.
+    pointers: BTreeSet<(u32, PageNumber)>,
+}
+
+impl Index {
+    pub fn load(shelf: Box<dyn Shelf>, now: Time) -> Result<Self> {
+        let (mut head, mut found, mut values) = (Checkpoint::default(), FoundPages::default(), Values::default());
+        let (mut lanes, mut pointers) = (Lanes { opened: now, ..Lanes::default() }, BTreeSet::new());
+        shelf.scan(&mut |key, bytes| {
+            match key.first() {
+                Some(&values::KEY_PREFIX) => values.load(key, bytes)?,
+                Some(&pages::KEY_PREFIX) => {
+                    for (serial, row) in found.add(key, bytes)?.rows() {
+                        pointers.extend(row.keys.iter().map(|key| (key.fingerprint(), page_of(serial))));
+                        row.slots.iter().for_each(|slot| lanes.change(serial, row, None, Some(slot)));
+                    }
+                }
+                _ => head = decode_checkpoint(key, bytes).ok_or_else(garbled)?,
+            }
+            Ok(())
+        })?;
+        let index = Self { head, pages: Pages::new(shelf, found), values, lanes, pointers };
+        if index.head.checksum == index.checksum() { Ok(index) } else { Err(garbled()) }
+    }
+
+    fn checksum(&self) -> u64 {
+        self.pages.checksum.wrapping_add(self.values.checksum)
+    }
+
+    /// Roughly how much there is to shelve, in pages.
+    pub fn unshelved(&self) -> usize {
+        self.pages.changed() + self.values.changed().div_ceil(8)
+    }
+
+    /// Shelves the index as it is after the journal's records up to `end`, which must be synced.
+    pub fn checkpoint(&mut self, identity: u64, end: Position) -> Result<()> {
+        let mut changes = self.pages.shelve()?;
+        self.values.shelve(&mut changes);
+        self.head.journal = Some((identity, end));
+        self.head.checksum = self.checksum();
+        let mut bytes = postcard::to_stdvec(&self.head).map_err(|_| garbled())?;
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        changes.push((CHECKPOINT_KEY.into(), Some(bytes)));
+        self.pages.shelf.change(changes)
+    }
+
+    pub fn apply(&mut self, record: &Record, location: Location) -> Result<()> {
+        match record {
+            Record::Manifest(_) => {}
+            Record::Catalog(catalog) => self.head.catalog = catalog.clone().into_owned(),
+            Record::Event { id, route, facts } => self.apply_event(*id, *route, facts, location)?,
+            Record::Request { id, .. } => {
+                if let Some(row) = row_mut(&mut self.pages, *id)? {
+                    row.request = Some(location);
+                }
+            }
+            Record::Progress { id, progress, .. } => self.apply_progress(*id, progress, location)?,
+            Record::Value { name, value } => self.values.record(name, location, value.is_none()),
+            Record::Retire(segments) => self.head.retiring.extend(segments),
+        }
+        Ok(())
+    }
+
+    fn apply_event(&mut self, id: EventId, route: RouteNumber, facts: &Facts, location: Location) -> Result<()> {
+        self.head.last_serial = self.head.last_serial.max(id.serial);
+        match self.pages.place(id.serial)? {
+            Some(row) if row.salt == id.salt => {
+                (row.event, row.request) = (location, None);
+                return Ok(());
+            }
+            Some(_) => self.forget(id.serial)?,
+            None => {}
+        }
+        let keys = KeyDigest::all(route, facts);
+        self.pointers.extend(keys.iter().map(|key| (key.fingerprint(), page_of(id.serial))));
+        *self.pages.place(id.serial)? = Some(Row {
+            salt: id.salt,
+            route,
+            received: facts.received,
+            happened: facts.happened(),
+            reference: facts.reference.as_deref().map(reference_hash),
+            keys,
+            event: location,
+            request: None,
+            progress: location,
+            slots: SmallVec::new(),
+        });
+        Ok(())
+    }
+
+    /// Progress without a row is that of an event that has expired, or that a later record carries.
+    fn apply_progress(&mut self, id: EventId, progress: &Progress, location: Location) -> Result<()> {
+        let Some(row) = row_mut(&mut self.pages, id)? else { return Ok(()) };
+        let slots = progress.deliveries.iter().map(|delivery| Slot {
+            destination: self.head.enrol_destination(&delivery.destination),
+            state: delivery.state,
+            changed: delivery.changed,
+            due: delivery.due,
+            tried: delivery.attempts_made > 0,
+        });
+        let old = std::mem::replace(&mut row.slots, slots.collect());
+        row.progress = location;
+        // An event's deliveries are fixed when it is accepted, so they keep their places.
+        for (index, new) in row.slots.iter().enumerate() {
+            self.lanes.change(id.serial, row, old.get(index), Some(new));
+        }
+        Ok(())
+    }
+
+    pub fn forget(&mut self, serial: u64) -> Result<()> {
+        let Some(row) = self.pages.place(serial)?.take() else { return Ok(()) };
+        row.slots.iter().for_each(|slot| self.lanes.change(serial, &row, Some(slot), None));
+        let page = self.pages.page(page_of(serial))?;
+        for fingerprint in row.keys.iter().map(|key| key.fingerprint()) {
+            if !page.rows().flat_map(|(_, other)| &other.keys).any(|key| key.fingerprint() == fingerprint) {
+                self.pointers.remove(&(fingerprint, page_of(serial)));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn row(&mut self, id: EventId) -> Result<Option<&Row>> {
+        Ok(self.pages.row(id.serial)?.filter(|row| row.salt == id.salt))
+    }
+
+    /// The events that have the key, oldest first.
+    pub fn with_key(&mut self, key: KeyDigest) -> Result<SmallVec<[EventId; 1]>> {
+        let mut ids = SmallVec::new();
+        for &(_, page) in self.pointers.range((key.fingerprint(), 0)..=(key.fingerprint(), PageNumber::MAX)) {
+            let rows = self.pages.page(page)?.rows().filter(|(_, row)| row.keys.contains(&key));
+            ids.extend(rows.map(|(serial, row)| EventId { serial, salt: row.salt }));
+        }
+        Ok(ids)
+    }
+
+    /// Whether anything points into a segment that fails the test. Call after a checkpoint.
+    pub fn points_outside(&self, exists: impl Fn(SegmentNumber) -> bool) -> bool {
+        self.pages.seek(.., false, |_, summary| !summary.segments.iter().all(|&segment| exists(segment))).is_some()
+            || self.values.rows_from(Bound::Unbounded).any(|(_, row)| !exists(row.location.start.segment))
+    }
+}
+
+fn row_mut(pages: &mut Pages, id: EventId) -> Result<Option<&mut Row>> {
+    Ok(pages.place(id.serial)?.as_mut().filter(|row| row.salt == id.salt))
+}
+
+fn decode_checkpoint(key: &[u8], bytes: &[u8]) -> Option<Checkpoint> {
+    let (bytes, checksum) = bytes.split_last_chunk()?;
+    (key == CHECKPOINT_KEY && crc32fast::hash(bytes).to_le_bytes() == *checksum)
+        .then(|| postcard::from_bytes(bytes).ok())?
+}
+
+impl Checkpoint {
+    fn enrol_destination(&mut self, name: &Name) -> DestinationNumber {
+        self.destination_number(name).unwrap_or_else(|| {
+            self.destinations.push(name.clone());
+            (self.destinations.len() - 1) as DestinationNumber
+        })
+    }
+
+    fn destination_number(&self, name: &str) -> Option<DestinationNumber> {
+        self.destinations.iter().position(|known| **known == *name).map(|index| index as DestinationNumber)
+    }
+
+    pub fn destination(&self, number: DestinationNumber) -> &str {
+        self.destinations.get(number as usize).map_or("", |name| name)
+    }
+
+    pub fn route_name(&self, number: RouteNumber) -> Name {
+        self.catalog.route(number).map_or_else(|| format!("route-{number}").into(), |route| route.name.clone())
+    }
+
+    pub fn lane_number(&self, lane: &Lane) -> Option<LaneNumber> {
+        Some((self.catalog.number(&lane.route)?, self.destination_number(&lane.destination)?))
+    }
+
+    pub fn lane(&self, (route, destination): LaneNumber) -> Lane {
+        Lane { route: self.route_name(route), destination: self.destination(destination).into() }
+    }
+}

@@ -1,0 +1,93 @@
+//! What the index knows about one event: enough to dedupe, queue, filter and expire it.
+
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
+
+use crate::event::{Facts, State, Time};
+use crate::store::RouteNumber;
+use crate::store::embedded::journal::{Location, SegmentNumber};
+use crate::store::embedded::queue::{ReferenceHash, Waiting};
+
+pub type DestinationNumber = u32;
+pub type LaneNumber = (RouteNumber, DestinationNumber);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    pub salt: u32,
+    pub route: RouteNumber,
+    pub received: Time,
+    pub happened: Time,
+    pub reference: Option<ReferenceHash>,
+    /// Its keys, and its alias.
+    pub keys: SmallVec<[KeyDigest; 1]>,
+    pub event: Location,
+    pub request: Option<Location>,
+    pub progress: Location,
+    pub slots: SmallVec<[Slot; 1]>,
+}
+
+/// One delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    pub destination: DestinationNumber,
+    pub state: State,
+    pub changed: Time,
+    pub due: Time,
+    pub tried: bool,
+}
+
+impl Row {
+    pub fn waiting(&self, serial: u64, slot: &Slot) -> Waiting {
+        Waiting::new(serial, self.happened, self.reference, slot.due, slot.tried)
+    }
+
+    pub fn locations(&self) -> impl Iterator<Item = Location> {
+        [Some(self.event), self.request, Some(self.progress)].into_iter().flatten()
+    }
+
+    pub fn is_in(&self, segment: SegmentNumber) -> bool {
+        self.locations().any(|location| location.start.segment == segment)
+    }
+
+    /// As [`Progress::finished`](crate::event::Progress::finished).
+    pub fn finished(&self) -> Option<Time> {
+        self.slots
+            .iter()
+            .try_fold(self.received, |latest, slot| slot.state.is_finished().then(|| latest.max(slot.changed)))
+    }
+}
+
+pub fn reference_hash(reference: &str) -> ReferenceHash {
+    NonZeroU32::new(crc32fast::hash(reference.as_bytes())).unwrap_or(NonZeroU32::MIN)
+}
+
+/// Half of a SHA-256: two keys of one route never share it in practice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyDigest([u8; 16]);
+
+impl KeyDigest {
+    pub fn of_key(route: RouteNumber, key: &str) -> Self {
+        Self::new(route, b'k', key)
+    }
+
+    pub fn of_alias(route: RouteNumber, alias: &str) -> Self {
+        Self::new(route, b'a', alias)
+    }
+
+    pub fn all(route: RouteNumber, facts: &Facts) -> SmallVec<[Self; 1]> {
+        let keys = facts.keys.iter().map(|key| Self::of_key(route, key));
+        keys.chain(facts.alias.iter().map(|alias| Self::of_alias(route, alias))).collect()
+    }
+
+    fn new(route: RouteNumber, kind: u8, text: &str) -> Self {
+        let hash = Sha256::new().chain_update(route.to_le_bytes()).chain_update([kind]).chain_update(text).finalize();
+        Self(std::array::from_fn(|index| hash[index]))
+    }
+
+    pub fn fingerprint(self) -> u32 {
+        u32::from_le_bytes(std::array::from_fn(|index| self.0[index]))
+    }
+}

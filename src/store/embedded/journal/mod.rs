@@ -1,0 +1,257 @@
+//! The append-only journal, which is the store's only truth.
+
+pub mod frame;
+pub mod segment;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::sync::Arc;
+
+use frame::Frame;
+pub use frame::{Location, Position};
+use segment::file_name;
+pub use segment::{Segment, SegmentNumber};
+use tracing::warn;
+
+use super::disk::Disk;
+use super::fault::{Fault, Result};
+use super::record::{Manifest, Record};
+use crate::store::Catalog;
+
+const OPEN_FILES: usize = 32;
+
+pub struct Journal {
+    disk: Arc<dyn Disk>,
+    identity: u64,
+    /// Each segment's valid length.
+    segments: BTreeMap<SegmentNumber, u32>,
+    next_number: SegmentNumber,
+    segment_size: u32,
+    /// None until the first write, and after any failure: what follows goes to a new segment.
+    active: Option<Active>,
+    /// The latest that is synced, for the head of the next segment.
+    catalog: Catalog,
+    unsynced_catalog: Option<Catalog>,
+    open_files: HashMap<SegmentNumber, Arc<Segment>>,
+}
+
+struct Active {
+    segment: Arc<Segment>,
+    frame: Frame,
+}
+
+impl Journal {
+    pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
+        let found = segment::list(&*disk)?;
+        let mut journal = Self::after(disk, found.last().copied())?;
+        if let Some(&newest) = found.last() {
+            journal.read_newest(newest)?;
+            journal.check_lengths(&found)?;
+            // These were retired, or never took effect.
+            for number in found.into_iter().filter(|number| !journal.segments.contains_key(number)) {
+                journal.delete(number)?;
+            }
+        }
+        Ok(journal)
+    }
+
+    /// An empty journal, whose first write supersedes the segments up to `newest`.
+    pub fn after(disk: Arc<dyn Disk>, newest: Option<SegmentNumber>) -> Result<Self> {
+        let space = disk.space().map_err(Fault::disk(disk.path("")))?;
+        Ok(Self {
+            disk,
+            identity: fastrand::u64(..),
+            segments: BTreeMap::new(),
+            next_number: newest.map_or(1, |number| number.saturating_add(1)),
+            // Expiry needs room for a copy of one segment, which a small disk must be able to spare.
+            segment_size: (space.total / 32).clamp(1 << 10, 16 << 20) as u32,
+            active: None,
+            catalog: Catalog::default(),
+            unsynced_catalog: None,
+            open_files: HashMap::new(),
+        })
+    }
+
+    fn read_newest(&mut self, number: SegmentNumber) -> Result<()> {
+        let newest = Segment::open(&*self.disk, number)?;
+        let size = newest.size()?;
+        let end = newest.scan(size, |records, _| {
+            for &(payload, location) in records {
+                match newest.decode(payload, location.start)? {
+                    Record::Manifest(manifest) => {
+                        self.identity = manifest.identity;
+                        self.segments.extend(manifest.segments);
+                    }
+                    Record::Catalog(catalog) => self.catalog = catalog.into_owned(),
+                    _ => {}
+                }
+            }
+            Ok(())
+        })?;
+        if end < size || end == 0 {
+            let tail = newest.bytes(end, (size - end) as usize)?;
+            if !newest.is_torn(&tail, end) {
+                return Err(newest.damaged_at(end));
+            }
+            let name = format!("{number:010}.torn");
+            let kept = self.disk.create(&name).and_then(|file| file.write(&tail, 0));
+            let kept = kept.map_or_else(|error| error.to_string(), |()| self.disk.path(&name).display().to_string());
+            warn!(file = %newest.path.display(), bytes = tail.len(), kept, "cut a torn write from the journal's end");
+        }
+        // A killed process leaves writes that can be read but are not yet on the disk.
+        newest.file.sync().and_then(|()| self.disk.sync()).map_err(Fault::disk(&newest.path))?;
+        self.segments.insert(number, end);
+        Ok(())
+    }
+
+    fn check_lengths(&self, found: &[SegmentNumber]) -> Result<()> {
+        for (&number, &length) in &self.segments {
+            let size =
+                if found.binary_search(&number).is_ok() { Segment::open(&*self.disk, number)?.size()? } else { 0 };
+            if size < length {
+                return Err(self.lacks(number, length - size));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn lacks(&self, number: SegmentNumber, bytes: u32) -> Fault {
+        let what = format!("is missing or cut short, so {bytes} bytes of events and delivery states are gone");
+        Fault::damaged(self.disk.path(&file_name(number)), what)
+    }
+
+    pub fn disk(&self) -> &Arc<dyn Disk> {
+        &self.disk
+    }
+
+    pub fn identity(&self) -> u64 {
+        self.identity
+    }
+
+    pub fn segments(&self) -> &BTreeMap<SegmentNumber, u32> {
+        &self.segments
+    }
+
+    pub fn segment_size(&self) -> u32 {
+        self.segment_size
+    }
+
+    /// Everything before this is synced.
+    pub fn end(&self) -> Position {
+        self.segments.last_key_value().map(|(&segment, &offset)| Position { segment, offset }).unwrap_or_default()
+    }
+
+    /// How many bytes await [`commit`](Self::commit).
+    pub fn unsynced(&self) -> usize {
+        self.active.as_ref().map_or(0, |active| active.frame.filled())
+    }
+
+    pub fn append(&mut self, record: &Record) -> Result<Location> {
+        if self.unsynced() == 0 && (self.active.is_none() || self.end().offset >= self.segment_size) {
+            self.roll(None)?;
+        }
+        if let Record::Catalog(catalog) = record {
+            self.unsynced_catalog = Some(catalog.clone().into_owned());
+        }
+        let location = self.active.as_mut().and_then(|active| active.frame.push(record));
+        location.ok_or_else(|| Fault::disk(self.disk.path(""))(io::ErrorKind::FileTooLarge.into()))
+    }
+
+    /// Writes what was appended as one frame, with one sync.
+    pub fn commit(&mut self) -> Result<()> {
+        if self.unsynced() > 0 { self.write_frame() } else { Ok(()) }
+    }
+
+    /// Ends with an empty frame, so that damage to the last real one is never taken for a tear.
+    pub fn close(&mut self) -> Result<()> {
+        self.commit()?;
+        self.write_frame()
+    }
+
+    /// Drops what was appended and not committed.
+    pub fn abandon(&mut self) {
+        self.active = None;
+        self.unsynced_catalog = None;
+    }
+
+    fn write_frame(&mut self) -> Result<()> {
+        let Some(Active { segment, frame }) = &mut self.active else { return Ok(()) };
+        let offset = frame.start().offset.into();
+        if let Err(error) = segment.file.write(frame.seal(), offset).and_then(|()| segment.file.sync()) {
+            // After a failed sync the kernel still shows the bytes, and reports the next sync as a
+            // success. So the sync is never tried again, and a restart must not find the frame.
+            let _ = segment.file.truncate(offset);
+            let fault = Fault::disk(&segment.path)(error);
+            self.abandon();
+            return Err(fault);
+        }
+        frame.advance();
+        self.segments.insert(segment.number, frame.start().offset);
+        if let Some(catalog) = self.unsynced_catalog.take() {
+            self.catalog = catalog;
+        }
+        Ok(())
+    }
+
+    /// Starts a new segment, and with it deletes the `retired` one.
+    pub fn roll(&mut self, retired: Option<SegmentNumber>) -> Result<()> {
+        self.commit()?;
+        // Even a failed roll may have fixed the old segment's length, so that one is finished.
+        self.active = None;
+        let number = self.next_number;
+        let segments = self.segments.iter().map(|(&number, &length)| (number, length));
+        let segments = segments.filter(|&(number, _)| Some(number) != retired).collect();
+        let mut frame = Frame::first(number);
+        frame.push(&Record::Manifest(Manifest { identity: self.identity, segments }));
+        frame.push(&Record::Catalog(Cow::Borrowed(&self.catalog)));
+
+        // A segment gets its name only once its manifest is safe, so a broken one is always damage.
+        let (draft, name) = ("next.draft", file_name(number));
+        let path = self.disk.path(&name);
+        let file = self.disk.create(draft).map_err(Fault::disk(&path))?;
+        file.write(frame.seal(), 0).and_then(|()| file.sync()).map_err(Fault::disk(&path))?;
+        self.next_number += 1;
+        self.disk.rename(draft, &name).and_then(|()| self.disk.sync()).map_err(Fault::disk(&path))?;
+
+        frame.advance();
+        self.segments.insert(number, frame.start().offset);
+        self.active = Some(Active { segment: Arc::new(Segment { number, file, path }), frame });
+        if let Some(retired) = retired {
+            self.segments.remove(&retired);
+            self.open_files.remove(&retired);
+            self.delete(retired)?;
+        }
+        Ok(())
+    }
+
+    fn delete(&self, number: SegmentNumber) -> Result<()> {
+        let name = file_name(number);
+        self.disk.remove(&name).and_then(|()| self.disk.sync()).map_err(Fault::disk(self.disk.path(&name)))
+    }
+
+    pub fn segment(&mut self, number: SegmentNumber) -> Result<Arc<Segment>> {
+        if let Some(segment) = self.open_files.get(&number) {
+            return Ok(segment.clone());
+        }
+        if !self.segments.contains_key(&number) {
+            return Err(Fault::Index("names a segment that is gone".into()));
+        }
+        if self.open_files.len() >= OPEN_FILES {
+            self.open_files.clear();
+        }
+        let segment = Arc::new(Segment::open(&*self.disk, number)?);
+        self.open_files.insert(number, segment.clone());
+        Ok(segment)
+    }
+
+    /// Also reads what is appended and not yet committed.
+    pub fn read(&mut self, location: Location) -> Result<Record<'static>> {
+        if let Some(active) = &self.active
+            && let Some(bytes) = active.frame.tail(location.start)
+        {
+            return active.segment.parse(bytes, location.start);
+        }
+        self.segment(location.start.segment)?.record(location)
+    }
+}

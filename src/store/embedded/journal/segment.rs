@@ -1,0 +1,144 @@
+//! Reading one file of the journal.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::frame::{FRAME_HEAD, FRAME_MARK, FrameHead, Location, Position, decode, parse_record};
+use crate::store::StoreError;
+use crate::store::embedded::FORMAT;
+use crate::store::embedded::disk::{Disk, File};
+use crate::store::embedded::fault::{Fault, Result};
+use crate::store::embedded::record::Record;
+
+pub type SegmentNumber = u32;
+
+const READ_AHEAD: usize = 256 << 10;
+
+pub fn file_name(number: SegmentNumber) -> String {
+    format!("{number:010}.journal")
+}
+
+/// The segments in the directory, oldest first.
+pub fn list(disk: &dyn Disk) -> Result<Vec<SegmentNumber>> {
+    let names = disk.list().map_err(Fault::disk(disk.path("")))?;
+    let mut numbers: Vec<_> = names.iter().filter_map(|name| name.strip_suffix(".journal")?.parse().ok()).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+/// Stays readable, from any thread, even after the segment has been deleted.
+pub struct Segment {
+    pub number: SegmentNumber,
+    pub file: Arc<dyn File>,
+    pub path: PathBuf,
+}
+
+/// The records of a frame, not yet decoded.
+pub type Payloads<'a> = &'a [(&'a [u8], Location)];
+
+impl Segment {
+    pub fn open(disk: &dyn Disk, number: SegmentNumber) -> Result<Self> {
+        let name = file_name(number);
+        let path = disk.path(&name);
+        Ok(Self { number, file: disk.open(&name).map_err(Fault::disk(&path))?, path })
+    }
+
+    pub fn size(&self) -> Result<u32> {
+        Ok(u32::try_from(self.file.size().map_err(Fault::disk(&self.path))?).unwrap_or(u32::MAX))
+    }
+
+    pub fn bytes(&self, offset: u32, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.file.read(&mut bytes, offset.into()).map_err(Fault::disk(&self.path))?;
+        Ok(bytes)
+    }
+
+    pub fn record(&self, location: Location) -> Result<Record<'static>> {
+        self.parse(&self.bytes(location.start.offset, location.length as usize)?, location.start)
+    }
+
+    pub fn parse(&self, bytes: &[u8], at: Position) -> Result<Record<'static>> {
+        let (payload, _) = parse_record(bytes, at).ok_or_else(|| self.damaged_at(at.offset))?;
+        self.decode(payload, at)
+    }
+
+    pub fn decode(&self, payload: &[u8], at: Position) -> Result<Record<'static>> {
+        decode(payload).ok_or_else(|| self.damaged_at(at.offset))
+    }
+
+    pub fn damaged_at(&self, offset: u32) -> Fault {
+        let what = format!("is unreadable at byte {offset}, so events and delivery states stored there are at risk");
+        Fault::damaged(self.path.clone(), what)
+    }
+
+    /// Visits each intact frame up to `length`, with the position that follows it, and tells where
+    /// the last one ends.
+    pub fn scan(&self, length: u32, mut visit: impl FnMut(Payloads, Position) -> Result<()>) -> Result<u32> {
+        let mut window = Window { segment: self, length, offset: 0, bytes: Vec::new() };
+        let mut at = Position { segment: self.number, offset: 0 };
+        for number in 0.. {
+            let Some(head) = window.get(at.offset, FRAME_HEAD)?.and_then(|bytes| FrameHead::parse(bytes, at)) else {
+                break;
+            };
+            if head.format > FORMAT {
+                return Err(Fault::Lasting(StoreError::NewerFormat { found: head.format, known: FORMAT }));
+            }
+            let first = at.plus(FRAME_HEAD);
+            let records = window.get(first.offset, head.length)?.and_then(|bytes| split(bytes, first));
+            let Some(records) = records.filter(|_| head.number == number) else { break };
+            at = first.plus(head.length);
+            visit(&records, at)?;
+        }
+        Ok(at.offset)
+    }
+
+    /// Like [`scan`](Self::scan), for a segment that must be intact up to `length`.
+    pub fn scan_whole(&self, length: u32, visit: impl FnMut(Payloads, Position) -> Result<()>) -> Result<()> {
+        let end = self.scan(length, visit)?;
+        if end == length { Ok(()) } else { Err(self.damaged_at(end)) }
+    }
+
+    /// Whether `tail`, which begins with a broken frame at `offset`, can be a write that was cut
+    /// short. A frame is begun only once the one before is synced, so a torn frame is the last.
+    pub fn is_torn(&self, tail: &[u8], offset: u32) -> bool {
+        let at = Position { segment: self.number, offset };
+        let overlong = FrameHead::parse(tail, at).is_some_and(|head| FRAME_HEAD + head.length < tail.len());
+        let mut marks = memchr::memmem::find_iter(tail, FRAME_MARK).filter(|&index| index > 0);
+        offset > 0 && !overlong && marks.all(|index| FrameHead::parse(&tail[index..], at.plus(index)).is_none())
+    }
+}
+
+fn split(mut bytes: &[u8], mut at: Position) -> Option<Vec<(&[u8], Location)>> {
+    let mut records = Vec::new();
+    while !bytes.is_empty() {
+        let (payload, location) = parse_record(bytes, at)?;
+        records.push((payload, location));
+        bytes = &bytes[location.length as usize..];
+        at = at.plus(location.length as usize);
+    }
+    Some(records)
+}
+
+/// Reads forward through a segment in large pieces.
+struct Window<'a> {
+    segment: &'a Segment,
+    length: u32,
+    offset: u32,
+    bytes: Vec<u8>,
+}
+
+impl Window<'_> {
+    /// None past the segment's end.
+    fn get(&mut self, offset: u32, count: usize) -> Result<Option<&[u8]>> {
+        let left = self.length.saturating_sub(offset) as usize;
+        if count > left {
+            return Ok(None);
+        }
+        if (offset - self.offset) as usize + count > self.bytes.len() {
+            self.bytes.resize(count.max(READ_AHEAD).min(left), 0);
+            self.segment.file.read(&mut self.bytes, offset.into()).map_err(Fault::disk(&self.segment.path))?;
+            self.offset = offset;
+        }
+        Ok(Some(&self.bytes[(offset - self.offset) as usize..][..count]))
+    }
+}

@@ -1,0 +1,219 @@
+//! Runs batches of jobs on the engine, and gets the engine back on its feet after a fault.
+
+use std::sync::Arc;
+
+use tokio::sync::{oneshot, watch};
+use tracing::{error, info};
+
+use super::disk::Disk;
+use super::engine::{Engine, Held};
+use super::fault::{Fault, Result, contain_panic};
+use super::journal::{Journal, Segment, SegmentNumber};
+use crate::event::Time;
+use crate::store::{Bells, DeclaredRoute, StoreError};
+
+/// A batch takes no more jobs once its frame has this size.
+const BATCH_BYTES: usize = 1 << 20;
+const BATCH_JOBS: usize = 1024;
+
+/// How much of the journal is checked before the store opens. The rest is checked while it serves.
+const CHECKED_AT_ONCE: u64 = 64 << 20;
+
+pub trait Job: Send {
+    fn run(&mut self, engine: &mut Engine) -> Result<()>;
+    /// Answers the caller: with the error if the batch failed, and else with the job's own result.
+    fn finish(self: Box<Self>, failure: Option<&StoreError>);
+}
+
+pub struct Call<F, T> {
+    work: F,
+    result: Result<T, StoreError>,
+    reply: oneshot::Sender<Result<T, StoreError>>,
+}
+
+impl<F, T> Call<F, T> {
+    pub fn new(work: F) -> (Box<Self>, oneshot::Receiver<Result<T, StoreError>>) {
+        let (reply, answer) = oneshot::channel();
+        (Box::new(Self { work, result: Err(StoreError::Closed), reply }), answer)
+    }
+}
+
+impl<F: FnMut(&mut Engine) -> Result<T> + Send, T: Send> Job for Call<F, T> {
+    fn run(&mut self, engine: &mut Engine) -> Result<()> {
+        self.result = match (self.work)(engine) {
+            Ok(value) => Ok(value),
+            Err(Fault::Refused(refusal)) => Err(refusal),
+            Err(fault) => return Err(fault),
+        };
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, failure: Option<&StoreError>) {
+        let _ = self.reply.send(failure.map_or(self.result, |error| Err(error.clone())));
+    }
+}
+
+/// What the store's callers share with its keeper.
+pub struct Shared {
+    pub condition: watch::Sender<Result<(), StoreError>>,
+    pub bells: Bells,
+    /// Those of the latest config that the store accepted.
+    pub routes: parking_lot::Mutex<Vec<DeclaredRoute>>,
+}
+
+pub type DiskOpener = Box<dyn FnMut() -> Result<Arc<dyn Disk>> + Send>;
+
+pub struct Keeper {
+    shared: Arc<Shared>,
+    open_disk: DiskOpener,
+    disk: Option<Arc<dyn Disk>>,
+    engine: Option<Engine>,
+    /// Only this process knows which of its writes failed, so the journal is not read anew.
+    salvaged: Option<(Journal, Held)>,
+    /// Why the index must be rebuilt.
+    distrust: Option<String>,
+    gave_up: bool,
+    /// Segments that were not checked on opening, with their lengths.
+    pub unchecked: Vec<(SegmentNumber, u32)>,
+}
+
+impl Keeper {
+    pub fn new(shared: Arc<Shared>, open_disk: DiskOpener) -> Self {
+        Self {
+            shared,
+            open_disk,
+            disk: None,
+            engine: None,
+            salvaged: None,
+            distrust: None,
+            gave_up: false,
+            unchecked: Vec::new(),
+        }
+    }
+
+    pub fn disk(&self) -> Option<Arc<dyn Disk>> {
+        self.disk.clone()
+    }
+
+    pub fn should_open(&self) -> bool {
+        self.engine.is_none() && !self.gave_up
+    }
+
+    pub fn has_unshelved(&self) -> bool {
+        self.engine.as_ref().is_some_and(|engine| !engine.is_shelved())
+    }
+
+    pub fn open(&mut self, now: Time) {
+        match contain_panic(|| self.try_open(now)) {
+            Ok(()) => {
+                if !matches!(self.shared.condition.send_replace(Ok(())), Err(StoreError::Opening)) {
+                    info!("the store works again");
+                }
+                self.shared.bells.ring_all();
+            }
+            Err(Fault::Refused(refusal)) => self.fail(&Fault::Lasting(refusal)),
+            Err(fault) => self.fail(&fault),
+        }
+    }
+
+    fn try_open(&mut self, now: Time) -> Result<()> {
+        let (journal, _) = match &mut self.salvaged {
+            Some(salvaged) => {
+                // Loading the index takes a while, so first see whether the disk takes writes again.
+                salvaged.0.roll(None)?;
+                salvaged
+            }
+            None => {
+                let disk = self.disk.clone().map_or_else(&mut self.open_disk, Ok)?;
+                let journal = Journal::open(self.disk.insert(disk).clone())?;
+                self.unchecked = check_newest(&journal)?;
+                self.salvaged.insert((journal, Held::new()))
+            }
+        };
+        let index = Engine::load_index(journal, self.distrust.clone(), now)?;
+        self.distrust = None;
+        if let Some((journal, held)) = self.salvaged.take() {
+            let engine = self.engine.insert(Engine::new(journal, index, held));
+            engine.declare(&self.shared.routes.lock().clone())?;
+            engine.commit()?;
+        }
+        Ok(())
+    }
+
+    /// Runs as many of the jobs as fit one batch, syncs once, and then answers them.
+    pub fn run_batch(&mut self, jobs: impl Iterator<Item = Box<dyn Job>>) {
+        let mut batch = Vec::with_capacity(64);
+        let mut jobs = jobs.take(BATCH_JOBS);
+        let result = self.with_engine(|engine| {
+            for job in &mut jobs {
+                batch.push_mut(job).run(engine)?;
+                if engine.journal().unsynced() >= BATCH_BYTES {
+                    break;
+                }
+            }
+            engine.commit()
+        });
+        if batch.is_empty() {
+            batch.extend(jobs);
+        }
+        batch.into_iter().for_each(|job| job.finish(result.as_ref().err()));
+        let shared = self.shared.clone();
+        let _ = self.with_engine(|engine| {
+            engine.take_stirred().for_each(|lane| shared.bells.ring(&lane));
+            engine.checkpoint_if_due()
+        });
+    }
+
+    pub fn checkpoint(&mut self) {
+        let _ = self.with_engine(Engine::checkpoint);
+    }
+
+    pub fn close(&mut self) {
+        if let Some(Err(fault)) = self.engine.take().map(|engine| contain_panic(|| engine.close())) {
+            error!(error = %fault, "the store did not close cleanly; the next start will catch up");
+        }
+        (self.salvaged, self.disk, self.gave_up) = (None, None, true);
+        self.shared.condition.send_modify(|condition| *condition = Err(StoreError::Closed));
+    }
+
+    fn with_engine(&mut self, work: impl FnOnce(&mut Engine) -> Result<()>) -> Result<(), StoreError> {
+        let Some(engine) = &mut self.engine else { return self.shared.condition.borrow().clone() };
+        contain_panic(|| work(engine)).map_err(|fault| {
+            self.fail(&fault);
+            fault.public()
+        })
+    }
+
+    fn fail(&mut self, fault: &Fault) {
+        if let Some(engine) = self.engine.take() {
+            self.salvaged = Some(engine.dismantle());
+        }
+        match fault {
+            Fault::Index(_) => self.distrust = Some(fault.to_string()),
+            Fault::Lasting(_) => self.gave_up = true,
+            Fault::Refused(_) | Fault::Disk { .. } => {}
+        }
+        let error = fault.public();
+        let before = self.shared.condition.send_replace(Err(error.clone()));
+        // Whoever awaits the first opening reports its result.
+        if before.is_ok() || self.gave_up && before != Err(StoreError::Opening) {
+            error!(%error, "the store failed; webhooks get 503 until it works again");
+        }
+    }
+}
+
+/// Checks the newest segments, and gives the rest.
+fn check_newest(journal: &Journal) -> Result<Vec<(SegmentNumber, u32)>> {
+    // Opening has read the very newest.
+    let mut unchecked: Vec<_> = journal.segments().iter().map(|(&number, &length)| (number, length)).collect();
+    let mut checked = unchecked.pop().map_or(0, |(_, length)| u64::from(length));
+    while let Some((number, length)) = unchecked.pop_if(|_| checked < CHECKED_AT_ONCE) {
+        check_segment(&**journal.disk(), number, length)?;
+        checked += u64::from(length);
+    }
+    Ok(unchecked)
+}
+
+pub fn check_segment(disk: &dyn Disk, number: SegmentNumber, length: u32) -> Result<()> {
+    Segment::open(disk, number)?.scan_whole(length, |_, _| Ok(()))
+}

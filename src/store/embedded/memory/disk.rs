@@ -1,0 +1,313 @@
+//! A disk in memory that knows what has been synced, can fail, and can lose its power.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+
+use crate::store::embedded::disk::{Disk, File, Shelf, ShelfChange, ShelfVisitor, Space};
+use crate::store::embedded::fault::{Fault, Result};
+
+/// Far smaller than a real one, so that small writes tear too.
+const SECTOR: usize = 64;
+
+type Inode = usize;
+type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
+
+#[derive(Clone)]
+pub struct MemoryDisk(Arc<Mutex<Machine>>);
+
+#[derive(Default)]
+struct Machine {
+    total: u64,
+    files: Vec<Contents>,
+    names: BTreeMap<String, Inode>,
+    synced_names: BTreeMap<String, Inode>,
+    /// Each change to the directory since its last sync, as the entries that it set together.
+    unsynced_names: Vec<Vec<(String, Option<Inode>)>>,
+    shelf: Entries,
+    /// What the shelf held at earlier times.
+    shelf_history: Vec<Entries>,
+    /// How many more changes succeed, and how many then fail.
+    trouble: Option<(usize, usize)>,
+    steps: usize,
+}
+
+#[derive(Default)]
+struct Contents {
+    seen: Vec<u8>,
+    durable: Vec<u8>,
+    /// Where the writes since the last sync begin. A failed sync forgets them, as Linux does.
+    dirty_from: Option<usize>,
+}
+
+impl Machine {
+    fn step(&mut self) -> io::Result<()> {
+        self.steps += 1;
+        match &mut self.trouble {
+            None | Some((0, 0)) => Ok(()),
+            Some((0, failing)) => {
+                *failing -= 1;
+                Err(io::Error::other("simulated fault"))
+            }
+            Some((working, _)) => {
+                *working -= 1;
+                Ok(())
+            }
+        }
+    }
+
+    fn set_names(&mut self, entries: Vec<(String, Option<Inode>)>) {
+        set_names(&mut self.names, &entries);
+        self.unsynced_names.push(entries);
+    }
+
+    fn inode(&self, name: &str) -> io::Result<Inode> {
+        self.names.get(name).copied().ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn used(&self) -> u64 {
+        self.names.values().map(|&inode| self.files[inode].seen.len() as u64).sum()
+    }
+}
+
+fn set_names(names: &mut BTreeMap<String, Inode>, entries: &[(String, Option<Inode>)]) {
+    for (name, inode) in entries {
+        match inode {
+            Some(inode) => names.insert(name.clone(), *inode),
+            None => names.remove(name),
+        };
+    }
+}
+
+impl MemoryDisk {
+    pub fn new(total: u64) -> Self {
+        Self(Arc::new(Mutex::new(Machine { total, ..Machine::default() })))
+    }
+
+    /// Lets `working` more changes succeed, and makes the `failing` ones after them fail.
+    pub fn plan_trouble(&self, working: usize, failing: usize) {
+        self.0.lock().trouble = Some((working, failing));
+    }
+
+    /// How many changes have been asked of the disk.
+    pub fn steps(&self) -> usize {
+        self.0.lock().steps
+    }
+
+    pub fn used(&self) -> u64 {
+        self.0.lock().used()
+    }
+
+    pub fn contains(&self, text: &str) -> bool {
+        let machine = self.0.lock();
+        let mut files = machine.names.values().map(|&inode| &machine.files[inode].seen).chain(machine.shelf.values());
+        files.any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
+    }
+
+    pub fn edit(&self, name: &str, edit: impl FnOnce(&mut Vec<u8>)) {
+        let mut machine = self.0.lock();
+        let inode = machine.inode(name).unwrap();
+        let contents = &mut machine.files[inode];
+        edit(&mut contents.seen);
+        contents.durable = contents.seen.clone();
+    }
+
+    pub fn lose_index(&self) {
+        self.0.lock().shelf.clear();
+    }
+
+    /// The disk as the next boot finds it: any of the unsynced sectors and directory entries are
+    /// there, and the index is current, old, a mix of ages, garbled or gone.
+    pub fn after_power_cut(&self, rng: &mut Rng) -> Self {
+        let machine = self.0.lock();
+        let mut names = machine.synced_names.clone();
+        machine.unsynced_names.iter().filter(|_| rng.bool()).for_each(|entries| set_names(&mut names, entries));
+        let files = machine.files.iter().map(|contents| contents.after_power_cut(rng)).collect();
+
+        let mut shelf = machine.shelf.clone();
+        let older = rng.choice(&machine.shelf_history).cloned().unwrap_or_default();
+        match rng.u8(0..6) {
+            0 => shelf = older,
+            1 => shelf.extend(older.into_iter().filter(|_| rng.bool())),
+            2 => shelf.retain(|_, _| rng.bool()),
+            3 => {
+                if let Some(byte) = rng.choice(shelf.values_mut()).and_then(|value| rng.choice(value.iter_mut())) {
+                    *byte ^= 1 << rng.u8(0..8);
+                }
+            }
+            _ => {}
+        }
+        let machine =
+            Machine { total: machine.total, files, synced_names: names.clone(), names, shelf, ..Machine::default() };
+        Self(Arc::new(Mutex::new(machine)))
+    }
+}
+
+impl Contents {
+    fn after_power_cut(&self, rng: &mut Rng) -> Self {
+        let mut bytes = self.durable.clone();
+        if let Some(from) = self.dirty_from {
+            let whole = rng.u8(0..4) == 0;
+            let size = if whole || rng.bool() { self.seen.len() } else { rng.usize(from..=self.seen.len()) };
+            bytes.resize(size, 0);
+            for start in (from..size).step_by(SECTOR).filter(|_| whole || rng.u8(0..4) > 0) {
+                let end = size.min(start + SECTOR);
+                bytes[start..end].copy_from_slice(&self.seen[start..end]);
+            }
+        }
+        Self { seen: bytes.clone(), durable: bytes, dirty_from: None }
+    }
+
+    fn soil(&mut self, offset: usize) {
+        self.dirty_from = Some(self.dirty_from.map_or(offset, |from| from.min(offset)));
+    }
+}
+
+impl Disk for MemoryDisk {
+    fn list(&self) -> io::Result<Vec<String>> {
+        Ok(self.0.lock().names.keys().cloned().collect())
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        let mut machine = self.0.lock();
+        machine.step()?;
+        let inode = machine.files.len();
+        machine.files.push(Contents::default());
+        machine.set_names(vec![(name.into(), Some(inode))]);
+        Ok(Arc::new(MemoryFile(self.clone(), inode)))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        Ok(Arc::new(MemoryFile(self.clone(), self.0.lock().inode(name)?)))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let mut machine = self.0.lock();
+        machine.step()?;
+        let inode = machine.inode(from)?;
+        machine.set_names(vec![(from.into(), None), (to.into(), Some(inode))]);
+        Ok(())
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        let mut machine = self.0.lock();
+        machine.step()?;
+        machine.inode(name)?;
+        machine.set_names(vec![(name.into(), None)]);
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let mut machine = self.0.lock();
+        machine.step()?;
+        machine.synced_names = machine.names.clone();
+        machine.unsynced_names.clear();
+        Ok(())
+    }
+
+    fn space(&self) -> io::Result<Space> {
+        let machine = self.0.lock();
+        Ok(Space { total: machine.total, free: machine.total.saturating_sub(machine.used()) })
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        name.into()
+    }
+
+    fn shelf(&self, fresh: bool) -> Result<Box<dyn Shelf>> {
+        if fresh {
+            self.lose_index();
+        }
+        Ok(Box::new(self.clone()))
+    }
+}
+
+struct MemoryFile(MemoryDisk, Inode);
+
+impl File for MemoryFile {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.0.0.lock().files[self.1].seen.len() as u64)
+    }
+
+    fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let machine = self.0.0.lock();
+        let bytes = machine.files[self.1].seen.get(offset as usize..offset as usize + buffer.len());
+        buffer.copy_from_slice(bytes.ok_or(io::ErrorKind::UnexpectedEof)?);
+        Ok(())
+    }
+
+    fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        let mut machine = self.0.0.lock();
+        machine.step()?;
+        if machine.used() + bytes.len() as u64 > machine.total {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        let contents = &mut machine.files[self.1];
+        contents.soil(offset as usize);
+        contents.seen.resize(offset as usize, 0);
+        contents.seen.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        let mut machine = self.0.0.lock();
+        machine.step()?;
+        machine.files[self.1].seen.truncate(size as usize);
+        machine.files[self.1].soil(size as usize);
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let mut machine = self.0.0.lock();
+        let (result, lasting) = (machine.step(), machine.trouble.is_some_and(|(_, failing)| failing > 0));
+        let contents = &mut machine.files[self.1];
+        match (result.is_ok(), contents.dirty_from) {
+            (true, Some(from)) => {
+                contents.durable.resize(from, 0);
+                contents.durable.extend_from_slice(&contents.seen[from..]);
+                contents.dirty_from = None;
+            }
+            // Lasting trouble stands for a dying process, whose writes the kernel still holds.
+            (false, _) if !lasting => contents.dirty_from = None,
+            _ => {}
+        }
+        result
+    }
+}
+
+impl Shelf for MemoryDisk {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.0.lock().shelf.get(key).cloned())
+    }
+
+    fn scan(&self, visit: ShelfVisitor) -> Result<()> {
+        let entries = self.0.lock().shelf.clone();
+        entries.iter().try_for_each(|(key, value)| visit(key, value))
+    }
+
+    fn change(&self, changes: Vec<ShelfChange>) -> Result<()> {
+        let mut machine = self.0.lock();
+        machine.step().map_err(|error| Fault::Index(error.to_string()))?;
+        let before = machine.shelf.clone();
+        machine.shelf_history.push(before);
+        for (key, value) in changes {
+            match value {
+                Some(value) => machine.shelf.insert(key, value),
+                None => machine.shelf.remove(&key),
+            };
+        }
+        Ok(())
+    }
+
+    fn flush(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}

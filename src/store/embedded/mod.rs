@@ -1,0 +1,258 @@
+//! The store in a directory: a journal that holds the truth, and an index in sled that is derived
+//! from it.
+
+mod directory;
+mod disk;
+mod engine;
+mod fault;
+mod index;
+mod journal;
+mod keeper;
+#[cfg(test)]
+mod memory;
+mod queue;
+mod record;
+mod sled_shelf;
+mod writer;
+
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use directory::Directory;
+use engine::Engine;
+use engine::expiry::{Deadline, Survey};
+use keeper::{Call, Job, Keeper, Shared};
+#[cfg(test)]
+pub use memory::MemoryStore;
+use tokio::sync::{Mutex, Notify, oneshot, watch};
+use writer::Message;
+
+use super::{
+    Admission, Bells, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
+    Retention, Settled, Settlement, Store, StoreError, Swap,
+};
+use crate::event::{Command, EventId, Lane, Note, Time};
+
+/// The version of everything in the directory but the index, which is rebuilt when it changes.
+const FORMAT: u32 = 1;
+
+/// How long a call waits for the store to open. Providers allow a few seconds for an answer.
+const OPENING_PATIENCE: Duration = Duration::from_millis(1500);
+
+pub type EmbeddedStore = Embedded<WriterThread>;
+
+pub struct Embedded<R> {
+    runner: R,
+    shared: Arc<Shared>,
+    /// Expiry and erasure both delete segments, and take turns at it.
+    tidying: Mutex<()>,
+}
+
+/// Where the store's blocking work happens.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// Jobs run in the order in which they are submitted.
+    fn submit(&self, job: Box<dyn Job>);
+    async fn read<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T>;
+    async fn close(&self);
+}
+
+pub struct WriterThread(mpsc::Sender<Message>);
+
+#[async_trait]
+impl Runner for WriterThread {
+    fn submit(&self, job: Box<dyn Job>) {
+        let _ = self.0.send(Message::Job(job));
+    }
+
+    async fn read<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        tokio::task::spawn_blocking(work).await.ok()
+    }
+
+    async fn close(&self) {
+        let (done, closed) = oneshot::channel();
+        drop(self.0.send(Message::Close(done)));
+        let _ = closed.await;
+    }
+}
+
+impl Drop for WriterThread {
+    fn drop(&mut self) {
+        drop(self.0.send(Message::Close(oneshot::channel().0)));
+    }
+}
+
+fn shared(routes: Vec<DeclaredRoute>) -> Arc<Shared> {
+    Arc::new(Shared {
+        condition: watch::Sender::new(Err(StoreError::Opening)),
+        bells: Bells::default(),
+        routes: routes.into(),
+    })
+}
+
+impl EmbeddedStore {
+    pub fn open(path: &Path, routes: Vec<DeclaredRoute>) -> Self {
+        let (shared, path) = (shared(routes), path.to_owned());
+        let keeper = Keeper::new(shared.clone(), Box::new(move || Ok(Arc::new(Directory::open(&path)?))));
+        let (outbox, inbox) = mpsc::channel();
+        let runner = WriterThread(outbox.clone());
+        if let Err(error) =
+            std::thread::Builder::new().name("store".into()).spawn(move || writer::run(keeper, &inbox, &outbox))
+        {
+            shared.condition.send_modify(|condition| *condition = Err(StoreError::Unavailable(error.to_string())));
+        }
+        Self { runner, shared, tidying: Mutex::new(()) }
+    }
+}
+
+impl<R: Runner> Embedded<R> {
+    async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnMut(&mut Engine) -> fault::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if self.shared.condition.borrow().is_err() {
+            tokio::time::timeout(OPENING_PATIENCE, self.opened()).await.unwrap_or(Err(StoreError::Opening))?;
+        }
+        let (job, answer) = Call::new(work);
+        self.runner.submit(job);
+        answer.await.unwrap_or(Err(StoreError::Closed))
+    }
+
+    /// For work that uses up what it is given.
+    async fn call_once<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Engine) -> fault::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut work = Some(work);
+        self.call(move |engine| work.take().map_or(Err(fault::Fault::Refused(StoreError::Closed)), |work| work(engine)))
+            .await
+    }
+
+    /// Calls `step` in one job after another, for as long as it says that there is more to do.
+    async fn repeat<S: Send + 'static>(
+        &self,
+        mut state: S,
+        step: fn(&mut Engine, &mut S) -> fault::Result<bool>,
+    ) -> Result<S> {
+        loop {
+            let more;
+            (more, state) = self.call_once(move |engine| Ok((step(engine, &mut state)?, state))).await?;
+            if !more {
+                return Ok(state);
+            }
+        }
+    }
+
+    async fn retire_condemned(&self, deadline: Deadline) -> Result<Deadline> {
+        let retired = self.repeat(((0, 0), deadline), |engine, (from, deadline)| engine.retire(from, deadline));
+        Ok(retired.await?.1)
+    }
+}
+
+#[async_trait]
+impl<R: Runner> Store for Embedded<R> {
+    async fn opened(&self) -> Result<()> {
+        let mut condition = self.shared.condition.subscribe();
+        let settled = condition.wait_for(|condition| *condition != Err(StoreError::Opening)).await;
+        settled.map_or(Err(StoreError::Closed), |condition| condition.clone())
+    }
+
+    async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()> {
+        let shared = self.shared.clone();
+        self.call_once(move |engine| {
+            engine.declare(&routes)?;
+            engine.commit()?;
+            *shared.routes.lock() = routes;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn admit(&self, mut event: NewEvent) -> Result<Admission> {
+        self.call(move |engine| engine.admit(&mut event)).await
+    }
+
+    async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool> {
+        let (route, keys, alias) = (route.to_owned(), keys.to_owned(), alias.map(str::to_owned));
+        self.call(move |engine| engine.knows(&route, &keys, alias.as_deref())).await
+    }
+
+    async fn claim(&self, claim: Claim) -> Result<Claimed> {
+        self.call(move |engine| engine.claim(&claim)).await
+    }
+
+    /// Nobody else can take a lease over while this process holds the directory's lock.
+    async fn holds(&self, _: &LeaseId) -> Result<bool> {
+        Ok(true)
+    }
+
+    async fn settle(&self, settlement: Settlement) -> Result<Settled> {
+        self.call_once(move |engine| engine.settle(settlement)).await
+    }
+
+    fn changed(&self, lane: &Lane) -> Arc<Notify> {
+        self.shared.bells.of(lane)
+    }
+
+    async fn apply(&self, ids: Vec<EventId>, command: Command) -> Result<u64> {
+        self.call(move |engine| engine.apply(&ids, &command)).await
+    }
+
+    async fn erase(&self, ids: Vec<EventId>, note: Note) -> Result<u64> {
+        let _turn = self.tidying.lock().await;
+        let erased = self.call(move |engine| engine.erase(&ids, &note)).await?;
+        self.retire_condemned(Deadline::default()).await?;
+        Ok(erased)
+    }
+
+    async fn set_paused(&self, route: &str, paused: bool) -> Result<()> {
+        let route = route.to_owned();
+        self.call(move |engine| engine.set_paused(&route, paused)).await
+    }
+
+    async fn find(&self, query: Query) -> Result<Page> {
+        let candidates = self.call_once(move |engine| engine.candidates(query)).await?;
+        match self.runner.read(|| candidates.read()).await.ok_or(StoreError::Closed)? {
+            Ok(page) => Ok(page),
+            // The keeper must hear of it.
+            Err(fault) => self.call_once(|_| Err(fault)).await,
+        }
+    }
+
+    async fn overview(&self) -> Result<Overview> {
+        self.call(Engine::overview).await
+    }
+
+    async fn value(&self, name: &str) -> Result<Option<String>> {
+        let name = name.to_owned();
+        self.call(move |engine| engine.value(&name)).await
+    }
+
+    async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
+        let (prefix, after) = (prefix.to_owned(), after.map(str::to_owned));
+        self.call(move |engine| engine.values(&prefix, after.as_deref(), limit)).await
+    }
+
+    async fn swap(&self, swaps: Vec<Swap>) -> Result<bool> {
+        self.call(move |engine| engine.swap(&swaps)).await
+    }
+
+    async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
+        let _turn = self.tidying.lock().await;
+        let state = (Survey::default(), Deadline { retention: Some(retention), now });
+        let survey = self.repeat(state, |engine, (survey, deadline)| Ok(!engine.survey(survey, deadline)?));
+        let (survey, deadline) = survey.await?;
+        self.call(move |engine| engine.condemn(&survey)).await?;
+        self.retire_condemned(deadline).await.map(drop)
+    }
+
+    async fn import(&self, events: Vec<Found>) -> Result<()> {
+        self.call_once(move |engine| engine.import(events)).await
+    }
+
+    async fn close(&self) {
+        self.runner.close().await;
+    }
+}

@@ -1,0 +1,115 @@
+//! The index's storage in sled.
+//!
+//! sled's `flush` does not reach the disk's platters, and sled may panic, abort or hang on files
+//! that a power cut left half written. So a marker beside it says whether its files can be opened.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::directory::{create_private_directory, private_file};
+use super::disk::{Shelf, ShelfChange, ShelfVisitor};
+use super::fault::{Fault, Result};
+
+/// sled uses several times what it is told it may.
+const CACHE_BYTES: u64 = 2 << 20;
+
+/// The marker after a clean stop. While sled is in use the marker holds the boot's id instead.
+const CLOSED: &str = "closed";
+/// The marker until every entry has been read once, so that files which abort sled do so only once.
+const UNREAD: &str = "unread";
+
+pub struct SledShelf {
+    db: sled::Db,
+    directory: PathBuf,
+    marker: Marker,
+}
+
+struct Marker(PathBuf);
+
+impl Marker {
+    fn allows_opening(&self) -> bool {
+        fs::read_to_string(&self.0).is_ok_and(|text| text.trim() == CLOSED || Some(text.trim().into()) == boot_id())
+    }
+
+    /// Always of one length, so that it can be rewritten on a full disk.
+    fn set(&self, text: &str) -> Result<()> {
+        let write = || {
+            let file = private_file().open(&self.0)?;
+            file.write_all_at(format!("{text:40}\n").as_bytes(), 0)?;
+            file.sync_data()
+        };
+        write().map_err(Fault::disk(&self.0))
+    }
+}
+
+fn boot_id() -> Option<String> {
+    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
+}
+
+impl From<sled::Error> for Fault {
+    fn from(error: sled::Error) -> Self {
+        Self::Index(format!("failed: {error}"))
+    }
+}
+
+impl SledShelf {
+    pub fn open(root: &Path, fresh: bool) -> Result<Self> {
+        let (directory, marker) = (root.join("index"), Marker(root.join("index.state")));
+        if directory.exists() {
+            if fresh {
+                fs::remove_dir_all(&directory).map_err(Fault::disk(&directory))?;
+            } else if !marker.allows_opening() {
+                return Err(Fault::Index("was not closed before the machine stopped".into()));
+            }
+        }
+        marker.set(UNREAD)?;
+        create_private_directory(&directory).map_err(Fault::disk(&directory))?;
+        let db = sled::Config::new().path(&directory).cache_capacity(CACHE_BYTES).open()?;
+        Ok(Self { db, directory, marker })
+    }
+}
+
+impl Shelf for SledShelf {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.db.get(key)?.map(|value| value.to_vec()))
+    }
+
+    fn scan(&self, visit: ShelfVisitor) -> Result<()> {
+        for entry in self.db.iter() {
+            let (key, value) = entry?;
+            visit(&key, &value)?;
+        }
+        self.marker.set(boot_id().as_deref().unwrap_or(UNREAD))
+    }
+
+    fn change(&self, changes: Vec<ShelfChange>) -> Result<()> {
+        let mut batch = sled::Batch::default();
+        for (key, value) in changes {
+            match value {
+                Some(value) => batch.insert(key, value),
+                None => batch.remove(key),
+            }
+        }
+        Ok(self.db.apply_batch(batch)?)
+    }
+
+    fn flush(&self) -> Result<()> {
+        Ok(self.db.flush().map(drop)?)
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.flush()?;
+        drop(self.db);
+        sync_tree(&self.directory).map_err(Fault::disk(&self.directory))?;
+        self.marker.set(CLOSED)
+    }
+}
+
+fn sync_tree(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| sync_tree(&entry?.path()))?;
+    }
+    fs::File::open(path)?.sync_all()
+}

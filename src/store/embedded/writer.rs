@@ -1,0 +1,75 @@
+//! The thread that owns the store. Whatever arrives during one sync shares the next.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::disk::Disk;
+use super::fault::Fault;
+use super::journal::SegmentNumber;
+use super::keeper::{Call, Job, Keeper, check_segment};
+use crate::event::Time;
+
+const IDLE_BEFORE_CHECKPOINT: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+
+pub enum Message {
+    Job(Box<dyn Job>),
+    /// The sender is dropped once the store is closed.
+    Close(tokio::sync::oneshot::Sender<()>),
+}
+
+pub fn run(mut keeper: Keeper, inbox: &Receiver<Message>, outbox: &Sender<Message>) {
+    let (mut retry_at, mut pause) = (Instant::now(), FIRST_RETRY);
+    let mut closing = None;
+    while closing.is_none() {
+        if keeper.should_open() && Instant::now() >= retry_at {
+            keeper.open(Time::now());
+            pause = if keeper.should_open() { (pause * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
+            retry_at = Instant::now() + pause;
+            if let Some(disk) = keeper.disk().filter(|_| !keeper.unchecked.is_empty()) {
+                let (disk, segments, outbox) =
+                    (Arc::downgrade(&disk), std::mem::take(&mut keeper.unchecked), outbox.clone());
+                thread::spawn(move || scrub(&disk, segments, &outbox));
+            }
+        }
+        let patience = if keeper.should_open() {
+            retry_at.saturating_duration_since(Instant::now())
+        } else if keeper.has_unshelved() {
+            IDLE_BEFORE_CHECKPOINT
+        } else {
+            Duration::MAX
+        };
+        match inbox.recv_timeout(patience) {
+            Ok(first) => {
+                keeper.run_batch([first].into_iter().chain(inbox.try_iter()).map_while(|message| match message {
+                    Message::Job(job) => Some(job),
+                    Message::Close(done) => {
+                        closing = Some(done);
+                        None
+                    }
+                }))
+            }
+            Err(RecvTimeoutError::Timeout) => keeper.checkpoint(),
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+    }
+    keeper.close();
+}
+
+/// Reads old segments at a gentle pace, so that damage shows before the event in it is needed.
+fn scrub(disk: &Weak<dyn Disk>, segments: Vec<(SegmentNumber, u32)>, outbox: &Sender<Message>) {
+    for (number, length) in segments.into_iter().rev() {
+        let started = Instant::now();
+        let Some(result) = disk.upgrade().map(|disk| check_segment(&*disk, number, length)) else { return };
+        // A segment that cannot be opened has expired meanwhile.
+        if let Err(Fault::Lasting(error)) = result {
+            let (job, _) = Call::<_, ()>::new(move |_: &mut _| Err(Fault::Lasting(error.clone())));
+            let _ = outbox.send(Message::Job(job));
+            return;
+        }
+        thread::sleep(started.elapsed() * 9);
+    }
+}

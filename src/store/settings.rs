@@ -1,0 +1,48 @@
+//! The `store:` section of the config.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::embedded::EmbeddedStore;
+use super::{DeclaredRoute, Store};
+use crate::setting::{FilePath, Period, Problems};
+
+/// Where events and their keys are kept.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StoreSettings {
+    /// The embedded store's directory, which must outlive the process. The default is `./data`.
+    pub path: FilePath,
+    /// How long the headers and body of a finished event are kept. The default is `14d`.
+    keep_bodies: Period,
+}
+
+impl Default for StoreSettings {
+    fn default() -> Self {
+        Self { path: FilePath::new("data"), keep_bodies: Period(Duration::from_hours(14 * 24)) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub path: PathBuf,
+    pub keep_bodies: Duration,
+}
+
+impl StoreSettings {
+    pub fn build(&self, problems: &mut Problems) -> Settings {
+        if self.path.to_string().is_empty() || self.path.is_file() {
+            problems.add("path", "must name a directory, such as ./data");
+        }
+        Settings { path: self.path.to_path_buf(), keep_bodies: self.keep_bodies.0 }
+    }
+}
+
+/// Returns at once, and opens the store in the background.
+pub fn open(settings: &Settings, routes: Vec<DeclaredRoute>) -> Arc<dyn Store> {
+    Arc::new(EmbeddedStore::open(&settings.path, routes))
+}
