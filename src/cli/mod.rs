@@ -1,5 +1,6 @@
 //! The command line: a file for each command.
 
+mod alerts;
 mod check;
 
 use std::path::PathBuf;
@@ -22,12 +23,15 @@ pub struct Cli {
 enum Command {
     /// Check the config and its secrets, and start nothing
     Check(check::Args),
+    /// Try the alert channels
+    Alerts(alerts::Args),
 }
 
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Check(args) => check::run(args).await,
+            Self::Alerts(args) => alerts::run(args).await,
         }
     }
 }

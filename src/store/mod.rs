@@ -92,6 +92,11 @@ pub trait Store: Send + Sync {
 
     async fn close(&self);
 
+    /// Whether other replicas may use it at the same time.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
     async fn get(&self, id: EventId) -> Result<Option<Found>> {
         let filter = Filter { ids: vec![id], ..Filter::default() };
         Ok(self.find(Query { with_requests: true, ..Query::new(filter, 1) }).await?.events.pop())

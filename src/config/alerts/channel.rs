@@ -1,9 +1,9 @@
 //! Where alerts are sent.
 
-use http::Uri;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::client::Url;
 use crate::setting::{Problems, Secret, SecretSource};
 
 /// Exactly one of these.
@@ -131,7 +131,7 @@ impl TelegramSettings {
 
 pub(super) fn read_url(source: &SecretSource) -> Result<Secret, String> {
     let url = source.read().map_err(|error| error.to_string())?;
-    check_url(url.expose()).map_err(|fault| format!("the value of {source} {fault}"))?;
+    url.expose().parse::<Url>().map_err(|fault| format!("in {source}, {fault}"))?;
     Ok(url)
 }
 
@@ -150,16 +150,6 @@ fn recipient(text: &str) -> Result<String, &'static str> {
 
 fn endpoint(api: Option<&str>, usual: &str, path: &str) -> Result<Secret, String> {
     let url = format!("{}{path}", api.unwrap_or(usual).trim().trim_end_matches('/'));
-    check_url(&url).map_err(|fault| format!("this {fault}"))?;
+    url.parse::<Url>().map_err(|fault| fault.to_string())?;
     Ok(url.as_str().into())
-}
-
-fn check_url(text: &str) -> Result<(), &'static str> {
-    match text.parse::<Uri>() {
-        Ok(url) if url.authority().is_some_and(|authority| authority.as_str().contains('@')) => {
-            Err("has a user or password before its host, which would not be sent")
-        }
-        Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) => Ok(()),
-        _ => Err("is not a URL that begins with https:// or http://"),
-    }
 }

@@ -6,6 +6,7 @@ use super::instrument::Counter;
 use super::lane::{DEATHS, OUTCOMES};
 use super::{Exposition, LaneMeter, Meters, Refusal, RouteMeter, Unavailable};
 use crate::event::{Lane, Name};
+use crate::telemetry::log;
 
 impl Meters {
     /// Writes every series of these routes and lanes, zeros too, so that Prometheus sees the first
@@ -21,6 +22,8 @@ impl Meters {
         page.gauge("tollhook_start_time_seconds", "When this process started.").sample(&[], self.started.seconds());
         page.gauge("tollhook_config_reload_failed", "1 while the config on disk is broken and an older one runs.")
             .sample(&[], u8::from(self.reload_failed()));
+        page.counter("tollhook_log_lines_dropped_total", "Log lines that were dropped because the reader was slow.")
+            .sample(&[], log::dropped());
         page.counter("tollhook_proxy_requests_total", "Requests that were passed through, by the app's answer.");
         for (status, count) in ["1xx", "2xx", "3xx", "4xx", "5xx"].into_iter().zip(&self.passed) {
             page.sample(&[("status", status)], count.get());

@@ -1,0 +1,199 @@
+//! Each route's counts over time, added up in the store over restarts and replicas.
+//!
+//! Requests only touch the meters. What those have counted is written every few minutes, and reads
+//! add what this replica has not written yet.
+
+mod pulse;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+pub use pulse::Pulse;
+
+use super::{ALL_VALUES, decode, encode};
+use crate::event::{Lane, Name, Time};
+use crate::store::{Result, Store, Swap};
+use crate::telemetry::{Counts, Meters};
+
+const SLOTS: &str = "history/slot/";
+const PULSES: &str = "history/pulse/";
+const PAGE: usize = 512;
+
+type ByRoute = BTreeMap<Name, Counts>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Slot {
+    pub start: Time,
+    pub routes: ByRoute,
+}
+
+pub struct History {
+    store: Arc<dyn Store>,
+    meters: Arc<Meters>,
+    /// Held across reads and writes of the store, so that nothing is seen in both places or neither.
+    unwritten: Mutex<Unwritten>,
+}
+
+#[derive(Default)]
+struct Unwritten {
+    slots: BTreeMap<Time, ByRoute>,
+    pulses: BTreeMap<Name, Pulse>,
+    /// The meters as they were last read.
+    routes_read: ByRoute,
+    successes_read: BTreeMap<Lane, u64>,
+}
+
+impl History {
+    /// Every time zone's midnight is the start of a slot.
+    pub const SLOT: Duration = Duration::from_mins(15);
+    pub const KEPT: Duration = Duration::from_hours(40 * 24);
+
+    pub fn new(store: Arc<dyn Store>, meters: Arc<Meters>) -> Self {
+        Self { store, meters, unwritten: Mutex::default() }
+    }
+
+    /// The slots that overlap `from..until` and have any count, oldest first.
+    pub async fn slots(&self, from: Time, until: Time) -> Result<Vec<Slot>> {
+        self.sample(Time::now()).await;
+        self.sampled_slots(from, until).await
+    }
+
+    /// Each route's sum over [`Self::slots`].
+    pub async fn totals(&self, from: Time, until: Time) -> Result<ByRoute> {
+        let mut totals = ByRoute::new();
+        self.slots(from, until).await?.iter().for_each(|slot| add(&mut totals, &slot.routes));
+        Ok(totals)
+    }
+
+    pub async fn pulse(&self, route: &str) -> Result<Pulse> {
+        self.sample(Time::now()).await;
+        Ok(self.sampled_pulses().await?.remove(route).unwrap_or_default())
+    }
+
+    /// Dates what the meters have counted since the last call.
+    pub(super) async fn sample(&self, now: Time) {
+        let unwritten = &mut *self.unwritten.lock().await;
+        for (route, total) in self.meters.counts() {
+            let new = total - unwritten.routes_read.insert(route.clone(), total).unwrap_or_default();
+            if new.is_empty() {
+                continue;
+            }
+            *unwritten.slots.entry(floor(now, Self::SLOT)).or_default().entry(route.clone()).or_default() += new;
+            let pulse = unwritten.pulses.entry(route.clone()).or_default();
+            pulse.record(new, now);
+            pulse.secrets = self.meters.route(&route).secret_matches();
+            pulse.coarsen(now);
+        }
+        for (lane, total) in self.meters.successes() {
+            if total > unwritten.successes_read.insert(lane.clone(), total).unwrap_or(0) {
+                unwritten.pulses.entry(lane.route).or_default().last_delivered.insert(lane.destination, now);
+            }
+        }
+        unwritten.slots.retain(|&start, _| now.since(start) <= Self::KEPT);
+    }
+
+    pub(super) async fn sampled_slots(&self, from: Time, until: Time) -> Result<Vec<Slot>> {
+        let unwritten = self.unwritten.lock().await;
+        let wanted = floor(from, Self::SLOT)..until;
+        let mut slots = unwritten.slots.clone();
+        let mut after = slot_name(wanted.start - Duration::from_secs(1));
+        while after < slot_name(until) {
+            let page = self.store.values(SLOTS, Some(&after), PAGE).await?;
+            let Some((last, _)) = page.last() else { break };
+            after = last.clone();
+            for (name, text) in &page {
+                add(slots.entry(slot_start(name)).or_default(), &decode(Some(text)));
+            }
+        }
+        let slots = slots.into_iter().filter(|(start, _)| wanted.contains(start));
+        Ok(slots.map(|(start, routes)| Slot { start, routes }).collect())
+    }
+
+    pub(super) async fn sampled_pulses(&self) -> Result<BTreeMap<Name, Pulse>> {
+        let unwritten = self.unwritten.lock().await;
+        let mut pulses = unwritten.pulses.clone();
+        for (name, text) in self.store.values(PULSES, None, ALL_VALUES).await? {
+            pulses.entry(name[PULSES.len()..].into()).or_default().merge(&decode(Some(&text)));
+        }
+        Ok(pulses)
+    }
+
+    /// Writes what has been sampled, if anything has, and drops slots that are too old.
+    pub(super) async fn flush(&self, now: Time) -> Result<()> {
+        let mut unwritten = self.unwritten.lock().await;
+        if unwritten.pulses.is_empty() {
+            return Ok(());
+        }
+        // A swap fails when another replica has just added its own counts.
+        while !self.store.swap(self.swaps(&unwritten, now).await?).await? {}
+        unwritten.slots.clear();
+        unwritten.pulses.clear();
+        Ok(())
+    }
+
+    async fn swaps(&self, unwritten: &Unwritten, now: Time) -> Result<Vec<Swap>> {
+        // A few at a time, so that a clock that has jumped ahead does little harm.
+        let oldest = self.store.values(SLOTS, None, 4).await?.into_iter();
+        let expired = oldest.filter(|(name, _)| now.since(slot_start(name)) > Self::KEPT + Self::SLOT);
+        let mut swaps: Vec<_> = expired.map(|(name, text)| Swap { name, old: Some(text), new: None }).collect();
+        for (&start, routes) in &unwritten.slots {
+            swaps.push(self.update(slot_name(start), |slot: &mut StoredSlot| add(&mut slot.0, routes)).await?);
+        }
+        for (route, pulse) in &unwritten.pulses {
+            let merge = |stored: &mut Pulse| {
+                stored.merge(pulse);
+                stored.coarsen(now);
+            };
+            swaps.push(self.update(format!("{PULSES}{route}"), merge).await?);
+        }
+        Ok(swaps)
+    }
+
+    async fn update<T>(&self, name: String, change: impl FnOnce(&mut T)) -> Result<Swap>
+    where
+        T: Default + Serialize + DeserializeOwned,
+    {
+        let old = self.store.value(&name).await?;
+        let mut value = decode(old.as_deref());
+        change(&mut value);
+        Ok(Swap { name, old, new: Some(encode(&value)) })
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct StoredSlot(#[serde(serialize_with = "sparse")] ByRoute);
+
+/// Leaves out the zeros, which are most of the counts.
+fn sparse<K: Serialize, S: Serializer>(map: &BTreeMap<K, Counts>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(map.iter().map(|(key, counts)| {
+        let mut fields = serde_json::json!(counts);
+        if let Value::Object(fields) = &mut fields {
+            fields.retain(|_, count| *count != 0);
+        }
+        (key, fields)
+    }))
+}
+
+fn add(totals: &mut ByRoute, more: &ByRoute) {
+    for (route, &counts) in more {
+        *totals.entry(route.clone()).or_default() += counts;
+    }
+}
+
+fn floor(time: Time, step: Duration) -> Time {
+    Time::from_seconds(time.seconds() - time.seconds() % step.as_secs().cast_signed())
+}
+
+fn slot_name(start: Time) -> String {
+    format!("{SLOTS}{:012}", start.seconds())
+}
+
+fn slot_start(name: &str) -> Time {
+    Time::from_seconds(name[SLOTS.len()..].parse().unwrap_or(0))
+}

@@ -1,0 +1,140 @@
+//! One try at giving a notice to a channel, in the form that its service documents.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{Request, Response, StatusCode};
+use serde_json::{Value, json};
+
+use super::notice::Notice;
+use crate::client;
+use crate::config::alerts::{Channel, Service};
+use crate::setting::Secret;
+use crate::telemetry::Inert;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const REPLY_LIMIT: usize = 1 << 20;
+const AGENT: &str = concat!("tollhook/", env!("CARGO_PKG_VERSION"));
+/// Discord may block a request whose agent has another form.
+const DISCORD_AGENT: &str = concat!("DiscordBot (tollhook, ", env!("CARGO_PKG_VERSION"), ")");
+
+/// The message quotes nothing of the reply, which may repeat the URL.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PostError {
+    #[error("{reason}")]
+    Passing { reason: String, retry_after: Option<Duration> },
+    /// Another try would get the same answer.
+    #[error("{0}")]
+    Lasting(String),
+}
+
+/// `source` names the shop.
+pub async fn post(channel: &Channel, source: &str, notice: &Notice) -> Result<(), PostError> {
+    judge(&channel.service, &exchange(request(channel, source, notice)).await?)
+}
+
+pub async fn beat(url: &Secret) -> Result<(), PostError> {
+    judge(&Service::Webhook, &exchange(Request::get(url.expose()).header(USER_AGENT, AGENT).body(Bytes::new())).await?)
+}
+
+async fn exchange(request: http::Result<Request<Bytes>>) -> Result<Response<Bytes>, PostError> {
+    let request = request.map_err(|error| PostError::Lasting(error.to_string()))?;
+    let reply = client::fetch(request, TIMEOUT, REPLY_LIMIT).await;
+    reply.map_err(|error| PostError::Passing { reason: error.to_string(), retry_after: None })
+}
+
+fn request(channel: &Channel, source: &str, notice: &Notice) -> http::Result<Request<Bytes>> {
+    let url = channel.url.expose();
+    let mut request = match channel.service {
+        // Without `wait`, Discord answers before it knows that the message was saved.
+        Service::Discord if url.contains("wait=") => Request::post(url),
+        Service::Discord => Request::post(format!("{url}{}wait=true", if url.contains('?') { '&' } else { '?' })),
+        Service::Line { .. } => Request::post(url).header("X-Line-Retry-Key", &notice.id),
+        _ => Request::post(url),
+    };
+    if let Some(token) = &channel.bearer {
+        request = request.header(AUTHORIZATION, format!("Bearer {}", token.expose()));
+    }
+    request
+        .header(USER_AGENT, if channel.service == Service::Discord { DISCORD_AGENT } else { AGENT })
+        .header(CONTENT_TYPE, "application/json")
+        .body(body(&channel.service, source, notice).to_string().into())
+}
+
+fn body(service: &Service, source: &str, notice: &Notice) -> Value {
+    let whole = format!("[{source}] {}\n{}", notice.title(), notice.text());
+    let text = whole.lines().map(|line| Inert(line).to_string()).collect::<Vec<_>>().join("\n");
+    match service {
+        Service::Webhook => {
+            let alert = notice.topic.alert();
+            json!({
+                "id": notice.id,
+                "source": source,
+                "status": notice.topic.status(),
+                "at": notice.at,
+                "alert": alert.map(|alert| alert.rule),
+                "route": alert.map(|alert| &alert.route),
+                "destination": alert.map(|alert| &alert.destination),
+                "since": alert.map(|alert| alert.since),
+                "title": notice.title(),
+                "text": notice.text(),
+            })
+        }
+        Service::Slack => {
+            let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            json!({"text": fit(&escaped, 3900), "mrkdwn": false})
+        }
+        Service::Discord => json!({
+            "content": format!("```\n{}\n```", fit(&text.replace('`', "'"), 1992)),
+            "allowed_mentions": {"parse": []},
+            "flags": 4,
+        }),
+        Service::Line { to } => json!({"to": to, "messages": [{"type": "text", "text": fit(&text, 5000)}]}),
+        Service::Telegram { chat_id } => {
+            let text = fit(&text, 4096);
+            // Preformatted text is not searched for mentions, links or commands.
+            let entities = json!([{"type": "pre", "offset": 0, "length": text.encode_utf16().count()}]);
+            json!({"chat_id": chat_id, "text": text, "entities": entities, "link_preview_options": {"is_disabled": true}})
+        }
+    }
+}
+
+/// Cuts the text to `limit` UTF-16 units, which is how the services count.
+fn fit(text: &str, limit: usize) -> String {
+    if text.encode_utf16().count() <= limit {
+        return text.into();
+    }
+    let mut units = 0;
+    let kept = text.chars().take_while(|character| {
+        units += character.len_utf16();
+        units < limit
+    });
+    kept.chain(['…']).collect()
+}
+
+fn judge(service: &Service, reply: &Response<Bytes>) -> Result<(), PostError> {
+    let status = reply.status();
+    // LINE already has a message with this retry key.
+    if status.is_success() || (status == StatusCode::CONFLICT && matches!(service, Service::Line { .. })) {
+        return Ok(());
+    }
+    let reason = format!("it answered {status}");
+    // Nothing says what a plain receiver means by a status, so there every one is worth another try.
+    if *service == Service::Webhook || status.is_server_error() || matches!(status.as_u16(), 408 | 429) {
+        return Err(PostError::Passing { reason, retry_after: retry_after(reply) });
+    }
+    let suspect = match (service, status.as_u16()) {
+        (Service::Slack | Service::Discord, _) => "the webhook's URL, and that its channel still exists",
+        (_, 401 | 404) => "the token",
+        _ => "the recipient's id, and that the bot may write to it",
+    };
+    Err(PostError::Lasting(format!("{reason}; check {suspect}")))
+}
+
+fn retry_after(reply: &Response<Bytes>) -> Option<Duration> {
+    let body: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
+    let header = || reply.headers().get(RETRY_AFTER)?.to_str().ok()?.trim().parse().ok();
+    let seconds = body["retry_after"].as_f64().or(body["parameters"]["retry_after"].as_f64()).or_else(header)?;
+    Duration::try_from_secs_f64(seconds).ok()
+}
