@@ -24,6 +24,7 @@ pub use source::Source;
 
 use crate::client::{Trust, Url};
 use crate::setting::{FilePath, Problems, Secret};
+use crate::store;
 
 /// One snapshot, with its secrets read. A request uses the same one from start to end.
 pub struct Config {
@@ -36,6 +37,7 @@ pub struct Config {
     pub trusted_proxies: Vec<IpNet>,
     pub time_zone: TimeZone,
     pub admin: Admin,
+    pub store: store::Settings,
     pub alerts: alerts::Alerting,
     pub warnings: Vec<Finding>,
 }
@@ -58,6 +60,7 @@ impl Config {
             trusted_proxies: settings.trusted_proxies.iter().map(|network| network.0).collect(),
             time_zone: time_zone(settings.time_zone.as_deref(), problems),
             admin: Admin { listen: settings.admin.listen.0, token },
+            store: problems.within("store", |problems| settings.store.build(problems)),
             alerts: problems.within("alerts", |problems| settings.alerts.build(problems)),
             warnings: Vec::new(),
         };

@@ -10,6 +10,7 @@ use super::alerts::AlertSettings;
 use super::tls::TlsSettings;
 use crate::client::Url;
 use crate::setting::{FilePath, Listen, Network, Period, SecretSource};
+use crate::store::StoreSettings;
 
 /// The configuration of tollhook.
 #[derive(Deserialize, JsonSchema)]
@@ -32,6 +33,8 @@ pub struct Settings {
     pub time_zone: Option<String>,
     #[serde(default)]
     pub admin: AdminSettings,
+    #[serde(default)]
+    pub store: StoreSettings,
     #[serde(default)]
     pub alerts: AlertSettings,
     /// Every path that the settings name.
