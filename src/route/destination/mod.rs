@@ -1,6 +1,7 @@
 //! Where a route's events go, and on what terms: the app itself, and any copies.
 
 mod settings;
+mod success;
 mod values;
 
 use std::sync::Arc;
@@ -9,15 +10,21 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue, Uri};
 
 pub use settings::{DeliverySettings, RetrySettings, SuccessSettings};
-pub use values::{AfterUnknown, Rate, StatusPattern};
+pub use success::{Fault, Success};
+pub use values::{AfterUnknown, Rate};
 use values::{HeaderText, List};
 
+use super::guard::Shape;
+use crate::client::Url;
 use crate::event::{APP, Cause, Delivery, Name, Time};
 use crate::setting::{Period, Problems, Secret};
 use crate::store::Order;
 
 const MAX_CONCURRENCY: usize = 1024;
 const MAX_TIMEOUT: Duration = Duration::from_hours(24);
+
+/// Its payment plugins acknowledge and drop an event that comes before checkout has saved the order.
+const WORDPRESS_DELAY: Period = Period(Duration::from_secs(5));
 
 const DEFAULT_SCHEDULE: [Duration; 8] = [
     Duration::from_secs(10),
@@ -38,8 +45,10 @@ const RESERVED_HEADERS: [&str; 7] =
 pub struct Destination {
     /// [`APP`], or a copy's name.
     pub name: Name,
-    /// Without an authority it is on the upstream. None is the route's own path there.
-    pub url: Option<Uri>,
+    /// None is the upstream.
+    pub server: Option<Url>,
+    /// A path with its query. None is the route's own.
+    pub target: Option<Uri>,
     pub concurrency: usize,
     pub rate: Option<Rate>,
     pub timeout: Duration,
@@ -48,6 +57,8 @@ pub struct Destination {
     types: Option<Vec<String>>,
     pub headers: Vec<ExtraHeader>,
     pub sign_with: Option<Secret>,
+    /// A secret of `sign_with` or `headers` could not be read, so nothing may be sent.
+    pub lacks_secret: bool,
     pub success: Success,
     pub retry: Retry,
 }
@@ -58,15 +69,6 @@ pub struct ExtraHeader {
     pub name: String,
     /// Marked as sensitive if it is a secret.
     pub value: HeaderValue,
-}
-
-#[derive(Clone, Debug)]
-pub struct Success {
-    pub status: Vec<StatusPattern>,
-    pub body_contains: Vec<String>,
-    pub body_lacks: Vec<String>,
-    /// A whole HTML page means that no handler ran.
-    pub refuses_pages: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -83,11 +85,12 @@ impl Destination {
         path: &str,
         problems: &mut Problems,
     ) -> Vec<Arc<Self>> {
-        let _ = path;
         if app.name.is_some() {
             problems.add("delivery.name", "only a copy has a name; remove it");
         }
-        let mut all = vec![Arc::new(problems.within("delivery", |problems| Self::new(APP.into(), app, problems)))];
+        let mut all = vec![Arc::new(
+            problems.within("delivery", |problems| Self::new(APP.into(), app, Shape::of(path), problems)),
+        )];
         for (index, copy) in copies.into_iter().enumerate() {
             let copy = problems.within(format_args!("copies.{index}"), |problems| Self::copy(copy, &all, problems));
             all.push(Arc::new(copy));
@@ -128,10 +131,10 @@ impl Destination {
         if settings.url.is_none() {
             problems.add("", "a copy needs a `url`, such as https://erp.example/hooks");
         }
-        Self::new(name.into(), settings, problems)
+        Self::new(name.into(), settings, Shape::default(), problems)
     }
 
-    fn new(name: Name, settings: DeliverySettings, problems: &mut Problems) -> Self {
+    fn new(name: Name, settings: DeliverySettings, shape: Shape, problems: &mut Problems) -> Self {
         let concurrency = settings.concurrency.unwrap_or(2);
         if !(1..=MAX_CONCURRENCY).contains(&concurrency) {
             problems.add("concurrency", format_args!("use a number from 1 to {MAX_CONCURRENCY}"));
@@ -144,22 +147,25 @@ impl Destination {
         if types.as_ref().is_some_and(Vec::is_empty) {
             problems.add("types", "an empty list would skip every event; name a type, or remove `types`");
         }
-        let headers = settings
-            .headers
-            .into_iter()
-            .filter_map(|(name, text)| problems.check(&format!("headers.{name}"), ExtraHeader::new(name, text)));
+        let headers: Vec<_> = (settings.headers.into_iter())
+            .map(|(name, text)| problems.check(&format!("headers.{name}"), ExtraHeader::new(name, text)))
+            .collect();
+        let sign_with = settings.sign_with.map(|source| problems.check("sign_with", source.read()));
+        let (server, target) = settings.url.and_then(|url| problems.check("url", parse_url(&url))).unwrap_or_default();
         Self {
             name,
-            headers: headers.collect(),
-            url: settings.url.and_then(|url| problems.check("url", parse_url(&url))),
+            server,
+            target,
+            lacks_secret: matches!(sign_with, Some(None)) || headers.iter().any(Option::is_none),
+            headers: headers.into_iter().flatten().collect(),
             concurrency,
             rate: settings.rate,
             timeout,
-            delay: settings.delay.unwrap_or_default().0,
+            delay: settings.delay.or(shape.wordpress.then_some(WORDPRESS_DELAY)).unwrap_or_default().0,
             order: settings.order.unwrap_or_default(),
             types,
-            sign_with: settings.sign_with.and_then(|source| problems.check("sign_with", source.read())),
-            success: problems.within("success", |problems| Success::new(settings.success, problems)),
+            sign_with: sign_with.flatten(),
+            success: problems.within("success", |problems| Success::new(settings.success, shape, problems)),
             retry: Retry::new(settings.retry),
         }
     }
@@ -183,21 +189,6 @@ impl ExtraHeader {
     }
 }
 
-impl Success {
-    fn new(settings: SuccessSettings, problems: &mut Problems) -> Self {
-        let status = settings.status.map_or(vec![StatusPattern::Class(2)], |list| list.0);
-        if status.is_empty() {
-            problems.add("status", "with an empty list no attempt could succeed; write [2xx], or remove `status`");
-        }
-        Self {
-            status,
-            body_contains: texts("body_contains", settings.body_contains.unwrap_or_default(), problems),
-            body_lacks: texts("body_lacks", settings.body_lacks.unwrap_or_default(), problems),
-            refuses_pages: false,
-        }
-    }
-}
-
 impl Retry {
     fn new(settings: RetrySettings) -> Self {
         let schedule = settings.schedule.map(|steps| steps.into_iter().map(|step| step.0).collect());
@@ -215,18 +206,15 @@ fn texts(key: &str, List(texts): List<String>, problems: &mut Problems) -> Vec<S
     texts
 }
 
-/// The URL is left out of the messages, since it may hold a password.
-fn parse_url(text: &str) -> Result<Uri, &'static str> {
-    const EXPECTED: &str = "write a whole URL such as https://erp.example/hooks, or a path such as /hooks";
-    let url: Uri = text.trim().parse().map_err(|_| EXPECTED)?;
-    match (url.scheme_str(), url.authority()) {
-        (_, Some(authority)) if authority.as_str().contains('@') => {
-            Err("a URL takes no user or password; set `Authorization` under `headers`")
-        }
-        (Some("http" | "https"), Some(_)) => Ok(url),
-        (None, None) if url.path().starts_with('/') => Ok(url),
-        _ => Err(EXPECTED),
+/// A server, a path, or both.
+fn parse_url(text: &str) -> anyhow::Result<(Option<Url>, Option<Uri>)> {
+    let text = text.trim();
+    if text.starts_with('/') {
+        return Ok((None, Some(text.parse()?)));
     }
+    let url: Url = text.parse()?;
+    let has_target = url.target() != "/" || text.ends_with('/');
+    Ok((Some(url.clone()), has_target.then(|| url.target())))
 }
 
 /// `*` stands for any text, dots included.

@@ -1,0 +1,168 @@
+//! Whether a reply means that the event was handled. The body is searched as it streams.
+
+use std::io::{self, Write};
+
+use flate2::write::{GzDecoder, ZlibDecoder};
+use http::header::CONTENT_ENCODING;
+use http::{HeaderMap, StatusCode};
+use memchr::memmem::find;
+
+use super::values::StatusPattern;
+use super::{SuccessSettings, texts};
+use crate::route::guard::Shape;
+use crate::setting::Problems;
+
+/// A longer body is judged by this much of it, once decoded.
+const MOST_READ: usize = 16 << 20;
+const SHOWN: usize = 512;
+
+/// As PHP prints them: in plain text, where they begin a line; with `html_errors`; and with Xdebug.
+const BANNERS: [&str; 10] = [
+    "\nFatal error: ",
+    "\nParse error: ",
+    "\nPHP Fatal error: ",
+    "\nPHP Parse error: ",
+    "\nRecoverable fatal error: ",
+    "<b>Fatal error</b>:",
+    "<b>Parse error</b>:",
+    "<b>Recoverable fatal error</b>:",
+    "</span> Fatal error: ",
+    "</span> Parse error: ",
+];
+const PAGE_STARTS: [&str; 4] = ["<!DOCTYPE html", "<!doctype html", "<html", "<HTML"];
+const LONGEST_MARK: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Success {
+    status: Vec<StatusPattern>,
+    body_contains: Vec<String>,
+    body_lacks: Vec<String>,
+    refuses_pages: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault<'a> {
+    #[error("the status is not one of success.status")]
+    Status,
+    #[error("the reply holds a fatal error of PHP")]
+    Banner,
+    #[error("the reply is a whole page, so no handler ran; is the payment plugin switched on?")]
+    Page,
+    #[error("the reply holds `{0}`")]
+    Holds(&'a str),
+    #[error("the reply lacks `{0}`")]
+    Lacks(&'a str),
+}
+
+/// A search through one reply's body.
+pub struct Scan<'a> {
+    success: &'a Success,
+    read: usize,
+    /// The end of what was read, where a text that the next piece completes would begin.
+    window: Vec<u8>,
+    /// The body's start, until `found` is set; then from there.
+    shown: Vec<u8>,
+    found: Option<Fault<'a>>,
+    missing: Vec<&'a str>,
+    is_page: bool,
+}
+
+impl Success {
+    pub(super) fn new(settings: SuccessSettings, shape: Shape, problems: &mut Problems) -> Self {
+        let usual = if shape.wc_stripe { StatusPattern::Exactly(200) } else { StatusPattern::Class(2) };
+        let status = settings.status.map_or(vec![usual], |list| list.0);
+        if status.is_empty() {
+            problems.add("status", "with an empty list no attempt could succeed; write [2xx], or remove `status`");
+        }
+        let body_contains = texts("body_contains", settings.body_contains.unwrap_or_default(), problems);
+        Self {
+            status,
+            // Someone who says what a good reply holds knows their handler better.
+            refuses_pages: shape.wc_api && body_contains.is_empty(),
+            body_contains,
+            body_lacks: texts("body_lacks", settings.body_lacks.unwrap_or_default(), problems),
+        }
+    }
+
+    /// Judges a reply whose body, or the start of it, is at hand.
+    pub fn accepts(&self, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> bool {
+        let mut scan = self.scan();
+        _ = scan.decoder(headers).write_all(body);
+        scan.fault(status).is_none()
+    }
+
+    pub fn scan(&self) -> Scan<'_> {
+        let missing = self.body_contains.iter().map(String::as_str).collect();
+        Scan { success: self, read: 0, window: Vec::new(), shown: Vec::new(), found: None, missing, is_page: false }
+    }
+}
+
+impl<'a> Scan<'a> {
+    /// Takes the body as it was sent, and fails when more of it would tell nothing. The app may
+    /// compress it, since the provider's `Accept-Encoding` is passed on.
+    pub fn decoder(&mut self, headers: &HeaderMap) -> Box<dyn Write + Send + '_> {
+        let encoding = headers.get(CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
+        match encoding.as_deref() {
+            Some(b"gzip" | b"x-gzip") => Box::new(GzDecoder::new(self)),
+            Some(b"deflate") => Box::new(ZlibDecoder::new(self)),
+            Some(b"br") => Box::new(brotli_decompressor::DecompressorWriter::new(self, 8192)),
+            _ => Box::new(self),
+        }
+    }
+
+    pub fn fault(&self, status: StatusCode) -> Option<Fault<'a>> {
+        if !self.success.status.iter().any(|pattern| pattern.matches(status.as_u16())) {
+            return Some(Fault::Status);
+        }
+        self.found.or(self.is_page.then_some(Fault::Page)).or(self.missing.first().copied().map(Fault::Lacks))
+    }
+
+    /// The part of the body that shows its fault, or else its start.
+    pub fn into_excerpt(self) -> Vec<u8> {
+        self.shown
+    }
+
+    fn show(&mut self, piece: &[u8]) {
+        self.shown.extend_from_slice(&piece[..piece.len().min(SHOWN - self.shown.len())]);
+    }
+
+    fn search(&mut self, piece: &[u8]) {
+        let (success, mut window) = (self.success, std::mem::take(&mut self.window));
+        // The body's start is the start of a line.
+        window.extend((self.read == 0).then_some(b'\n'));
+        window.extend_from_slice(piece);
+        let position = |text: &str| find(&window, text.as_bytes());
+
+        self.missing.retain(|text| position(text).is_none());
+        self.is_page |= success.refuses_pages && PAGE_STARTS.into_iter().any(|start| position(start).is_some());
+        let banners = BANNERS.into_iter().map(|banner| (banner, Fault::Banner));
+        let mut forbidden = banners.chain(success.body_lacks.iter().map(|text| (&**text, Fault::Holds(text))));
+        if let Some((at, fault)) = forbidden.find_map(|(text, fault)| Some((position(text)?, fault))) {
+            self.found = Some(fault);
+            self.shown.clear();
+            self.show(&window[at..]);
+        }
+
+        let longest = success.body_contains.iter().chain(&success.body_lacks).map(String::len);
+        window.drain(..window.len().saturating_sub(longest.fold(LONGEST_MARK, usize::max)));
+        self.window = window;
+    }
+}
+
+impl Write for Scan<'_> {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        if self.read >= MOST_READ {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.show(piece);
+        if self.found.is_none() {
+            self.search(piece);
+        }
+        self.read += piece.len();
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
