@@ -87,7 +87,10 @@ pub trait Store: Send + Sync {
     /// Drops requests and events whose time is up, without holding up other calls.
     async fn expire(&self, retention: Retention, now: Time) -> Result<()>;
 
-    /// Stores events from a backup as they are, ids included.
+    /// Takes a backup's catalog for its own, numbers included. Only for a store without other events.
+    async fn adopt(&self, catalog: Catalog) -> Result<()>;
+
+    /// Stores events from a backup as they are, ids included. Doing so twice changes nothing.
     async fn import(&self, events: Vec<Found>) -> Result<()>;
 
     async fn close(&self);

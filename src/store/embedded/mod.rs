@@ -30,7 +30,7 @@ use tokio::sync::{Mutex, Notify, oneshot, watch};
 use writer::Message;
 
 use super::{
-    Admission, Bells, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
+    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
     Retention, Settled, Settlement, Store, StoreError, Swap,
 };
 use crate::event::{Command, EventId, Lane, Note, Time};
@@ -246,6 +246,10 @@ impl<R: Runner> Store for Embedded<R> {
         let (survey, deadline) = survey.await?;
         self.call(move |engine| engine.condemn(&survey)).await?;
         self.retire_condemned(deadline).await.map(drop)
+    }
+
+    async fn adopt(&self, catalog: Catalog) -> Result<()> {
+        self.call_once(move |engine| engine.write_catalog(catalog)).await
     }
 
     async fn import(&self, events: Vec<Found>) -> Result<()> {

@@ -151,7 +151,7 @@ impl Engine {
         self.write_catalog(catalog).map(|()| number)
     }
 
-    fn write_catalog(&mut self, catalog: Catalog) -> Result<()> {
+    pub fn write_catalog(&mut self, catalog: Catalog) -> Result<()> {
         if catalog != self.index.head.catalog {
             self.write(&Record::Catalog(Cow::Owned(catalog)))?;
             self.index.lanes.stirred.extend(self.index.lanes.all.keys());
