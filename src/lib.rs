@@ -2,6 +2,8 @@
 //!
 //! The library exists for the binary and its tests; it is not a stable API.
 
+pub mod admin;
+
 pub mod alert;
 
 pub mod app;

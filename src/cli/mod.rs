@@ -1,7 +1,12 @@
 //! The command line: a file for each command.
 
 mod alerts;
+pub mod api;
 mod check;
+mod completions;
+mod events;
+pub mod output;
+mod pause;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -23,6 +28,14 @@ pub struct Cli {
 enum Command {
     /// Check the config and its secrets, and start nothing
     Check(check::Args),
+    /// Find events, look at them, and replay, discard, erase or export them
+    Events(events::Args),
+    /// Stop a route's deliveries; its events are still accepted
+    Pause(pause::Args),
+    /// Let a paused route deliver again
+    Resume(pause::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
     /// Try the alert channels
     Alerts(alerts::Args),
 }
@@ -31,6 +44,10 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Check(args) => check::run(args).await,
+            Self::Events(args) => events::run(args).await,
+            Self::Pause(args) => pause::run(args, true).await,
+            Self::Resume(args) => pause::run(args, false).await,
+            Self::Completions(args) => completions::run(&args),
             Self::Alerts(args) => alerts::run(args).await,
         }
     }

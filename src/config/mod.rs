@@ -97,7 +97,7 @@ fn trust(authority: &FilePath, problems: &mut Problems) -> Option<Trust> {
     problems.check("upstream_ca", Trust::with_ca(&pem))
 }
 
-fn time_zone(name: Option<&str>, problems: &mut Problems) -> TimeZone {
+pub fn time_zone(name: Option<&str>, problems: &mut Problems) -> TimeZone {
     let Some(name) = name else { return TimeZone::try_system().unwrap_or(TimeZone::UTC) };
     let zone = TimeZone::get(name.trim()).map_err(|_| format!("`{name}` is not a zone's name, such as Asia/Bangkok"));
     problems.check("time_zone", zone).unwrap_or(TimeZone::UTC)

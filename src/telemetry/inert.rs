@@ -19,7 +19,7 @@ impl fmt::Display for Inert<'_> {
 }
 
 /// Control characters, line separators and the marks that set the direction of text.
-pub(super) fn is_active(character: char) -> bool {
+pub fn is_active(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

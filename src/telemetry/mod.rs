@@ -4,5 +4,5 @@ mod inert;
 pub mod log;
 mod metrics;
 
-pub use inert::Inert;
+pub use inert::{Inert, is_active};
 pub use metrics::{Counts, Exposition, LaneMeter, Meters, Refusal, RouteMeter, SecretMatch, Unavailable};

@@ -1,0 +1,54 @@
+//! The JSON API. A file's handlers describe themselves, and [`router`] makes the OpenAPI document of that.
+
+mod audit;
+mod events;
+mod routes;
+mod schema;
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use http::HeaderValue;
+use http::header::{CACHE_CONTROL, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::{Admin, Error, token};
+
+pub const PREFIX: &str = "/api/v1";
+/// A caller who accepts this gets a line of progress now and then, and the result as the last line.
+pub const JSON_LINES: &str = "application/x-ndjson";
+
+pub(super) fn router(admin: &Arc<Admin>) -> Router<Arc<Admin>> {
+    let (router, paths) = OpenApiRouter::new()
+        .routes(routes!(events::list))
+        .routes(routes!(events::export))
+        .routes(routes!(events::show))
+        .routes(routes!(events::replay))
+        .routes(routes!(events::discard))
+        .routes(routes!(events::erase))
+        .routes(routes!(routes::pause))
+        .routes(routes!(routes::resume))
+        .routes(routes!(audit::audit))
+        .split_for_parts();
+    let document = Arc::new(paths);
+    router
+        .route("/openapi.json", get(async move || Json(schema::document(&document))))
+        .fallback(async || Error::NotFound(format!("there is no such endpoint; {PREFIX}/openapi.json lists them")))
+        .layer(middleware::from_fn_with_state(admin.clone(), require_token))
+}
+
+async fn require_token(State(admin): State<Arc<Admin>>, request: Request, next: Next) -> Response {
+    let token = token::current(admin.live.current()).await;
+    if !token.is_some_and(|token| token::is_borne(&token, request.headers())) {
+        return ([(WWW_AUTHENTICATE, "Bearer")], Error::Unauthorized).into_response();
+    }
+    let mut response = next.run(request).await;
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

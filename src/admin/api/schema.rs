@@ -1,0 +1,54 @@
+//! The parts of the OpenAPI document that no handler describes.
+
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{
+    self, Content, KnownFormat, ObjectBuilder, Ref, RefOr, ResponseBuilder, Schema, SchemaFormat, Type,
+};
+use utoipa::{OpenApi, PartialSchema, ToSchema};
+
+use crate::admin::Failure;
+use crate::event::{Cause, EventId, Origin, Outcome, State, Time};
+
+#[derive(OpenApi)]
+#[openapi(servers((url = "/api/v1")), security(("token" = [])), components(schemas(Failure, State)))]
+struct Frame;
+
+/// Adds the token, and the failure that any endpoint can answer with.
+pub fn document(paths: &openapi::OpenApi) -> openapi::OpenApi {
+    let mut document = Frame::openapi().merge_from(paths.clone());
+    let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", scheme);
+    let failure = ResponseBuilder::new()
+        .description("400 bad input, 401 no or wrong token, 404 not found, 409 ambiguous, 503 the store is unavailable")
+        .content("application/json", Content::new(Some(Ref::from_schema_name(Failure::name()))))
+        .build();
+    for operation in document.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post]).flatten() {
+        operation.responses.responses.insert("default".into(), failure.clone().into());
+    }
+    document
+}
+
+macro_rules! text_schemas {
+    ($($type:ty => $schema:expr,)*) => {$(
+        impl PartialSchema for $type {
+            fn schema() -> RefOr<Schema> {
+                $schema.schema_type(Type::String).into()
+            }
+        }
+
+        impl ToSchema for $type {}
+    )*};
+}
+
+fn one_of(values: impl IntoIterator<Item = &'static str>) -> ObjectBuilder {
+    ObjectBuilder::new().enum_values(Some(values))
+}
+
+text_schemas! {
+    Time => ObjectBuilder::new().format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime))),
+    EventId => ObjectBuilder::new().examples(["ev_42_9f3c1b07"]),
+    State => one_of(State::ALL.map(State::as_str)),
+    Outcome => one_of(["success", "failure", "unknown", "app_down"]),
+    Origin => one_of(["verified", "unsigned", "recovered", "observed"]),
+    Cause => one_of(["exhausted", "too_old", "outcome_unknown", "recovered", "filtered", "replaced", "already_recovered"]),
+}

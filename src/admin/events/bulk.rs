@@ -1,0 +1,254 @@
+//! Replaying, discarding and erasing any number of events, a page at a time.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use utoipa::ToSchema;
+
+use super::listing::scans;
+use super::selection::Ids;
+use super::{Selection, Summary};
+use crate::admin::audit::Entry;
+use crate::admin::{Admin, Error, Result};
+use crate::event::{Command, Event, EventId, Note, Scope, State, Time, Verb};
+use crate::store::{Filter, Query, Store, StoreError};
+
+const PAGE: usize = 1000;
+/// Each call to erase rewrites the files that it touches, so the calls are few.
+const ERASED_AT_ONCE: usize = 50_000;
+const SAMPLE: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Sends again what is finished or dead, and makes what is pending due now.
+    Replay,
+    /// Gives up what is pending or dead.
+    Discard,
+    /// Removes the request and the app's replies of what is finished, and keeps its key.
+    Erase,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Instruction {
+    /// It must not be empty.
+    pub selection: Selection,
+    /// Counts, and changes nothing.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// From a dry run. Events that have arrived or changed state since are left alone.
+    pub counted: Option<Counted>,
+    /// Needed, except in a dry run.
+    #[serde(default)]
+    pub reason: String,
+    pub who: Option<String>,
+}
+
+/// Which events a count has seen.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Counted {
+    pub at: Time,
+    /// The serial of the newest event that matched.
+    pub newest: u64,
+    /// Whether the search scanned bodies.
+    pub bodies: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Tally {
+    pub action: Action,
+    pub dry_run: bool,
+    /// False in the lines that show progress.
+    pub done: bool,
+    /// How many events the selection has.
+    pub matched: u64,
+    /// How many of them changed, or would.
+    pub count: u64,
+    /// Those that the action applies to, by their state before it.
+    pub states: BTreeMap<State, u64>,
+    /// The newest few of them.
+    pub sample: Vec<Summary>,
+    pub counted: Counted,
+}
+
+/// Work that goes on for as long as somebody holds `progress`.
+pub struct Running {
+    pub progress: watch::Receiver<Tally>,
+    task: JoinHandle<Result<Tally>>,
+}
+
+struct Job {
+    action: Action,
+    scope: Scope,
+    note: Note,
+    counted: Option<Counted>,
+    progress: watch::Sender<Tally>,
+}
+
+impl Action {
+    fn verb(self) -> Verb {
+        match self {
+            Self::Replay => Verb::Replay,
+            Self::Discard => Verb::Discard,
+            Self::Erase => Verb::Erase,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        crate::admin::audit::Deed::from(self.verb()).as_str()
+    }
+}
+
+impl Running {
+    pub async fn finished(self) -> Result<Tally> {
+        self.task.await.unwrap_or(Err(StoreError::Closed.into()))
+    }
+}
+
+/// Checks the instruction and starts the work.
+pub async fn act(admin: &Admin, action: Action, instruction: Instruction) -> Result<Running> {
+    let Instruction { mut selection, dry_run, counted, reason, who } = instruction;
+    if selection.is_everything() {
+        return Err(Error::Invalid(format!("say which events to {}: give ids or a filter", action.as_str())));
+    }
+    if !dry_run && reason.trim().is_empty() {
+        return Err(Error::Invalid("give a reason; it is kept in the audit trail".into()));
+    }
+    let entry = Entry::new(action.verb().into(), who.as_deref(), &reason, target(action, &selection))?;
+    selection.bodies = counted.map(|counted| counted.bodies).or(selection.bodies);
+    let filter = admin.filter(&selection, Ids::OneEach).await?;
+    let filter = filter.ok_or_else(|| Error::NotFound("no event has these ids".into()))?;
+
+    let (sender, progress) = watch::channel(Tally {
+        action,
+        dry_run,
+        done: false,
+        matched: 0,
+        count: 0,
+        states: BTreeMap::new(),
+        sample: Vec::new(),
+        counted: counted.unwrap_or(Counted { at: entry.at, newest: 0, bodies: scans(&filter) }),
+    });
+    let job = Job {
+        action,
+        scope: Scope { destination: filter.destination.clone(), states: filter.states.clone() },
+        note: Note { at: entry.at, verb: action.verb(), who: entry.who.clone(), reason: entry.reason.clone() },
+        counted,
+        progress: sender,
+    };
+    // A task of its own, so that a caller who hangs up still leaves the count in the audit trail.
+    let task = tokio::spawn(job.run(admin.store.clone(), filter, (!dry_run).then_some(entry)));
+    Ok(Running { progress, task })
+}
+
+/// What an erasure searched for is likely the very data that has to go.
+fn target(action: Action, selection: &Selection) -> String {
+    let mut pairs = selection.pairs();
+    let unnamed = selection.id.len().saturating_sub(SAMPLE);
+    if unnamed > 0 {
+        pairs.splice(SAMPLE..selection.id.len(), [("more_ids", unnamed.to_string())]);
+    }
+    let word = |(name, value): (&str, String)| match name {
+        "id" => value,
+        "search" if action == Action::Erase => "search=…".into(),
+        name => format!("{name}={value}"),
+    };
+    pairs.into_iter().map(word).collect::<Vec<_>>().join(" ")
+}
+
+impl Job {
+    async fn run(self, store: Arc<dyn Store>, filter: Filter, entry: Option<Entry>) -> Result<Tally> {
+        let recorded = match entry {
+            Some(entry) => Some(entry.record(&*store).await?),
+            None => None,
+        };
+        let walked = self.walk(&*store, filter).await;
+        let tally = Tally { done: true, ..self.progress.borrow().clone() };
+        if let Some(recorded) = recorded {
+            recorded.finish(&*store, Some(tally.count)).await?;
+        }
+        walked.map(|()| tally)
+    }
+
+    /// Newest first, so that the walk never meets an event that arrives meanwhile.
+    async fn walk(&self, store: &dyn Store, filter: Filter) -> Result<()> {
+        let cursor = self.counted.map(|counted| counted.newest.saturating_add(1));
+        let mut query = Query { cursor, ..Query::new(filter, PAGE) };
+        let mut batch = Vec::new();
+        while !self.progress.is_closed() {
+            let page = store.find(query.clone()).await?;
+            self.progress.send_modify(|tally| {
+                batch.extend(page.events.into_iter().filter_map(|found| self.weigh(found.event, tally)));
+            });
+            if self.action != Action::Erase || batch.len() >= ERASED_AT_ONCE || page.next.is_none() {
+                let changed = self.change(store, std::mem::take(&mut batch)).await?;
+                self.progress.send_modify(|tally| tally.count += changed);
+            }
+            query.cursor = page.next;
+            if page.next.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the event to the tally, and gives its id if the action applies to it.
+    fn weigh(&self, mut event: Event, tally: &mut Tally) -> Option<EventId> {
+        tally.matched += 1;
+        tally.counted.newest = tally.counted.newest.max(event.id.serial);
+        if self.counted.is_some_and(|counted| moved(&event, &self.scope, counted.at, Time::now())) {
+            return None;
+        }
+        let summary = Summary::of(&event);
+        let applies = match self.command() {
+            Some(command) => command.apply(&mut event),
+            None => event.progress.is_finished() && !event.progress.is_erased(),
+        };
+        applies.then(|| {
+            *tally.states.entry(summary.state).or_default() += 1;
+            if tally.sample.len() < SAMPLE {
+                tally.sample.push(summary);
+            }
+            event.id
+        })
+    }
+
+    async fn change(&self, store: &dyn Store, ids: Vec<EventId>) -> Result<u64> {
+        if ids.is_empty() || self.progress.borrow().dry_run {
+            return Ok(ids.len() as u64);
+        }
+        Ok(match self.command() {
+            Some(command) => store.apply(ids, command).await?,
+            None => store.erase(ids, self.note.clone()).await?,
+        })
+    }
+
+    /// Erasing is no command, since it reaches into the disk.
+    fn command(&self) -> Option<Command> {
+        let (scope, note) = (self.scope.clone(), self.note.clone());
+        match self.action {
+            Action::Replay => Some(Command::Replay { scope, note }),
+            Action::Discard => Some(Command::Discard { scope, note }),
+            Action::Erase => None,
+        }
+    }
+}
+
+/// Whether the event may have come into the selection after the count, or is no longer what the
+/// person saw. A pending one that was merely tried again has not moved. Times later than `now` come
+/// from a clock that has since stepped back.
+fn moved(event: &Event, scope: &Scope, counted: Time, now: Time) -> bool {
+    let is_new = |time: Time| counted < time && time <= now;
+    let progress = &event.progress;
+    let was_resent = progress.resends.iter().any(|resend| is_new(resend.at));
+    let mut deliveries = progress.deliveries.iter().filter(|delivery| {
+        scope.destination.as_ref().is_none_or(|name| *name == delivery.destination)
+            && (scope.states.is_empty() || scope.states.contains(&delivery.state))
+    });
+    progress.notes.iter().any(|note| is_new(note.at))
+        || deliveries.any(|delivery| is_new(delivery.changed) && (was_resent || !delivery.state.is_waiting()))
+}

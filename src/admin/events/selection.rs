@@ -1,0 +1,206 @@
+//! Which events a person means.
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::admin::{Error, Result, parse_time};
+use crate::event::{Event, EventId, State, Time};
+use crate::store::{Filter, Query, Search, Store};
+
+/// A filter compares each event with each id.
+const MOST_IDS: usize = 1000;
+/// How many events of one provider's id are looked at.
+const MOST_NAMESAKES: usize = 100;
+
+/// An event must meet every condition that is given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Selection {
+    /// tollhook's ids, or the provider's.
+    #[param(required = false)]
+    pub id: Vec<String>,
+    pub route: Option<String>,
+    /// `app`, or the name of a copy.
+    pub destination: Option<String>,
+    /// Any of these.
+    #[param(required = false)]
+    pub state: Vec<State>,
+    /// A whole reference or provider's id. If no event has it, any part of one or of a body.
+    pub search: Option<String>,
+    /// Whether `search` scans the bodies, regardless of exact hits.
+    pub bodies: Option<bool>,
+    /// Received at or after this: RFC 3339, a date or time in the config's zone, or an age such as `2h`.
+    pub since: Option<String>,
+    /// Received before this.
+    pub until: Option<String>,
+    /// Verified by this secret: its variable, file or fingerprint.
+    pub secret: Option<String>,
+}
+
+/// What to do about an id that names no event, or several.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ids {
+    AnyNumber,
+    OneEach,
+}
+
+pub fn parse_state(text: &str) -> Result<State, String> {
+    let state = State::ALL.into_iter().find(|state| state.as_str().eq_ignore_ascii_case(text.trim()));
+    state.ok_or_else(|| format!("`{text}` is not a state; use {}", State::ALL.map(State::as_str).join(", ")))
+}
+
+impl Selection {
+    pub fn of_id(id: impl Into<String>) -> Self {
+        Self { id: vec![id.into()], ..Self::default() }
+    }
+
+    /// Takes one parameter of a query or a form.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let text = Some(value.to_owned());
+        match name {
+            "id" => self.id.extend(text),
+            "route" => self.route = text,
+            "destination" => self.destination = text,
+            "search" => self.search = text,
+            "since" => self.since = text,
+            "until" => self.until = text,
+            "secret" => self.secret = text,
+            "bodies" => self.bodies = Some(super::listing::parse(name, value)?),
+            "state" => {
+                for word in value.split(',') {
+                    self.state.push(parse_state(word).map_err(Error::Invalid)?);
+                }
+            }
+            _ => return Err(Error::Invalid(format!("there is no parameter `{name}`"))),
+        }
+        Ok(())
+    }
+
+    /// The parameters that [`set`](Self::set) takes.
+    pub fn pairs(&self) -> Vec<(&'static str, String)> {
+        let single = [
+            ("route", self.route.clone()),
+            ("destination", self.destination.clone()),
+            ("search", self.search.clone()),
+            ("bodies", self.bodies.map(|bodies| bodies.to_string())),
+            ("since", self.since.clone()),
+            ("until", self.until.clone()),
+            ("secret", self.secret.clone()),
+        ];
+        (self.id.iter().map(|id| ("id", id.clone())))
+            .chain(self.state.iter().map(|state| ("state", state.as_str().to_owned())))
+            .chain(single.into_iter().filter_map(|(name, value)| Some((name, value?))))
+            .collect()
+    }
+
+    pub fn query(&self) -> String {
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(self.pairs()).finish()
+    }
+
+    pub fn is_everything(&self) -> bool {
+        Self { bodies: None, ..self.clone() } == Self::default()
+    }
+
+    /// Fixes the times, so that `2h` means the same on every page, and after a person has confirmed.
+    pub fn anchored(mut self, zone: &TimeZone, now: Time) -> Result<Self> {
+        let (since, until) = self.period(zone, now)?;
+        (self.since, self.until) = (since.map(|time| time.to_string()), until.map(|time| time.to_string()));
+        Ok(self)
+    }
+
+    fn period(&self, zone: &TimeZone, now: Time) -> Result<(Option<Time>, Option<Time>)> {
+        let read = |text: &Option<String>| {
+            let time = text.as_ref().map(|text| parse_time(text, zone, now));
+            time.transpose().map_err(|error| Error::Invalid(error.to_string()))
+        };
+        match (read(&self.since)?, read(&self.until)?) {
+            (Some(since), Some(until)) if since >= until => Err(Error::Invalid(
+                "`since` must be earlier than `until`; a date stands for the start of that day".into(),
+            )),
+            period => Ok(period),
+        }
+    }
+
+    /// The store's filter. None if the ids name no event, since a filter without ids means all.
+    pub(super) async fn filter(&self, store: &dyn Store, zone: &TimeZone, ids: Ids) -> Result<Option<Filter>> {
+        // An unset shell variable must not widen an action.
+        if let Some((name, _)) = self.pairs().into_iter().find(|(_, value)| value.trim().is_empty()) {
+            return Err(Error::Invalid(format!("`{name}` is empty; give it a value or leave it out")));
+        }
+        if self.id.len() > MOST_IDS {
+            return Err(Error::Invalid(format!("give at most {MOST_IDS} ids at a time, or use a filter")));
+        }
+        let (since, until) = self.period(zone, Time::now())?;
+        let mut filter = Filter {
+            route: self.route.as_deref().map(Into::into),
+            destination: self.destination.as_deref().map(Into::into),
+            states: self.state.clone(),
+            since,
+            until,
+            secret: self.secret.clone(),
+            search: self.search(store).await?,
+            ..Filter::default()
+        };
+        for id in &self.id {
+            filter.ids.extend(self.named(store, id.trim(), ids).await?);
+        }
+        filter.ids.sort_unstable();
+        filter.ids.dedup();
+        Ok(Some(filter).filter(|filter| self.id.is_empty() || !filter.ids.is_empty()))
+    }
+
+    /// An exact hit counts whatever its state or age. Otherwise, once order 5012 is delivered, a
+    /// search for it among dead letters would find every amount of 5012.
+    async fn search(&self, store: &dyn Store) -> Result<Option<Search>> {
+        let Some(text) = self.search.as_deref().map(str::trim) else { return Ok(None) };
+        let scans = match self.bodies {
+            Some(bodies) => bodies,
+            None => first(store, exactly(text), 1).await?.is_empty(),
+        };
+        Ok(Some(if scans { Search::Text(text.into()) } else { Search::Exact(text.into()) }))
+    }
+
+    async fn named(&self, store: &dyn Store, id: &str, ids: Ids) -> Result<Vec<EventId>> {
+        let route = self.route.as_deref().map(Into::into);
+        let mut events = match id.parse() {
+            Ok(id) => first(store, Filter { ids: vec![id], ..Filter::default() }, 1).await?,
+            Err(_) => Vec::new(),
+        };
+        if events.is_empty() {
+            events = first(store, Filter { route, ..exactly(id) }, MOST_NAMESAKES).await?;
+            let has_key = |event: &Event| event.facts.keys.iter().any(|key| key == id);
+            let by_key = events.iter().any(has_key);
+            events.retain(|event| if by_key { has_key(event) } else { event.facts.alias.as_deref() == Some(id) });
+        }
+        match &events[..] {
+            [] if ids == Ids::OneEach => {
+                Err(Error::NotFound(format!("no event has the id `{id}`; to find an order, search for it")))
+            }
+            [_, _, ..] if ids == Ids::OneEach => {
+                let names: Vec<_> = events.iter().map(|event| format!("{} on {}", event.id, event.route)).collect();
+                Err(Error::Conflict(format!("several events have the id `{id}`; pick one of {}", names.join(", "))))
+            }
+            events => Ok(events.iter().map(|event| event.id).collect()),
+        }
+    }
+}
+
+fn exactly(text: &str) -> Filter {
+    Filter { search: Some(Search::Exact(text.into())), ..Filter::default() }
+}
+
+/// The newest matches of an indexed filter.
+async fn first(store: &dyn Store, filter: Filter, limit: usize) -> Result<Vec<Event>> {
+    let mut query = Query::new(filter, limit);
+    let mut events = Vec::new();
+    loop {
+        let page = store.find(query.clone()).await?;
+        events.extend(page.events.into_iter().map(|found| found.event));
+        query.cursor = page.next;
+        if page.next.is_none() || events.len() >= limit {
+            return Ok(events);
+        }
+    }
+}

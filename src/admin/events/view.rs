@@ -1,0 +1,282 @@
+//! Events as people and scripts see them. Credentials are masked here, before anything is shown.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::read::GzDecoder;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::admin::Csv;
+use crate::admin::audit::Deed;
+use crate::admin::mask::Mask;
+use crate::event::{Attempt, Cause, Delivery, Event, EventId, Origin, Outcome, Request, State, Time, Verb};
+use crate::store::Found;
+
+const LARGEST_UNZIPPED: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = EventSummary)]
+pub struct Summary {
+    pub id: EventId,
+    pub route: String,
+    /// The provider's id; the first of a batch's. Null on a route that does not dedupe.
+    pub key: Option<String>,
+    pub reference: Option<String>,
+    /// Of the delivery that most needs attention, as are the next four fields.
+    pub state: State,
+    pub cause: Option<Cause>,
+    pub attempts: u32,
+    /// The status of the app's latest answer.
+    pub last_status: Option<u16>,
+    pub next_attempt: Option<Time>,
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub origin: Origin,
+    pub received: Time,
+    /// When the provider says that it happened.
+    pub created: Option<Time>,
+    /// The variable or file of the secret that verified it.
+    pub secret: Option<String>,
+    pub secret_fingerprint: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = EventDetail)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub keys: Vec<String>,
+    pub body_size: u64,
+    pub deliveries: Vec<DeliveryView>,
+    /// The first copies that the provider sent after the original.
+    pub resends: Vec<ResendView>,
+    /// What people did to it.
+    pub notes: Vec<NoteView>,
+    /// Null once it has expired or been erased.
+    pub request: Option<RequestView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Delivery)]
+pub struct DeliveryView {
+    pub destination: String,
+    pub state: State,
+    pub cause: Option<Cause>,
+    pub changed: Time,
+    pub next_attempt: Option<Time>,
+    pub attempts_made: u32,
+    /// The latest attempts, oldest first.
+    pub attempts: Vec<AttemptView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Attempt)]
+pub struct AttemptView {
+    pub number: u32,
+    pub started: Time,
+    pub duration_ms: u32,
+    pub outcome: Outcome,
+    pub status: Option<u16>,
+    /// tollhook's own words on what went wrong.
+    pub detail: String,
+    /// From the app's reply.
+    pub excerpt: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Resend)]
+pub struct ResendView {
+    pub at: Time,
+    pub label: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Note)]
+pub struct NoteView {
+    pub at: Time,
+    pub action: Deed,
+    pub who: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Request)]
+pub struct RequestView {
+    pub method: String,
+    pub query: Option<String>,
+    pub headers: Vec<Header>,
+    /// The body, if it is UTF-8.
+    pub body: Option<String>,
+    /// The body, if it is not.
+    pub body_base64: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Header {
+    pub name: String,
+    pub value: String,
+}
+
+/// One step of an event's story.
+pub enum Moment<'a> {
+    Received,
+    Resent(&'a ResendView),
+    Attempted(&'a str, &'a AttemptView),
+    Noted(&'a NoteView),
+}
+
+impl From<Found> for Detail {
+    fn from(Found { event, request }: Found) -> Self {
+        let mut mask = Mask::default();
+        let summary = Summary::of(&event);
+        let request = request.map(|request| RequestView::of(&request, &mut mask));
+        let Event { facts, progress, .. } = event;
+        let notes = progress.notes.into_iter().map(|note| NoteView {
+            at: note.at,
+            action: note.verb.into(),
+            who: note.who,
+            reason: note.reason,
+        });
+        Self {
+            summary,
+            keys: facts.keys,
+            body_size: facts.body_size,
+            deliveries: progress.deliveries.iter().map(|delivery| DeliveryView::of(delivery, &mut mask)).collect(),
+            resends: progress.resends.into_iter().map(|sent| ResendView { at: sent.at, label: sent.label }).collect(),
+            notes: notes.collect(),
+            request,
+        }
+    }
+}
+
+impl From<Verb> for Deed {
+    fn from(verb: Verb) -> Self {
+        match verb {
+            Verb::Replay => Self::Replay,
+            Verb::Discard => Self::Discard,
+            Verb::Erase => Self::Erase,
+        }
+    }
+}
+
+impl Detail {
+    /// The provider's sends, our attempts and people's actions, oldest first.
+    pub fn timeline(&self) -> Vec<(Time, Moment<'_>)> {
+        let mut moments = vec![(self.summary.received, Moment::Received)];
+        moments.extend(self.resends.iter().map(|resend| (resend.at, Moment::Resent(resend))));
+        moments.extend(self.notes.iter().map(|note| (note.at, Moment::Noted(note))));
+        for DeliveryView { destination, attempts, .. } in &self.deliveries {
+            moments.extend(attempts.iter().map(|attempt| (attempt.started, Moment::Attempted(destination, attempt))));
+        }
+        moments.sort_by_key(|(at, _)| *at);
+        moments
+    }
+
+    pub fn is_erased(&self) -> bool {
+        self.notes.iter().any(|note| note.action == Deed::Erase)
+    }
+}
+
+impl Summary {
+    pub fn of(Event { id, route, facts, progress, .. }: &Event) -> Self {
+        let delivery = progress.deliveries.iter().min_by_key(|delivery| delivery.state);
+        Self {
+            id: *id,
+            route: route.to_string(),
+            key: facts.keys.first().cloned(),
+            reference: facts.reference.clone(),
+            state: progress.state().unwrap_or(State::Skipped),
+            cause: delivery.and_then(|delivery| delivery.cause),
+            attempts: delivery.map_or(0, |delivery| delivery.attempts_made),
+            last_status: delivery.and_then(|delivery| delivery.attempts.last()?.status),
+            next_attempt: delivery.and_then(next_attempt),
+            kind: facts.kind.clone(),
+            origin: facts.origin,
+            received: facts.received,
+            created: facts.created,
+            secret: facts.secret.as_ref().map(|mark| mark.source.to_string()),
+            secret_fingerprint: facts.secret.as_ref().map(|mark| mark.fingerprint_text()),
+        }
+    }
+
+    /// One piece of a CSV file.
+    pub fn csv(events: &[Self], is_first: bool) -> std::io::Result<Vec<u8>> {
+        let header =
+            ["id", "received", "route", "key", "reference", "type", "state", "cause", "attempts", "last_status"];
+        let mut csv = if is_first { Csv::new(Vec::new(), &header)? } else { Csv::continuing(Vec::new()) };
+        events.iter().try_for_each(|event| csv.row(event.csv_row()))?;
+        csv.finish()
+    }
+
+    fn csv_row(&self) -> [String; 10] {
+        [
+            self.id.to_string(),
+            self.received.to_string(),
+            self.route.clone(),
+            self.key.clone().unwrap_or_default(),
+            self.reference.clone().unwrap_or_default(),
+            self.kind.clone().unwrap_or_default(),
+            self.state.as_str().into(),
+            self.cause.map_or("", Cause::as_str).into(),
+            self.attempts.to_string(),
+            self.last_status.map(|status| status.to_string()).unwrap_or_default(),
+        ]
+    }
+}
+
+fn next_attempt(delivery: &Delivery) -> Option<Time> {
+    (delivery.state == State::Pending).then_some(delivery.due)
+}
+
+impl DeliveryView {
+    fn of(delivery: &Delivery, mask: &mut Mask) -> Self {
+        let view = |attempt: &Attempt| AttemptView {
+            number: attempt.number,
+            started: attempt.started,
+            duration_ms: attempt.duration_ms,
+            outcome: attempt.outcome,
+            status: attempt.status,
+            detail: mask.reply(&attempt.detail),
+            excerpt: mask.reply(&attempt.excerpt),
+        };
+        Self {
+            destination: delivery.destination.to_string(),
+            state: delivery.state,
+            cause: delivery.cause,
+            changed: delivery.changed,
+            next_attempt: next_attempt(delivery),
+            attempts_made: delivery.attempts_made,
+            attempts: delivery.attempts.iter().map(view).collect(),
+        }
+    }
+}
+
+impl RequestView {
+    fn of(request: &Request, mask: &mut Mask) -> Self {
+        let body = str::from_utf8(&request.body).ok();
+        let query = request.query.as_ref().map(|query| mask.query(query));
+        let header = |(name, value): (&str, &[u8])| Header {
+            name: name.into(),
+            value: mask.header(name, &String::from_utf8_lossy(value)),
+        };
+        Self {
+            method: request.method.clone(),
+            query,
+            headers: request.headers.iter().map(header).collect(),
+            body: body.map(Into::into),
+            body_base64: body.is_none().then(|| STANDARD.encode(&request.body)),
+        }
+    }
+
+    /// The body as text, with any gzip undone and any other bytes replaced.
+    pub fn readable_body(&self) -> Cow<'_, str> {
+        let Some(encoded) = &self.body_base64 else { return self.body.as_deref().unwrap_or_default().into() };
+        let bytes = STANDARD.decode(encoded).unwrap_or_default();
+        let mut unzipped = Vec::new();
+        let was_zipped = GzDecoder::new(&bytes[..]).take(LARGEST_UNZIPPED).read_to_end(&mut unzipped).is_ok();
+        String::from_utf8_lossy(if was_zipped { &unzipped } else { &bytes }).into_owned().into()
+    }
+}

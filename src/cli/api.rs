@@ -1,0 +1,167 @@
+//! The client of a running tollhook's admin API. Paths are given without `/api/v1`.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
+use http::{Request, StatusCode, request};
+use http_body_util::BodyExt;
+use jiff::tz::TimeZone;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::ConfigArg;
+use crate::admin::api::{JSON_LINES, PREFIX};
+use crate::admin::{Failure, token};
+use crate::client::{self, Client, Reply, Timeout};
+use crate::config::time_zone;
+use crate::setting::{Problems, Secret, SecretSource};
+
+/// Reading and rewriting a large store can keep the server quiet for minutes.
+const LONG_WORK: Duration = Duration::from_mins(30);
+const LOOK_UP: Duration = Duration::from_mins(1);
+
+pub struct Api {
+    /// The config's, in which times are read and shown.
+    pub zone: TimeZone,
+    pub address: SocketAddr,
+    client: Client,
+    token: Option<SecretSource>,
+    token_file: PathBuf,
+}
+
+impl Api {
+    /// Reads none of the routes' secrets.
+    pub fn connect(config: &ConfigArg) -> Result<Self> {
+        let settings = config.settings()?;
+        let address = reachable(settings.admin.listen.0);
+        Ok(Self {
+            zone: time_zone(settings.time_zone.as_deref(), &mut Problems::default()),
+            address,
+            client: Client::new(&format!("http://{address}").parse()?),
+            token_file: token::file(&settings.store.path),
+            token: settings.admin.token,
+        })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.parse(&self.read(self.send(Request::get(url(path)), Bytes::new(), LOOK_UP).await?).await?)
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.parse(&self.read(self.post_json(path, body, "application/json").await?).await?)
+    }
+
+    /// Posts to an endpoint that answers in JSON lines. `each` sees them all, and the last is returned.
+    pub async fn follow<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+        mut each: impl FnMut(&T),
+    ) -> Result<T> {
+        let mut reply = self.post_json(path, body, JSON_LINES).await?;
+        let (mut unread, mut last) = (Vec::new(), None);
+        while let Some(chunk) = reply.chunk().await.map_err(|error| self.unreachable(&error))? {
+            unread.extend_from_slice(&chunk);
+            while let Some(end) = memchr::memchr(b'\n', &unread) {
+                let line: Vec<_> = unread.drain(..=end).collect();
+                if let Ok(Failure { error }) = serde_json::from_slice(&line) {
+                    bail!(error);
+                }
+                each(last.insert(self.parse(&line)?));
+            }
+        }
+        last.context("tollhook's answer was empty")
+    }
+
+    /// A body to be read piece by piece.
+    pub async fn download(&self, path: &str) -> Result<Reply> {
+        self.send(Request::get(url(path)), Bytes::new(), LONG_WORK).await
+    }
+
+    async fn post_json(&self, path: &str, body: &impl Serialize, accept: &str) -> Result<Reply> {
+        let request = Request::post(url(path)).header(CONTENT_TYPE, "application/json").header(ACCEPT, accept);
+        self.send(request, serde_json::to_vec(body)?.into(), LONG_WORK).await
+    }
+
+    async fn send(&self, request: request::Builder, body: Bytes, patience: Duration) -> Result<Reply> {
+        let request = request.header(AUTHORIZATION, format!("Bearer {}", self.token().await?.expose()));
+        let sent = self.client.send(request.body(body.into())?, Timeout::Silence(patience)).await;
+        let (head, reply) = sent.map_err(|error| self.unreachable(&error))?.into_parts();
+        if head.status.is_success() {
+            return Ok(reply);
+        }
+        match serde_json::from_slice(&self.read(reply).await?) {
+            Ok(Failure { .. }) if head.status == StatusCode::UNAUTHORIZED => {
+                let source = self.token.as_ref().map_or(self.token_file.display().to_string(), ToString::to_string);
+                bail!("tollhook at {} refused the token from {source}; use the server's config and token", self.address)
+            }
+            Ok(Failure { error }) => bail!(error),
+            Err(_) => bail!("{} answered {}; check that it is tollhook's admin.listen", self.address, head.status),
+        }
+    }
+
+    async fn token(&self) -> Result<Secret> {
+        if let Some(source) = &self.token {
+            return source.read().context("cannot read admin.token");
+        }
+        if !self.token_file.exists() {
+            // Most likely the server has never run. If it does run, any request makes it write the file.
+            let knock = Request::get(url("/status")).body(client::Body::default())?;
+            self.client.send(knock, Timeout::Total(LOOK_UP)).await.map_err(|error| self.unreachable(&error))?;
+        }
+        token::read(&self.token_file).with_context(|| {
+            let file = self.token_file.display();
+            format!("cannot read the admin token from {file}; run this as the server's user, or set admin.token")
+        })
+    }
+
+    async fn read(&self, reply: Reply) -> Result<Bytes> {
+        Ok(reply.collect().await.map_err(|error| self.unreachable(&error))?.to_bytes())
+    }
+
+    fn parse<T: DeserializeOwned>(&self, json: &[u8]) -> Result<T> {
+        serde_json::from_slice(json)
+            .with_context(|| format!("cannot read the answer of {}; is it this version of tollhook?", self.address))
+    }
+
+    fn unreachable(&self, error: &client::Error) -> anyhow::Error {
+        let address = self.address;
+        if error.never_sent() {
+            anyhow!(
+                "tollhook is not running at {address} ({error}); start it with `tollhook serve`, or give the running one's --config"
+            )
+        } else {
+            anyhow!("lost the connection to tollhook at {address}: {error}")
+        }
+    }
+}
+
+/// Text as one segment of a path.
+pub fn segment(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+/// The name for the audit trail.
+pub fn who() -> Option<String> {
+    let named = |variable| std::env::var(variable).ok().filter(|name| !name.is_empty());
+    let name = ["TOLLHOOK_USER", "SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(named);
+    Some(format!("{} (cli)", name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))))
+}
+
+fn url(path: &str) -> String {
+    format!("{PREFIX}{path}")
+}
+
+fn reachable(listen: SocketAddr) -> SocketAddr {
+    let ip = match listen.ip() {
+        IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(ip) if ip.is_unspecified() => Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    };
+    SocketAddr::new(ip, listen.port())
+}

@@ -1,0 +1,119 @@
+//! Replay, discard and erase: count, ask, then act on what was counted.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail, ensure};
+
+use super::selection::{SelectionArgs, explain_scan};
+use crate::admin::events::{Action, Instruction, Tally};
+use crate::cli::ConfigArg;
+use crate::cli::api::{Api, who};
+use crate::cli::output::{self, counted};
+use crate::event::State;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Why; it is kept in the audit trail
+    #[arg(long, value_name = "TEXT", required_unless_present = "dry_run")]
+    reason: Option<String>,
+    /// Do not ask; needed when there is no terminal
+    #[arg(long, short)]
+    yes: bool,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+pub async fn run(action: Action, args: Args) -> Result<ExitCode> {
+    let api = Api::connect(&args.config)?;
+    let path = format!("/events/{}", action.as_str());
+    let selection = args.selection.read(&api)?;
+    let reason = args.reason.unwrap_or_default();
+    ensure!(args.dry_run || !reason.trim().is_empty(), "--reason is empty; it is kept in the audit trail");
+    let mut instruction = Instruction { selection, dry_run: true, counted: None, reason, who: who() };
+
+    let spinner = output::spinner("Counting");
+    let plan = api
+        .follow(&path, &instruction, |tally: &Tally| spinner.set_message(format!("Counting: {}", tally.count)))
+        .await?;
+    drop(spinner);
+    explain_scan(&instruction.selection, plan.counted.bodies);
+    if !args.json && !plan.sample.is_empty() && (args.dry_run || !args.yes) {
+        super::list::print(&plan.sample, &api.zone)?;
+    }
+    if args.dry_run || plan.count == 0 {
+        if args.json {
+            output::json(&plan)?
+        } else {
+            output::line(forecast(&plan))?
+        }
+        // An empty set is a result; events that were named and stay as they were are a failure.
+        let was_in_vain = !args.dry_run && (plan.matched > 0 || !instruction.selection.id.is_empty());
+        return Ok(if was_in_vain { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+    }
+    output::remark(forecast(&plan));
+    if !args.yes {
+        confirm()?;
+    }
+
+    (instruction.dry_run, instruction.counted) = (false, Some(plan.counted));
+    let bar = output::bar(plan.count, "Working");
+    let result = api.follow(&path, &instruction, |tally: &Tally| bar.set_position(tally.count)).await?;
+    drop(bar);
+    if args.json {
+        output::json(&result)?;
+    } else {
+        output::line(format!("{} {}.", counted(result.count, "event"), done(action)))?;
+    }
+    if result.count < plan.count {
+        output::remark(format!(
+            "{} changed after the count, and stayed untouched.",
+            counted(plan.count - result.count, "event")
+        ));
+    }
+    Ok(if result.count == 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn done(action: Action) -> &'static str {
+    match action {
+        Action::Replay => "replayed",
+        Action::Discard => "discarded",
+        Action::Erase => "erased",
+    }
+}
+
+fn forecast(plan: &Tally) -> String {
+    let mut text = format!("{} would be {}", counted(plan.count, "event"), done(plan.action));
+    let states: Vec<_> = plan.states.iter().map(|(state, count)| format!("{count} {}", state.as_str())).collect();
+    text += &if states.is_empty() { ".".into() } else { format!(": {}.", states.join(", ")) };
+    if plan.action == Action::Replay && plan.states.contains_key(&State::Delivered) {
+        text += " The app gets delivered ones a second time.";
+    }
+    if plan.matched > plan.count {
+        let why = match plan.action {
+            Action::Replay => "an event that is in flight, erased or expired cannot be replayed",
+            Action::Discard => "only pending events and dead letters can be discarded",
+            Action::Erase => "only finished events can be erased, once; discard a waiting or dead one first",
+        };
+        text += &format!(" {} left out: {why}.", plan.matched - plan.count);
+    }
+    text
+}
+
+fn confirm() -> Result<()> {
+    ensure!(io::stdin().is_terminal(), "there is no terminal to ask, so nothing was changed; add --yes to go ahead");
+    eprint!("Go ahead? [y/N] ");
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+        bail!("nothing was changed");
+    }
+    Ok(())
+}

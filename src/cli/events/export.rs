@@ -1,0 +1,33 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::selection::{SelectionArgs, read_pages};
+use crate::admin::events::{Detail, Summary};
+use crate::cli::api::Api;
+use crate::cli::{ConfigArg, output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Print whole events, with their requests and attempts, one JSON object a line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let api = Api::connect(&args.config)?;
+    let selection = args.selection.read(&api)?;
+    if args.json {
+        let print = |events: Vec<Detail>| Ok(output::json_lines(&events)?);
+        read_pages(&api, "/events/export", &selection, None, print).await?;
+    } else {
+        let mut is_first = true;
+        let print = |events: Vec<Summary>| Ok(output::raw(&Summary::csv(&events, std::mem::take(&mut is_first))?)?);
+        read_pages(&api, "/events", &selection, None, print).await?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,75 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+
+use super::selection::{SelectionArgs, read_pages};
+use crate::admin::events::Summary;
+use crate::cli::api::Api;
+use crate::cli::{ConfigArg, output};
+
+const TABLE_ROWS: usize = 50;
+/// One long value would widen every row. `show` and `--json` give it whole.
+const WIDEST_CELL: usize = 72;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// List at most this many [default: 50, or all with --json]
+    #[arg(long, value_name = "COUNT")]
+    limit: Option<std::num::NonZeroUsize>,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let api = Api::connect(&args.config)?;
+    let selection = args.selection.read(&api)?;
+    let limit = args.limit.map(usize::from);
+    if args.json {
+        read_pages(&api, "/events", &selection, limit, |events: Vec<Summary>| Ok(output::json_lines(&events)?)).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut events = Vec::new();
+    let keep = |page: Vec<Summary>| {
+        events.extend(page);
+        Ok(())
+    };
+    let is_all = read_pages(&api, "/events", &selection, limit.or(Some(TABLE_ROWS)), keep).await?;
+    if events.is_empty() {
+        output::remark("No events match.");
+    } else {
+        print(&events, &api.zone)?;
+    }
+    if !is_all {
+        output::remark(format!("These are the newest {}. Use --limit or --json for more.", events.len()));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn print(events: &[Summary], zone: &TimeZone) -> std::io::Result<()> {
+    let row = |event: &Summary| {
+        let answer = event.last_status.map(|status| format!(" (last {status})")).unwrap_or_default();
+        [
+            event.id.to_string(),
+            output::time(event.received, zone),
+            event.route.clone(),
+            cell(event.reference.as_deref()),
+            cell(event.key.as_deref()),
+            cell(event.kind.as_deref()),
+            super::show::state(event.state, event.cause),
+            format!("{}{answer}", event.attempts),
+        ]
+    };
+    let header = ["ID", "RECEIVED", "ROUTE", "REFERENCE", "PROVIDER'S ID", "TYPE", "STATE", "ATTEMPTS"];
+    output::table(&header, events.iter().map(row))
+}
+
+fn cell(text: Option<&str>) -> String {
+    let text = text.unwrap_or("-");
+    text.char_indices().nth(WIDEST_CELL).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
+}

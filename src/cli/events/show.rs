@@ -1,0 +1,108 @@
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+
+use crate::admin::events::{Detail, Moment, RequestView};
+use crate::cli::api::{Api, segment};
+use crate::cli::{ConfigArg, output};
+use crate::event::{Cause, Origin, State, Time};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// tollhook's id, or the provider's
+    id: String,
+    /// Picks among routes that have the same provider's id
+    #[arg(long)]
+    route: Option<String>,
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Print the event as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    anyhow::ensure!(!args.id.trim().is_empty(), "the id is empty");
+    let api = Api::connect(&args.config)?;
+    let within = args.route.map(|route| format!("?route={}", segment(&route))).unwrap_or_default();
+    let event: Detail = api.get(&format!("/events/{}{within}", segment(&args.id))).await?;
+    if args.json {
+        output::json(&event)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    print_facts(&event, &api.zone)?;
+    output::line("")?;
+    print_timeline(&event, &api.zone)?;
+    output::line("")?;
+    match &event.request {
+        Some(request) => print_request(request)?,
+        None if event.is_erased() => output::line("The request has been erased.")?,
+        None => output::line("The request has expired.")?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn state(state: State, cause: Option<Cause>) -> String {
+    cause.map_or(state.as_str().into(), |cause| format!("{} ({})", state.as_str(), cause.as_str()))
+}
+
+fn print_facts(event: &Detail, zone: &TimeZone) -> io::Result<()> {
+    let summary = &event.summary;
+    let time = |time: Time| output::time(time, zone);
+    let secret = summary.secret.as_ref().zip(summary.secret_fingerprint.as_ref());
+    let facts = [
+        ("Event", Some(summary.id.to_string())),
+        ("Route", Some(summary.route.clone())),
+        ("Reference", summary.reference.clone()),
+        ("Provider's id", Some(event.keys.join(", ")).filter(|keys| !keys.is_empty())),
+        ("Type", summary.kind.clone()),
+        ("Created", summary.created.map(time)),
+        ("Verified by", secret.map(|(source, fingerprint)| format!("{source} ({fingerprint})"))),
+    ];
+    let deliveries = event.deliveries.iter().map(|delivery| {
+        let next = delivery.next_attempt.map(|due| format!(", due {}", time(due))).unwrap_or_default();
+        [format!("To {}", delivery.destination), state(delivery.state, delivery.cause) + &next]
+    });
+    output::table(&[], facts.into_iter().filter_map(|(name, value)| Some([name.into(), value?])).chain(deliveries))
+}
+
+fn print_timeline(event: &Detail, zone: &TimeZone) -> io::Result<()> {
+    for (at, moment) in event.timeline() {
+        let (what, more) = match moment {
+            Moment::Received => {
+                let what = match event.summary.origin {
+                    Origin::Recovered => "recovered from the provider's API",
+                    Origin::Unsigned => "received, unsigned",
+                    Origin::Verified | Origin::Observed => "received and verified",
+                };
+                (what.into(), String::new())
+            }
+            Moment::Resent(resend) => ("sent again by the provider".into(), resend.label.clone()),
+            Moment::Noted(note) => (format!("{} by {}", note.action.as_str(), note.who), note.reason.clone()),
+            Moment::Attempted(destination, attempt) => {
+                let (number, outcome, took) = (attempt.number, attempt.outcome.as_str(), attempt.duration_ms);
+                let status = attempt.status.map(|status| format!(", answered {status}")).unwrap_or_default();
+                let what = format!("attempt {number} to {destination}: {outcome}{status} in {took} ms");
+                (what, format!("{}\n{}", attempt.detail, attempt.excerpt))
+            }
+        };
+        output::line(format!("{}  {what}", output::time(at, zone)))?;
+        print_indented(more.trim())?;
+    }
+    Ok(())
+}
+
+fn print_request(request: &RequestView) -> io::Result<()> {
+    let query = request.query.as_ref().map(|query| format!(" ?{query}")).unwrap_or_default();
+    output::line(format!("{}{query}", request.method))?;
+    request.headers.iter().try_for_each(|header| output::line(format!("{}: {}", header.name, header.value)))?;
+    output::line("")?;
+    print_indented(&request.readable_body())
+}
+
+/// The margin keeps a stranger's lines from passing for tollhook's.
+fn print_indented(text: &str) -> io::Result<()> {
+    text.lines().try_for_each(|line| output::line(format!("    | {}", line.replace('\t', "    "))))
+}

@@ -1,0 +1,40 @@
+//! `tollhook pause` and `tollhook resume`.
+
+use std::process::ExitCode;
+
+use super::api::{Api, segment, who};
+use super::{ConfigArg, output};
+use crate::admin::routes::{Motive, Switched};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The route's name
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    route: String,
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Why; it is kept in the audit trail
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args, paused: bool) -> anyhow::Result<ExitCode> {
+    let path = format!("/routes/{}/{}", segment(&args.route), if paused { "pause" } else { "resume" });
+    let motive = Motive { reason: args.reason.unwrap_or_default(), who: who() };
+    let switched: Switched = Api::connect(&args.config)?.post(&path, &motive).await?;
+    let news = match (switched.paused, switched.changed) {
+        (true, true) => "is paused. Its events are accepted, and wait for `tollhook resume`.",
+        (true, false) => "was already paused.",
+        (false, true) => "is delivering again.",
+        (false, false) => "was not paused.",
+    };
+    if args.json {
+        output::json(&switched)?
+    } else {
+        output::line(format!("Route {} {news}", switched.route))?
+    }
+    Ok(ExitCode::SUCCESS)
+}
