@@ -2,6 +2,7 @@
 
 mod http;
 mod port;
+mod provider;
 mod shop;
 mod sign;
 mod tollhook;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use http::{Connection, Request, Response};
 pub use port::Port;
+pub use provider::Provider;
 pub use shop::{Gate, Reply, Shop};
 pub use sign::*;
 pub use tollhook::{Output, Process, Tollhook};
