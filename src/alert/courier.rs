@@ -72,7 +72,8 @@ impl Alerts {
         loop {
             let config = self.live.current();
             let mut pause = config.alerts.check_every;
-            if let Some(url) = config.alerts.heartbeat.as_ref().filter(|_| self.books.lock().take_health()) {
+            let healthy = std::mem::take(&mut self.books.lock().healthy);
+            if let Some(url) = config.alerts.heartbeat.as_ref().filter(|_| healthy) {
                 match beat(url).await {
                     Ok(()) => pause = BEAT_EVERY,
                     Err(error) => {
@@ -85,7 +86,7 @@ impl Alerts {
         }
     }
 
-    fn next_for(&self, channel: &Channel) -> Option<Notice> {
+    pub(super) fn next_for(&self, channel: &Channel) -> Option<Notice> {
         let books = self.books.lock();
         let shared = books.shared.next_for(channel).filter(|_| books.leading && self.leader.is_leading());
         books.local.next_for(channel).or(shared).cloned()
@@ -102,7 +103,7 @@ impl Alerts {
         channel.name.clone()
     }
 
-    fn record(&self, channel: &Channel, notice: &Notice, result: Result<(), PostError>) -> Duration {
+    pub(super) fn record(&self, channel: &Channel, notice: &Notice, result: Result<(), PostError>) -> Duration {
         let mut books = self.books.lock();
         let retry = matches!(result, Err(PostError::Passing { .. }));
         if !retry {

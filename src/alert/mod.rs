@@ -12,6 +12,8 @@ mod notice;
 mod post;
 mod rules;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::collections::{BTreeMap, HashMap};
@@ -83,12 +85,6 @@ struct Saved {
     revision: u64,
 }
 
-impl Books {
-    fn take_health(&mut self) -> bool {
-        std::mem::take(&mut self.healthy)
-    }
-}
-
 impl Alerts {
     pub fn new(store: Arc<dyn Store>, live: Live, meters: Arc<Meters>) -> Arc<Self> {
         Arc::new(Self {
@@ -140,7 +136,7 @@ impl Alerts {
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
         let step_down = CancellationToken::new();
         let watching = async {
-            let mut watch = Watch::new(&self);
+            let mut watch = Watch::new(self.clone());
             while !stop.is_cancelled() {
                 // Cut off in mid-write, the history could not tell whether its counts were stored.
                 let too_late = async {

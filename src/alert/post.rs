@@ -138,3 +138,67 @@ fn retry_after(reply: &Response<Bytes>) -> Option<Duration> {
     let seconds = body["retry_after"].as_f64().or(body["parameters"]["retry_after"].as_f64()).or_else(header)?;
     Duration::try_from_secs_f64(seconds).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Time;
+
+    fn chat_texts(text: &str) -> [String; 4] {
+        let notice = Notice::message("Title", text, Time::MIN);
+        let at = |service, pointer| body(&service, "shop", &notice).pointer(pointer).unwrap().as_str().unwrap().into();
+        [
+            at(Service::Slack, "/text"),
+            at(Service::Discord, "/content"),
+            at(Service::Line { to: "U1".into() }, "/messages/0/text"),
+            at(Service::Telegram { chat_id: "1".into() }, "/text"),
+        ]
+    }
+
+    #[test]
+    fn mentions_and_markup_are_disarmed() {
+        let [slack, discord, line, _] = chat_texts("<!channel> &lt; ``` @everyone \u{202e}ไทย");
+        assert_eq!(slack, "[shop] Title\n&lt;!channel&gt; &amp;lt; ``` @everyone \\u{202e}ไทย");
+        assert_eq!(discord, "```\n[shop] Title\n<!channel> &lt; ''' @everyone \\u{202e}ไทย\n```");
+        assert_eq!(line, "[shop] Title\n<!channel> &lt; ``` @everyone \\u{202e}ไทย");
+    }
+
+    #[test]
+    fn long_texts_fit_each_services_limit() {
+        for unit in ["x", "😀", "&", "\u{7}"] {
+            for (text, limit) in chat_texts(&unit.repeat(6000)).iter().zip([3900, 2000, 5000, 4096]) {
+                assert!((limit - 1..=limit).contains(&text.encode_utf16().count()), "{unit:?} in {limit}");
+                assert!(text.contains('…'));
+            }
+        }
+    }
+
+    #[test]
+    fn replies_are_read_as_each_service_means_them() {
+        let (line, telegram) = (Service::Line { to: "U1".into() }, Service::Telegram { chat_id: "1".into() });
+        let cases = [
+            (&line, 409, "", "", "sent"),
+            (&line, 401, "", "", "give up"),
+            (&line, 500, "", "", "retry"),
+            (&Service::Webhook, 204, "", "", "sent"),
+            (&Service::Webhook, 409, "", "", "retry"),
+            (&Service::Webhook, 302, "", "", "retry"),
+            (&Service::Slack, 410, "", "channel_is_archived", "give up"),
+            (&Service::Slack, 429, "30", "", "wait 30"),
+            (&Service::Slack, 429, "-1", "", "retry"),
+            (&Service::Discord, 404, "", "", "give up"),
+            (&Service::Discord, 429, "3", r#"{"retry_after": 2.5}"#, "wait 2.5"),
+            (&telegram, 429, "", r#"{"ok": false, "parameters": {"retry_after": 7}}"#, "wait 7"),
+        ];
+        for (service, status, header, body, want) in cases {
+            let reply = Response::builder().status(status).header(RETRY_AFTER, header).body(body.into()).unwrap();
+            let got = match judge(service, &reply) {
+                Ok(()) => "sent".into(),
+                Err(PostError::Lasting(_)) => "give up".into(),
+                Err(PostError::Passing { retry_after: None, .. }) => "retry".into(),
+                Err(PostError::Passing { retry_after: Some(wait), .. }) => format!("wait {}", wait.as_secs_f64()),
+            };
+            assert_eq!(got, want, "{service:?} {status}");
+        }
+    }
+}

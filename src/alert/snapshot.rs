@@ -1,18 +1,18 @@
 //! Everything that the rules look at.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::history::{Pulse, Slot};
+use super::history::{History, Pulse};
 use crate::config::Config;
 use crate::event::{Lane, Name, State, Time};
-use crate::store::{DiskSpace, Overview};
+use crate::store::{DiskSpace, Overview, Result};
+use crate::telemetry::Counts;
 
 /// A week shows a route's weekend, and this many slots with events show that it has a habit at all.
 const HABIT_SPAN: Duration = Duration::from_hours(7 * 24);
 const HABIT_SLOTS: usize = 20;
 
-#[derive(Clone, Debug, Default)]
 pub(super) struct Snapshot {
     pub now: Time,
     /// Those in the config.
@@ -23,7 +23,6 @@ pub(super) struct Snapshot {
     pub reload_failed: bool,
 }
 
-#[derive(Clone, Debug, Default)]
 pub(super) struct RouteState {
     pub name: Name,
     pub pulse: Pulse,
@@ -34,7 +33,6 @@ pub(super) struct RouteState {
     pub reconcile_error: Option<String>,
 }
 
-#[derive(Clone, Debug)]
 pub(super) struct LaneState {
     pub lane: Lane,
     pub in_config: bool,
@@ -101,18 +99,20 @@ pub(super) fn configured_lanes(config: &Config) -> impl Iterator<Item = (Lane, D
 }
 
 /// The longest gap between two events, for each route that has shown enough of its habit.
-pub(super) fn longest_silences(slots: &[Slot]) -> BTreeMap<Name, Duration> {
-    let mut active: BTreeMap<&Name, Vec<Time>> = BTreeMap::new();
-    for slot in slots {
-        for (route, _) in slot.routes.iter().filter(|(_, counts)| counts.verified() > 0) {
-            active.entry(route).or_default().push(slot.start);
+pub(super) async fn longest_silences(history: &History, now: Time) -> Result<BTreeMap<Name, Duration>> {
+    let mut active: BTreeMap<Name, BTreeSet<Time>> = BTreeMap::new();
+    let note_active = |start, routes: &BTreeMap<Name, Counts>| {
+        for (route, _) in routes.iter().filter(|(_, counts)| counts.verified() > 0) {
+            active.entry(route.clone()).or_default().insert(start);
         }
-    }
-    let longest = |starts: &[Time]| {
-        let known = starts.len() >= HABIT_SLOTS && starts.last()?.since(*starts.first()?) >= HABIT_SPAN;
-        starts.windows(2).map(|pair| pair[1].since(pair[0])).max().filter(|_| known)
     };
-    active.into_iter().filter_map(|(route, starts)| Some((route.clone(), longest(&starts)?))).collect()
+    history.visit(now - History::KEPT, now, note_active).await?;
+    Ok(active.into_iter().filter_map(|(route, starts)| Some((route, longest_gap(&starts)?))).collect())
+}
+
+fn longest_gap(starts: &BTreeSet<Time>) -> Option<Duration> {
+    let known = starts.len() >= HABIT_SLOTS && starts.last()?.since(*starts.first()?) >= HABIT_SPAN;
+    starts.iter().zip(starts.iter().skip(1)).map(|(&earlier, later)| later.since(earlier)).max().filter(|_| known)
 }
 
 // Stands in until the config has routes.

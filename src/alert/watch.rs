@@ -9,7 +9,7 @@ use tracing::{info, warn};
 use super::ledger::{Finding, Subject};
 use super::notice::Topic;
 use super::snapshot::longest_silences;
-use super::{Alerts, Books, History, patiently, rules};
+use super::{Alerts, Books, patiently, rules};
 use crate::config::Config;
 use crate::config::alerts::{Alerting, Rule};
 use crate::event::Time;
@@ -18,17 +18,17 @@ use crate::store::{Result, StoreError};
 const FLUSH_EVERY: Duration = Duration::from_mins(3);
 const LEARN_EVERY: Duration = Duration::from_hours(1);
 
-pub(super) struct Watch<'a> {
-    alerts: &'a Alerts,
+pub(super) struct Watch {
+    alerts: Arc<Alerts>,
     config: Arc<Config>,
     flush_due: Instant,
     learn_due: Instant,
 }
 
-impl<'a> Watch<'a> {
-    pub(super) fn new(alerts: &'a Alerts) -> Self {
+impl Watch {
+    pub(super) fn new(alerts: Arc<Alerts>) -> Self {
         let now = Instant::now();
-        Self { alerts, config: alerts.live.current(), flush_due: now + FLUSH_EVERY, learn_due: now }
+        Self { config: alerts.live.current(), alerts, flush_due: now + FLUSH_EVERY, learn_due: now }
     }
 
     pub(super) async fn check(&mut self, now: Time) {
@@ -45,11 +45,11 @@ impl<'a> Watch<'a> {
 
     /// The alerts that need the store, and that the leader alone announces.
     async fn check_shared(&mut self, now: Time) -> Result<()> {
-        let (alerts, alerting) = (self.alerts, &self.config.alerts);
+        let (alerts, alerting) = (&self.alerts, &self.config.alerts);
         alerts.history.sample(now).await;
         if Instant::now() >= self.learn_due {
-            let slots = alerts.history.sampled_slots(now - History::KEPT, now).await?;
-            alerts.books.lock().silences = longest_silences(&slots);
+            let silences = longest_silences(&alerts.history, now).await?;
+            alerts.books.lock().silences = silences;
             self.learn_due = Instant::now() + LEARN_EVERY;
         }
         // Asked before the ledger is loaded, so that a new leader knows all that the last one wrote.

@@ -109,3 +109,60 @@ impl Leader {
         value.starts_with(&self.id)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::task::JoinHandle;
+
+    use super::*;
+    use crate::store::embedded::MemoryStore;
+
+    struct Replica {
+        leader: Arc<Leader>,
+        stop: CancellationToken,
+        task: JoinHandle<()>,
+    }
+
+    fn replicas(store: &Arc<MemoryStore>, count: usize) -> Vec<Replica> {
+        let start = |_| {
+            let (leader, stop) = (Arc::new(Leader::among_replicas(store.clone())), CancellationToken::new());
+            let campaign = (leader.clone(), stop.clone());
+            Replica { leader, stop, task: tokio::spawn(async move { campaign.0.run(campaign.1).await }) }
+        };
+        (0..count).map(start).collect()
+    }
+
+    /// Who leads after this long, checking on the way that two never do.
+    async fn leader_after(replicas: &[Replica], time: Duration) -> Option<usize> {
+        for _ in 0..time.as_secs() {
+            sleep(Duration::from_secs(1)).await;
+            assert!(replicas.iter().filter(|replica| replica.leader.is_leading()).count() <= 1);
+        }
+        replicas.iter().position(|replica| replica.leader.is_leading())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_leads_until_it_is_killed_or_steps_down() {
+        let replicas = replicas(&Arc::new(MemoryStore::new()), 3);
+        let first = leader_after(&replicas, RENEW_EVERY).await.unwrap();
+        assert_eq!(leader_after(&replicas, TERM * 5).await, Some(first));
+        assert!(replicas.iter().all(|replica| replica.leader.follows_another() != replica.leader.is_leading()));
+
+        replicas[first].task.abort();
+        let second = leader_after(&replicas, TERM + RENEW_EVERY * 3).await.unwrap();
+        assert_ne!(second, first);
+
+        replicas[second].stop.cancel();
+        assert_eq!(leader_after(&replicas, RENEW_EVERY * 2).await, Some(3 - first - second));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn nobody_leads_without_the_store() {
+        let store = Arc::new(MemoryStore::new());
+        let replicas = replicas(&store, 2);
+        assert!(leader_after(&replicas, RENEW_EVERY).await.is_some());
+        store.close().await;
+        assert_eq!(leader_after(&replicas, TERM).await, None);
+        assert_eq!(replicas[0].leader.error(), Some(StoreError::Closed));
+    }
+}

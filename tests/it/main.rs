@@ -1,3 +1,4 @@
 //! Drives the real executable over sockets. There is a module for each promise or feature.
 
+mod monitoring;
 pub mod support;

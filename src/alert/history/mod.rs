@@ -4,6 +4,8 @@
 //! add what this replica has not written yet.
 
 mod pulse;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -61,13 +63,16 @@ impl History {
     /// The slots that overlap `from..until` and have any count, oldest first.
     pub async fn slots(&self, from: Time, until: Time) -> Result<Vec<Slot>> {
         self.sample(Time::now()).await;
-        self.sampled_slots(from, until).await
+        let mut slots = BTreeMap::new();
+        self.visit(from, until, |start, routes| add(slots.entry(start).or_default(), routes)).await?;
+        Ok(slots.into_iter().map(|(start, routes)| Slot { start, routes }).collect())
     }
 
     /// Each route's sum over [`Self::slots`].
     pub async fn totals(&self, from: Time, until: Time) -> Result<ByRoute> {
+        self.sample(Time::now()).await;
         let mut totals = ByRoute::new();
-        self.slots(from, until).await?.iter().for_each(|slot| add(&mut totals, &slot.routes));
+        self.visit(from, until, |_, routes| add(&mut totals, routes)).await?;
         Ok(totals)
     }
 
@@ -98,21 +103,24 @@ impl History {
         unwritten.slots.retain(|&start, _| now.since(start) <= Self::KEPT);
     }
 
-    pub(super) async fn sampled_slots(&self, from: Time, until: Time) -> Result<Vec<Slot>> {
+    /// Shows each part of the slots that overlap `from..until`: a slot may be part stored, part
+    /// unwritten. Only a page is in memory at a time.
+    pub(super) async fn visit(&self, from: Time, until: Time, mut visit: impl FnMut(Time, &ByRoute)) -> Result<()> {
         let unwritten = self.unwritten.lock().await;
         let wanted = floor(from, Self::SLOT)..until;
-        let mut slots = unwritten.slots.clone();
         let mut after = slot_name(wanted.start - Duration::from_secs(1));
         while after < slot_name(until) {
             let page = self.store.values(SLOTS, Some(&after), PAGE).await?;
             let Some((last, _)) = page.last() else { break };
             after = last.clone();
-            for (name, text) in &page {
-                add(slots.entry(slot_start(name)).or_default(), &decode(Some(text)));
+            for (name, text) in page.iter().filter(|(name, _)| wanted.contains(&slot_start(name))) {
+                visit(slot_start(name), &decode(Some(text)));
             }
         }
-        let slots = slots.into_iter().filter(|(start, _)| wanted.contains(start));
-        Ok(slots.map(|(start, routes)| Slot { start, routes }).collect())
+        for (&start, routes) in unwritten.slots.iter().filter(|(start, _)| wanted.contains(start)) {
+            visit(start, routes);
+        }
+        Ok(())
     }
 
     pub(super) async fn sampled_pulses(&self) -> Result<BTreeMap<Name, Pulse>> {

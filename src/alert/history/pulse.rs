@@ -36,7 +36,7 @@ impl Pulse {
         self.recent.iter().filter(|&(&at, _)| at > time).map(|(_, &counts)| counts).sum()
     }
 
-    pub(in crate::alert) fn record(&mut self, counts: Counts, now: Time) {
+    pub(super) fn record(&mut self, counts: Counts, now: Time) {
         *self.recent.entry(now).or_default() += counts;
         if counts.verified() > 0 {
             self.last_verified = Some(now);
@@ -63,6 +63,10 @@ impl Pulse {
 
     /// Keeps the size bounded. Counts only ever move back in time, so none enters a window twice.
     pub(super) fn coarsen(&mut self, now: Time) {
+        // A time left by a clock that ran ahead would hide a silence.
+        for at in self.last_verified.iter_mut().chain(self.last_delivered.values_mut()) {
+            *at = now.min(*at);
+        }
         for (at, counts) in std::mem::take(&mut self.recent) {
             if let Some(&(_, grain)) = GRAINS.iter().find(|&&(age, _)| now.since(at) <= age) {
                 *self.recent.entry(floor(at.min(now), grain)).or_default() += counts;

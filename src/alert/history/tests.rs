@@ -1,0 +1,108 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::{History, PAGE, Pulse, SLOTS};
+use crate::event::{SecretMark, Time};
+use crate::store::Store;
+use crate::store::embedded::MemoryStore;
+use crate::telemetry::{Counts, Meters};
+
+/// A multiple of the slot.
+fn start() -> Time {
+    Time::from_seconds(1_800_000_000)
+}
+
+fn replica(store: &Arc<MemoryStore>) -> History {
+    History::new(store.clone(), Meters::new())
+}
+
+async fn accept(history: &History, at: Time) {
+    history.meters.route("shop").accepted();
+    history.sample(at).await;
+}
+
+async fn accepted(history: &History, from: Time, until: Time) -> u64 {
+    history.totals(from, until).await.unwrap().get("shop").map_or(0, |counts| counts.accepted)
+}
+
+#[tokio::test]
+async fn counts_add_up_over_replicas_and_include_the_unwritten() {
+    let store = Arc::new(MemoryStore::new());
+    let (one, other) = (replica(&store), replica(&store));
+    accept(&one, start()).await;
+    accept(&other, start()).await;
+    one.flush(start()).await.unwrap();
+    assert_eq!(accepted(&one, Time::MIN, Time::MAX).await, 1);
+    assert_eq!(accepted(&other, Time::MIN, Time::MAX).await, 2);
+
+    other.flush(start()).await.unwrap();
+    other.flush(start()).await.unwrap();
+    assert_eq!(accepted(&replica(&Arc::new(store.kill())), Time::MIN, Time::MAX).await, 2);
+}
+
+#[tokio::test]
+async fn a_day_in_kathmandu_ends_at_its_own_midnight() {
+    let history = replica(&Arc::new(MemoryStore::new()));
+    let midnight: Time = "2027-01-16T00:00+05:45".parse::<jiff::Timestamp>().unwrap().into();
+    let (day, instant) = (Duration::from_hours(24), Duration::from_millis(1));
+    for at in [midnight - instant, midnight, midnight + day - instant, midnight + day] {
+        accept(&history, at).await;
+    }
+    assert_eq!(accepted(&history, midnight, midnight + day).await, 2);
+    history.flush(midnight + day).await.unwrap();
+    assert_eq!(accepted(&history, midnight, midnight + day).await, 2);
+}
+
+#[tokio::test]
+async fn long_reads_span_pages_and_old_slots_go() {
+    let store = Arc::new(MemoryStore::new());
+    let history = replica(&store);
+    let count = PAGE as u32 + 10;
+    for slot in 0..count {
+        accept(&history, start() + History::SLOT * slot).await;
+    }
+    history.flush(start()).await.unwrap();
+    assert_eq!(accepted(&history, start(), Time::MAX).await, u64::from(count));
+
+    let later = start() + History::KEPT + History::SLOT * 4;
+    accept(&history, later).await;
+    history.flush(later).await.unwrap();
+    assert_eq!(store.values(SLOTS, None, 1000).await.unwrap().len(), count as usize + 1 - 3);
+}
+
+#[tokio::test]
+async fn each_secrets_last_match_outlives_the_process() {
+    let store = Arc::new(MemoryStore::new());
+    for (fingerprint, seconds) in [(1, 10), (2, 30), (1, 20)] {
+        let history = replica(&store);
+        let mark = SecretMark { source: "KEY".into(), fingerprint };
+        history.meters.route("shop").secret_matched(&mark, Time::from_seconds(seconds));
+        accept(&history, start()).await;
+        history.flush(start()).await.unwrap();
+    }
+    let secrets = replica(&store).pulse("shop").await.unwrap().secrets;
+    let found: Vec<_> = secrets.iter().map(|matched| (matched.mark.fingerprint, matched.at.seconds())).collect();
+    assert_eq!(found, [(2, 30), (1, 20)]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_window_is_right_to_the_minute(gaps in prop::collection::vec(1..90_000u64, 1..200), window in 60..3600u64) {
+        let (mut pulse, mut now, mut times) = (Pulse::default(), start(), Vec::new());
+        for gap in gaps {
+            now = now + Duration::from_millis(gap);
+            pulse.record(Counts { accepted: 1, ..Counts::default() }, now);
+            pulse.coarsen(now);
+            times.push(now);
+        }
+        let exactly = |seconds| times.iter().filter(|&&at| at > now - Duration::from_secs(seconds)).count() as u64;
+        let counted = pulse.after(now - Duration::from_secs(window)).accepted;
+        prop_assert!((exactly(window - 60)..=exactly(window)).contains(&counted));
+        prop_assert_eq!(pulse.after(Time::MIN).accepted, times.len() as u64);
+    }
+}

@@ -1,0 +1,272 @@
+//! The default thresholds, over hours and days of simulated traffic.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+
+use super::notice::Topic;
+use super::watch::Watch;
+use super::{Alerts, rules};
+use crate::config::{Config, Live};
+use crate::event::{APP, Command, Delivery, EventId, Facts, Lane, Note, Outcome, Request, Scope, Time, Verb};
+use crate::store::embedded::MemoryStore;
+use crate::store::{Admission, NewEvent, Store, StoreError};
+use crate::telemetry::{Meters, Refusal, RouteMeter, Unavailable};
+
+const MINUTE: Duration = Duration::from_mins(1);
+const NOTHING: [&str; 0] = [];
+
+struct Replica {
+    store: Arc<MemoryStore>,
+    meters: Arc<Meters>,
+    alerts: Arc<Alerts>,
+    watch: Watch,
+    now: Time,
+    secret: Arc<NamedTempFile>,
+}
+
+impl Replica {
+    fn start() -> Self {
+        let secret = NamedTempFile::new().unwrap();
+        std::fs::write(&secret, "http://127.0.0.1:1/never-called").unwrap();
+        Self::on(Arc::new(MemoryStore::new()), Arc::new(secret), Time::from_seconds(1_800_000_000))
+    }
+
+    fn on(store: Arc<MemoryStore>, secret: Arc<NamedTempFile>, now: Time) -> Self {
+        let source = format!("{{file: '{}'}}", secret.path().display());
+        let config = Config::from_yaml(&format!(
+            "upstream: http://127.0.0.1:1\nalerts: {{to: [{{webhook: {{url: {source}}}}}]}}\n\
+             routes: [{{name: shop, path: /hook, provider: ppay, secrets: [{source}]}}]"
+        ));
+        let meters = Meters::new();
+        let alerts = Alerts::new(store.clone(), Live::new(config), meters.clone());
+        Self { store, meters, watch: Watch::new(alerts.clone()), alerts, now, secret }
+    }
+
+    async fn restart(self) -> Self {
+        self.alerts.write_rest(self.now).await.unwrap();
+        Self::on(Arc::new(self.store.kill()), self.secret, self.now)
+    }
+
+    fn route(&self) -> Arc<RouteMeter> {
+        self.meters.route("shop")
+    }
+
+    fn attempts(&self, outcome: Outcome, count: usize) {
+        let lane = self.meters.lane(&Lane { route: "shop".into(), destination: APP.into() });
+        (0..count).for_each(|_| lane.attempt(outcome, Duration::ZERO));
+    }
+
+    fn refuse(&self, cause: Refusal, count: usize) {
+        (0..count).for_each(|_| self.route().refused(cause));
+    }
+
+    async fn queue(&self, count: usize) -> Vec<EventId> {
+        let mut ids = Vec::new();
+        for _ in 0..count {
+            let event = NewEvent {
+                route: "shop".into(),
+                facts: Facts { received: self.now, ..Facts::default() },
+                request: Some(Request::default()),
+                deliveries: vec![Delivery::pending(APP.into(), self.now, self.now)],
+                label: String::new(),
+            };
+            let (Admission::New(id) | Admission::Duplicate(id)) = self.store.admit(event).await.unwrap();
+            ids.push(id);
+        }
+        ids
+    }
+
+    async fn discard(&self, ids: &[EventId]) {
+        let note = Note { at: self.now, verb: Verb::Discard, who: "test".into(), reason: "test".into() };
+        let discard = Command::Discard { scope: Scope::default(), note };
+        assert_eq!(self.store.apply(ids.into(), discard).await, Ok(ids.len() as u64));
+    }
+
+    /// Checks after each step, and gives what the channel was told: `+rule` and `-rule`.
+    async fn steps(&mut self, count: usize, step: Duration, traffic: impl Fn(&Self, usize)) -> Vec<String> {
+        let channel = self.alerts.live.current().alerts.to[0].clone();
+        let mut told = Vec::new();
+        for number in 0..count {
+            traffic(self, number);
+            tokio::time::advance(step).await;
+            self.now = self.now + step;
+            self.watch.check(self.now).await;
+            while let Some(notice) = self.alerts.next_for(&channel) {
+                self.alerts.record(&channel, &notice, Ok(()));
+                let sign = if matches!(notice.topic, Topic::Firing(_)) { '+' } else { '-' };
+                told.push(format!("{sign}{}", notice.topic.alert().unwrap().rule.as_str()));
+            }
+        }
+        told
+    }
+
+    async fn minutes(&mut self, count: usize, traffic: impl Fn(&Self)) -> Vec<String> {
+        self.steps(count, MINUTE, |replica, _| traffic(replica)).await
+    }
+
+    async fn idle(&mut self, minutes: usize) -> Vec<String> {
+        self.minutes(minutes, |_| {}).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_shop_among_scanners_hears_nothing_until_its_url_is_blocked() {
+    let mut shop = Replica::start();
+    let scanners = |shop: &Replica, hour: usize| {
+        shop.refuse(Refusal::MissingSignature, if hour.is_multiple_of(7) { 400 } else { 3 });
+        shop.refuse(Refusal::Malformed, 2);
+    };
+    let trade = |shop: &Replica, hour: usize| {
+        scanners(shop, hour);
+        // Ten orders a day, none on Sundays, and the first of each day needs a second attempt.
+        if hour % 24 < 10 && hour / 24 % 7 != 6 {
+            shop.route().accepted();
+            shop.attempts(Outcome::Failure, hour.is_multiple_of(24).into());
+            shop.attempts(Outcome::Success, 1);
+        }
+    };
+    assert_eq!(shop.steps(16 * 24, 60 * MINUTE, trade).await, NOTHING);
+
+    // The longest gap was 39 hours, and the last order came 14 hours ago.
+    let mut shop = shop.restart().await;
+    assert_eq!(shop.steps(3 * 39 - 15, 60 * MINUTE, scanners).await, NOTHING);
+    assert_eq!(shop.steps(2, 60 * MINUTE, scanners).await, ["+route_silent"]);
+    assert_eq!(shop.steps(50, 24 * 60 * MINUTE, scanners).await, NOTHING);
+    assert_eq!(shop.minutes(1, |shop| shop.route().accepted()).await, ["-route_silent"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn low_success_needs_a_whole_hour_under_99_percent() {
+    let mut shop = Replica::start();
+    let failing_one_in = |count: usize| {
+        move |shop: &Replica| {
+            shop.attempts(Outcome::Success, count - 1);
+            shop.attempts(Outcome::Failure, 1);
+        }
+    };
+    assert_eq!(shop.minutes(90, failing_one_in(100)).await, NOTHING);
+    assert_eq!(shop.minutes(3, |shop| shop.attempts(Outcome::AppDown, 500)).await, NOTHING);
+    assert_eq!(shop.idle(90).await, NOTHING);
+    assert_eq!(shop.minutes(60, failing_one_in(99)).await, NOTHING);
+    assert_eq!(shop.minutes(1, failing_one_in(99)).await, ["+low_success"]);
+    assert_eq!(shop.minutes(3, failing_one_in(1000)).await, ["-low_success"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_event_stalls_after_half_an_hour_and_is_old_after_one() {
+    let mut shop = Replica::start();
+    let ids = shop.queue(1).await;
+    assert_eq!(shop.idle(30).await, NOTHING);
+    assert_eq!(shop.idle(2).await, ["+delivery_stalled"]);
+    assert_eq!(shop.minutes(28, |shop| shop.attempts(Outcome::Success, 1)).await, ["-delivery_stalled"]);
+
+    let mut shop = shop.restart().await;
+    assert_eq!(shop.idle(2).await, ["+old_event"]);
+    shop.discard(&ids).await;
+    assert_eq!(shop.idle(2).await, ["-old_event"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_that_drains_or_hovers_sends_no_stream_of_messages() {
+    let mut shop = Replica::start();
+    let seconds = async |shop: &mut Replica, count| shop.steps(count, Duration::from_secs(1), |_, _| {}).await;
+    let ids = shop.queue(100).await;
+    assert_eq!(shop.idle(2).await, NOTHING);
+    let burst = shop.queue(1).await;
+    assert_eq!(seconds(&mut shop, 10).await, NOTHING);
+    shop.discard(&burst).await;
+    assert_eq!(seconds(&mut shop, 1).await, NOTHING);
+
+    shop.queue(1).await;
+    assert_eq!(seconds(&mut shop, 15).await, NOTHING);
+    assert_eq!(seconds(&mut shop, 1).await, ["+backlog"]);
+    shop.discard(&ids[..50]).await;
+    assert_eq!(shop.idle(2).await, NOTHING);
+    shop.discard(&ids[50..51]).await;
+    assert_eq!(shop.idle(2).await, ["-backlog"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wrong_secret_is_noticed_at_the_third_resend_and_stays_until_one_passes() {
+    let mut shop = Replica::start();
+    shop.minutes(1, |shop| shop.route().accepted()).await;
+    shop.idle(120).await;
+    let resend = |shop: &Replica, _| shop.refuse(Refusal::WrongSignature, 1);
+    assert_eq!(shop.steps(2, 60 * MINUTE, resend).await, NOTHING);
+    assert_eq!(shop.steps(1, 60 * MINUTE, resend).await, ["+no_signature_passes"]);
+
+    let mut shop = shop.restart().await;
+    assert_eq!(shop.steps(72, 60 * MINUTE, |_, _| {}).await, NOTHING);
+    assert_eq!(shop.minutes(1, |shop| shop.route().duplicate()).await, ["-no_signature_passes"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn unsigned_requests_count_where_nothing_has_ever_passed() {
+    let mut shop = Replica::start();
+    let unsigned = |shop: &Replica| shop.route().would_refuse(Refusal::MissingSignature);
+    assert_eq!(shop.minutes(19, unsigned).await, NOTHING);
+    assert_eq!(shop.minutes(1, unsigned).await, ["+no_signature_passes"]);
+    assert_eq!(shop.minutes(1, |shop| shop.route().would_accept()).await, ["-no_signature_passes"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_surge_is_ten_times_the_last_days_failures() {
+    let mut shop = Replica::start();
+    let failing = |count| {
+        move |shop: &Replica, _| {
+            shop.route().accepted();
+            shop.refuse(Refusal::WrongSignature, count);
+        }
+    };
+    assert_eq!(shop.steps(100, 15 * MINUTE, failing(5)).await, NOTHING);
+    assert_eq!(shop.steps(1, 15 * MINUTE, failing(45)).await, NOTHING);
+    assert_eq!(shop.steps(1, 15 * MINUTE, failing(60)).await, ["+signature_surge"]);
+    assert_eq!(shop.steps(30, 15 * MINUTE, failing(60)).await, NOTHING);
+    assert_eq!(shop.steps(1, 15 * MINUTE, failing(5)).await, ["-signature_surge"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn error_answers_are_judged_over_all_replicas() {
+    let mut shop = Replica::start();
+    let other = Replica::on(shop.store.clone(), shop.secret.clone(), shop.now);
+    (0..40).for_each(|_| shop.route().accepted());
+    (0..2).for_each(|_| other.route().unavailable(Unavailable::Busy));
+    other.alerts.write_rest(shop.now).await.unwrap();
+    assert_eq!(shop.idle(1).await, NOTHING);
+    assert_eq!(shop.minutes(1, |shop| shop.refuse(Refusal::TooLarge, 1)).await, ["+error_answers"]);
+    assert_eq!(shop.idle(17).await, ["-error_answers"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_stays_away_is_announced_without_it() {
+    let mut shop = Replica::start();
+    shop.store.close().await;
+    let step = Duration::from_secs(5);
+    assert_eq!(shop.steps(6, step, |_, _| {}).await, NOTHING);
+    assert_eq!(shop.steps(60, step, |_, _| {}).await, ["+store_unavailable"]);
+    assert!(shop.alerts.metrics().await.contains("\ntollhook_store_up 0\n"));
+}
+
+#[test]
+fn followers_leave_a_lost_store_to_the_leader_for_a_while() {
+    let hold = |error, follows| rules::store_unavailable(&error, follows, &Default::default()).hold.as_secs();
+    assert_eq!(hold(StoreError::Opening, false), 30);
+    assert_eq!(hold(StoreError::Opening, true), 330);
+    assert_eq!(hold(StoreError::NewerFormat { found: 2, known: 1 }, true), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn refusals_are_written_every_few_minutes_and_an_idle_watch_writes_nothing() {
+    let mut shop = Replica::start();
+    let stored = async |shop: &Replica| shop.store.values("", None, 100).await.unwrap();
+    assert_eq!(shop.idle(6).await, NOTHING);
+    shop.minutes(2, |shop| shop.refuse(Refusal::Malformed, 50)).await;
+    assert_eq!(stored(&shop).await, []);
+    shop.idle(1).await;
+    assert_eq!(stored(&shop).await.len(), 2);
+    let journal = shop.store.overview().await.unwrap().disk.unwrap().used;
+    shop.idle(120).await;
+    assert_eq!(shop.store.overview().await.unwrap().disk.unwrap().used, journal);
+}
