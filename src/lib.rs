@@ -20,6 +20,8 @@ pub mod route;
 
 pub mod setting;
 
+pub mod signature;
+
 pub mod store;
 
 pub mod telemetry;

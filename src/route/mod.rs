@@ -1,4 +1,121 @@
-//! Webhook routes.
+//! Webhook routes: how each one's requests are verified, told apart and passed on.
 
+mod build;
 pub mod destination;
 pub mod guard;
+mod identity;
+mod presets;
+pub mod select;
+mod settings;
+mod verifier;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode};
+use ipnet::IpNet;
+
+use destination::Destination;
+use guard::Reach;
+pub use identity::{Identity, bounded};
+pub use presets::Provider;
+use select::{Content, Reader, Selector, Source};
+pub use settings::{Handshake, Mode, RouteSettings, Sample};
+pub use verifier::Verifier;
+
+use crate::event::{Facts, Headers, Name, Origin, Request, Time};
+use crate::setting::Secret;
+use crate::signature::NoSecret;
+
+const MAX_LABEL_VALUE: usize = 80;
+
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub name: Name,
+    pub renamed_from: Option<Name>,
+    /// With its query.
+    pub path: String,
+    /// In lower case.
+    pub host: Option<String>,
+    pub reach: Reach,
+    pub provider: Provider,
+    pub mode: Mode,
+    /// None on a route that checks no signature.
+    pub verifier: Option<Verifier>,
+    pub public_url: Option<String>,
+    allow_from: Option<Vec<IpNet>>,
+    pub max_body: usize,
+    pub ack: Ack,
+    pub handshake: Handshake,
+    pub identity: Identity,
+    /// Reads all the selectors that the route applies to an event.
+    pub reader: Reader,
+    pub keep: Duration,
+    pub max_age: Duration,
+    log_headers: Vec<String>,
+    pub sample: Sample,
+    /// The first is the app.
+    pub destinations: Vec<Arc<Destination>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ack {
+    pub status: StatusCode,
+    pub content_type: Option<HeaderValue>,
+    pub body: Bytes,
+}
+
+impl Route {
+    /// Its host, path and query: two routes with the same address take the same requests.
+    pub fn address(&self) -> String {
+        format!("{}{}", self.host.as_deref().unwrap_or_default(), self.path)
+    }
+
+    pub fn allows(&self, client: IpAddr) -> bool {
+        let client = client.to_canonical();
+        self.allow_from.as_ref().is_none_or(|networks| networks.iter().any(|network| network.contains(&client)))
+    }
+
+    /// What selectors read from.
+    pub fn content<'a>(&self, request: &'a Request) -> Content<'a> {
+        match self.verifier.as_ref().and_then(|verifier| verifier.scheme.unwrap(&request.body)) {
+            Some(event) => Content::with_body(request, event.into()),
+            None => Content::of(request),
+        }
+    }
+
+    /// Makes a stored request valid `now`. An event that came unsigned stays so: nobody vouched for it.
+    pub fn sign(&self, mut request: Request, facts: &Facts, now: Time) -> Result<Request, NoSecret> {
+        if let Some(verifier) = self.verifier.as_ref().filter(|_| facts.origin != Origin::Unsigned) {
+            verifier.scheme.sign(verifier.signing_key(facts.secret.as_ref())?, &mut request, now);
+        }
+        Ok(request)
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.verifier.iter().flat_map(Verifier::keys).map(|key| key.secret())
+    }
+
+    /// The provider's spelling of the headers that the route knows, for a sender that has none.
+    pub fn spellings(&self) -> impl Iterator<Item = &str> {
+        let signing = self.verifier.iter().flat_map(|verifier| verifier.scheme.headers());
+        let selected = self.identity.selectors().flat_map(Selector::sources).filter_map(|source| match source {
+            Source::Header(name) => Some(name.as_str()),
+            _ => None,
+        });
+        signing.chain(selected).chain(self.log_headers.iter().map(String::as_str))
+    }
+
+    /// How the provider labelled this send, such as `X-PPay-Delivery=dl_7 X-PPay-Attempt=2`.
+    pub fn label(&self, headers: &Headers) -> String {
+        let mut label = String::new();
+        for (name, value) in self.log_headers.iter().filter_map(|name| Some((name, headers.get(name)?))) {
+            label.extend([if label.is_empty() { "" } else { " " }, name, "="]);
+            let shown = value.iter().take(MAX_LABEL_VALUE);
+            label.extend(shown.map(|&byte| if byte.is_ascii_graphic() { char::from(byte) } else { '_' }));
+        }
+        label
+    }
+}

@@ -1,11 +1,14 @@
 //! Kinds of value that settings of any module are made of.
 
 mod file;
+mod forms;
 mod network;
 mod period;
 mod secret;
 
 pub use file::{FilePath, read_text};
+pub(crate) use forms::words;
+pub use forms::{List, TextOr, same_word};
 pub use network::{Listen, Network};
 pub use period::Period;
 pub use secret::{Secret, SecretError, SecretSource};

@@ -11,13 +11,13 @@ use http::{HeaderName, HeaderValue, Uri};
 
 pub use settings::{DeliverySettings, RetrySettings, SuccessSettings};
 pub use success::{Fault, Success};
+use values::HeaderText;
 pub use values::{AfterUnknown, Rate};
-use values::{HeaderText, List};
 
 use super::guard::Shape;
 use crate::client::Url;
 use crate::event::{APP, Cause, Delivery, Name, Time};
-use crate::setting::{Period, Problems, Secret};
+use crate::setting::{List, Period, Problems, Secret};
 use crate::store::Order;
 
 const MAX_CONCURRENCY: usize = 1024;

@@ -1,0 +1,11 @@
+# `body.` reads the claims of the token in `payload`.
+name: 2c2p
+path: /webhooks/2c2p
+provider: custom
+secrets: [{env: TWOC2P_SECRET}]
+signature: {algorithm: 2c2p}
+max_body: 1MiB
+dedupe: {key: [body.invoiceNo, body.tranRef, body.respCode]}
+type: body.respCode
+reference: body.invoiceNo
+sample: {type: "0000"}

@@ -1,0 +1,9 @@
+name: lemon-squeezy
+path: /webhooks/lemon-squeezy
+provider: custom
+secrets: [{env: LEMON_SQUEEZY_SECRET}]
+signature: {header: X-Signature}
+dedupe: {key: [body.meta.event_name, body_hash], resent_for: 3m}
+type: body.meta.event_name
+reference: {first_of: [body.meta.custom_data.order_id, body.data.attributes.order_number]}
+sample: {type: order_created}

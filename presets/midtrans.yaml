@@ -1,0 +1,18 @@
+name: midtrans
+path: /webhooks/midtrans
+provider: custom
+secrets: [{env: MIDTRANS_SECRET}]
+signature: {algorithm: midtrans}
+max_body: 1MiB
+dedupe:
+  key:
+    - body.transaction_id
+    - body.transaction_status
+    - optional: body.fraud_status
+    - optional: body.refund_amount # each partial refund is an event
+  resent_for: 6h
+type: body.transaction_status
+reference: body.order_id
+sample:
+  type: settlement
+  body: {status_code: "200", gross_amount: "0.00", fraud_status: accept, signature_key: ""}

@@ -1,0 +1,16 @@
+name: omise
+path: /webhooks/omise
+provider: custom
+secrets: [{env: OMISE_SECRET}]
+signature:
+  header: Omise-Signature
+  key: base64
+  message: "{timestamp}.{body}"
+  timestamp: {header: Omise-Signature-Timestamp, unit: seconds}
+dedupe: {key: body.id}
+type: body.key
+reference: {first_of: [body.data.metadata.order_id, body.data.id]}
+created: body.created_at
+sample:
+  type: charge.complete
+  body: {object: event, livemode: false, data: {object: charge, id: chrg_test_tollhook}}

@@ -1,0 +1,15 @@
+name: razorpay
+path: /webhooks/razorpay
+provider: custom
+secrets: [{env: RAZORPAY_SECRET}]
+signature: {header: X-Razorpay-Signature}
+dedupe:
+  key: [body.event, body_hash] # its id is not signed
+  resent_for: 24h
+type: body.event
+reference: {first_of: [body.payload.payment.entity.order_id, body.payload.order.entity.id]}
+created: body.created_at
+log_headers: [X-Razorpay-Event-Id]
+sample:
+  type: payment.captured
+  body: {entity: event}

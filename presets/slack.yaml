@@ -1,0 +1,17 @@
+name: slack
+path: /webhooks/slack
+provider: custom
+secrets: [{env: SLACK_SECRET}]
+signature:
+  header: X-Slack-Signature
+  message: "v0:{timestamp}:{body}"
+  prefix: v0=
+  timestamp: {header: X-Slack-Request-Timestamp, unit: seconds}
+dedupe: {key: body.event_id, resent_for: 6m}
+type: body.event.type
+created: body.event_time
+handshake: slack
+log_headers: [X-Slack-Retry-Num]
+sample:
+  type: app_mention
+  body: {type: event_callback}

@@ -1,0 +1,13 @@
+name: square
+path: /webhooks/square
+provider: custom
+secrets: [{env: SQUARE_SECRET}]
+public_url: https://shop.example/webhooks/square
+signature: {header: x-square-hmacsha256-signature, message: "{url}{body}", encoding: base64}
+dedupe: {key: body.event_id, resent_for: 3d}
+type: body.type
+reference: {first_of: [body.data.object.payment.reference_id, body.data.object.payment.order_id, body.data.id]}
+created: body.created_at
+sample: {type: payment.updated}
+delivery:
+  retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d, 1d]}

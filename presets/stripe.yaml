@@ -1,0 +1,23 @@
+name: stripe
+path: /webhooks/stripe
+provider: custom
+secrets: [{env: STRIPE_SECRET}]
+signature:
+  header: Stripe-Signature
+  message: "{timestamp}.{body}"
+  prefix: v1=
+  timestamp: {item: t, unit: seconds}
+dedupe: {key: body.id, resent_for: 3d}
+type: body.type
+reference:
+  first_of:
+    - body.data.object.client_reference_id
+    - body.data.object.metadata.order_id
+    - body.data.object.payment_intent
+    - body.data.object.id
+created: body.created
+sample:
+  type: checkout.session.completed
+  body: {object: event, livemode: false, data: {object: {id: cs_test_tollhook, object: checkout.session}}}
+delivery:
+  retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d, 1d]}

@@ -1,0 +1,200 @@
+//! Makes a route from its settings and its provider's preset.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use http::{HeaderValue, StatusCode, Uri};
+
+use super::destination::Destination;
+use super::guard::Reach;
+use super::select::{Reader, Selector};
+use super::settings::{AckSettings, DedupeSettings, Off, Unsigned};
+use super::{Ack, Handshake, Identity, Route, RouteSettings, Sample, Verifier};
+use crate::event::Name;
+use crate::setting::{Period, Problems, Secret, TextOr};
+use crate::signature::{Algorithm, Endpoint, Scheme, SignatureSettings, header_name};
+
+const DEFAULT_TOLERANCE: Duration = Duration::from_mins(5);
+const DEFAULT_KEEP: Duration = Duration::from_hours(35 * 24);
+const DEFAULT_MAX_BODY: ByteSize = ByteSize::mib(5);
+const LARGEST_MAX_BODY: ByteSize = ByteSize::mib(64);
+
+impl Route {
+    /// Reads the secrets too. Whatever has a problem is left out.
+    pub fn new(own: RouteSettings, problems: &mut Problems) -> Self {
+        let preset = own.provider.preset();
+        let path = own.path.trim().to_owned();
+        let host = own.host.as_ref().map(|host| host.trim().to_lowercase());
+        let delivery = own.delivery.clone().or(preset.delivery.clone());
+        let destinations = Destination::all(delivery, own.copies.clone(), &path, problems);
+        let verifier = verifier(&own, &preset, destinations[0].sign_with.clone(), problems);
+        let (key, keep) = dedupe(own.dedupe, preset.dedupe, problems);
+        let identity = Identity {
+            key,
+            kind: own.kind.or(preset.kind).unwrap_or_default(),
+            reference: own.reference.or(preset.reference).unwrap_or_default(),
+            created: own.created.or(preset.created).unwrap_or_default(),
+            batch: own.batch.or(preset.batch).unwrap_or_default(),
+        };
+        identity.check(problems);
+        if identity.kind.sources().is_empty() && destinations.iter().any(|destination| destination.filters_types()) {
+            problems
+                .add("", "`types` needs to know where an event has its type; add a selector such as `type: body.type`");
+        }
+        if own.allow_from.as_ref().is_some_and(|networks| networks.0.is_empty()) {
+            problems.add("allow_from", "an empty list would refuse everyone; name a range, or remove `allow_from`");
+        }
+        let max_age = own.max_age.or(preset.max_age).map_or(keep, |period| period.0);
+        if max_age.is_zero() {
+            problems.add("max_age", "zero would hold every event; write a longer time");
+        }
+        let log_headers = own.log_headers.or(preset.log_headers).map(|names| names.0).unwrap_or_default();
+        Self {
+            name: problems.check("name", name(&own.name)).unwrap_or_default(),
+            renamed_from: own.renamed_from.and_then(|former| problems.check("renamed_from", name(&former))),
+            reach: Reach::new(&path, host.as_deref(), &own.also, &own.except, problems),
+            path,
+            host,
+            provider: own.provider,
+            mode: own.mode.unwrap_or_default(),
+            public_url: own.public_url.and_then(|url| problems.check("public_url", public_url(&url))),
+            allow_from: own.allow_from.map(|networks| networks.0.iter().map(|network| network.0).collect()),
+            max_body: problems.check("max_body", max_body(own.max_body.or(preset.max_body))).unwrap_or_default(),
+            ack: ack(own.ack, preset.ack, problems),
+            handshake: own.handshake.or(preset.handshake).unwrap_or(Handshake::None),
+            reader: Reader::new(identity.selectors()),
+            identity,
+            keep,
+            max_age,
+            log_headers: (log_headers.iter())
+                .filter_map(|name| problems.check("log_headers", log_header(name, verifier.as_ref())))
+                .collect(),
+            verifier,
+            sample: Sample {
+                kind: own.sample.kind.or(preset.sample.kind),
+                body: own.sample.body.or(preset.sample.body),
+            },
+            destinations,
+        }
+    }
+}
+
+fn verifier(
+    own: &RouteSettings,
+    preset: &RouteSettings,
+    sign_with: Option<Secret>,
+    problems: &mut Problems,
+) -> Option<Verifier> {
+    let written = signature(&own.signature);
+    // Describing a signature is a way of saying that there is one.
+    let inherited = Some(signature(&preset.signature))
+        .filter(|inherited| inherited.algorithm != Some(Algorithm::None) || own.signature.is_none());
+    let merged = written.clone().or(inherited.unwrap_or_default());
+    let algorithm = merged.algorithm.unwrap_or_default();
+    let endpoint = Endpoint { path: own.path.trim(), public_url: own.public_url.as_deref().map(str::trim) };
+    let scheme = problems.within("signature", |problems| {
+        written.check_use(algorithm, problems);
+        Scheme::new(merged, endpoint, problems)
+    });
+    let sources = own.secrets.clone().map(|sources| sources.0).unwrap_or_default();
+    if algorithm == Algorithm::None {
+        if sign_with.is_some() {
+            problems.add("delivery.sign_with", "an event that came unsigned is never signed; remove this");
+        }
+        if !sources.is_empty() {
+            problems.warn("secrets", "this route checks no signature, so its secrets are not used");
+        }
+    } else if sources.is_empty() {
+        problems.add("", "the route needs `secrets`, such as `secrets: [{env: WEBHOOK_SECRET}]`");
+    }
+    let tolerance = own.tolerance.or(preset.tolerance).map_or(DEFAULT_TOLERANCE, |period| period.0);
+    if tolerance.as_secs() == 0 {
+        problems.add("tolerance", "no two clocks agree so well; write a second or more, such as 5m");
+    } else if own.tolerance.is_some() && !scheme.as_ref().is_some_and(Scheme::is_timed) {
+        problems.warn("tolerance", "this route's requests have no timestamp to check");
+    }
+    scheme.map(|scheme| Verifier::new(scheme, tolerance, &sources, sign_with, problems))
+}
+
+fn signature(written: &Option<TextOr<Unsigned, SignatureSettings>>) -> SignatureSettings {
+    match written {
+        Some(TextOr::Map(settings)) => settings.clone(),
+        Some(TextOr::Text(_)) => SignatureSettings { algorithm: Some(Algorithm::None), ..Default::default() },
+        None => SignatureSettings::default(),
+    }
+}
+
+/// The key's parts, and how long a key is kept.
+fn dedupe(
+    own: Option<TextOr<Off, DedupeSettings>>,
+    preset: Option<TextOr<Off, DedupeSettings>>,
+    problems: &mut Problems,
+) -> (Vec<Selector>, Duration) {
+    let settings = |written| match written {
+        Some(TextOr::Map(settings)) => Some(settings),
+        Some(TextOr::Text(_)) => None,
+        None => Some(DedupeSettings::default()),
+    };
+    let Some(own) = settings(own) else { return (Vec::new(), DEFAULT_KEEP) };
+    let keep = own.keep.map_or(DEFAULT_KEEP, |period| period.0);
+    let Some(preset) = settings(preset).or(own.key.is_some().then(Default::default)) else { return (Vec::new(), keep) };
+    if let Some(needed) = own.resent_for.or(preset.resent_for).filter(|needed| keep < needed.0) {
+        let fault = format!("the provider can resend an event for {needed}, and after {}", Period(keep));
+        problems.add("dedupe.keep", format_args!("{fault} it would reach the app twice; write {needed} or more"));
+    } else if keep.is_zero() {
+        problems.add("dedupe.keep", "write a longer time, or `dedupe: off` to deliver every request");
+    }
+    let key = own.key.or(preset.key).map(|parts| parts.0).unwrap_or_else(|| {
+        problems.warn("", "with no `dedupe.key`, two events with the same body count as one; name the event's id");
+        vec![Selector::body_hash()]
+    });
+    if key.is_empty() {
+        problems.add("dedupe.key", "name the event's id, or write `dedupe: off` to deliver every request");
+    }
+    (key, keep)
+}
+
+fn ack(own: AckSettings, preset: AckSettings, problems: &mut Problems) -> Ack {
+    let status = StatusCode::from_u16(own.status.or(preset.status).unwrap_or(200)).ok().filter(StatusCode::is_success);
+    let status = problems.check("ack.status", status.ok_or("a provider takes only a 2xx status for an answer"));
+    let status = status.unwrap_or_default();
+    if status == StatusCode::NO_CONTENT && own.body.as_ref().is_some_and(|body| !body.is_empty()) {
+        problems.add("ack.body", "a 204 has no body; remove this, or answer 200");
+    }
+    let body = own.body.or(preset.body.filter(|_| status != StatusCode::NO_CONTENT)).unwrap_or_default();
+    let content_type = match body.trim_start().chars().next() {
+        None => None,
+        Some('{') => Some("application/json"),
+        Some('<') => Some("application/xml"),
+        Some(_) => Some("text/plain; charset=utf-8"),
+    };
+    Ack { status, content_type: content_type.map(HeaderValue::from_static), body: body.into() }
+}
+
+fn name(text: &str) -> Result<Name, &'static str> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    let is_name = is_plain && text.len() <= 64 && text.starts_with(|first: char| first.is_ascii_alphanumeric());
+    is_name
+        .then(|| text.into())
+        .ok_or("use up to 64 ASCII letters, digits, `-`, `_` and `.`, with a letter or digit first")
+}
+
+fn public_url(text: &str) -> Result<String, &'static str> {
+    let is_url = text.trim().parse::<Uri>().is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    is_url.then(|| text.trim().into()).ok_or("write the whole URL, such as https://shop.example/webhooks/square")
+}
+
+fn max_body(size: Option<ByteSize>) -> Result<usize, String> {
+    let size = Some(size.unwrap_or(DEFAULT_MAX_BODY)).filter(|size| (ByteSize(1)..=LARGEST_MAX_BODY).contains(size));
+    size.map(|size| size.as_u64() as usize)
+        .ok_or_else(|| format!("write a size up to {LARGEST_MAX_BODY}, such as 5MiB"))
+}
+
+fn log_header(text: &str, verifier: Option<&Verifier>) -> Result<String, String> {
+    let name = header_name(text)?;
+    let proof = verifier.and_then(|verifier| verifier.scheme.header());
+    if proof.into_iter().chain(["authorization", "cookie"]).any(|secret| secret.eq_ignore_ascii_case(&name)) {
+        return Err(format!("{name} holds a credential, which must stay out of logs"));
+    }
+    Ok(name)
+}

@@ -1,0 +1,79 @@
+//! What tollhook knows about each provider. A preset is a route in the form that users write.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
+
+use super::RouteSettings;
+use crate::setting::{from_text, same_word};
+
+macro_rules! presets {
+    ($($name:literal)*) => {
+        &[$(Provider { name: $name, yaml: include_str!(concat!("../../presets/", $name, ".yaml")) }),*]
+    };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Provider {
+    name: &'static str,
+    yaml: &'static str,
+}
+
+impl Provider {
+    pub const ALL: &[Self] = presets! {
+        "2c2p" "adyen" "easyslip" "github" "lemon-squeezy" "line" "midtrans" "mollie" "mollie-classic" "omise" "paddle"
+        "paystack" "ppay" "razorpay" "shopify" "slack" "square" "standard-webhooks" "stripe" "svix" "woocommerce"
+        "xendit" "custom"
+    };
+
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    /// A whole route, with a usual name, path and secret for a new config.
+    pub fn preset(self) -> RouteSettings {
+        serde_yaml::from_str(self.yaml).expect("the tests read every preset")
+    }
+}
+
+impl FromStr for Provider {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::ALL.iter().copied().find(|provider| same_word(provider.name, text)).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|provider| provider.name).collect();
+            format!("there is no preset `{text}`; write one of {}", names.join(", "))
+        })
+    }
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name)
+    }
+}
+
+impl fmt::Debug for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}
+
+impl<'de> Deserialize<'de> for Provider {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        from_text(deserializer)
+    }
+}
+
+impl JsonSchema for Provider {
+    fn schema_name() -> Cow<'static, str> {
+        "Provider".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"enum": Self::ALL.iter().map(|provider| provider.name).collect::<Vec<_>>()})
+    }
+}

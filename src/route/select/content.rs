@@ -1,0 +1,105 @@
+//! A request as selectors see it: through its compression, its byte-order mark and its charset.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::io::Read;
+
+use encoding_rs::{Encoding, WINDOWS_1252};
+use flate2::read::MultiGzDecoder;
+use sha2::{Digest, Sha256};
+
+use crate::event::Request;
+
+/// A body that would grow past this is left packed, and so has no fields.
+const MAX_UNPACKED: usize = 8 << 20;
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+pub struct Content<'a> {
+    request: &'a Request,
+    body: Cow<'a, [u8]>,
+    recoded: OnceCell<String>,
+    hash: OnceCell<String>,
+}
+
+impl<'a> Content<'a> {
+    pub const HASH_PREFIX: &'static str = "sha256:";
+
+    pub fn of(request: &'a Request) -> Self {
+        Self::with_body(request, gunzip(&request.body).map_or(Cow::Borrowed(&request.body[..]), Cow::Owned))
+    }
+
+    /// For an event that its request's body only wraps.
+    pub fn with_body(request: &'a Request, body: Cow<'a, [u8]>) -> Self {
+        Self { request, body, recoded: OnceCell::new(), hash: OnceCell::new() }
+    }
+
+    /// Of the body, or of the query where that is all there is.
+    pub fn hash(&self) -> &str {
+        self.hash.get_or_init(|| {
+            let query = self.request.query.as_deref().filter(|_| self.body.is_empty());
+            let hash = Sha256::digest(query.map_or(&*self.body, str::as_bytes));
+            [Self::HASH_PREFIX, &hex::encode(hash)].concat()
+        })
+    }
+
+    pub(super) fn text(&self) -> &str {
+        str::from_utf8(self.unmarked()).unwrap_or_else(|_| self.recoded.get_or_init(|| self.decode(&self.body).into()))
+    }
+
+    pub(super) fn header(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.request.headers.get(name).map(|value| self.decode(value))
+    }
+
+    pub(super) fn form_field(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.field(self.unmarked().trim_ascii_end(), name)
+    }
+
+    pub(super) fn query_field(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.field(self.request.query.as_ref()?.as_bytes(), name)
+    }
+
+    fn unmarked(&self) -> &[u8] {
+        self.body.strip_prefix(BOM).unwrap_or(&self.body)
+    }
+
+    /// The last value under `name`, which is the one that PHP takes.
+    fn field(&self, pairs: &[u8], name: &str) -> Option<Cow<'_, str>> {
+        pairs.rsplit(|&byte| byte == b'&').find_map(|pair| {
+            let (key, value) = pair.split_at(memchr::memchr(b'=', pair)?);
+            (unescape(key) == name.as_bytes()).then(|| self.decode(&unescape(&value[1..])).into_owned().into())
+        })
+    }
+
+    /// Never lossy, since two ids that differ must not come out the same: windows-1252 gives every
+    /// byte a character of its own.
+    fn decode<'b>(&self, bytes: &'b [u8]) -> Cow<'b, str> {
+        if let Ok(text) = str::from_utf8(bytes) {
+            return text.into();
+        }
+        let (encoding, start) = Encoding::for_bom(bytes).unwrap_or((self.charset().unwrap_or(WINDOWS_1252), 0));
+        let declared = encoding.decode_without_bom_handling_and_without_replacement(&bytes[start..]);
+        declared.unwrap_or_else(|| WINDOWS_1252.decode_without_bom_handling(bytes).0)
+    }
+
+    fn charset(&self) -> Option<&'static Encoding> {
+        let content_type = str::from_utf8(self.request.headers.get("content-type")?).ok()?.to_lowercase();
+        let label = content_type.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="))?;
+        Encoding::for_label(label.trim_matches('"').as_bytes())
+    }
+}
+
+/// Goes by the body alone: `Content-Encoding` is not signed, so leaving it out must not change a key.
+fn gunzip(body: &[u8]) -> Option<Vec<u8>> {
+    if !body.starts_with(GZIP_MAGIC) {
+        return None;
+    }
+    let mut unpacked = Vec::new();
+    MultiGzDecoder::new(body).take(MAX_UNPACKED as u64).read_to_end(&mut unpacked).ok()?;
+    (unpacked.len() < MAX_UNPACKED).then_some(unpacked)
+}
+
+fn unescape(escaped: &[u8]) -> Vec<u8> {
+    let spaced: Vec<_> = escaped.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+    percent_encoding::percent_decode(&spaced).collect()
+}

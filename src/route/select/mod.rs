@@ -1,0 +1,189 @@
+//! Selectors, which name a value in a request, and the reading of those values.
+
+mod content;
+mod json;
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use content::Content;
+use json::{Found, JsonPath, Paths};
+
+use crate::event::Time;
+use crate::setting::TextOr;
+use crate::signature::header_name;
+
+/// Names a value in a request: `body.a.b`, `form.x`, `header.X`, `query.x`, `item.a`, `body_hash`, `none`,
+/// `{first_of: […]}` or `{optional: …}`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "TextOr<Plain, Combined>")]
+#[schemars(with = "TextOr<String, Combined>")]
+pub struct Selector {
+    /// The first that has a value counts.
+    sources: Vec<Source>,
+    /// As part of a key, it may be absent.
+    pub is_optional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Body(JsonPath),
+    /// In one item of a batch.
+    Item(JsonPath),
+    Form(String),
+    Header(String),
+    Query(String),
+    BodyHash,
+}
+
+type Plain = Selector;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "CombinedSelector")]
+struct Combined {
+    /// The first of these that has a value.
+    first_of: Option<Vec<Selector>>,
+    /// A part of a key that some events lack.
+    optional: Option<Selector>,
+}
+
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let (place, name) = text.split_once('.').unwrap_or((text, ""));
+        let source = match (place.to_lowercase().as_str(), name.is_empty()) {
+            ("none" | "off" | "false", true) => return Ok(Self::default()),
+            ("body_hash", true) => Source::BodyHash,
+            ("body" | "json", false) => Source::Body(name.parse()?),
+            ("item", false) => Source::Item(name.parse()?),
+            ("form", false) => Source::Form(name.into()),
+            ("header" | "headers", false) => Source::Header(header_name(name)?),
+            ("query", false) => Source::Query(name.into()),
+            _ => {
+                return Err(format!(
+                    "`{text}` is not a selector; write body.a.b, form.x, header.X, query.x or body_hash"
+                ));
+            }
+        };
+        Ok(Self { sources: vec![source], is_optional: false })
+    }
+}
+
+impl TryFrom<TextOr<Plain, Combined>> for Selector {
+    type Error = &'static str;
+
+    fn try_from(written: TextOr<Plain, Combined>) -> Result<Self, Self::Error> {
+        match written {
+            TextOr::Text(selector) => Ok(selector),
+            TextOr::Map(Combined { first_of: None, optional: Some(selector) }) => {
+                Ok(Self { is_optional: true, ..selector })
+            }
+            TextOr::Map(Combined { first_of: Some(all), optional: None }) if !all.is_empty() => Ok(Self {
+                sources: all.into_iter().flat_map(|selector| selector.sources).collect(),
+                is_optional: false,
+            }),
+            TextOr::Map(_) => Err("write {first_of: [body.a, body.b]} or {optional: body.a}"),
+        }
+    }
+}
+
+impl Selector {
+    pub fn body_hash() -> Self {
+        Self { sources: vec![Source::BodyHash], is_optional: false }
+    }
+
+    /// Empty for `none`.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    pub fn reads_items(&self) -> bool {
+        self.sources.iter().any(|source| matches!(source, Source::Item(_)))
+    }
+}
+
+/// Reads the JSON values of a set of selectors in one pass over a body.
+#[derive(Clone, Debug, Default)]
+pub struct Reader {
+    body: Paths,
+    item: Paths,
+}
+
+/// The values of a reader's selectors in one request, or in one item of its batch.
+#[derive(Clone)]
+pub struct Fields<'a> {
+    reader: &'a Reader,
+    content: &'a Content<'a>,
+    body: Found<'a>,
+    item: Found<'a>,
+}
+
+impl Reader {
+    pub fn new<'a>(selectors: impl IntoIterator<Item = &'a Selector>) -> Self {
+        let mut reader = Self::default();
+        for source in selectors.into_iter().flat_map(Selector::sources) {
+            match source {
+                Source::Body(path) => reader.body.add(path),
+                Source::Item(path) => reader.item.add(path),
+                _ => {}
+            }
+        }
+        reader
+    }
+
+    pub fn read<'a>(&'a self, content: &'a Content<'a>) -> Fields<'a> {
+        let body = if self.body.is_empty() { Found::default() } else { self.body.read(content.text()) };
+        Fields { reader: self, content, body, item: Found::default() }
+    }
+}
+
+impl<'a> Fields<'a> {
+    /// A value as text, with a number's digits as sent. Null, a blank, a list or a map is no value.
+    pub fn text(&self, selector: &Selector) -> Option<Cow<'a, str>> {
+        selector.sources.iter().find_map(|source| {
+            let value = match source {
+                Source::Body(path) => self.body.text(path),
+                Source::Item(path) => self.item.text(path),
+                Source::Form(name) => self.content.form_field(name),
+                Source::Header(name) => self.content.header(name),
+                Source::Query(name) => self.content.query_field(name),
+                Source::BodyHash => Some(self.content.hash().into()),
+            };
+            value.filter(|value| !value.trim().is_empty())
+        })
+    }
+
+    pub fn time(&self, selector: &Selector) -> Option<Time> {
+        parse_time(self.text(selector)?.trim())
+    }
+
+    /// The fields of each item of the list that `selector` names, if it has at most `limit`.
+    pub fn items(&self, selector: &Selector, limit: usize) -> Option<Vec<Self>> {
+        let items = selector.sources.iter().find_map(|source| match source {
+            Source::Body(path) => self.body.list(path).filter(|items| items.len() <= limit),
+            _ => None,
+        })?;
+        Some(items.into_iter().map(|item| Self { item: self.reader.item.read(item.get()), ..self.clone() }).collect())
+    }
+
+    pub fn content(&self) -> &'a Content<'a> {
+        self.content
+    }
+}
+
+/// RFC 3339, or Unix time in seconds, milliseconds, microseconds or nanoseconds. A time with no zone
+/// is not guessed at.
+fn parse_time(text: &str) -> Option<Time> {
+    /// The year 2100. Digits such as 20260101065958 are a date, not a Unix time.
+    const LATEST: f64 = 4_102_444_800.0;
+    let Ok(number) = text.parse::<f64>() else { return text.parse::<jiff::Timestamp>().ok().map(Time::from) };
+    let per_second = [1.0, 1e3, 1e6, 1e9].into_iter().find(|per_second| number / per_second < 1e11)?;
+    let seconds = number / per_second;
+    (seconds > 0.0 && seconds < LATEST).then(|| Time::from_millis((seconds * 1e3).round() as i64))
+}

@@ -1,0 +1,139 @@
+//! A route as it is written, in a config or in a preset.
+
+use bytesize::ByteSize;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::destination::DeliverySettings;
+use super::guard::Exception;
+use super::presets::Provider;
+use super::select::Selector;
+use crate::setting::{List, Network, Period, SecretSource, TextOr, words};
+use crate::signature::SignatureSettings;
+
+/// One URL at which a provider's webhooks arrive. A key that is left out comes from the provider's preset.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RouteSettings {
+    /// The route's identity in the store, in logs and in metrics.
+    pub name: String,
+    /// The name that the route had before. Its keys and its queue carry over.
+    pub renamed_from: Option<String>,
+    /// The handler's path, with a query if that names it: `/webhooks/ppay` or `/?wc-api=wc_stripe`.
+    pub path: String,
+    /// Picks among routes that share a path.
+    pub host: Option<String>,
+    /// More paths at which the app runs the same handler.
+    #[serde(default)]
+    pub also: Vec<String>,
+    /// Requests that name the route but are not webhooks, and pass to the app unchecked.
+    #[serde(default)]
+    pub except: Vec<Exception>,
+    /// A preset, or `custom`.
+    pub provider: Provider,
+    /// The secrets that the provider signs with. Any one may match.
+    pub secrets: Option<List<SecretSource>>,
+    /// How the provider signs, or `none`.
+    pub signature: Option<TextOr<Unsigned, SignatureSettings>>,
+    /// The URL exactly as the provider has it, for a signature that covers it.
+    pub public_url: Option<String>,
+    /// The addresses or CIDR ranges that may send to this route. Default: any.
+    pub allow_from: Option<List<Network>>,
+    /// Default: enforce.
+    pub mode: Option<Mode>,
+    /// How far a signed timestamp may be from this clock, either way. Default: 5m.
+    pub tolerance: Option<Period>,
+    /// The largest body that is taken. Default: 5MiB.
+    #[schemars(with = "Option<String>", extend("type" = ["string", "integer"]))]
+    pub max_body: Option<ByteSize>,
+    #[serde(default)]
+    pub ack: AckSettings,
+    /// How copies of an event are recognised, or `off` to deliver every request.
+    pub dedupe: Option<TextOr<Off, DedupeSettings>>,
+    /// Where an event has its type.
+    #[serde(rename = "type")]
+    pub kind: Option<Selector>,
+    /// Where an event names its order.
+    pub reference: Option<Selector>,
+    /// Where an event has the time at which it happened.
+    pub created: Option<Selector>,
+    /// The list that holds a request's events, if it has several. `item.` selectors read from each.
+    pub batch: Option<Selector>,
+    /// An event older than this is held for a person. Default: `dedupe.keep`.
+    pub max_age: Option<Period>,
+    /// The provider's check of the URL, which is answered at once and not delivered.
+    pub handshake: Option<Handshake>,
+    /// Headers that tell the provider's sends apart. They are logged, and shown with each resend.
+    pub log_headers: Option<List<String>>,
+    #[serde(default)]
+    pub sample: Sample,
+    #[serde(default)]
+    pub delivery: DeliverySettings,
+    /// More destinations for the same events.
+    #[serde(default)]
+    pub copies: Vec<DeliverySettings>,
+}
+
+words! {
+    #[derive(Default)]
+    pub enum Mode {
+        /// Verify, deduplicate, store and deliver.
+        #[default]
+        Enforce = "enforce",
+        /// Pass everything through, and record what would have happened.
+        Observe = "observe",
+    }
+}
+
+words! {
+    pub enum Handshake {
+        Slack = "slack",
+        StandardWebhooks = "standard-webhooks",
+        WooCommerce = "woocommerce",
+        None = "none" | "off",
+    }
+}
+
+words! {
+    pub enum Unsigned {
+        None = "none" | "off" | "unsigned" | "false",
+    }
+}
+
+words! {
+    pub enum Off {
+        Off = "off" | "none" | "false" | "no",
+    }
+}
+
+/// The answer to an event, new or not.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AckSettings {
+    /// Default: 200.
+    pub status: Option<u16>,
+    /// Default: the preset's, or empty.
+    pub body: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DedupeSettings {
+    /// What identifies an event. A list is one compound key. Default: the preset's, or `body_hash`.
+    pub key: Option<List<Selector>>,
+    /// How long a finished event's key is remembered. Default: 35d.
+    pub keep: Option<Period>,
+    /// How long the provider can still send an event again. `keep` may not be shorter.
+    pub resent_for: Option<Period>,
+}
+
+/// The test event that `tollhook send` starts from.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sample {
+    /// Its type.
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    /// Its other fields. The key, type, reference and time are added where the route reads them.
+    pub body: Option<serde_json::Value>,
+}

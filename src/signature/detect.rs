@@ -1,0 +1,1 @@
+//! Works out a scheme from a request and its secret.

@@ -1,0 +1,140 @@
+//! The time of signing: where a request has it, and how it is written.
+
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::header_name;
+use crate::event::Time;
+use crate::setting::{TextOr, words};
+
+/// Seconds stay below this until the year 5138, and milliseconds have been above it since 1973.
+const LEAST_MILLISECONDS: i64 = 100_000_000_000;
+
+pub type TimestampSetting = TextOr<ShortForm, LongForm>;
+
+/// `header.X-Timestamp`, an item of the signature's header such as `t=`, or `none`.
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(with = "String", rename = "TimestampPlace")]
+pub struct ShortForm(Option<Place>);
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "TimestampSettings")]
+pub struct LongForm {
+    /// A header of its own.
+    header: Option<String>,
+    /// An item of the signature's header, such as `t`.
+    item: Option<String>,
+    /// Default: whichever the request has.
+    #[serde(alias = "format")]
+    unit: Option<Unit>,
+}
+
+words! {
+    pub enum Unit {
+        Seconds = "seconds" | "s" | "unix",
+        Milliseconds = "milliseconds" | "ms" | "millis" | "unix-ms",
+        Iso8601 = "iso8601" | "iso" | "rfc3339",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Place {
+    Header(String),
+    /// With its `=`.
+    Item(String),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Timestamp {
+    pub place: Place,
+    unit: Option<Unit>,
+}
+
+impl FromStr for ShortForm {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let place = match text.split_once('.') {
+            _ if ["none", "off", "false"].contains(&text.to_lowercase().as_str()) => return Ok(Self(None)),
+            Some(("header", name)) => Place::Header(header_name(name)?),
+            Some(("item", name)) => Place::item(name)?,
+            Some(_) => return Err("write `header.X-Timestamp`, an item such as `t=`, or `none`".into()),
+            None if text.ends_with('=') || text.len() <= 2 => Place::item(text)?,
+            None => Place::Header(header_name(text)?),
+        };
+        Ok(Self(Some(place)))
+    }
+}
+
+impl Place {
+    fn item(text: &str) -> Result<Self, String> {
+        let name = header_name(text.trim_end_matches('=')).map_err(|_| "an item's name is a word, such as `t`")?;
+        Ok(Self::Item(name + "="))
+    }
+}
+
+impl TimestampSetting {
+    /// A `unit` alone keeps the preset's place.
+    pub(super) fn merge(own: Option<Self>, preset: Option<Self>) -> Option<Self> {
+        match (own, preset) {
+            (Some(Self::Map(LongForm { header: None, item: None, unit })), Some(Self::Map(preset))) => {
+                Some(Self::Map(LongForm { unit, ..preset }))
+            }
+            (own, preset) => own.or(preset),
+        }
+    }
+
+    pub(super) fn resolve(self) -> Result<Option<Timestamp>, String> {
+        let (place, unit) = match self {
+            Self::Text(ShortForm(place)) => (place, None),
+            Self::Map(LongForm { item: None, header: Some(name), unit }) => {
+                (Some(Place::Header(header_name(&name)?)), unit)
+            }
+            Self::Map(LongForm { item: Some(name), header: None, unit }) => (Some(Place::item(&name)?), unit),
+            Self::Map(_) => return Err("give either a `header` or an `item`".into()),
+        };
+        Ok(place.map(|place| Timestamp { place, unit }))
+    }
+}
+
+impl Timestamp {
+    pub fn header(&self) -> Option<&str> {
+        if let Place::Header(name) = &self.place { Some(name) } else { None }
+    }
+
+    pub fn read(&self, text: &str) -> Option<Time> {
+        self.unit.unwrap_or_else(|| Unit::of(text)).read(text)
+    }
+
+    /// Writes `now` in the way that the provider wrote `earlier`.
+    pub fn write(&self, now: Time, earlier: Option<&str>) -> String {
+        match self.unit.or(earlier.map(Unit::of)).unwrap_or(Unit::Seconds) {
+            Unit::Seconds => now.seconds().to_string(),
+            Unit::Milliseconds => now.millis().to_string(),
+            Unit::Iso8601 if earlier.is_some_and(|text| text.contains('.')) => now.to_string(),
+            Unit::Iso8601 => format!("{:.0}", now.timestamp()),
+        }
+    }
+}
+
+impl Unit {
+    pub(super) fn of(text: &str) -> Self {
+        match text.parse() {
+            Ok(LEAST_MILLISECONDS..) => Self::Milliseconds,
+            Ok(_) => Self::Seconds,
+            Err(_) => Self::Iso8601,
+        }
+    }
+
+    pub(super) fn read(self, text: &str) -> Option<Time> {
+        match self {
+            Self::Seconds => text.parse().ok().map(Time::from_seconds),
+            Self::Milliseconds => text.parse().ok().map(Time::from_millis),
+            Self::Iso8601 => text.parse::<jiff::Timestamp>().ok().map(Time::from),
+        }
+    }
+}
