@@ -2,15 +2,52 @@
 
 use std::process::ExitCode;
 
-use super::ConfigArg;
+use serde_json::json;
+
+use super::{ConfigArg, output};
+use crate::config::{Config, ConfigError};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     config: ConfigArg,
+    /// Print one JSON object, with `valid`, `errors`, `warnings` and `routes`
+    #[arg(long)]
+    json: bool,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.config.load()?;
+    match (args.config.load(), args.json) {
+        (Ok(config), false) => describe(&config, &args.config)?,
+        (Ok(config), true) => output::json(&summary(&config))?,
+        (Err(error), false) => return Err(error.into()),
+        (Err(ConfigError(errors)), true) => {
+            output::json(&json!({"valid": false, "errors": errors, "warnings": [], "routes": []}))?;
+            return Ok(ExitCode::FAILURE);
+        }
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+const COLUMNS: [&str; 4] = ["name", "address", "provider", "mode"];
+
+fn rows(config: &Config) -> impl Iterator<Item = [String; 4]> {
+    (config.routes.iter())
+        .map(|route| [route.name.to_string(), route.address(), route.provider.to_string(), route.mode.as_str().into()])
+}
+
+fn summary(config: &Config) -> serde_json::Value {
+    let routes: Vec<serde_json::Value> = rows(config).map(|row| COLUMNS.into_iter().zip(row).collect()).collect();
+    json!({"valid": true, "errors": [], "warnings": config.warnings, "routes": routes})
+}
+
+fn describe(config: &Config, file: &ConfigArg) -> std::io::Result<()> {
+    config.warnings.iter().for_each(|warning| output::remark(format!("warning: {warning}")));
+    let (file, listen, app) = (file.path.display(), config.listen, config.upstream.origin());
+    output::line(format!("{file} is valid: tollhook listens on {listen}, in front of {app}"))?;
+    if config.routes.is_empty() {
+        Ok(())
+    } else {
+        output::table(&["ROUTE", "ADDRESS", "PROVIDER", "MODE"], rows(config))
+    }
 }

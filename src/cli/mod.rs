@@ -5,8 +5,10 @@ pub mod api;
 mod check;
 mod completions;
 mod events;
+mod init;
 pub mod output;
 mod pause;
+mod schema;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,7 +16,6 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::config::{Config, ConfigError, Settings, Source};
-use crate::telemetry::Inert;
 
 /// Makes a legacy shop's payment webhooks safe: verified, deduplicated, stored and retried.
 #[derive(Parser)]
@@ -26,8 +27,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a first config
+    Init(init::Args),
     /// Check the config and its secrets, and start nothing
     Check(check::Args),
+    /// Print the config's JSON Schema, for an editor
+    Schema,
     /// Find events, look at them, and replay, discard, erase or export them
     Events(events::Args),
     /// Stop a route's deliveries; its events are still accepted
@@ -43,6 +48,8 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Init(args) => init::run(args).await,
+            Self::Schema => schema::run(),
             Self::Check(args) => check::run(args).await,
             Self::Events(args) => events::run(args).await,
             Self::Pause(args) => pause::run(args, true).await,
@@ -77,7 +84,7 @@ pub fn main() -> ExitCode {
     let outcome = crate::app::block_on(command.run()).unwrap_or_else(|error| Err(error.into()));
     outcome.unwrap_or_else(|error| {
         for line in format!("{error:#}").lines() {
-            eprintln!("error: {}", Inert(line));
+            output::remark(format!("error: {line}"));
         }
         ExitCode::FAILURE
     })

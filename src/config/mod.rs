@@ -1,15 +1,18 @@
 //! The config: read from a file, checked whole, and swapped whole.
 
 pub mod alerts;
+mod change;
 mod finding;
 mod listeners;
 mod live;
 mod locate;
+mod rules;
 mod settings;
 mod source;
 mod tls;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,12 +22,14 @@ use rustls::ServerConfig;
 
 pub use finding::{ConfigError, Finding};
 pub use live::Live;
-pub use settings::Settings;
+pub use settings::{DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN, Settings};
 pub use source::Source;
 
 use crate::client::{Trust, Url};
+use crate::event::Name;
+use crate::route::Route;
 use crate::setting::{FilePath, Problems, Secret};
-use crate::store;
+use crate::store::{self, DeclaredRoute};
 
 /// One snapshot, with its secrets read. A request uses the same one from start to end.
 pub struct Config {
@@ -39,6 +44,8 @@ pub struct Config {
     pub admin: Admin,
     pub store: store::Settings,
     pub alerts: alerts::Alerting,
+    pub routes: Vec<Arc<Route>>,
+    route_index: HashMap<Name, usize>,
     pub warnings: Vec<Finding>,
 }
 
@@ -51,39 +58,44 @@ impl Config {
     /// Leaves out whatever has a problem.
     fn build(settings: Settings, problems: &mut Problems) -> Self {
         let token = settings.admin.token.and_then(|token| problems.check("admin.token", token.read()));
+        let route =
+            |(index, settings)| problems.within(format!("routes.{index}"), |problems| Route::new(settings, problems));
+        let routes: Vec<_> = settings.routes.into_iter().enumerate().map(route).map(Arc::new).collect();
         let config = Self {
-            listen: settings.listen.map_or((Ipv4Addr::UNSPECIFIED, 8480).into(), |listen| listen.0),
+            listen: settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0),
             upstream: settings.upstream,
             trust: settings.upstream_ca.and_then(|file| trust(&file, problems)).unwrap_or_default(),
             page_timeout: settings.page_timeout.map_or(Duration::from_mins(10), |timeout| timeout.0),
             tls: settings.tls.and_then(|tls| problems.within("tls", |problems| tls.build(problems))),
-            trusted_proxies: settings.trusted_proxies.iter().map(|network| network.0).collect(),
+            trusted_proxies: settings
+                .trusted_proxies
+                .iter()
+                .flat_map(|networks| &networks.0)
+                .map(|network| network.0)
+                .collect(),
             time_zone: time_zone(settings.time_zone.as_deref(), problems),
             admin: Admin { listen: settings.admin.listen.0, token },
             store: problems.within("store", |problems| settings.store.build(problems)),
             alerts: problems.within("alerts", |problems| settings.alerts.build(problems)),
+            route_index: routes.iter().map(|route| route.name.clone()).zip(0..).collect(),
+            routes,
             warnings: Vec::new(),
         };
-        config.check(problems);
+        rules::check(&config, problems);
         config
     }
 
-    /// The rules that span several keys.
-    fn check(&self, problems: &mut Problems) {
-        if self.upstream.target() != "/" {
-            problems.add("upstream", format_args!("requests keep their own path; write {}", self.upstream.origin()));
-        }
-        for (key, listener) in [("listen", self.listen), ("admin.listen", self.admin.listen)] {
-            if listeners::leads_to(&self.upstream, listener) {
-                problems.add("upstream", format_args!("this is tollhook's own `{key}`; give the app's address"));
-            }
-        }
-        if listeners::collide(self.listen, self.admin.listen) {
-            problems.add("admin.listen", "`listen` has this port too; give the admin listener its own");
-        }
-        if self.page_timeout.is_zero() {
-            problems.add("page_timeout", "no page could be served in no time; write 10m, for instance");
-        }
+    pub fn route(&self, name: &str) -> Option<&Arc<Route>> {
+        self.routes.get(*self.route_index.get(name)?)
+    }
+
+    pub fn declared_routes(&self) -> Vec<DeclaredRoute> {
+        let declare = |route: &Arc<Route>| DeclaredRoute {
+            name: route.name.clone(),
+            address: route.address(),
+            renamed_from: route.renamed_from.clone(),
+        };
+        self.routes.iter().map(declare).collect()
     }
 
     #[cfg(test)]

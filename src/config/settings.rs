@@ -1,6 +1,6 @@
 //! The config as it is written.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -9,8 +9,12 @@ use serde::Deserialize;
 use super::alerts::AlertSettings;
 use super::tls::TlsSettings;
 use crate::client::Url;
-use crate::setting::{FilePath, Listen, Network, Period, SecretSource};
+use crate::route::RouteSettings;
+use crate::setting::{FilePath, List, Listen, Network, Period, SecretSource};
 use crate::store::StoreSettings;
+
+pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 8480);
+pub const DEFAULT_ADMIN_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9480);
 
 /// The configuration of tollhook.
 #[derive(Deserialize, JsonSchema)]
@@ -27,8 +31,7 @@ pub struct Settings {
     pub page_timeout: Option<Period>,
     pub tls: Option<TlsSettings>,
     /// The proxies whose X-Forwarded-For is believed, for `allow_from` and the log.
-    #[serde(default)]
-    pub trusted_proxies: Vec<Network>,
+    pub trusted_proxies: Option<List<Network>>,
     /// For reports, such as `Asia/Bangkok`. The default is the system's.
     pub time_zone: Option<String>,
     #[serde(default)]
@@ -37,6 +40,9 @@ pub struct Settings {
     pub store: StoreSettings,
     #[serde(default)]
     pub alerts: AlertSettings,
+    /// The URLs at which webhooks arrive. All other traffic is passed through.
+    #[serde(default)]
+    pub routes: Vec<RouteSettings>,
     /// Every path that the settings name.
     #[serde(skip)]
     pub files: Vec<PathBuf>,
@@ -54,6 +60,6 @@ pub struct AdminSettings {
 
 impl Default for AdminSettings {
     fn default() -> Self {
-        Self { listen: Listen((Ipv4Addr::LOCALHOST, 9480).into()), token: None }
+        Self { listen: Listen(DEFAULT_ADMIN_LISTEN), token: None }
     }
 }

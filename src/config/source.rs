@@ -56,13 +56,23 @@ impl Source {
         let mut problems = Problems::default();
         let config = Config::build(self.settings()?, &mut problems);
         let warnings = self.findings(problems.warnings());
-        match &problems.into_vec()[..] {
-            [] => Ok(Config { warnings, ..config }),
-            faults => Err(ConfigError(self.findings(faults))),
-        }
+        self.verdict(&problems.into_vec()).map(|()| Config { warnings, ..config })
     }
 
-    pub fn findings(&self, problems: &[Problem]) -> Vec<Finding> {
+    /// For a new config, whose routes' secrets nobody has set yet.
+    pub fn check_without_secrets(&self) -> Result<(), ConfigError> {
+        let mut problems = Problems::default();
+        Config::build(self.settings()?, &mut problems);
+        let mut faults = problems.into_vec();
+        faults.retain(|fault| !fault.key.contains(".secrets"));
+        self.verdict(&faults)
+    }
+
+    pub(super) fn verdict(&self, faults: &[Problem]) -> Result<(), ConfigError> {
+        if faults.is_empty() { Ok(()) } else { Err(ConfigError(self.findings(faults))) }
+    }
+
+    pub(super) fn findings(&self, problems: &[Problem]) -> Vec<Finding> {
         let file = || self.path.clone();
         let finding = |Problem { key, message }: &Problem| Finding {
             file: file(),

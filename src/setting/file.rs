@@ -8,6 +8,8 @@ use std::{fmt, io};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+use super::looks_random;
+
 /// A path. A relative one starts from the config file's directory.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
 #[schemars(with = "String", inline)]
@@ -40,7 +42,13 @@ impl FilePath {
     }
 
     pub fn read(&self) -> Result<String, String> {
-        read_text(self).map_err(|error| format!("cannot read the file {}: {error}", self.display()))
+        read_text(self).map_err(|error| {
+            if looks_random(&self.to_string()) {
+                format!("cannot read this file: {error}")
+            } else {
+                format!("cannot read the file {}: {error}", self.display())
+            }
+        })
     }
 
     /// Runs `parse` with relative paths starting from `directory`, and lists the paths that it met.

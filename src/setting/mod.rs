@@ -45,6 +45,12 @@ pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     distances.filter(|&(distance, known)| distance <= (known.len() / 3).max(1)).min().map(|(_, known)| known)
 }
 
+/// Whether a name may be a secret that was pasted in its place, and so must stay out of messages.
+fn looks_random(name: &str) -> bool {
+    let mut words = name.split(|character: char| !character.is_ascii_alphanumeric());
+    words.any(|word| word.len() >= 20 || word.len() >= 8 && word.bytes().filter(u8::is_ascii_digit).count() >= 2)
+}
+
 /// What is wrong with a setting. The config loader adds the file and the line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {

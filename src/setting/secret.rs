@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de};
 
-use super::FilePath;
+use super::{FilePath, looks_random};
 
 /// Where a secret is read from: `{env: NAME}` or `{file: PATH}`.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
@@ -54,12 +54,13 @@ impl SecretSource {
 }
 
 fn read_variable(name: &str) -> Result<String, SecretError> {
-    let is_conventional = name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
-        && !name.split('_').any(|word| word.len() >= 20);
+    let is_conventional = name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
     std::env::var(name).map_err(|error| {
         SecretError(match error {
             VarError::NotUnicode(_) => format!("the environment variable {name} is not UTF-8 text"),
-            _ if is_conventional => format!("the environment variable {name} is not set; set it to the secret"),
+            _ if is_conventional && !looks_random(name) => {
+                format!("the environment variable {name} is not set; set it to the secret")
+            }
             // It may be the secret itself, pasted where its variable's name belongs.
             _ => "no environment variable has this name; `env` takes a name such as PPAY_SECRET, without `$`, and \
                   never the secret itself"

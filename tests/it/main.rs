@@ -1,4 +1,5 @@
 //! Drives the real executable over sockets. There is a module for each promise or feature.
 
+mod config;
 mod monitoring;
 pub mod support;

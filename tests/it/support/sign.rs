@@ -10,6 +10,9 @@ use super::{Request, now};
 pub const PPAY_SECRET: &str = "ppay_test_k3y";
 pub const STRIPE_SECRET: &str = "whsec_test_k3y";
 
+/// Valid as text, as hex and as base64, so every scheme takes it.
+pub const ANY_SECRET: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+
 pub const PPAY_PATH: &str = "/webhooks/ppay";
 pub const STRIPE_PATH: &str = "/webhooks/stripe";
 

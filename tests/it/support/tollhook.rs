@@ -233,10 +233,12 @@ impl Tollhook {
     /// Writes a new config, and waits until it is in force.
     #[track_caller]
     pub fn reload(&self, yaml: &str) {
+        let earlier = self.logged("config reloaded").len();
         self.reload_after(|| self.configure(yaml));
+        assert!(self.logged("config reloaded").len() > earlier, "the new config was refused");
     }
 
-    /// Changes the config or a file that it names, and waits until that is in force.
+    /// Changes the config or a file that it names, and waits until tollhook has taken or refused it.
     #[track_caller]
     pub fn reload_after(&self, change: impl FnOnce()) {
         let reloads = || self.logged("config reloaded").len() + self.logged("secrets read again").len();

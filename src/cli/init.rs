@@ -1,0 +1,97 @@
+//! `tollhook init`.
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+
+use super::{ConfigArg, output};
+use crate::client::Url;
+use crate::config::{DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN, Source};
+use crate::route::Provider;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Who sends the webhooks: a preset such as `ppay` or `stripe`, or `custom`
+    #[arg(long)]
+    provider: Provider,
+    /// The app's address, such as http://127.0.0.1:8080
+    #[arg(long, value_name = "URL")]
+    upstream: Url,
+    /// The path of the app's webhook handler [default: /webhooks/PROVIDER]
+    #[arg(long)]
+    path: Option<String>,
+    #[command(flatten)]
+    config: ConfigArg,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let origin = args.upstream.origin();
+    ensure!(
+        args.upstream.target() == "/",
+        "--upstream takes no path: write {origin}, and the handler's path as --path"
+    );
+    let (file, text) = (&args.config.path, config_text(&args));
+    Source::new(file, &text).check_without_secrets().context("these arguments do not make a valid config")?;
+
+    match File::create_new(file).and_then(|mut created| created.write_all(text.as_bytes())) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!("{} exists already; edit it, or name another file with --config", file.display())
+        }
+        written => written.with_context(|| format!("cannot write {}", file.display()))?,
+    }
+
+    output::line(format!("Wrote {}. Read it through, then:", file.display()))?;
+    for secret in args.provider.preset().secrets.iter().flat_map(|secrets| &secrets.0) {
+        output::line(format!("  export {secret}=...   # the provider's signing secret"))?;
+    }
+    let option = if file.as_os_str() == "tollhook.yaml" { String::new() } else { format!(" --config {file:?}") };
+    output::line(format!("  tollhook check{option}"))?;
+    output::line(format!("  tollhook serve{option}"))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn config_text(args: &Args) -> String {
+    let (preset, provider, upstream) = (args.provider.preset(), args.provider, args.upstream.origin());
+    let beside_the_app =
+        |usual: SocketAddr| SocketAddr::new(usual.ip(), usual.port() + u16::from(usual.port() == args.upstream.port()));
+    let (listen, admin) = (beside_the_app(DEFAULT_LISTEN), beside_the_app(DEFAULT_ADMIN_LISTEN));
+    // A JSON string is a YAML string too.
+    let path = serde_json::Value::from(args.path.as_deref().unwrap_or(&preset.path));
+
+    let mut more = String::new();
+    for secret in preset.secrets.iter().flat_map(|secrets| &secrets.0) {
+        more += &format!("    secrets: [{{env: {secret}}}]  # or {{file: PATH}}; list two while you rotate\n");
+    }
+    if let Some(url) = preset.public_url {
+        more += &format!("    public_url: {url}  # change this to the URL exactly as the provider has it\n");
+    }
+    if provider.name() == "custom" {
+        more += "    signature: {header: X-Signature}  # `tollhook detect` finds the real scheme\n";
+        more += "    dedupe: {key: body.id}  # where an event has its id\n";
+    }
+    format!(
+        "\
+listen: {listen}  # send all of the shop's traffic here
+upstream: {upstream}  # the app
+
+admin:
+  listen: {admin}  # health, metrics and the console
+
+store:
+  path: ./data  # must outlive the process: it holds the events that are waiting
+
+routes:
+  - name: {provider}
+    path: {path}  # the app's webhook handler
+    provider: {provider}
+{more}    # mode: observe  # for a first day: pass everything through, and log what would have happened
+
+# Have someone told when an event cannot be delivered:
+# alerts:
+#   to: [{{slack: {{url: {{env: SLACK_URL}}}}}}]
+"
+    )
+}

@@ -1,0 +1,55 @@
+//! The rules that span several keys.
+
+use std::collections::HashSet;
+
+use super::{Config, listeners};
+use crate::setting::Problems;
+
+pub fn check(config: &Config, problems: &mut Problems) {
+    if config.upstream.target() != "/" {
+        problems.add("upstream", format_args!("requests keep their own path; write {}", config.upstream.origin()));
+    }
+    if config.page_timeout.is_zero() {
+        problems.add("page_timeout", "no page could be served in no time; write 10m, for instance");
+    }
+    check_listeners(config, problems);
+    check_routes(config, problems);
+    if config.routes.is_empty() {
+        problems.warn("routes", "there is no route, so webhooks reach the app unchecked like any other traffic");
+    } else if config.alerts.tells_nobody() {
+        problems.warn("alerts", "nobody is told when an event cannot be delivered; add a channel under `alerts.to`");
+    }
+}
+
+pub fn check_listeners(config: &Config, problems: &mut Problems) {
+    for (key, listener) in [("listen", config.listen), ("admin.listen", config.admin.listen)] {
+        if listeners::leads_to(&config.upstream, listener) {
+            problems.add("upstream", format_args!("this is tollhook's own `{key}`; give the app's address"));
+        }
+    }
+    if listeners::collide(config.listen, config.admin.listen) {
+        problems.add("listen", "`admin.listen` has this port too; give each its own");
+    }
+}
+
+/// A name or a path that is empty has been reported as malformed.
+fn check_routes(config: &Config, problems: &mut Problems) {
+    let (mut names, mut addresses, mut former_names) = (HashSet::new(), HashSet::new(), HashSet::new());
+    for (index, route) in config.routes.iter().enumerate() {
+        problems.within(format!("routes.{index}"), |problems| {
+            if !route.name.is_empty() && !names.insert(&route.name) {
+                problems.add("name", format_args!("an earlier route is named `{}` too; give each its own", route.name));
+            }
+            if !route.path.is_empty() && !addresses.insert(route.address()) {
+                problems.add("path", "an earlier route has this path too; change one, or give each its own `host`");
+            }
+            match &route.renamed_from {
+                Some(former) if *former == route.name => problems.add("renamed_from", "write the name it had before"),
+                Some(former) if !former_names.insert(former) => {
+                    problems.add("renamed_from", format_args!("only one route can take over from `{former}`"));
+                }
+                _ => {}
+            }
+        });
+    }
+}
