@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::Alerts;
-use super::snapshot::{LaneState, RouteState, Snapshot, configured_lanes};
+use super::snapshot::{LaneState, RouteState, Snapshot, configured_lanes, lacks_secret};
 use crate::config::alerts::Rule;
 use crate::event::Time;
 use crate::store::DiskSpace;
@@ -24,11 +24,11 @@ impl Alerts {
         let snapshot = timeout(SCRAPE_PATIENCE, look).await.ok().flatten();
 
         let mut page = Exposition::default();
-        let routes: Vec<_> = super::snapshot::routes_of(&config).iter().map(|route| route.name.clone()).collect();
+        let routes: Vec<_> = config.routes.iter().map(|route| route.name.clone()).collect();
         self.meters.render(&mut page, &routes, &configured_lanes(&config).map(|(lane, _)| lane).collect::<Vec<_>>());
         page.gauge("tollhook_route_lacks_secret", "1 while the route has no secret that can be read.");
-        for route in super::snapshot::routes_of(&config) {
-            page.sample(&[("route", &route.name)], u8::from(route.lacks_secret()));
+        for route in &config.routes {
+            page.sample(&[("route", &route.name)], u8::from(lacks_secret(route)));
         }
         page.gauge("tollhook_store_up", "1 while the store works.")
             .sample(&[], u8::from(snapshot.is_some() && !self.books.lock().store_failing));

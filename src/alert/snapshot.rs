@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::history::{History, Pulse};
 use crate::config::Config;
 use crate::event::{Lane, Name, State, Time};
+use crate::route::Route;
 use crate::store::{DiskSpace, Overview, Result};
 use crate::telemetry::Counts;
 
@@ -52,13 +53,13 @@ pub(super) struct Stored {
 
 impl Snapshot {
     pub(super) fn new(config: &Config, mut stored: Stored, reload_failed: bool, now: Time) -> Self {
-        let routes = routes_of(config).iter().map(|route| RouteState {
+        let routes = config.routes.iter().map(|route| RouteState {
             name: route.name.clone(),
             pulse: stored.pulses.remove(&route.name).unwrap_or_default(),
             longest_silence: stored.silences.get(&route.name).copied(),
-            lacks_secret: route.lacks_secret(),
+            lacks_secret: lacks_secret(route),
             paused: stored.overview.catalog.is_paused(&route.name),
-            reconcile_error: stored.reconcile_errors.remove(&route.name).filter(|_| route.reconcile.is_some()),
+            reconcile_error: stored.reconcile_errors.remove(&route.name),
         });
         let routes = routes.collect();
 
@@ -92,7 +93,7 @@ impl LaneState {
 
 /// Each with its `delay`.
 pub(super) fn configured_lanes(config: &Config) -> impl Iterator<Item = (Lane, Duration)> {
-    routes_of(config).iter().flat_map(|route| {
+    config.routes.iter().flat_map(|route| {
         let lane = |name: &Name| Lane { route: route.name.clone(), destination: name.clone() };
         route.destinations.iter().map(move |destination| (lane(&destination.name), destination.delay))
     })
@@ -115,17 +116,6 @@ fn longest_gap(starts: &BTreeSet<Time>) -> Option<Duration> {
     starts.iter().zip(starts.iter().skip(1)).map(|(&earlier, later)| later.since(earlier)).max().filter(|_| known)
 }
 
-// Stands in until the config has routes.
-pub(super) struct Route {
-    pub name: Name,
-    destinations: Vec<crate::route::destination::Destination>,
-    reconcile: Option<()>,
-}
-impl Route {
-    pub(super) fn lacks_secret(&self) -> bool {
-        todo!()
-    }
-}
-pub(super) fn routes_of(_: &Config) -> &[Route] {
-    &[]
+pub(super) fn lacks_secret(route: &Route) -> bool {
+    route.verifier.as_ref().is_some_and(|verifier| verifier.keys().is_empty())
 }
