@@ -1,0 +1,177 @@
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::extract::rejection::{BytesRejection, JsonRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::response::{IntoResponse, Response};
+use http::header::CONTENT_TYPE;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::JSON_LINES;
+use crate::admin::{Admin, Error, Result, parse_time};
+use crate::event::Time;
+use crate::reconcile::report::Report;
+use crate::reconcile::{self, Ask, Expected, JobList, Line, ListError};
+
+/// Room for the largest job list, as a JSON string.
+pub const MAX_BODY: usize = 2 * reconcile::MAX_LIST_BYTES;
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Search {
+    /// A job list's text. Without it, the jobs that are expected.
+    pub jobs: Option<String>,
+    /// Reach back to this time, such as `2h` or `2027-01-31 14:30`.
+    pub since: Option<String>,
+    pub dry_run: bool,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReportOrder {
+    /// Default: today.
+    pub date: Option<String>,
+    /// A job list's text. Its jobs are looked up, and nothing is changed.
+    pub jobs: Option<String>,
+    /// The list's route, where several have jobs.
+    pub route: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Dated {
+    /// Such as `2027-01-31` or `yesterday`. Default: today.
+    pub date: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct After {
+    /// The last job id of the page before.
+    after: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct JobsChanged {
+    pub listed: usize,
+    pub changed: u64,
+    pub remark: Option<String>,
+}
+
+/// Looks for missing events now, and recovers them.
+#[utoipa::path(post, path = "/routes/{route}/reconcile", params(("route" = String, Path)), request_body = Option<Search>,
+    responses((status = OK, body = Line, content_type = "application/x-ndjson",
+        description = "The last line is the summary, whose `error` tells a failed run. Hanging up stops the run.")))]
+pub async fn run(
+    State(admin): State<Arc<Admin>>,
+    Path(route): Path<String>,
+    search: Result<Option<Json<Search>>, JsonRejection>,
+) -> Result<Response> {
+    let Search { jobs, since, dry_run } = search?.unwrap_or_default().0;
+    let ask = Ask {
+        jobs: jobs.as_deref().map(JobList::parse).transpose()?,
+        since: since.map(|text| admin.time(&text)).transpose()?,
+        dry_run,
+        scheduled: false,
+    };
+    let lines = futures_util::stream::unfold(admin.reconciler.prepare(&route, ask).await?.spawn(), async |mut lines| {
+        let line = lines.recv().await?;
+        Some((Ok::<_, Infallible>(format!("{}\n", serde_json::json!(line))), lines))
+    });
+    Ok(([(CONTENT_TYPE, JSON_LINES)], Body::from_stream(lines)).into_response())
+}
+
+/// The jobs whose final webhook is awaited, by id.
+#[utoipa::path(get, path = "/routes/{route}/jobs", params(("route" = String, Path), After),
+    responses((status = OK, description = "One page; the last is empty", body = Vec<Expected>)))]
+pub async fn expected(
+    State(admin): State<Arc<Admin>>,
+    Path(route): Path<String>,
+    page: Result<Query<After>, QueryRejection>,
+) -> Result<Json<Vec<Expected>>> {
+    Ok(Json(admin.reconciler.expected(&route, page?.after.as_deref()).await?))
+}
+
+/// Expects the jobs of a list. Those whose final webhook does not come in time are looked up.
+#[utoipa::path(post, path = "/routes/{route}/jobs", params(("route" = String, Path)),
+    request_body(description = "Job ids, as lines, CSV or a JSON array", content((String = "text/csv"), (Vec<String> = "application/json"))),
+    responses((status = OK, description = "They are stored", body = JobsChanged)))]
+pub async fn expect(
+    State(admin): State<Arc<Admin>>,
+    Path(route): Path<String>,
+    list: Result<Bytes, BytesRejection>,
+) -> Result<Json<JobsChanged>> {
+    let list = JobList::read(&list?)?;
+    Ok(JobsChanged::of(&list, admin.reconciler.expect(&route, &list).await?))
+}
+
+/// Stops expecting the jobs of a list.
+#[utoipa::path(post, path = "/routes/{route}/jobs/forget", params(("route" = String, Path)),
+    request_body(description = "Job ids, as lines, CSV or a JSON array", content((String = "text/csv"), (Vec<String> = "application/json"))),
+    responses((status = OK, description = "They are no longer expected", body = JobsChanged)))]
+pub async fn forget(
+    State(admin): State<Arc<Admin>>,
+    Path(route): Path<String>,
+    list: Result<Bytes, BytesRejection>,
+) -> Result<Json<JobsChanged>> {
+    let list = JobList::read(&list?)?;
+    Ok(JobsChanged::of(&list, admin.reconciler.forget(&route, &list).await?))
+}
+
+/// One day's counts, and the orders that are overdue.
+#[utoipa::path(get, path = "/report", params(Dated), responses((status = OK, description = "The report", body = Report)))]
+pub async fn report(State(admin): State<Arc<Admin>>, dated: Result<Query<Dated>, QueryRejection>) -> Result<Json<Report>> {
+    Ok(Json(admin.reconciler.report(admin.day(dated?.date.as_deref())?, None).await?))
+}
+
+/// The report, with the overdue orders of a job list.
+#[utoipa::path(post, path = "/report", request_body = ReportOrder,
+    responses((status = OK, description = "The report", body = Report)))]
+pub async fn report_on(State(admin): State<Arc<Admin>>, order: Result<Json<ReportOrder>, JsonRejection>) -> Result<Json<Report>> {
+    let ReportOrder { date, jobs, route } = order?.0;
+    let jobs = jobs.as_deref().map(JobList::parse).transpose()?.map(|list| (list, route));
+    Ok(Json(admin.reconciler.report(admin.day(date.as_deref())?, jobs).await?))
+}
+
+impl JobsChanged {
+    fn of(list: &JobList, changed: u64) -> Json<Self> {
+        Json(Self { listed: list.jobs.len(), changed, remark: list.remark() })
+    }
+}
+
+impl Admin {
+    fn time(&self, text: &str) -> Result<Time> {
+        parse_time(text, &self.live.current().time_zone, Time::now()).map_err(|error| Error::Invalid(error.to_string()))
+    }
+
+    /// The day in the shop's time zone that a person means.
+    pub(in crate::admin) fn day(&self, text: Option<&str>) -> Result<Date> {
+        let time = self.time(text.unwrap_or("today"))?;
+        if time > Time::now() {
+            return Err(Error::Invalid("that day has not begun in the shop's time zone".into()));
+        }
+        Ok(self.live.current().time_zone.to_datetime(time.timestamp()).date())
+    }
+}
+
+impl From<reconcile::Error> for Error {
+    fn from(error: reconcile::Error) -> Self {
+        match error {
+            reconcile::Error::Store(error) => Self::Store(error),
+            reconcile::Error::NoRoute(_) => Self::NotFound(error.to_string()),
+            _ => Self::Invalid(error.to_string()),
+        }
+    }
+}
+
+impl From<ListError> for Error {
+    fn from(error: ListError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}

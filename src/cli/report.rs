@@ -1,0 +1,67 @@
+//! `tollhook report`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use super::api::Api;
+use super::reconcile::read_jobs;
+use super::{ConfigArg, output};
+use crate::admin::api::reconcile::ReportOrder;
+use crate::admin::report::{OVERDUE_COLUMNS, counts_row, csv, overdue_row};
+use crate::reconcile::report::{Day, Report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// A day in the config's time_zone: 2027-01-31, yesterday [default: today]
+    #[arg(long, value_name = "DAY")]
+    date: Option<String>,
+    /// The shop's open jobs, each of which is looked up; - reads stdin
+    #[arg(long, value_name = "FILE")]
+    jobs: Option<PathBuf>,
+    /// The route of --jobs, where several have jobs
+    #[arg(long, requires = "jobs")]
+    route: Option<String>,
+    /// Print the report as CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let order = ReportOrder { date: args.date, jobs: args.jobs.as_deref().map(read_jobs).transpose()?, route: args.route };
+    let spinner = output::spinner("Making the report");
+    let report: Report = Api::connect(&args.config)?.post("/report", &order).await?;
+    spinner.finish_and_clear();
+    if args.json {
+        output::json(&report)?;
+    } else if args.csv {
+        output::raw(&csv(&report)?)?;
+    } else {
+        show(&report)?;
+    }
+    report.remarks.iter().for_each(|remark| output::remark(format!("note: {remark}")));
+    match report.error {
+        Some(error) => bail!("the report is not complete: {error}"),
+        None => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn show(report: &Report) -> std::io::Result<()> {
+    output::line(format!("Report for {} ({})", report.date, report.time_zone))?;
+    output::line("")?;
+    table(&[&["route"][..], &Day::COUNTS].concat(), report.routes.iter().map(counts_row))?;
+    output::line("")?;
+    output::line(format!("Overdue orders: {}", report.overdue.len()))?;
+    if report.overdue.is_empty() { Ok(()) } else { table(&OVERDUE_COLUMNS, report.overdue.iter().map(overdue_row)) }
+}
+
+fn table(columns: &[&str], rows: impl Iterator<Item = Vec<String>>) -> std::io::Result<()> {
+    let header: Vec<_> = columns.iter().map(|name| name.replace('_', " ").to_uppercase()).collect();
+    output::table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows)
+}

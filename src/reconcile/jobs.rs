@@ -1,0 +1,241 @@
+//! Looks up the jobs that have had no final webhook.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::StatusCode;
+use tokio::io::AsyncReadExt;
+
+use super::calls::{self, CallError};
+use super::expected::{Book, JOB_LIFE};
+use super::list::Listed;
+use super::{Error, Expected, Finding, JobList, MAX_LIST_BYTES, Result, Run, Verdict};
+use crate::client::Client;
+use crate::event::Time;
+use crate::route::bounded;
+use crate::route::reconcile::{Job, JobApi, ListSource};
+use crate::setting::Period;
+
+const LOOKUPS_AT_ONCE: usize = 8;
+/// After so many failures in a row the API is taken to be down, and the rest is left for the next run.
+const FAILURES_BORNE: usize = 8;
+
+struct Checker<'a> {
+    run: &'a Run,
+    api: &'a JobApi,
+    book: Book<'a>,
+    failures_in_a_row: AtomicUsize,
+}
+
+impl Run {
+    pub(super) async fn check_jobs(&self, api: &JobApi) -> Result<()> {
+        let book = Book::new(self.store(), self.route.name.clone(), self.number);
+        let checker = Checker { run: self, api, book, failures_in_a_row: AtomicUsize::new(0) };
+        match &self.ask.jobs {
+            Some(list) => checker.check_list(list).await,
+            None => checker.check_expected().await,
+        }
+    }
+}
+
+impl Checker<'_> {
+    async fn check_list(&self, list: &JobList) -> Result<()> {
+        self.take_in(list).await?;
+        self.check_listed(list.jobs.clone(), Some(list.jobs.len() as u64)).await
+    }
+
+    async fn check_listed(&self, jobs: Vec<Listed>, total: Option<u64>) -> Result<()> {
+        let check = |job: Listed| async move {
+            let mut expected = self.book.get(&job.id).await?.unwrap_or(Expected::new(&job, Time::now(), Time::MIN));
+            expected.reference = job.reference.or(expected.reference);
+            self.check(expected, total).await
+        };
+        stream::iter(jobs).map(Ok).try_for_each_concurrent(LOOKUPS_AT_ONCE, check).await
+    }
+
+    /// The jobs that are already expected are checked even when the shop's list cannot be read.
+    async fn check_expected(&self) -> Result<()> {
+        let list_read = match &self.api.list {
+            Some(source) => self.take_in_source(source).await,
+            None => Ok(()),
+        };
+        let mut after = None;
+        loop {
+            let page = self.book.page(after.as_deref()).await?;
+            let Some(last) = page.last() else { break };
+            after = Some(last.job_id.clone());
+            stream::iter(page).map(Ok).try_for_each_concurrent(LOOKUPS_AT_ONCE, |job| self.check(job, None)).await?;
+        }
+        if after.is_none() && self.api.list.is_none() && !self.run.ask.scheduled {
+            return Err(Error::NothingExpected(self.run.route.name.clone()));
+        }
+        list_read
+    }
+
+    async fn take_in_source(&self, source: &ListSource) -> Result<()> {
+        let (bytes, stale) = read(source, self.run.settings.endpoint.timeout).await.map_err(Error::ListUnread)?;
+        let list = JobList::read(&bytes)?;
+        self.take_in(&list).await?;
+        if self.run.ask.dry_run {
+            let mut unstored = Vec::new();
+            for job in list.jobs {
+                if self.book.get(&job.id).await?.is_none() {
+                    unstored.push(job);
+                }
+            }
+            self.check_listed(unstored, None).await?;
+        }
+        stale.map_or(Ok(()), |age| Err(Error::ListUnread(format!("its file was last written {} ago", Period(age)))))
+    }
+
+    /// Stores the jobs before any is looked up, so that the schedule finishes a run that is cut off.
+    async fn take_in(&self, list: &JobList) -> Result<()> {
+        let (run, now) = (self.run, Time::now());
+        if let Some(remark) = list.remark() {
+            run.remark(remark);
+        }
+        if !run.ask.dry_run {
+            self.book.expect(&list.jobs, now, if run.ask.scheduled { now + run.settings.after } else { now }).await?;
+        }
+        Ok(())
+    }
+
+    async fn check(&self, mut job: Expected, total: Option<u64>) -> Result<()> {
+        let (run, now) = (self.run, Time::now());
+        let finding = if self.book.is_settled(&job.job_id).await? {
+            self.close(&job).await?;
+            None
+        } else if run.ask.scheduled && now.since(job.added) > JOB_LIFE {
+            let Expected { job_id, reference, status, error, .. } = &job;
+            tracing::warn!(route = %run.route.name, job = job_id, reference, status, error, "job given up after 30 days");
+            return self.close(&job).await;
+        } else if run.ask.scheduled && now < job.due {
+            Some(unsettled(job))
+        } else if self.failures_in_a_row.load(Ordering::Relaxed) >= FAILURES_BORNE {
+            Some(Finding { verdict: Verdict::Unchecked, detail: None, ..unsettled(job) })
+        } else {
+            let finding = match self.look_up(&job.job_id).await {
+                Ok(found) if found.is_finished => self.recover(job, found).await?,
+                Ok(found) => {
+                    (job.status, job.open_at, job.error) = (Some(found.status), Some(now), None);
+                    job.reference = job.reference.or(found.reference.map(|text| bounded(text.into())));
+                    Some(self.postpone(job).await?)
+                }
+                Err(error) => {
+                    job.error = Some(error);
+                    Some(self.postpone(job).await?)
+                }
+            };
+            run.progress(total).await;
+            finding
+        };
+        run.found(finding).await;
+        Ok(())
+    }
+
+    async fn look_up(&self, id: &str) -> Result<Job, String> {
+        let found = match self.run.calls.job(id).await {
+            Ok(reply) => self.api.mapping.read(id, &reply).map_err(|error| error.to_string()),
+            // An answer about this one job, which says nothing of the next.
+            Err(CallError::Status(StatusCode::NOT_FOUND | StatusCode::GONE)) => {
+                return Err("the provider has no such job; the id or reconcile.url is wrong, or it is over 30 days old".into());
+            }
+            Err(error) => Err(error.to_string()),
+        };
+        match found {
+            Ok(_) => self.failures_in_a_row.store(0, Ordering::Relaxed),
+            Err(_) => drop(self.failures_in_a_row.fetch_add(1, Ordering::Relaxed)),
+        }
+        found
+    }
+
+    async fn recover(&self, job: Expected, mut found: Job) -> Result<Option<Finding>> {
+        let (id, now) = (&job.job_id, Time::now());
+        found.reference = found.reference.or(job.reference.clone());
+        let mut event = self.run.stand_in(self.api.mapping.event(id, &found, now), now);
+        // The alias alone pairs it. Under a key that the real webhook shares, the real one would be dropped.
+        event.facts.keys = vec![bounded(format!("recovered_{id}").into())];
+        event.facts.alias = Some(bounded(id.into()));
+        let doubt = doubt(self.api.confirmed, found.time.max(job.open_at), self.run.horizon(now), now);
+        let finding = self.run.admit(id, event, doubt).await?;
+        self.close(&job).await?;
+        let reference = found.reference.map(|text| bounded(text.into()));
+        Ok(finding.map(|finding| Finding { status: Some(found.status), reference, ..finding }))
+    }
+
+    async fn postpone(&self, mut job: Expected) -> Result<Finding> {
+        job.back_off(self.run.settings.every, Time::now());
+        if !self.run.ask.dry_run {
+            self.book.save(&job).await?;
+        }
+        Ok(unsettled(job))
+    }
+
+    async fn close(&self, job: &Expected) -> Result<()> {
+        if self.run.ask.dry_run { Ok(()) } else { self.book.remove(job).await }
+    }
+}
+
+fn unsettled(job: Expected) -> Finding {
+    let verdict = if job.error.is_some() { Verdict::Failed } else { Verdict::Open };
+    Finding { id: job.job_id, reference: job.reference, status: job.status, verdict, event: None, detail: job.error }
+}
+
+/// Why a person must look at a job that finished at `earliest` or later.
+fn doubt(confirmed: bool, earliest: Option<Time>, horizon: Time, now: Time) -> Option<String> {
+    let horizon_text = format!("{:.0}", horizon.timestamp());
+    match earliest {
+        Some(time) if time < horizon => Some(format!("it is from before {horizon_text}, so the app may have had it")),
+        None if confirmed && now - JOB_LIFE < horizon => {
+            Some(format!("its reply has no time, so the app may have had it before {horizon_text}"))
+        }
+        _ => (!confirmed).then(|| "reconcile.confirmed is not set".into()),
+    }
+}
+
+/// The list, and its age if it is stale.
+async fn read(source: &ListSource, timeout: Duration) -> Result<(Vec<u8>, Option<Duration>), String> {
+    match source {
+        ListSource::File { path, stale_after } => {
+            let reading = async {
+                let (file, mut bytes) = (tokio::fs::File::open(path).await?, Vec::new());
+                let age = file.metadata().await?.modified()?.elapsed().ok();
+                file.take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
+                Ok((bytes, age.filter(|age| age > stale_after)))
+            };
+            reading.await.map_err(|error: std::io::Error| format!("{}: {error}", path.display()))
+        }
+        ListSource::Url { url, headers } => {
+            let fetching = async {
+                let request = calls::get(&url.target().to_string(), headers)?;
+                match Client::new(url).fetch(request, timeout, MAX_LIST_BYTES).await? {
+                    reply if reply.status().is_success() => Ok((reply.into_body().into(), None)),
+                    reply => Err(CallError::Status(reply.status())),
+                }
+            };
+            fetching.await.map_err(|error| format!("{}: {error}", url.origin()))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_is_sent_only_when_confirmed_and_known_to_be_within_the_record() {
+        let day = |number: i64| Time::from_seconds(number * 86_400);
+        for (confirmed, earliest, now, is_sent) in [
+            (true, Some(100), 110, true),
+            (false, Some(100), 110, false),
+            (true, Some(99), 110, false),
+            (true, None, 129, false),
+            (true, None, 130, true),
+            (false, None, 130, false),
+        ] {
+            let doubt = doubt(confirmed, earliest.map(day), day(100), day(now));
+            assert_eq!(doubt.is_none(), is_sent, "{confirmed} {earliest:?} on day {now}: {doubt:?}");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Recovers the events that never arrived, and reports on a day's work.
+//!
+//! A run asks the provider's API, by `jobs` or by listing `events`, and admits a `stand_in` for each
+//! webhook that the store does not know. The store makes one delivery of it and the real one, so
+//! runs may overlap, race a webhook or be cut off anywhere.
+
+mod calls;
+mod events;
+mod expected;
+mod jobs;
+mod list;
+mod record;
+pub mod report;
+mod run;
+mod schedule;
+mod stand_in;
+mod tally;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use expected::Expected;
+pub use list::{JobList, ListError, MAX_LIST_BYTES};
+pub use run::{Ask, Run};
+pub use tally::{Finding, Line, Tally, Verdict};
+
+use crate::alert::Alerts;
+use crate::config::Live;
+use crate::event::Name;
+use crate::store::{Store, StoreError};
+use crate::telemetry::Meters;
+
+pub struct Reconciler {
+    store: Arc<dyn Store>,
+    live: Live,
+    meters: Arc<Meters>,
+    alerts: Arc<Alerts>,
+    /// By route, so that all its runs together keep to its rate.
+    paces: Mutex<HashMap<Name, Arc<calls::Pace>>>,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no route `{0}` in the config")]
+    NoRoute(String),
+    #[error("route `{0}` has no `reconcile` in the config; add `reconcile: {{url: …, api_key: {{env: …}}}}`")]
+    NotSetUp(Name),
+    #[error("route `{0}` has no jobs: its provider's events are listed by time")]
+    NoJobs(Name),
+    #[error("route `{0}` is in observe mode, which delivers nothing; only a dry run is possible")]
+    Observing(Name),
+    #[error("the start of the search is in the future")]
+    FromTheFuture,
+    #[error("name the route that the job list is for; it must be one that reconciles jobs")]
+    WhichRoute,
+    #[error(
+        "route `{0}` expects no job, so nothing was checked; give the shop's open jobs with --jobs, or set reconcile.jobs"
+    )]
+    NothingExpected(Name),
+    #[error(transparent)]
+    List(#[from] ListError),
+    #[error("cannot read the job list: {0}")]
+    ListUnread(String),
+    #[error("the provider's API failed: {0}")]
+    Provider(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Reconciler {
+    pub fn new(store: Arc<dyn Store>, live: Live, meters: Arc<Meters>, alerts: Arc<Alerts>) -> Arc<Self> {
+        Arc::new(Self { store, live, meters, alerts, paces: Mutex::default() })
+    }
+}

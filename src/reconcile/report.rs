@@ -1,0 +1,257 @@
+//! What happened on one day, and which orders still wait for their webhook.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Ask, Error, JobList, Line, Reconciler, Result, Verdict};
+use crate::alert::History;
+use crate::config::Config;
+use crate::event::{APP, Cause, Event, EventId, Name, Origin, State, Time};
+use crate::route::Route;
+use crate::store::{Filter, Found, Query};
+
+const OVERDUE_IN_A_MESSAGE: usize = 10;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    #[schema(value_type = String, format = Date)]
+    pub date: Date,
+    pub time_zone: String,
+    pub routes: Vec<Day>,
+    /// As they stand now, whatever the date.
+    pub overdue: Vec<Overdue>,
+    pub remarks: Vec<String>,
+    /// Set when some job could not be looked up.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = RouteDay)]
+pub struct Day {
+    pub route: String,
+    /// New events that the provider sent.
+    pub received: u64,
+    /// Copies of events that had come before.
+    pub absorbed: u64,
+    pub refused: u64,
+    /// Events that reached the app.
+    pub delivered: u64,
+    /// Events that became dead letters, and still are.
+    pub dead: u64,
+    /// Events that were fetched from the provider's API.
+    pub recovered: u64,
+}
+
+/// An order whose job's outcome has not reached the app.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Overdue {
+    pub route: String,
+    pub reference: Option<String>,
+    pub job_id: String,
+    /// The job's state at the provider, if that is known.
+    pub status: Option<String>,
+    pub standing: Standing,
+    pub event: Option<EventId>,
+    /// Why its state is not known, or not fresh.
+    pub error: Option<String>,
+}
+
+/// What tollhook has for a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    NoWebhook,
+    /// A recovered event that waits for a person.
+    Held,
+    Dead,
+    /// An event in the queue.
+    Waiting,
+}
+
+impl Standing {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoWebhook => "no_webhook",
+            Self::Held => "held",
+            Self::Dead => "dead",
+            Self::Waiting => "waiting",
+        }
+    }
+}
+
+impl Day {
+    pub const COUNTS: [&str; 6] = ["received", "absorbed", "refused", "delivered", "dead", "recovered"];
+
+    pub fn counts(&self) -> [u64; 6] {
+        [self.received, self.absorbed, self.refused, self.delivered, self.dead, self.recovered]
+    }
+
+    fn count(&mut self, event: &Event, day: &Range<Time>) {
+        if day.contains(&event.facts.received) {
+            *if event.facts.origin == Origin::Recovered { &mut self.recovered } else { &mut self.received } += 1;
+        }
+        let changed = || event.progress.deliveries.iter().filter(|delivery| day.contains(&delivery.changed));
+        self.delivered += u64::from(changed().any(|it| it.state == State::Delivered && &*it.destination == APP));
+        self.dead += u64::from(changed().any(|delivery| delivery.state == State::Dead));
+    }
+}
+
+impl Report {
+    /// For the alert channels.
+    pub(super) fn message(&self) -> String {
+        let mut text = String::new();
+        for day in &self.routes {
+            let counts: Vec<_> = day.counts().iter().zip(Day::COUNTS).map(|(count, name)| format!("{count} {name}")).collect();
+            let _ = writeln!(text, "{}: {}", day.route, counts.join(", "));
+        }
+        let _ = write!(text, "Overdue orders: {}", self.overdue.len());
+        for order in self.overdue.iter().take(OVERDUE_IN_A_MESSAGE) {
+            let (name, status) = (order.reference.as_ref().unwrap_or(&order.job_id), order.status.as_deref());
+            let _ = write!(text, "\n{name}: {} at {}, {}", status.unwrap_or("unknown"), order.route, order.standing.as_str());
+        }
+        text
+    }
+}
+
+impl Reconciler {
+    /// With `jobs`, a list and perhaps its route, the overdue orders are those of the list, looked up afresh.
+    pub async fn report(self: &Arc<Self>, date: Date, jobs: Option<(JobList, Option<String>)>) -> Result<Report> {
+        let config = self.live.current();
+        let time_zone = config.time_zone.iana_name().unwrap_or("UTC").into();
+        let mut report = Report { date, time_zone, routes: Vec::new(), overdue: Vec::new(), remarks: Vec::new(), error: None };
+        self.count_day(&config, &mut report).await?;
+        let job_routes = config.routes.iter().filter(|route| route.reconcile.as_ref().is_some_and(|it| it.jobs().is_some()));
+        match jobs {
+            Some((list, name)) => {
+                let mut candidates = job_routes.filter(|route| name.as_deref().is_none_or(|name| name == &*route.name));
+                let (Some(route), None) = (candidates.next(), candidates.next()) else { return Err(Error::WhichRoute) };
+                self.add_listed(route, list, &mut report).await?;
+            }
+            None => {
+                for route in job_routes {
+                    self.add_undelivered(route, None, &mut report).await?;
+                    self.add_expected(route, &mut report).await?;
+                }
+            }
+        }
+        report.overdue.sort_by(|a, b| (&a.route, &a.reference, &a.job_id).cmp(&(&b.route, &b.reference, &b.job_id)));
+        Ok(report)
+    }
+
+    /// The events themselves are counted, since a kill loses the history's last minutes.
+    async fn count_day(&self, config: &Config, report: &mut Report) -> Result<()> {
+        let start = |date: Date| config.time_zone.to_timestamp(date.into()).map_or(Time::MAX, Time::from);
+        let (day, now) = (start(report.date)..report.date.tomorrow().map_or(Time::MAX, start), Time::now());
+        let mut days: BTreeMap<Name, Day> = config.routes.iter().map(|route| (route.name.clone(), Day::default())).collect();
+        let filter = Filter { changed_since: Some(day.start), until: Some(day.end), ..Filter::default() };
+        self.scan(Query::new(filter, 1000), |Found { event, .. }| days.entry(event.route.clone()).or_default().count(&event, &day))
+            .await?;
+
+        let catalog = self.store.overview().await?.catalog;
+        for (name, counts) in self.alerts.history().totals(day.start, day.end).await? {
+            let name = catalog.number(&name).and_then(|number| catalog.route(number)).map_or(name, |route| route.name.clone());
+            let has_expired = config.route(&name).is_some_and(|route| day.start < now - route.keep);
+            let counted = days.entry(name).or_default();
+            counted.absorbed += counts.duplicate;
+            counted.refused += counts.refused;
+            if has_expired {
+                counted.received = counted.received.max(counts.accepted);
+                counted.delivered = counted.delivered.max(counts.delivered);
+                counted.recovered = counted.recovered.max(counts.recovered);
+            }
+        }
+        if day.start < now - History::KEPT {
+            report.remarks.push("counts are kept for 40 days, so those of this day are not complete".into());
+        }
+        report.routes = days.into_iter().map(|(route, day)| Day { route: route.to_string(), ..day }).collect();
+        Ok(())
+    }
+
+    async fn add_listed(self: &Arc<Self>, route: &Route, list: JobList, report: &mut Report) -> Result<()> {
+        self.add_undelivered(route, Some(list.jobs.iter().map(|job| &*job.id).collect()), report).await?;
+        let mut lines = self.prepare(&route.name, Ask { jobs: Some(list), dry_run: true, ..Ask::default() }).await?.spawn();
+        while let Some(line) = lines.recv().await {
+            match line {
+                Line::Finding(found) => {
+                    let error = found.detail.filter(|_| found.verdict == Verdict::Failed);
+                    report.overdue.push(Overdue::awaited(route, found.id, found.reference, found.status, error));
+                }
+                Line::Summary(tally) => {
+                    report.remarks.extend(tally.remarks);
+                    report.error = tally.error;
+                }
+                Line::Progress { .. } => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn add_expected(&self, route: &Route, report: &mut Report) -> Result<()> {
+        let (book, now, mut after) = (self.book(&route.name).await?, Time::now(), None);
+        loop {
+            let page = book.page(after.as_deref()).await?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = Some(last.job_id.clone());
+            for job in page.into_iter().filter(|job| job.lookups > 0 || job.due <= now) {
+                if !book.is_settled(&job.job_id).await? {
+                    report.overdue.push(Overdue::awaited(route, job.job_id, job.reference, job.status, job.error));
+                }
+            }
+        }
+    }
+
+    /// The jobs whose event is dead, or has waited for too long. Of the jobs `among`, any that waits.
+    async fn add_undelivered(&self, route: &Route, among: Option<HashSet<&str>>, report: &mut Report) -> Result<()> {
+        let grace = route.reconcile.as_ref().filter(|_| among.is_none()).map(|settings| settings.after);
+        let late = Time::now() - grace.unwrap_or_default();
+        let states = vec![State::Dead, State::Pending, State::Delivering];
+        let filter = Filter { route: Some(route.name.clone()), destination: Some(APP.into()), states, ..Filter::default() };
+        self.scan(Query { with_requests: true, ..Query::new(filter, 200) }, |found| {
+            let is_late = |order: &Overdue| order.standing != Standing::Waiting || found.event.facts.received <= late;
+            let is_wanted = |order: &Overdue| among.as_ref().is_none_or(|ids| ids.contains(&*order.job_id));
+            report.overdue.extend(Overdue::undelivered(route, &found).filter(is_late).filter(is_wanted));
+        })
+        .await
+    }
+
+    async fn scan(&self, mut query: Query, mut each: impl FnMut(Found)) -> Result<()> {
+        loop {
+            let page = self.store.find(query.clone()).await?;
+            page.events.into_iter().for_each(&mut each);
+            let Some(next) = page.next else { return Ok(()) };
+            query.cursor = Some(next);
+        }
+    }
+}
+
+impl Overdue {
+    fn awaited(route: &Route, job_id: String, reference: Option<String>, status: Option<String>, error: Option<String>) -> Self {
+        Self { route: route.name.to_string(), reference, job_id, status, standing: Standing::NoWebhook, event: None, error }
+    }
+
+    fn undelivered(route: &Route, Found { event, request }: &Found) -> Option<Self> {
+        let delivery = event.progress.delivery(APP)?;
+        let status = route.pairing.as_ref().zip(request.as_ref()).and_then(|(pairing, request)| {
+            pairing.status(&route.reader.read(&route.content(request))).map(crate::route::bounded)
+        });
+        Some(Self {
+            route: route.name.to_string(),
+            reference: event.facts.reference.clone(),
+            job_id: event.facts.alias.clone()?,
+            status: status.or(Some("finished".into())),
+            standing: match (delivery.state, delivery.cause) {
+                (State::Dead, Some(Cause::Recovered)) => Standing::Held,
+                (State::Dead, _) => Standing::Dead,
+                _ => Standing::Waiting,
+            },
+            event: Some(event.id),
+            error: None,
+        })
+    }
+}

@@ -1,0 +1,111 @@
+//! Turns what the provider's API gave into an event like the webhook that never came.
+
+use bytes::Bytes;
+
+use super::{Finding, Result, Run, Verdict};
+use crate::event::{APP, Cause, Delivery, Headers, Lane, Origin, Request, State, Time};
+use crate::intake::new_event;
+use crate::route::Route;
+use crate::route::reconcile::Reconcile;
+use crate::store::{Admission, Filter, NewEvent, Query, Store};
+
+/// What a provider's requests to one URL have in common, and an app may insist on.
+const STEADY_HEADERS: [&str; 10] = [
+    "host",
+    "user-agent",
+    "accept",
+    "content-type",
+    "authorization",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-port",
+    "x-forwarded-proto",
+    "x-real-ip",
+];
+
+/// A request without its body.
+pub struct Envelope {
+    query: Option<String>,
+    headers: Vec<(String, Vec<u8>)>,
+}
+
+impl Envelope {
+    /// Copies the route's latest real request. The config has the last word.
+    pub async fn learn(store: &dyn Store, route: &Route, settings: &Reconcile) -> Result<Self> {
+        let query = route.path.split_once('?').map(|(_, query)| query.to_owned());
+        let mut envelope = Self { query, headers: Vec::new() };
+        if let Some(host) = &route.host {
+            envelope.set("Host", host.as_bytes());
+        }
+        envelope.set("Content-Type", b"application/json");
+        if let Some(real) = latest_real_request(store, route).await? {
+            let is_steady = |name: &str| STEADY_HEADERS.iter().any(|steady| steady.eq_ignore_ascii_case(name));
+            real.headers.iter().filter(|(name, _)| is_steady(name)).for_each(|(name, value)| envelope.set(name, value));
+            envelope.query = real.query.or(envelope.query);
+        }
+        settings.event_headers.iter().for_each(|(name, value)| envelope.set(name, value.trim().as_bytes()));
+        Ok(envelope)
+    }
+
+    fn set(&mut self, name: &str, value: &[u8]) {
+        self.headers.retain(|(old, _)| !old.eq_ignore_ascii_case(name));
+        self.headers.push((name.into(), value.into()));
+    }
+
+    fn around(&self, body: Bytes) -> Request {
+        let headers: Headers = self.headers.iter().map(|(name, value)| (name, value)).collect();
+        Request { method: "POST".into(), query: self.query.clone(), headers, body }
+    }
+}
+
+/// Only a verified request will do: anyone can send to a route that checks no signature.
+async fn latest_real_request(store: &dyn Store, route: &Route) -> Result<Option<Request>> {
+    const PAGES: usize = 100;
+    let mut query = Query::new(Filter { route: Some(route.name.clone()), ..Filter::default() }, 200);
+    for _ in 0..PAGES {
+        let page = store.find(query.clone()).await?;
+        let mut events = page.events.iter().map(|found| &found.event);
+        if let Some(event) = events.find(|event| event.facts.origin == Origin::Verified && event.has_request) {
+            return Ok(store.get(event.id).await?.and_then(|found| found.request));
+        }
+        let Some(next) = page.next else { break };
+        query.cursor = Some(next);
+    }
+    Ok(None)
+}
+
+impl Run {
+    pub(super) fn stand_in(&self, body: Bytes, now: Time) -> NewEvent {
+        new_event(&self.route, self.envelope.around(body), Origin::Recovered, None, now)
+    }
+
+    /// Queues the event, or holds it if there is a `doubt`. None if its webhook has come meanwhile.
+    pub(super) async fn admit(&self, id: &str, mut event: NewEvent, doubt: Option<String>) -> Result<Option<Finding>> {
+        for delivery in event.deliveries.iter_mut().filter(|delivery| doubt.is_some() && delivery.state == State::Pending) {
+            *delivery = Delivery::dead(delivery.destination.clone(), delivery.changed, Cause::Recovered);
+        }
+        let dead: Vec<_> = event.deliveries.iter().filter(|delivery| delivery.state == State::Dead).cloned().collect();
+        let is_held = dead.iter().any(|delivery| &*delivery.destination == APP);
+        let mut finding = Finding {
+            id: id.into(),
+            reference: event.facts.reference.clone(),
+            status: event.facts.kind.clone(),
+            verdict: if is_held { Verdict::Held } else { Verdict::Recovered },
+            event: None,
+            detail: is_held.then(|| doubt.unwrap_or_else(|| "it is older than max_age".into())),
+        };
+        if self.ask.dry_run {
+            return Ok(Some(finding));
+        }
+        let Admission::New(stored) = self.store().admit(event).await? else { return Ok(None) };
+        finding.event = Some(stored);
+
+        let (route, meters) = (&self.route.name, &self.reconciler.meters);
+        meters.route(route).recovered();
+        for Delivery { destination, cause, .. } in dead {
+            meters.lane(&Lane { route: route.clone(), destination }).dead(cause.unwrap_or(Cause::Recovered));
+        }
+        tracing::info!(%route, event = %stored, key = id, reference = finding.reference, held = finding.detail, "event recovered");
+        Ok(Some(finding))
+    }
+}

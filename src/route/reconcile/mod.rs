@@ -1,0 +1,177 @@
+//! How a route's missing events are recovered.
+
+mod endpoint;
+mod job;
+mod settings;
+mod template;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue};
+
+pub use endpoint::Endpoint;
+pub use job::{BadJob, Job, Mapping, Pairing};
+pub use settings::{ApiKind, ReconcileSettings};
+use settings::{JobSettings, JobsSettings};
+
+use super::Identity;
+use super::destination::{ExtraHeader, HeaderText};
+use super::select::Source;
+use crate::client::Url;
+use crate::setting::{FilePath, Period, Problems, TextOr};
+
+#[derive(Clone, Debug)]
+pub struct Reconcile {
+    pub api: Api,
+    pub endpoint: Endpoint,
+    pub every: Duration,
+    pub after: Duration,
+    pub alert_after: Duration,
+    pub event_headers: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Api {
+    Jobs(Box<JobApi>),
+    Events(EventApi),
+}
+
+#[derive(Clone, Debug)]
+pub struct JobApi {
+    pub mapping: Mapping,
+    pub confirmed: bool,
+    pub list: Option<ListSource>,
+}
+
+#[derive(Clone, Debug)]
+pub struct EventApi {
+    pub kind: ApiKind,
+    pub types: Vec<String>,
+    pub overlap: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub enum ListSource {
+    File { path: FilePath, stale_after: Duration },
+    Url { url: Url, headers: HeaderMap },
+}
+
+/// A preset alone gives a pairing, so that webhooks are matched to their jobs from the first day on.
+pub(super) fn build(
+    own: Option<ReconcileSettings>,
+    preset: Option<ReconcileSettings>,
+    identity: &Identity,
+    problems: &mut Problems,
+) -> (Option<Pairing>, Option<Reconcile>) {
+    let preset = preset.unwrap_or_default();
+    let written = own.as_ref().and_then(|own| own.job.clone());
+    let job = written.unwrap_or_default().or(preset.job.clone().unwrap_or_default());
+    (Pairing::new(&job), own.and_then(|own| Reconcile::new(own, preset, job, identity, problems)))
+}
+
+impl Reconcile {
+    fn new(
+        mut own: ReconcileSettings,
+        preset: ReconcileSettings,
+        job: JobSettings,
+        identity: &Identity,
+        problems: &mut Problems,
+    ) -> Option<Self> {
+        let kind = own.api.or(preset.api).ok_or("this provider's API is not known; set `api` to jobs, stripe or omise");
+        let kind = problems.check("", kind)?;
+        own.auth = own.auth.or(preset.auth);
+        check_use(&own, kind, identity, problems);
+        let endpoint = Endpoint::new(&own, kind, problems);
+        let api = if kind == ApiKind::Jobs {
+            let list = own.jobs.and_then(|jobs| problems.within("jobs", |problems| ListSource::new(jobs, problems)));
+            let mapping = problems.check("job", Mapping::new(job))?;
+            Api::Jobs(Box::new(JobApi { mapping, confirmed: own.confirmed.unwrap_or(false), list }))
+        } else {
+            let types = own.types.map(|types| types.0).filter(|types| !types.is_empty());
+            let types = types.ok_or("name the event types that the app handles, such as `types: [charge.*]`");
+            let overlap = own.overlap.map_or(Duration::from_mins(30), |period| period.0);
+            Api::Events(EventApi { kind, types: problems.check("", types)?, overlap })
+        };
+        let event_headers: Vec<_> = preset.event_headers.into_iter().chain(own.event_headers).collect();
+        header_map("event_headers", event_headers.iter().cloned().map(|(name, text)| (name, HeaderText::Plain(text))).collect(), problems);
+        let grace = Duration::from_mins(if kind == ApiKind::Jobs { 10 } else { 2 });
+        Some(Self {
+            api,
+            endpoint: endpoint?,
+            every: positive("every", own.every, Duration::from_mins(5), problems),
+            after: own.after.map_or(grace, |period| period.0),
+            alert_after: own.alert_after.map_or(Duration::from_mins(30), |period| period.0),
+            event_headers,
+        })
+    }
+
+    pub fn jobs(&self) -> Option<&JobApi> {
+        match &self.api {
+            Api::Jobs(jobs) => Some(jobs),
+            Api::Events(_) => None,
+        }
+    }
+}
+
+fn check_use(own: &ReconcileSettings, kind: ApiKind, identity: &Identity, problems: &mut Problems) {
+    let for_jobs = [("jobs", own.jobs.is_some()), ("job", own.job.is_some()), ("confirmed", own.confirmed.is_some())];
+    let for_lists = [("types", own.types.is_some()), ("overlap", own.overlap.is_some())];
+    let unused = if kind == ApiKind::Jobs { &for_lists[..] } else { &for_jobs[..] };
+    for (key, _) in unused.iter().filter(|(_, is_set)| *is_set) {
+        problems.add(key, format_args!("the {} API has no use for this; remove it", kind.as_str()));
+    }
+    if kind == ApiKind::Jobs {
+        return;
+    }
+    // A listed event has neither the webhook's headers nor its exact bytes.
+    let mut key_sources = identity.key.iter().flat_map(|part| part.sources());
+    if identity.key.is_empty() || !key_sources.all(|source| matches!(source, Source::Body(_))) {
+        problems.add("", "listed events are matched by `dedupe.key`, which must read the body, such as body.id");
+    }
+    if identity.kind.sources().is_empty() || identity.created.sources().is_empty() {
+        problems.add("", "listed events are picked by the route's `type` and `created`; set both");
+    }
+}
+
+impl ListSource {
+    fn new(settings: JobsSettings, problems: &mut Problems) -> Option<Self> {
+        let url = match (settings.file, settings.url) {
+            (Some(path), None) if settings.headers.is_empty() => {
+                let stale_after = positive("stale_after", settings.stale_after, Duration::from_hours(24), problems);
+                return Some(Self::File { path, stale_after });
+            }
+            (None, Some(url)) if settings.stale_after.is_none() => url,
+            _ => {
+                problems.add("", "write either `file`, with any `stale_after`, or `url`, with any `headers`");
+                return None;
+            }
+        };
+        let url = match url {
+            TextOr::Text(url) => url,
+            TextOr::Map(source) => {
+                let secret = problems.check("url", source.read())?;
+                problems.check("url", secret.expose().parse::<Url>())?
+            }
+        };
+        Some(Self::Url { url, headers: header_map("headers", settings.headers, problems)? })
+    }
+}
+
+fn header_map(key: &str, written: BTreeMap<String, HeaderText>, problems: &mut Problems) -> Option<HeaderMap> {
+    let parse = |(name, text): (String, HeaderText)| {
+        let header = problems.check(&format!("{key}.{name}"), ExtraHeader::new(name, text))?;
+        Some((header.name.parse().ok()?, header.value))
+    };
+    let headers: Vec<Option<(_, HeaderValue)>> = written.into_iter().map(parse).collect();
+    headers.into_iter().collect::<Option<Vec<_>>>().map(HeaderMap::from_iter)
+}
+
+fn positive(key: &str, written: Option<Period>, default: Duration, problems: &mut Problems) -> Duration {
+    const LONGEST: Duration = Duration::from_hours(365 * 24);
+    let duration = written.map_or(default, |period| period.0);
+    if duration.is_zero() || duration > LONGEST {
+        problems.add(key, format_args!("write a time above zero and up to {}", Period(LONGEST)));
+    }
+    duration
+}
