@@ -10,7 +10,8 @@ signature:
 dedupe: {key: body.id}
 type: body.key
 reference: {first_of: [body.data.metadata.order_id, body.data.id]}
-created: body.created_at
+created: {first_of: [body.created_at, body.created]} # the latter in older API versions
 sample:
   type: charge.complete
   body: {object: event, livemode: false, data: {object: charge, id: chrg_test_tollhook}}
+reconcile: {api: omise, auth: basic}

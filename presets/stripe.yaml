@@ -21,3 +21,4 @@ sample:
   body: {object: event, livemode: false, data: {object: {id: cs_test_tollhook, object: checkout.session}}}
 delivery:
   retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d, 1d]}
+reconcile: {api: stripe, auth: bearer}

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::record::update;
 use super::{Error, Result, Run};
 use crate::event::{Facts, Origin, Time};
-use crate::route::destination::type_matches;
+use crate::route::destination;
 use crate::route::reconcile::{ApiKind, EventApi};
 use crate::store::{Filter, NewEvent, Query};
 
@@ -128,7 +128,7 @@ impl Lister<'_> {
         for json in reply.data {
             let Named { id } = serde_json::from_str(json.get()).map_err(|_| not_a_list())?;
             page.end.after = Some(id.clone());
-            let event = self.run.stand_in(Bytes::copy_from_slice(json.get().as_bytes()), Time::now());
+            let event = self.run.stand_in(&id, Bytes::copy_from_slice(json.get().as_bytes()), Time::now());
             if !self.is_wanted(&event.facts).ok_or_else(|| Error::Provider(format!("event {id} has no type or no time")))? {
                 continue;
             }
@@ -165,7 +165,7 @@ impl Lister<'_> {
 
     fn is_wanted(&self, facts: &Facts) -> Option<bool> {
         let (kind, created) = (facts.kind.as_deref()?, facts.created?);
-        Some(self.window.contains(&created) && self.api.types.iter().any(|pattern| type_matches(pattern, kind)))
+        Some(self.window.contains(&created) && self.api.types.iter().any(|pattern| destination::matches(pattern, kind)))
     }
 
     /// A key of another account, or a test key beside live webhooks, lists nothing and gets no error.

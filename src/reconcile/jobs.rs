@@ -153,7 +153,7 @@ impl Checker<'_> {
     async fn recover(&self, job: Expected, mut found: Job) -> Result<Option<Finding>> {
         let (id, now) = (&job.job_id, Time::now());
         found.reference = found.reference.or(job.reference.clone());
-        let mut event = self.run.stand_in(self.api.mapping.event(id, &found, now), now);
+        let mut event = self.run.stand_in(id, self.api.mapping.event(id, &found, now), now);
         // The alias alone pairs it. Under a key that the real webhook shares, the real one would be dropped.
         event.facts.keys = vec![bounded(format!("recovered_{id}").into())];
         event.facts.alias = Some(bounded(id.into()));

@@ -237,7 +237,7 @@ impl Overdue {
 
     fn undelivered(route: &Route, Found { event, request }: &Found) -> Option<Self> {
         let delivery = event.progress.delivery(APP)?;
-        let status = route.pairing.as_ref().zip(request.as_ref()).and_then(|(pairing, request)| {
+        let status = route.identity.pairing.as_ref().zip(request.as_ref()).and_then(|(pairing, request)| {
             pairing.status(&route.reader.read(&route.content(request))).map(crate::route::bounded)
         });
         Some(Self {

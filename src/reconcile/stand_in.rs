@@ -6,7 +6,7 @@ use super::{Finding, Result, Run, Verdict};
 use crate::event::{APP, Cause, Delivery, Headers, Lane, Origin, Request, State, Time};
 use crate::intake::new_event;
 use crate::route::Route;
-use crate::route::reconcile::Reconcile;
+use crate::route::reconcile::{Reconcile, escaped};
 use crate::store::{Admission, Filter, NewEvent, Query, Store};
 
 /// What a provider's requests to one URL have in common, and an app may insist on.
@@ -52,8 +52,9 @@ impl Envelope {
         self.headers.push((name.into(), value.into()));
     }
 
-    fn around(&self, body: Bytes) -> Request {
-        let headers: Headers = self.headers.iter().map(|(name, value)| (name, value)).collect();
+    fn around(&self, id: &str, body: Bytes) -> Request {
+        let filled = |value: &[u8]| str::from_utf8(value).map_or(value.to_vec(), |text| text.replace("{id}", &escaped(id)).into());
+        let headers: Headers = self.headers.iter().map(|(name, value)| (name, filled(value))).collect();
         Request { method: "POST".into(), query: self.query.clone(), headers, body }
     }
 }
@@ -75,8 +76,8 @@ async fn latest_real_request(store: &dyn Store, route: &Route) -> Result<Option<
 }
 
 impl Run {
-    pub(super) fn stand_in(&self, body: Bytes, now: Time) -> NewEvent {
-        new_event(&self.route, self.envelope.around(body), Origin::Recovered, None, now)
+    pub(super) fn stand_in(&self, id: &str, body: Bytes, now: Time) -> NewEvent {
+        new_event(&self.route, self.envelope.around(id, body), Origin::Recovered, None, now)
     }
 
     /// Queues the event, or holds it if there is a `doubt`. None if its webhook has come meanwhile.

@@ -7,6 +7,7 @@ use http::{HeaderValue, StatusCode, Uri};
 
 use super::destination::Destination;
 use super::guard::Reach;
+use super::reconcile::{Pairing, Reconcile};
 use super::select::{Reader, Selector};
 use super::settings::{AckSettings, DedupeSettings, Off, Unsigned};
 use super::{Ack, Handshake, Identity, Route, RouteSettings, Sample, Verifier};
@@ -35,8 +36,12 @@ impl Route {
             reference: own.reference.or(preset.reference).unwrap_or_default(),
             created: own.created.or(preset.created).unwrap_or_default(),
             batch: own.batch.or(preset.batch).unwrap_or_default(),
+            pairing: Pairing::new(own.reconcile.as_ref(), preset.reconcile.as_ref()),
         };
         identity.check(problems);
+        let reconcile = own.reconcile.and_then(|own| {
+            problems.within("reconcile", |problems| Reconcile::new(own, preset.reconcile, &identity, problems))
+        });
         if identity.kind.sources().is_empty() && destinations.iter().any(|destination| destination.filters_types()) {
             problems
                 .add("", "`types` needs to know where an event has its type; add a selector such as `type: body.type`");
@@ -75,6 +80,7 @@ impl Route {
                 body: own.sample.body.or(preset.sample.body),
             },
             destinations,
+            reconcile,
         }
     }
 }

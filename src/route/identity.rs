@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
+use super::reconcile::Pairing;
 use super::select::{Content, Fields, Selector, Source};
 use crate::event::Facts;
 use crate::setting::Problems;
@@ -22,6 +23,7 @@ pub struct Identity {
     pub reference: Selector,
     pub created: Selector,
     pub batch: Selector,
+    pub pairing: Option<Pairing>,
 }
 
 impl Identity {
@@ -40,7 +42,8 @@ impl Identity {
     }
 
     pub(super) fn selectors(&self) -> impl Iterator<Item = &Selector> {
-        self.key.iter().chain([&self.kind, &self.reference, &self.created, &self.batch])
+        let pairing = self.pairing.iter().flat_map(Pairing::selectors);
+        self.key.iter().chain([&self.kind, &self.reference, &self.created, &self.batch]).chain(pairing)
     }
 
     /// A batch with no items, which is how LINE checks a URL.
@@ -62,6 +65,7 @@ impl Identity {
         let kind = kinds.next().flatten().filter(|first| kinds.all(|kind| kind.as_ref() == Some(first)));
         Facts {
             keys,
+            alias: self.pairing.as_ref().and_then(|pairing| pairing.alias(fields, kind.as_deref())),
             kind: kind.map(bounded),
             reference: items.iter().find_map(|item| item.text(&self.reference)).map(bounded),
             created: items.iter().filter_map(|item| item.time(&self.created)).max(),

@@ -5,6 +5,7 @@ pub mod destination;
 pub mod guard;
 mod identity;
 mod presets;
+pub mod reconcile;
 pub mod select;
 mod settings;
 mod verifier;
@@ -21,6 +22,7 @@ use destination::Destination;
 use guard::Reach;
 pub use identity::{Identity, bounded};
 pub use presets::Provider;
+use reconcile::Reconcile;
 use select::{Content, Reader, Selector, Source};
 pub use settings::{Handshake, Mode, RouteSettings, Sample};
 pub use verifier::Verifier;
@@ -58,6 +60,7 @@ pub struct Route {
     pub sample: Sample,
     /// The first is the app.
     pub destinations: Vec<Arc<Destination>>,
+    pub reconcile: Option<Reconcile>,
 }
 
 #[derive(Clone, Debug)]

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::destination::DeliverySettings;
 use super::guard::Exception;
 use super::presets::Provider;
+use super::reconcile::ReconcileSettings;
 use super::select::Selector;
 use crate::setting::{List, Network, Period, SecretSource, TextOr, words};
 use crate::signature::SignatureSettings;
@@ -72,6 +73,7 @@ pub struct RouteSettings {
     /// More destinations for the same events.
     #[serde(default)]
     pub copies: Vec<DeliverySettings>,
+    pub reconcile: Option<ReconcileSettings>,
 }
 
 words! {

@@ -41,6 +41,13 @@ impl FilePath {
         Self { written, resolved }
     }
 
+    /// For `deserialize_with`: a file of data, whose changes call for no reload.
+    pub fn unwatched<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        let path = Self::deserialize(deserializer)?;
+        SCOPE.with_borrow_mut(|scope| scope.as_mut().map(|scope| scope.named.pop()));
+        Ok(Some(path))
+    }
+
     pub fn read(&self) -> Result<String, String> {
         read_text(self).map_err(|error| {
             if looks_random(&self.to_string()) {

@@ -11,8 +11,7 @@ use http::{HeaderName, HeaderValue, Uri};
 
 pub use settings::{DeliverySettings, RetrySettings, SuccessSettings};
 pub use success::{Fault, Success};
-use values::HeaderText;
-pub use values::{AfterUnknown, Rate};
+pub use values::{AfterUnknown, HeaderText, Rate};
 
 use super::guard::Shape;
 use crate::client::Url;
@@ -172,7 +171,7 @@ impl Destination {
 }
 
 impl ExtraHeader {
-    fn new(name: String, text: HeaderText) -> Result<Self, String> {
+    pub(super) fn new(name: String, text: HeaderText) -> Result<Self, String> {
         let parsed = HeaderName::try_from(&name).map_err(|_| "a header's name is letters, digits and `-`")?;
         if RESERVED_HEADERS.contains(&parsed.as_str()) {
             return Err("tollhook sets this header itself; remove it".into());
@@ -218,7 +217,7 @@ fn parse_url(text: &str) -> anyhow::Result<(Option<Url>, Option<Uri>)> {
 }
 
 /// `*` stands for any text, dots included.
-fn matches(pattern: &str, kind: &str) -> bool {
+pub fn matches(pattern: &str, kind: &str) -> bool {
     let Some((start, wild)) = pattern.split_once('*') else { return pattern == kind };
     let (middle, end) = wild.rsplit_once('*').unwrap_or(("", wild));
     let between = kind.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));

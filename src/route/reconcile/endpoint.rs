@@ -41,16 +41,27 @@ impl Endpoint {
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
         headers.extend([auth?]);
         let (url, target) = address?;
-        Some(Self { url, target, headers, gap: settings.rate.map_or(Duration::from_millis(50), |rate| rate.gap), timeout })
+        Some(Self {
+            url,
+            target,
+            headers,
+            gap: settings.rate.map_or(Duration::from_millis(50), |rate| rate.gap),
+            timeout,
+        })
     }
 
     pub fn job(&self, id: &str) -> String {
-        self.target.replace(JOB_ID, &utf8_percent_encode(id, ESCAPED).to_string())
+        self.target.replace(JOB_ID, &escaped(id))
     }
 
     pub fn list(&self, query: &str) -> String {
         format!("{}?{query}", self.target)
     }
+}
+
+/// An id that is safe in a URL or a header.
+pub fn escaped(id: &str) -> String {
+    utf8_percent_encode(id, ESCAPED).to_string()
 }
 
 /// Completes the path, of which the URL may already hold the start.

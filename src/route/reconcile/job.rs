@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use serde_json::value::RawValue;
 
-use super::settings::JobSettings;
+use super::settings::{JobSettings, ReconcileSettings};
 use super::template::{Template, Values, descend};
 use crate::event::{Request, Time};
 use crate::route::bounded;
@@ -20,12 +20,14 @@ pub struct Pairing {
 }
 
 impl Pairing {
-    pub(super) fn new(settings: &JobSettings) -> Option<Self> {
+    /// The preset alone gives one, so that webhooks are matched to their jobs before anyone sets `reconcile`.
+    pub fn new(own: Option<&ReconcileSettings>, preset: Option<&ReconcileSettings>) -> Option<Self> {
+        let settings = JobSettings::merged(own, preset);
         Some(Self {
-            job: settings.webhook_job.clone()?,
-            status: settings.webhook_status.clone().unwrap_or_default(),
-            finished: settings.finished.clone()?.0,
-            unfinished: settings.unfinished.clone().map(|words| words.0).unwrap_or_default(),
+            job: settings.webhook_job?,
+            status: settings.webhook_status.unwrap_or_default(),
+            finished: settings.finished?.0,
+            unfinished: settings.unfinished.map(|words| words.0).unwrap_or_default(),
         })
     }
 
@@ -37,7 +39,9 @@ impl Pairing {
     pub fn alias(&self, fields: &Fields, kind: Option<&str>) -> Option<String> {
         let is_final = match self.status(fields) {
             Some(status) => is_among(&status, &self.finished),
-            None => !kind.and_then(|kind| kind.rsplit(['.', '_']).next()).is_some_and(|end| is_among(end, &self.unfinished)),
+            None => {
+                !kind.and_then(|kind| kind.rsplit(['.', '_']).next()).is_some_and(|end| is_among(end, &self.unfinished))
+            }
         };
         fields.text(&self.job).filter(|_| is_final).map(bounded)
     }
@@ -135,13 +139,13 @@ mod tests {
     use super::*;
     use crate::route::Provider;
 
-    fn ppay() -> JobSettings {
-        "ppay".parse::<Provider>().unwrap().preset().reconcile.unwrap().job.unwrap()
+    fn ppay() -> ReconcileSettings {
+        "ppay".parse::<Provider>().unwrap().preset().reconcile.unwrap()
     }
 
     #[test]
     fn a_job_is_found_bare_or_wrapped() {
-        let mapping = Mapping::new(ppay()).unwrap();
+        let mapping = Mapping::new(ppay().job.unwrap()).unwrap();
         for (reply, want) in [
             (r#"{"status": "completed"}"#, Ok(true)),
             (r#"{"data": {"jobId": "j1", "status": "FAILED"}}"#, Ok(true)),
@@ -158,7 +162,7 @@ mod tests {
 
     #[test]
     fn only_a_final_webhook_has_an_alias() {
-        let pairing = Pairing::new(&ppay()).unwrap();
+        let pairing = Pairing::new(None, Some(&ppay())).unwrap();
         let reader = Reader::new(pairing.selectors());
         for (status, kind, is_final) in [
             (r#""completed""#, Some("job.processing"), true),

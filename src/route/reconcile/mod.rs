@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
 
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, escaped};
 pub use job::{BadJob, Job, Mapping, Pairing};
 pub use settings::{ApiKind, ReconcileSettings};
 use settings::{JobSettings, JobsSettings};
@@ -57,27 +57,15 @@ pub enum ListSource {
     Url { url: Url, headers: HeaderMap },
 }
 
-/// A preset alone gives a pairing, so that webhooks are matched to their jobs from the first day on.
-pub(super) fn build(
-    own: Option<ReconcileSettings>,
-    preset: Option<ReconcileSettings>,
-    identity: &Identity,
-    problems: &mut Problems,
-) -> (Option<Pairing>, Option<Reconcile>) {
-    let preset = preset.unwrap_or_default();
-    let written = own.as_ref().and_then(|own| own.job.clone());
-    let job = written.unwrap_or_default().or(preset.job.clone().unwrap_or_default());
-    (Pairing::new(&job), own.and_then(|own| Reconcile::new(own, preset, job, identity, problems)))
-}
-
 impl Reconcile {
-    fn new(
+    pub(super) fn new(
         mut own: ReconcileSettings,
-        preset: ReconcileSettings,
-        job: JobSettings,
+        preset: Option<ReconcileSettings>,
         identity: &Identity,
         problems: &mut Problems,
     ) -> Option<Self> {
+        let job = JobSettings::merged(Some(&own), preset.as_ref());
+        let preset = preset.unwrap_or_default();
         let kind = own.api.or(preset.api).ok_or("this provider's API is not known; set `api` to jobs, stripe or omise");
         let kind = problems.check("", kind)?;
         own.auth = own.auth.or(preset.auth);
@@ -94,7 +82,9 @@ impl Reconcile {
             Api::Events(EventApi { kind, types: problems.check("", types)?, overlap })
         };
         let event_headers: Vec<_> = preset.event_headers.into_iter().chain(own.event_headers).collect();
-        header_map("event_headers", event_headers.iter().cloned().map(|(name, text)| (name, HeaderText::Plain(text))).collect(), problems);
+        for (name, text) in event_headers.iter().cloned() {
+            problems.check(&format!("event_headers.{name}"), ExtraHeader::new(name, HeaderText::Plain(text)));
+        }
         let grace = Duration::from_mins(if kind == ApiKind::Jobs { 10 } else { 2 });
         Some(Self {
             api,

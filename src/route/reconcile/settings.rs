@@ -36,7 +36,7 @@ pub struct ReconcileSettings {
     pub after: Option<Period>,
     /// How long runs may fail before an alert opens. Default: 30m.
     pub alert_after: Option<Period>,
-    /// Headers of a recovered request, such as `Host`.
+    /// Headers of a recovered request, such as `Host`. `{id}` stands for the id of the job or the event.
     #[serde(default)]
     pub event_headers: BTreeMap<String, String>,
     /// Stripe and Omise: the event types to recover, such as `charge.*`.
@@ -102,18 +102,19 @@ pub struct JobSettings {
 }
 
 impl JobSettings {
-    pub(super) fn or(self, preset: Self) -> Self {
+    pub(super) fn merged(own: Option<&ReconcileSettings>, preset: Option<&ReconcileSettings>) -> Self {
+        let [own, preset] = [own, preset].map(|settings| settings.and_then(|it| it.job.clone()).unwrap_or_default());
         Self {
-            under: self.under.or(preset.under),
-            id: self.id.or(preset.id),
-            status: self.status.or(preset.status),
-            finished: self.finished.or(preset.finished),
-            time: self.time.or(preset.time),
-            reference: self.reference.or(preset.reference),
-            event: self.event.or(preset.event),
-            webhook_job: self.webhook_job.or(preset.webhook_job),
-            webhook_status: self.webhook_status.or(preset.webhook_status),
-            unfinished: self.unfinished.or(preset.unfinished),
+            under: own.under.or(preset.under),
+            id: own.id.or(preset.id),
+            status: own.status.or(preset.status),
+            finished: own.finished.or(preset.finished),
+            time: own.time.or(preset.time),
+            reference: own.reference.or(preset.reference),
+            event: own.event.or(preset.event),
+            webhook_job: own.webhook_job.or(preset.webhook_job),
+            webhook_status: own.webhook_status.or(preset.webhook_status),
+            unfinished: own.unfinished.or(preset.unfinished),
         }
     }
 }
