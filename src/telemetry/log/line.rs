@@ -143,3 +143,74 @@ fn escape(text: &str, line: &mut String) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use parking_lot::Mutex;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::Value;
+    use tracing::level_filters::LevelFilter;
+
+    use super::*;
+    use crate::telemetry::log::Log;
+
+    /// What `emit` logs, with the time cut off the front in text.
+    fn logged(format: Format, emit: impl FnOnce()) -> String {
+        let lines = Arc::new(Mutex::new(String::new()));
+        let kept = lines.clone();
+        let output = move |line: &str| kept.lock().push_str(line);
+        tracing::subscriber::with_default(Log { format, level: LevelFilter::INFO, output }, emit);
+        let lines = lines.lock();
+        lines[if format == Format::Text { "2027-01-01T00:00:00.000Z ".len() } else { 0 }..].into()
+    }
+
+    #[test]
+    fn text_quotes_only_what_needs_it_and_cannot_steer_a_terminal() {
+        let line = logged(Format::Text, || {
+            tracing::info!(route = "ppay", status = 200, key = "a b\n\x1b[2J\u{202e}", name = "ร้าน", "an event");
+        });
+        assert_eq!(line, " INFO an event route=ppay status=200 key=\"a b\\n\\u001b[2J\\u202e\" name=\"ร้าน\"\n");
+    }
+
+    #[test]
+    fn json_keeps_types_and_gives_an_errors_causes() {
+        let error = anyhow::anyhow!("refused").context("cannot connect");
+        let line = logged(Format::Json, || {
+            tracing::warn!(
+                skew = -3,
+                ok = true,
+                ratio = f64::NAN,
+                none = None::<u64>,
+                error = &*error as &dyn Error,
+                "hm"
+            );
+            tracing::debug!("too quiet");
+            tracing::error!(target: "a_library", "not ours");
+        });
+        let want =
+            r#"Z","level":"warn","message":"hm","skew":-3,"ok":true,"ratio":null,"error":"cannot connect: refused"}"#;
+        assert!(line.trim_end().ends_with(want), "{line}");
+    }
+
+    #[test]
+    fn a_long_value_is_cut_between_characters() {
+        let line: Value = logged(Format::Json, || tracing::info!(value = "ก".repeat(5000))).parse().unwrap();
+        assert_eq!(line["value"], "ก".repeat(MAX_VALUE / 3) + "…");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_text_reads_back_from_one_inert_line(value in prop::collection::vec(any::<char>(), 0..40)) {
+            let value = String::from_iter(value);
+            let line = logged(Format::Json, || tracing::info!(value, "{value}"));
+            prop_assert!(!line.strip_suffix('\n').unwrap().contains(is_active));
+            let fields: Value = line.parse().unwrap();
+            prop_assert_eq!((fields["value"].as_str(), fields["message"].as_str()), (Some(&*value), Some(&*value)));
+        }
+    }
+}

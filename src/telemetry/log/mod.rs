@@ -32,7 +32,8 @@ impl Drop for Flush {
 /// Starts the process's log. Panics go to it too, so that they neither block nor break its format.
 pub fn start(level: LevelFilter) -> io::Result<Flush> {
     let format = if io::stderr().is_terminal() { Format::Text } else { Format::Json };
-    tracing::subscriber::set_global_default(Log { format, level }).map_err(io::Error::other)?;
+    let output = |line: &str| QUEUE.push(line.as_bytes());
+    tracing::subscriber::set_global_default(Log { format, level, output }).map_err(io::Error::other)?;
     std::thread::Builder::new().name("log".into()).spawn(|| QUEUE.write_to(io::stderr()))?;
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "internal error")));
     Ok(Flush(()))
@@ -43,16 +44,17 @@ pub fn dropped() -> u64 {
     QUEUE.dropped()
 }
 
-struct Log {
+struct Log<F> {
     format: Format,
     level: LevelFilter,
+    output: F,
 }
 
 thread_local! {
     static WRITER: Cell<Writer> = const { Cell::new(Writer::new()) };
 }
 
-impl Subscriber for Log {
+impl<F: Fn(&str) + 'static> Subscriber for Log<F> {
     /// Libraries' lines are left out: nobody has checked them for secrets.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         metadata.is_event() && *metadata.level() <= self.level && metadata.target().starts_with("tollhook")
@@ -64,7 +66,7 @@ impl Subscriber for Log {
 
     fn event(&self, event: &Event<'_>) {
         let mut writer = WRITER.try_with(Cell::take).unwrap_or_default();
-        QUEUE.push(writer.line(self.format, Time::now(), event).as_bytes());
+        (self.output)(writer.line(self.format, Time::now(), event));
         let _ = WRITER.try_with(|kept| kept.set(writer));
     }
 

@@ -93,3 +93,18 @@ fn write_patiently<'a>(output: &mut impl Write, mut bytes: &'a [u8]) -> &'a [u8]
     }
     bytes
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_queue_drops_whole_lines_and_counts_them() {
+        let (queue, line) = (Queue::new(), [b'x'; 1000]);
+        (0..CAPACITY / 1000 + 7).for_each(|_| queue.push(&line));
+        let mut batch = Vec::new();
+        assert_eq!((queue.take(&mut batch), batch.len()), (7, CAPACITY / 1000 * 1000));
+        queue.push(b"next\n");
+        assert_eq!((queue.take(&mut batch), &batch[..]), (7, &b"next\n"[..]));
+    }
+}
