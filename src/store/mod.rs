@@ -6,6 +6,7 @@ pub mod embedded;
 mod error;
 pub mod leader;
 mod lease;
+mod postgres;
 mod query;
 mod retention;
 mod settings;

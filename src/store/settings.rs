@@ -8,8 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::embedded::EmbeddedStore;
+use super::postgres::{Endpoint, PostgresStore};
 use super::{DeclaredRoute, Store};
-use crate::setting::{FilePath, Period, Problems};
+use crate::setting::{FilePath, Period, Problems, SecretSource};
 
 /// Where events and their keys are kept.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -17,19 +18,23 @@ use crate::setting::{FilePath, Period, Problems};
 pub struct StoreSettings {
     /// The embedded store's directory, which must outlive the process. The default is `./data`.
     pub path: FilePath,
+    /// The URL of a PostgreSQL database that replicas share, in place of the embedded store. `path`
+    /// then holds only the generated admin token.
+    postgres: Option<SecretSource>,
     /// How long the headers and body of a finished event are kept. The default is `14d`.
     keep_bodies: Period,
 }
 
 impl Default for StoreSettings {
     fn default() -> Self {
-        Self { path: FilePath::new("data"), keep_bodies: Period(Duration::from_hours(14 * 24)) }
+        Self { path: FilePath::new("data"), postgres: None, keep_bodies: Period(Duration::from_hours(14 * 24)) }
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub path: PathBuf,
+    pub postgres: Option<Endpoint>,
     pub keep_bodies: Duration,
 }
 
@@ -38,11 +43,15 @@ impl StoreSettings {
         if self.path.to_string().is_empty() || self.path.is_file() {
             problems.add("path", "must name a directory, such as ./data");
         }
-        Settings { path: self.path.to_path_buf(), keep_bodies: self.keep_bodies.0 }
+        let postgres = self.postgres.as_ref().and_then(|url| problems.check("postgres", Endpoint::read(url)));
+        Settings { path: self.path.to_path_buf(), postgres, keep_bodies: self.keep_bodies.0 }
     }
 }
 
 /// Returns at once, and opens the store in the background.
 pub fn open(settings: &Settings, routes: Vec<DeclaredRoute>) -> Arc<dyn Store> {
-    Arc::new(EmbeddedStore::open(&settings.path, routes))
+    match &settings.postgres {
+        Some(endpoint) => Arc::new(PostgresStore::open(endpoint.clone(), routes)),
+        None => Arc::new(EmbeddedStore::open(&settings.path, routes)),
+    }
 }

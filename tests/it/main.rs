@@ -3,3 +3,4 @@
 mod config;
 mod monitoring;
 pub mod support;
+mod store;

@@ -3,6 +3,7 @@
 mod http;
 mod port;
 mod provider;
+mod postgres;
 mod shop;
 mod sign;
 mod tollhook;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant, SystemTime};
 pub use http::{Connection, Request, Response};
 pub use port::Port;
 pub use provider::Provider;
+pub use postgres::{Postgres, hand_over, unprivileged};
 pub use shop::{Gate, Reply, Shop};
 pub use sign::*;
 pub use tollhook::{Output, Process, Tollhook};

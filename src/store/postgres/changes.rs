@@ -1,0 +1,294 @@
+//! Writes events back, and keeps every derived table in step with them.
+//!
+//! Locks are taken in one order: events, lanes, names. A claim holds its lane first, and so skips
+//! the events that are locked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::database::{Step, column, lock, step};
+use super::leases::TERM;
+use super::row::{Handle, Kind, Record, encode, fingerprint, lane_key, state_bit, state_bits};
+use crate::event::{Delivery, Request, State, Time};
+
+#[derive(Default)]
+pub struct Changes<'a> {
+    added: Vec<&'a Record>,
+    updated: Vec<&'a Record>,
+    removed: Vec<i64>,
+    requests_added: Vec<(i64, &'a Request)>,
+    requests_removed: Vec<i64>,
+    names_added: Vec<NameRow>,
+    names_removed: Vec<NameRow>,
+    queued: Vec<QueueRow>,
+    unqueued: Vec<QueueRow>,
+    /// Chains whose parked deliveries may have lost what they were waiting for, with their lanes.
+    loosened: BTreeSet<(String, i64)>,
+    tallies: BTreeMap<(String, State), i64>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NameRow {
+    handle: Handle,
+    rank: i64,
+    serial: i64,
+}
+
+#[derive(PartialEq)]
+struct QueueRow {
+    lane: String,
+    serial: i64,
+    chain: Option<i64>,
+    happened: Time,
+    due: Time,
+    tried: bool,
+    turn: u32,
+    leased: bool,
+    /// A lease that comes from a backup has no holder.
+    held: bool,
+}
+
+impl QueueRow {
+    fn of(record: &Record, delivery: &Delivery) -> Option<Self> {
+        delivery.state.is_waiting().then(|| {
+            let (lane, facts) = (lane_key(record.route, &delivery.destination), &record.event.facts);
+            Self {
+                chain: facts.reference.as_deref().map(|reference| fingerprint(&[&lane, reference])),
+                lane,
+                serial: record.serial(),
+                happened: facts.happened(),
+                due: delivery.due,
+                tried: delivery.attempts_made > 0,
+                turn: delivery.turn,
+                leased: delivery.state == State::Delivering,
+                held: record.stored.is_some(),
+            }
+        })
+    }
+}
+
+impl<'a> Changes<'a> {
+    pub fn of(records: impl IntoIterator<Item = &'a Record>) -> Self {
+        let mut changes = Self::default();
+        records.into_iter().for_each(|record| changes.save(record));
+        changes
+    }
+
+    /// Does nothing for a record that is as it was.
+    pub fn save(&mut self, record: &'a Record) {
+        let event = &record.event;
+        match &record.stored {
+            None => self.added.push(record),
+            Some(stored) if stored.progress == event.progress && stored.has_request == event.has_request => return,
+            Some(stored) => {
+                self.updated.push(record);
+                self.requests_removed.extend((stored.has_request && !event.has_request).then(|| record.serial()));
+            }
+        }
+        for after in &event.progress.deliveries {
+            let before = record.stored.as_ref().and_then(|stored| stored.progress.delivery(&after.destination));
+            if let Some(before) = before {
+                self.tally(record, before, -1);
+            }
+            self.tally(record, after, 1);
+            self.requeue(before.and_then(|before| QueueRow::of(record, before)), QueueRow::of(record, after));
+        }
+    }
+
+    pub fn add_request(&mut self, serial: i64, request: &'a Request) {
+        self.requests_added.push((serial, request));
+    }
+
+    pub fn add_name(&mut self, handle: Handle, rank: i64, serial: i64) {
+        self.names_added.push(NameRow { handle, rank, serial });
+    }
+
+    /// The event must be finished.
+    pub fn remove(&mut self, record: &Record) {
+        let serial = record.serial();
+        self.removed.push(serial);
+        self.requests_removed.extend(record.event.has_request.then_some(serial));
+        let names = Handle::all(record.route, &record.event.facts);
+        self.names_removed.extend(names.map(|handle| NameRow { handle, rank: serial, serial }));
+        record.event.progress.deliveries.iter().for_each(|delivery| self.tally(record, delivery, -1));
+    }
+
+    fn tally(&mut self, record: &Record, delivery: &Delivery, count: i64) {
+        *self.tallies.entry((lane_key(record.route, &delivery.destination), delivery.state)).or_default() += count;
+    }
+
+    fn requeue(&mut self, before: Option<QueueRow>, after: Option<QueueRow>) {
+        if before == after {
+            return;
+        }
+        if let Some(QueueRow { lane, chain: Some(chain), .. }) = &before
+            && !after.as_ref().is_some_and(|row| row.leased)
+        {
+            self.loosened.insert((lane.clone(), *chain));
+        }
+        self.unqueued.extend(before);
+        self.queued.extend(after);
+    }
+
+    pub fn into_steps(mut self) -> Vec<Step<'static>> {
+        self.names_added.sort_unstable();
+        self.names_added.dedup_by_key(|row| (row.handle, row.serial));
+        let lanes: BTreeSet<_> = self.loosened.iter().map(|(lane, _)| lane).collect();
+        let locks = lanes.into_iter().map(|lane| Some(lock(lane)));
+        let writes = [
+            unless_empty(&self.names_added, add_names),
+            unless_empty(&self.names_removed, remove_names),
+            unless_empty(&self.added, add_events),
+            unless_empty(&self.updated, update_events),
+            unless_empty(&self.removed, remove_events),
+            unless_empty(&self.requests_added, add_requests),
+            unless_empty(&self.requests_removed, remove_requests),
+            unless_empty(&self.unqueued, unqueue),
+            unless_empty(&self.queued, queue),
+            unless_empty(&Vec::from_iter(self.loosened.iter().map(|&(_, chain)| chain)), unpark),
+            unless_empty(&Vec::from_iter(self.tallies.iter().filter(|&(_, &count)| count != 0)), add_tallies),
+        ];
+        let due: BTreeSet<_> = self.queued.iter().filter(|row| !(row.leased && row.held)).map(|row| &row.lane).collect();
+        let rings = unless_empty(&Vec::from_iter(due), |lanes| ring(column(lanes, |&lane| lane.clone())));
+        locks.chain(writes).chain([rings]).flatten().collect()
+    }
+}
+
+/// Rings the lanes' bells in every replica, once the transaction commits. An empty name rings all.
+pub fn ring(lanes: Vec<String>) -> Step<'static> {
+    step!("SELECT pg_notify('tollhook', lane) FROM unnest($1::text[]) AS lane", lanes)
+}
+
+fn unless_empty<R>(rows: &[R], step: impl FnOnce(&[R]) -> Step<'static>) -> Option<Step<'static>> {
+    (!rows.is_empty()).then(|| step(rows))
+}
+
+fn add_names(rows: &[NameRow]) -> Step<'static> {
+    step!(
+        "INSERT INTO tollhook_names SELECT * FROM unnest($1::bytea[], $2::int4[], $3::int2[], $4::int8[], $5::int8[])",
+        column(rows, |row| row.handle.digest.to_vec()),
+        column(rows, |row| row.handle.route.cast_signed()),
+        column(rows, |row| row.handle.kind as i16),
+        column(rows, |row| row.rank),
+        column(rows, |row| row.serial),
+    )
+}
+
+/// A reference can have very many events, but its rank is known: the serial.
+fn remove_names(rows: &[NameRow]) -> Step<'static> {
+    step!(
+        "DELETE FROM tollhook_names AS name
+         USING unnest($1::bytea[], $2::int4[], $3::int2[], $4::int8[], $5::int8[]) AS old (digest, route, kind, rank, serial)
+         WHERE (name.digest, name.route, name.kind, name.serial) = (old.digest, old.route, old.kind, old.serial)
+           AND name.rank BETWEEN coalesce(old.rank, 0) AND coalesce(old.rank, 9223372036854775807)",
+        column(rows, |row| row.handle.digest.to_vec()),
+        column(rows, |row| row.handle.route.cast_signed()),
+        column(rows, |row| row.handle.kind as i16),
+        column(rows, |row| (row.handle.kind == Kind::Reference).then_some(row.rank)),
+        column(rows, |row| row.serial),
+    )
+}
+
+fn add_events(records: &[&Record]) -> Step<'static> {
+    let sql = "INSERT INTO tollhook_events
+                   (serial, has_request, progress, changed, finished, states, dead, salt, route, facts, received)
+               SELECT * FROM unnest($1::int8[], $2::bool[], $3::bytea[], $4::int8[], $5::int8[], $6::int4[], $7::bool[],
+                                    $8::int8[], $9::int4[], $10::bytea[], $11::int8[])";
+    let mut step = step!(
+        sql,
+        column(records, |record| i64::from(record.event.id.salt)),
+        column(records, |record| record.route.cast_signed()),
+        column(records, |record| encode(&record.event.facts)),
+        column(records, |record| record.event.facts.received.millis()),
+    );
+    step.params.splice(..0, update_events(records).params);
+    step
+}
+
+fn update_events(records: &[&Record]) -> Step<'static> {
+    let events = column(records, |record| &record.event);
+    step!(
+        "UPDATE tollhook_events AS event
+         SET has_request = next.has_request, progress = next.progress, changed = next.changed,
+             finished = next.finished, states = next.states, dead = next.dead
+         FROM unnest($1::int8[], $2::bool[], $3::bytea[], $4::int8[], $5::int8[], $6::int4[], $7::bool[])
+             AS next (serial, has_request, progress, changed, finished, states, dead)
+         WHERE event.serial = next.serial",
+        column(records, |record| record.serial()),
+        column(&events, |event| event.has_request),
+        column(&events, |event| encode(&event.progress)),
+        column(&events, |event| {
+            event.progress.deliveries.iter().map(|delivery| delivery.changed).fold(Time::MIN, Time::max).millis()
+        }),
+        column(&events, |event| event.progress.finished(event.facts.received).map(Time::millis)),
+        column(&events, |event| state_bits(event.progress.deliveries.iter().map(|delivery| delivery.state))),
+        column(&events, |event| event.progress.state() == Some(State::Dead)),
+    )
+}
+
+fn remove_events(serials: &[i64]) -> Step<'static> {
+    step!("DELETE FROM tollhook_events WHERE serial = ANY ($1)", serials.to_vec())
+}
+
+fn add_requests(rows: &[(i64, &Request)]) -> Step<'static> {
+    step!(
+        "INSERT INTO tollhook_requests SELECT * FROM unnest($1::int8[], $2::bytea[])",
+        column(rows, |(serial, _)| *serial),
+        column(rows, |(_, request)| encode(request)),
+    )
+}
+
+fn remove_requests(serials: &[i64]) -> Step<'static> {
+    step!("DELETE FROM tollhook_requests WHERE serial = ANY ($1)", serials.to_vec())
+}
+
+fn unqueue(rows: &[QueueRow]) -> Step<'static> {
+    step!(
+        "DELETE FROM tollhook_queue AS queue USING unnest($1::text[], $2::int8[]) AS old (lane, serial)
+         WHERE (queue.lane, queue.serial) = (old.lane, old.serial)",
+        column(rows, |row| row.lane.clone()),
+        column(rows, |row| row.serial),
+    )
+}
+
+fn queue(rows: &[QueueRow]) -> Step<'static> {
+    step!(
+        "INSERT INTO tollhook_queue
+         SELECT lane, serial, chain, happened, due, tried, turn, CASE WHEN term IS NULL THEN 0 ELSE 3 END,
+                clock_timestamp() + make_interval(secs => term)
+         FROM unnest($1::text[], $2::int8[], $3::int8[], $4::int8[], $5::int8[], $6::bool[], $7::int8[], $8::float8[])
+             AS next (lane, serial, chain, happened, due, tried, turn, term)",
+        column(rows, |row| row.lane.clone()),
+        column(rows, |row| row.serial),
+        column(rows, |row| row.chain),
+        column(rows, |row| row.happened.millis()),
+        column(rows, |row| row.due.millis()),
+        column(rows, |row| row.tried),
+        column(rows, |row| i64::from(row.turn)),
+        column(rows, |row| row.leased.then_some(if row.held { TERM.as_secs_f64() } else { 0.0 })),
+    )
+}
+
+/// One for each chain is enough: a claim that meets any delivery of a chain looks up its head.
+fn unpark(chains: &[i64]) -> Step<'static> {
+    step!(
+        "WITH unparked AS (
+             UPDATE tollhook_queue SET place = 0 WHERE ctid = ANY (ARRAY (
+                 SELECT (SELECT ctid FROM tollhook_queue WHERE chain = loosened AND place IN (1, 2)
+                         ORDER BY happened, serial LIMIT 1)
+                 FROM unnest($1::int8[]) AS loosened))
+             RETURNING lane)
+         SELECT pg_notify('tollhook', lane) FROM unparked",
+        chains.to_vec(),
+    )
+}
+
+fn add_tallies(rows: &[(&(String, State), &i64)]) -> Step<'static> {
+    step!(
+        "INSERT INTO tollhook_tallies AS tally
+         SELECT pg_backend_pid(), * FROM unnest($1::text[], $2::int4[], $3::int8[])
+         ON CONFLICT (backend, lane, state) DO UPDATE SET count = tally.count + excluded.count",
+        column(rows, |((lane, _), _)| lane.clone()),
+        column(rows, |((_, state), _)| state_bit(*state)),
+        column(rows, |(_, count)| **count),
+    )
+}

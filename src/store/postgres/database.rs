@@ -1,0 +1,260 @@
+//! Connections and transactions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deadpool_postgres::{Connect, Manager, ManagerConfig, Object, Pool, PoolError};
+use futures_util::future::{BoxFuture, join_all};
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Client, Config, Row};
+
+use super::endpoint::{Endpoint, describe};
+use super::row::{decode, fingerprint};
+use crate::store::{Catalog, Result, StoreError};
+
+/// Leaves time for a 503 to reach the providers that wait only five seconds.
+pub const PROMPT: Duration = Duration::from_secs(4);
+/// For work on many events, which no provider waits for.
+pub const PATIENT: Duration = Duration::from_secs(30);
+
+/// Each takes the schema from one format to the next.
+const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+
+/// A replica that freezes in a transaction loses its connection, and so its locks.
+///
+/// Statements are planned once, perhaps while the tables are empty, and a queue's statistics are
+/// never current. So the planner is left only the way that holds at any size: through the indexes.
+const SESSION: &str = "
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') <> 'remote_apply';
+    SET default_transaction_isolation = 'read committed';
+    SET idle_in_transaction_session_timeout = '2s';
+    SET lock_timeout = '4s';
+    SET statement_timeout = '30s';
+    SET plan_cache_mode = force_generic_plan;
+    SET enable_seqscan = off;
+    SET enable_bitmapscan = off;
+    SET enable_hashjoin = off;
+    SET enable_mergejoin = off;
+    SET enable_sort = off;
+    SET jit = off";
+
+#[derive(Debug)]
+pub enum Failure {
+    /// Another transaction took a key first, or an event has just expired. Starting over settles it.
+    Overtaken,
+    Store(StoreError),
+}
+
+pub type Outcome<T> = std::result::Result<T, Failure>;
+
+pub fn unavailable(why: impl std::fmt::Display) -> StoreError {
+    StoreError::Unavailable(format!("PostgreSQL: {why}"))
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        unavailable(describe(&error)).into()
+    }
+}
+
+impl From<PoolError> for Failure {
+    fn from(error: PoolError) -> Self {
+        match error {
+            PoolError::Backend(error) => error.into(),
+            PoolError::Closed => StoreError::Closed.into(),
+            error => unavailable(error).into(),
+        }
+    }
+}
+
+/// Does the work, again if it is overtaken, and gives up on a database that hangs.
+pub async fn within<T, F: Future<Output = Outcome<T>>>(limit: Duration, work: impl Fn() -> F) -> Result<T> {
+    let tries = async move {
+        loop {
+            match work().await {
+                Ok(value) => return Ok(value),
+                Err(Failure::Store(error)) => return Err(error),
+                Err(Failure::Overtaken) => {}
+            }
+        }
+    };
+    let late = |_| Err(unavailable(format_args!("no answer within {} s", limit.as_secs())));
+    tokio::time::timeout(limit, tries).await.unwrap_or_else(late)
+}
+
+impl Connect for Endpoint {
+    fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), tokio_postgres::Error>> {
+        Box::pin(async {
+            let (client, mut connection) = self.connect().await?;
+            // No task yet: it would outlive a caller who gives up on a database that hangs.
+            tokio::select! {
+                set = client.batch_execute(SESSION) => set?,
+                ended = &mut connection => ended?,
+            }
+            // The statement that meets a broken connection reports it.
+            Ok((client, tokio::spawn(async { drop(connection.await) })))
+        })
+    }
+}
+
+/// A statement with its parameters.
+pub struct Step<'a> {
+    pub sql: &'static str,
+    pub params: Vec<Box<dyn ToSql + Send + Sync + 'a>>,
+}
+
+macro_rules! step {
+    ($sql:expr $(, $param:expr)* $(,)?) => {
+        $crate::store::postgres::database::Step { sql: $sql, params: vec![$(Box::new($param)),*] }
+    };
+}
+pub(super) use step;
+
+/// One field of many rows, for `unnest` to put back together.
+pub fn column<'a, R, T>(rows: &'a [R], field: impl FnMut(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
+}
+
+/// Takes the named lock until the transaction ends.
+pub fn lock(name: &str) -> Step<'static> {
+    step!("SELECT pg_advisory_xact_lock($1)", fingerprint(&["tollhook", name]))
+}
+
+pub struct Database {
+    pool: Pool,
+    /// The last catalog seen, with its revision.
+    catalog: Mutex<(i64, Arc<Catalog>)>,
+}
+
+impl Database {
+    pub fn new(endpoint: Endpoint, connections: usize) -> Self {
+        let manager = Manager::from_connect(Config::new(), endpoint, ManagerConfig::default());
+        let pool = Pool::builder(manager).max_size(connections).build().expect("only timeouts need a runtime");
+        Self { pool, catalog: Mutex::default() }
+    }
+
+    pub fn last_catalog(&self) -> Arc<Catalog> {
+        self.catalog.lock().1.clone()
+    }
+
+    /// Every transaction reads the format, since a newer replica may have changed it.
+    pub async fn begin(&self) -> Outcome<Transaction> {
+        let (revision, catalog) = self.catalog.lock().clone();
+        let mut tx = Transaction { client: Some(self.pool.get().await?), catalog };
+        let read = "SELECT format, revision, CASE WHEN revision <> $1 THEN catalog END FROM tollhook_store";
+        let [_, rows] = tx.run([step!("BEGIN"), step!(read, revision)]).await?;
+        let row = rows.first().ok_or_else(|| unavailable("the table tollhook_store is empty"))?;
+        check_format(row.try_get(0)?)?;
+        if let Some(bytes) = row.try_get(2)? {
+            tx.catalog = Arc::new(decode(bytes)?);
+            *self.catalog.lock() = (row.try_get(1)?, tx.catalog.clone());
+        }
+        Ok(tx)
+    }
+
+    pub async fn migrate(&self) -> Outcome<()> {
+        let tx = Transaction { client: Some(self.pool.get().await?), catalog: Arc::default() };
+        let look = step!(
+            "SELECT EXISTS (SELECT FROM pg_tables WHERE tablename = 'tollhook_store' AND schemaname = ANY (current_schemas(false))),
+                    current_setting('fsync') = 'on'"
+        );
+        let [_, _, found] = tx.run([step!("BEGIN"), lock("schema"), look]).await?;
+        let mut format = 0;
+        if found[0].try_get(0)? {
+            format = tx.client().query_one("SELECT format FROM tollhook_store", &[]).await?.try_get(0)?;
+        }
+        if !found[0].try_get::<_, bool>(1)? {
+            tracing::warn!("PostgreSQL runs with fsync off, so a power cut there can lose acknowledged events");
+        }
+        for migration in &MIGRATIONS[check_format(format)?..] {
+            tx.client().batch_execute(migration).await?;
+            tx.client().batch_execute("UPDATE tollhook_store SET format = format + 1").await?;
+        }
+        tx.commit().await
+    }
+
+    /// Connections that were idle while the database was away are likely dead without knowing it.
+    pub fn drop_idle_connections(&self) {
+        self.pool.retain(|_, _| false);
+    }
+
+    pub fn close(&self) {
+        self.pool.close();
+    }
+}
+
+fn check_format(found: i32) -> Result<usize> {
+    let (found, known) = (found.unsigned_abs(), MIGRATIONS.len() as u32);
+    if found > known { Err(StoreError::NewerFormat { found, known }) } else { Ok(found as usize) }
+}
+
+/// Dropped before its end, it closes its connection, which rolls back even where the server hangs.
+pub struct Transaction {
+    client: Option<Object>,
+    pub catalog: Arc<Catalog>,
+}
+
+impl Transaction {
+    fn client(&self) -> &Object {
+        self.client.as_ref().expect("only the end of a transaction takes its client")
+    }
+
+    pub async fn query(&self, step: Step<'_>) -> Outcome<Vec<Row>> {
+        self.run([step]).await.map(|[rows]| rows)
+    }
+
+    pub async fn run<const N: usize>(&self, steps: [Step<'_>; N]) -> Outcome<[Vec<Row>; N]> {
+        let mut results = self.run_all(&steps).await?.into_iter();
+        Ok(std::array::from_fn(|_| results.next().unwrap_or_default()))
+    }
+
+    /// Runs the steps in order, in one round trip.
+    pub async fn run_all(&self, steps: &[Step<'_>]) -> Outcome<Vec<Vec<Row>>> {
+        let client = self.client();
+        let mut prepared = Vec::with_capacity(steps.len());
+        for step in steps {
+            let params = column(&step.params, |param| &**param as &(dyn ToSql + Sync));
+            prepared.push((client.prepare_cached(step.sql).await?, params));
+        }
+        // Each query is sent when it is first polled, and `join_all` polls in order.
+        let results = join_all(column(&prepared, |(statement, params)| client.query(statement, params))).await;
+        match results.into_iter().collect::<Result<_, _>>() {
+            Err(error) if is_race_for_a_name(&error) => Err(Failure::Overtaken),
+            results => Ok(results?),
+        }
+    }
+
+    pub async fn commit(self) -> Outcome<()> {
+        self.end("COMMIT").await
+    }
+
+    pub async fn roll_back(self) -> Outcome<()> {
+        self.end("ROLLBACK").await
+    }
+
+    async fn end(mut self, sql: &str) -> Outcome<()> {
+        self.client().batch_execute(sql).await?;
+        self.client = None;
+        Ok(())
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        drop(self.client.take().map(Object::take));
+    }
+}
+
+fn is_race_for_a_name(error: &tokio_postgres::Error) -> bool {
+    let error = error.as_db_error();
+    error.is_some_and(|error| *error.code() == SqlState::UNIQUE_VIOLATION && error.table() == Some("tollhook_names"))
+}

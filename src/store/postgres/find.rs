@@ -1,0 +1,177 @@
+//! Listings and the overview. SQL only narrows the candidates; the filter itself decides.
+
+use std::collections::HashMap;
+
+use super::database::{Database, Failure, Outcome, Step, Transaction, column, step};
+use super::row::{decode, digest, lanes_of, read_event, state_bit, state_bits};
+use crate::event::{Event, Request, State, Time};
+use crate::store::{Found, Overview, Page, Query, Search};
+
+/// How many serials a page looks through where no index helps.
+const STRETCH: i64 = 100_000;
+const MOST_CANDIDATES: usize = 2_000;
+/// Fetched at least, where the filter may refuse many candidates.
+const SCAN_CANDIDATES: usize = 500;
+const MOST_BYTES: u64 = 4 << 20;
+
+/// `$1` and `$2` bound the serial, and `$10` is for the source.
+macro_rules! candidates {
+    ($source:literal) => {
+        [candidates!($source, "DESC"), candidates!($source, "ASC")]
+    };
+    ($source:literal, $direction:literal) => {
+        concat!(
+            "SELECT * FROM tollhook_events WHERE serial BETWEEN $1 AND $2 AND ",
+            $source,
+            " AND ($3::int4 IS NULL OR route = $3) AND received >= $4 AND received < $5
+              AND CASE WHEN states = 0 THEN $6 ELSE states & $7 <> 0 AND changed >= $8 END
+              ORDER BY serial ",
+            $direction,
+            " LIMIT $9"
+        )
+    };
+}
+
+pub async fn find(database: &Database, query: &Query) -> Outcome<Page> {
+    let tx = database.begin().await?;
+    let page = page(&tx, query).await?;
+    tx.commit().await.map(|()| page)
+}
+
+async fn page(tx: &Transaction, query: &Query) -> Outcome<Page> {
+    let mut filter = query.filter.clone();
+    let route = filter.route.take().map(|name| tx.catalog.number(&name).map_or(-1, u32::cast_signed));
+    let scans_bodies = matches!(filter.search, Some(Search::Text(_)));
+    let is_loose = scans_bodies || filter.secret.is_some() || filter.destination.is_some();
+    let most = query.limit.saturating_add(1).clamp(if is_loose { SCAN_CANDIDATES } else { 1 }, MOST_CANDIDATES);
+
+    let (Stretch { sql, low, high, source }, mut next) = stretch(tx, query, most).await?;
+    let mut step = step!(
+        sql[usize::from(query.oldest_first)],
+        low,
+        high,
+        route,
+        filter.since.map_or(0, Time::millis),
+        filter.until.map_or(i64::MAX, Time::millis),
+        filter.with_observed,
+        if filter.states.is_empty() { -1 } else { state_bits(filter.states.iter().copied()) },
+        filter.changed_since.map_or(0, Time::millis),
+        most as i64,
+    );
+    if let Some(serials) = source {
+        step.params.push(Box::new(serials));
+    }
+    let rows = tx.query(step).await?;
+    let mut events: Vec<Event> = rows.iter().map(|row| read_event(row, &tx.catalog)).collect::<Outcome<_>>()?;
+
+    let mut is_cut = events.len() == most;
+    let mut requests = HashMap::new();
+    if query.with_requests || scans_bodies {
+        let mut bytes = 0;
+        let fits = |event: &&Event| {
+            let has_room = bytes < MOST_BYTES;
+            bytes += event.facts.body_size;
+            has_room
+        };
+        let fitting = events.iter().take_while(fits).count();
+        is_cut |= fitting < events.len();
+        events.truncate(fitting);
+        requests = load_requests(tx, &events).await?;
+    }
+    if is_cut {
+        next = events.last().map(|event| event.id.serial);
+    }
+
+    let mut found: Vec<Found> = Vec::new();
+    for mut event in events {
+        let request = requests.remove(&event.id.serial);
+        if !filter.matches(&event, request.as_ref()) {
+            continue;
+        }
+        if found.len() >= query.limit {
+            next = found.last().map(|found| found.event.id.serial);
+            break;
+        }
+        // It may have been erased between the two reads.
+        event.has_request &= request.is_some() || !query.with_requests;
+        found.push(Found { event, request: request.filter(|_| query.with_requests) });
+    }
+    Ok(Page { events: found, next })
+}
+
+/// Where one page looks.
+struct Stretch {
+    sql: [&'static str; 2],
+    low: i64,
+    high: i64,
+    source: Option<Vec<i64>>,
+}
+
+/// Also tells the cursor for the rest, if the stretch is not all.
+async fn stretch(tx: &Transaction, query: &Query, most: usize) -> Outcome<(Stretch, Option<u64>)> {
+    let (filter, cursor) = (&query.filter, query.cursor.map(|cursor| i64::try_from(cursor).unwrap_or(i64::MAX)));
+    let (low, high) = match cursor {
+        Some(cursor) if query.oldest_first => (cursor.saturating_add(1), i64::MAX),
+        Some(cursor) => (0, cursor - 1),
+        None => (0, i64::MAX),
+    };
+    let listed = |serials| Stretch { sql: candidates!("serial = ANY ($10)"), low, high, source: Some(serials) };
+    if !filter.ids.is_empty() {
+        return Ok((listed(column(&filter.ids, |id| id.serial.cast_signed())), None));
+    }
+    if let Some(Search::Exact(text)) = &filter.search {
+        let mut serials = column(&tx.query(named(text, low, high, query.oldest_first, most + 1)).await?, |row| row.get(0));
+        let has_more = serials.len() > most;
+        serials.truncate(most);
+        let next = serials.last().copied().filter(|_| has_more).map(i64::cast_unsigned);
+        return Ok((listed(serials), next));
+    }
+    if filter.states == [State::Dead] && !filter.with_observed {
+        return Ok((Stretch { sql: candidates!("dead"), low, high, source: None }, None));
+    }
+    let ends = "SELECT coalesce(min(serial), 0), coalesce(max(serial), 0) FROM tollhook_events WHERE serial BETWEEN $1 AND $2";
+    let ends = tx.query(step!(ends, low, high)).await?;
+    let (first, last): (i64, i64) = (ends[0].try_get(0)?, ends[0].try_get(1)?);
+    let (low, high, next) = match query.oldest_first {
+        _ if last - first <= STRETCH => (low, high, None),
+        true => (first, first + STRETCH, Some(first + STRETCH)),
+        false => (last - STRETCH, last, Some(last - STRETCH)),
+    };
+    Ok((Stretch { sql: candidates!("true"), low, high, source: None }, next.map(i64::cast_unsigned)))
+}
+
+fn named(text: &str, low: i64, high: i64, oldest_first: bool, most: usize) -> Step<'static> {
+    step!(
+        "SELECT serial FROM tollhook_names WHERE digest = $1 AND serial BETWEEN $2 AND $3
+         GROUP BY serial ORDER BY CASE WHEN $4 THEN serial ELSE -serial END LIMIT $5",
+        digest(&[text]).to_vec(),
+        low,
+        high,
+        oldest_first,
+        most as i64,
+    )
+}
+
+async fn load_requests(tx: &Transaction, events: &[Event]) -> Outcome<HashMap<u64, Request>> {
+    let serials = column(events, |event| event.id.serial.cast_signed());
+    let rows = tx.query(step!("SELECT serial, request FROM tollhook_requests WHERE serial = ANY ($1)", serials)).await?;
+    rows.iter().map(|row| Ok((row.try_get::<_, i64>(0)?.cast_unsigned(), decode(row.try_get(1)?)?))).collect()
+}
+
+pub async fn overview(database: &Database) -> Outcome<Overview> {
+    let tx = database.begin().await?;
+    let sql = "SELECT lane, state, sum(count)::int8, (
+                   SELECT received FROM tollhook_events WHERE serial = (
+                       SELECT serial FROM tollhook_queue WHERE lane = tally.lane ORDER BY serial LIMIT 1))
+               FROM tollhook_tallies AS tally GROUP BY lane, state HAVING sum(count) > 0";
+    let mut overview = Overview { catalog: (*tx.catalog).clone(), ..Overview::default() };
+    for row in tx.query(step!(sql)).await? {
+        let lane = lanes_of(row.try_get(0)?, &tx.catalog).ok_or(Failure::Overtaken)?.swap_remove(0);
+        let (bit, count): (i32, i64) = (row.try_get(1)?, row.try_get(2)?);
+        let lane = overview.lanes.entry(lane).or_default();
+        let state = State::ALL.into_iter().find(|&state| state_bit(state) == bit);
+        lane.counts.extend(state.map(|state| (state, count.cast_unsigned())));
+        lane.oldest_waiting = row.try_get::<_, Option<i64>>(3)?.map(Time::from_millis);
+    }
+    tx.commit().await.map(|()| overview)
+}

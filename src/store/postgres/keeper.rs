@@ -1,0 +1,96 @@
+//! A replica's background work: it opens the store, listens for bells and renews leases.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tokio_postgres::{AsyncMessage, Client};
+
+use super::Shared;
+use super::database::{Outcome, PROMPT, unavailable, within};
+use super::row::lanes_of;
+use crate::store::{Result, StoreError};
+
+const BEAT: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(500);
+
+/// The server's own timeout ends a transaction that is idle, but not one whose replica froze while
+/// it was sending a statement or reading the rows. The replica itself has given up by now.
+const END_STUCK_TRANSACTIONS: &str = "
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE (datname, usename, application_name) = (current_database(), current_user, 'tollhook')
+      AND wait_event_type = 'Client' AND xact_start IS NOT NULL AND state_change < now() - interval '4 seconds'";
+
+pub async fn keep(shared: Arc<Shared>) {
+    while let Err(error) = shared.open(None).await {
+        shared.condition.send_if_modified(|condition| {
+            let is_news = condition.as_ref().is_err_and(|last| *last != error);
+            if is_news {
+                tracing::error!(%error, "cannot open the store; trying again");
+                *condition = Err(error);
+            }
+            is_news
+        });
+        sleep(RETRY).await;
+    }
+    tokio::join!(keep_listening(&shared), keep_renewing(&shared));
+}
+
+async fn keep_renewing(shared: &Shared) {
+    loop {
+        sleep(BEAT).await;
+        // If the database is away, the listener says so.
+        let _ = within(PROMPT, || shared.leases.renew(&shared.urgent)).await;
+    }
+}
+
+async fn keep_listening(shared: &Shared) {
+    let mut is_away = false;
+    loop {
+        let Err(error) = listen(shared, &mut is_away).await;
+        if !std::mem::replace(&mut is_away, true) {
+            tracing::error!(%error, "lost the database; webhooks get 503 until it is back");
+            shared.urgent.drop_idle_connections();
+            shared.general.drop_idle_connections();
+        }
+        sleep(RETRY).await;
+    }
+}
+
+async fn listen(shared: &Shared, is_away: &mut bool) -> Result<Infallible> {
+    let (client, mut connection) = within(PROMPT, || async { Ok(shared.endpoint.connect().await?) }).await?;
+    let hear = async {
+        while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+            if let AsyncMessage::Notification(notification) = message {
+                match lanes_of(notification.payload(), &shared.general.last_catalog()) {
+                    Some(lanes) => lanes.iter().for_each(|lane| shared.bells.ring(lane)),
+                    None => shared.bells.ring_all(),
+                }
+            }
+        }
+        Err::<_, StoreError>(unavailable("the connection has ended"))
+    };
+    let beat = async {
+        within(PROMPT, || execute(&client, "LISTEN tollhook")).await?;
+        if std::mem::take(is_away) {
+            tracing::info!("the database is back");
+        }
+        // For whatever happened while nobody listened.
+        shared.bells.ring_all();
+        loop {
+            // This also finds out a connection that has died in silence.
+            within(PROMPT, || execute(&client, END_STUCK_TRANSACTIONS)).await?;
+            sleep(BEAT).await;
+        }
+    };
+    tokio::select! {
+        ended = hear => ended,
+        failed = beat => failed,
+    }
+}
+
+async fn execute(client: &Client, sql: &str) -> Outcome<()> {
+    Ok(client.batch_execute(sql).await?)
+}

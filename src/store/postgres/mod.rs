@@ -1,0 +1,247 @@
+//! The store in PostgreSQL, which replicas share.
+//!
+//! Every change locks the events that it concerns, applies the rules of [`crate::event`] to them,
+//! and writes them back. SQL only finds and locks.
+
+mod admit;
+mod batcher;
+mod changes;
+mod claim;
+mod database;
+mod endpoint;
+mod find;
+mod keeper;
+mod leases;
+mod row;
+mod tls;
+mod upkeep;
+mod values;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use batcher::Batcher;
+use database::{Database, PATIENT, PROMPT, column, within};
+pub use endpoint::Endpoint;
+use leases::Leases;
+use tokio::sync::{Mutex, Notify, watch};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::{
+    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
+    Retention, Settled, Settlement, Store, StoreError, Swap,
+};
+use crate::event::{Command, Event, EventId, Lane, Note, Time};
+
+/// How long a call waits for the store to open.
+const OPENING_PATIENCE: Duration = Duration::from_millis(1500);
+/// One batch is gathered while the other commits.
+const ADMIT_WORKERS: usize = 2;
+const GENERAL_CONNECTIONS: usize = 6;
+
+pub struct PostgresStore {
+    shared: Arc<Shared>,
+    admissions: Batcher<NewEvent, Admission>,
+    settlements: Batcher<Settlement, Settled>,
+    keeper: JoinHandle<()>,
+}
+
+struct Shared {
+    endpoint: Endpoint,
+    /// For acknowledgements and renewals, which must not queue behind other work.
+    urgent: Database,
+    general: Database,
+    condition: watch::Sender<Result<()>>,
+    routes: Mutex<Vec<DeclaredRoute>>,
+    leases: Leases,
+    bells: Bells,
+}
+
+impl Shared {
+    /// Brings the schema and the catalog up to date, with these routes or else the last ones.
+    async fn open(&self, changed: Option<Vec<DeclaredRoute>>) -> Result<()> {
+        let mut routes = self.routes.lock().await;
+        let declared = changed.as_ref().unwrap_or(&routes);
+        let declare = |catalog: &Catalog, in_use: &[_]| catalog.declare(declared, |route| in_use.contains(&route));
+        within(PROMPT, || self.general.migrate()).await?;
+        within(PROMPT, || upkeep::change_catalog(&self.general, declare)).await?;
+        if let Some(changed) = changed {
+            *routes = changed;
+        }
+        self.condition.send_modify(|condition| *condition = Ok(()));
+        Ok(())
+    }
+
+    async fn admit(self: Arc<Self>, events: Vec<NewEvent>) -> Result<Vec<Admission>> {
+        within(PROMPT, || async {
+            upkeep::enrol(&self.urgent, column(&events, |event| &*event.route)).await?;
+            admit::admit(&self.urgent, &events).await
+        })
+        .await
+    }
+
+    async fn settle(self: Arc<Self>, settlements: Vec<Settlement>) -> Result<Vec<Settled>> {
+        within(PROMPT, || self.leases.settle(&self.general, &settlements)).await
+    }
+}
+
+impl PostgresStore {
+    pub fn open(endpoint: Endpoint, routes: Vec<DeclaredRoute>) -> Self {
+        let shared = Arc::new(Shared {
+            urgent: Database::new(endpoint.clone(), ADMIT_WORKERS + 1),
+            general: Database::new(endpoint.clone(), GENERAL_CONNECTIONS),
+            endpoint,
+            condition: watch::Sender::new(Err(StoreError::Opening)),
+            routes: Mutex::new(routes),
+            leases: Leases::default(),
+            bells: Bells::default(),
+        });
+        let (admitter, settler) = (shared.clone(), shared.clone());
+        Self {
+            admissions: Batcher::start(ADMIT_WORKERS, move |events| admitter.clone().admit(events)),
+            settlements: Batcher::start(1, move |settlements| settler.clone().settle(settlements)),
+            keeper: tokio::spawn(keeper::keep(shared.clone())),
+            shared,
+        }
+    }
+
+    async fn database(&self) -> Result<&Database> {
+        if self.shared.condition.borrow().is_err() {
+            timeout(OPENING_PATIENCE, self.opened()).await.unwrap_or(Err(StoreError::Opening))?;
+        }
+        Ok(&self.shared.general)
+    }
+
+    async fn change_events(&self, ids: &[EventId], change: impl Fn(&mut Event) -> bool + Copy) -> Result<u64> {
+        let database = self.database().await?;
+        within(PATIENT, || upkeep::change_events(database, ids, change)).await
+    }
+}
+
+impl Drop for PostgresStore {
+    fn drop(&mut self) {
+        self.keeper.abort();
+    }
+}
+
+#[async_trait]
+impl Store for PostgresStore {
+    async fn opened(&self) -> Result<()> {
+        let mut condition = self.shared.condition.subscribe();
+        let settled = condition.wait_for(|condition| *condition != Err(StoreError::Opening)).await;
+        settled.map_or(Err(StoreError::Closed), |condition| condition.clone())
+    }
+
+    async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()> {
+        // So a secret can be rotated while the database is away.
+        if *self.shared.routes.lock().await == routes { Ok(()) } else { self.shared.open(Some(routes)).await }
+    }
+
+    async fn admit(&self, event: NewEvent) -> Result<Admission> {
+        self.database().await?;
+        let bytes = event.request.as_ref().map_or(0, |request| request.body.len());
+        self.admissions.call(event, bytes).await
+    }
+
+    async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool> {
+        let database = self.database().await?;
+        within(PROMPT, || admit::knows(database, route, keys, alias)).await
+    }
+
+    async fn claim(&self, claim: Claim) -> Result<Claimed> {
+        let database = self.database().await?;
+        within(PROMPT, || claim::claim(database, &self.shared.leases, &claim)).await
+    }
+
+    async fn holds(&self, lease: &LeaseId) -> Result<bool> {
+        let database = self.database().await?;
+        within(PROMPT, || self.shared.leases.holds(database, lease)).await
+    }
+
+    async fn settle(&self, settlement: Settlement) -> Result<Settled> {
+        self.database().await?;
+        self.settlements.call(settlement, 0).await
+    }
+
+    fn changed(&self, lane: &Lane) -> Arc<Notify> {
+        self.shared.bells.of(lane)
+    }
+
+    async fn apply(&self, ids: Vec<EventId>, command: Command) -> Result<u64> {
+        self.change_events(&ids, |event| command.apply(event)).await
+    }
+
+    async fn erase(&self, ids: Vec<EventId>, note: Note) -> Result<u64> {
+        self.change_events(&ids, |event| {
+            let is_finished = event.progress.is_finished();
+            if is_finished {
+                event.has_request = false;
+                event.progress.scrub();
+                event.progress.notes.push(note.clone());
+            }
+            is_finished
+        })
+        .await
+    }
+
+    async fn set_paused(&self, route: &str, paused: bool) -> Result<()> {
+        let database = self.database().await?;
+        let change = |old: &Catalog, _: &[_]| {
+            let mut new = old.clone();
+            new.set_paused(route, paused);
+            Ok(new)
+        };
+        within(PROMPT, || upkeep::change_catalog(database, change)).await
+    }
+
+    async fn find(&self, query: Query) -> Result<Page> {
+        let database = self.database().await?;
+        within(PATIENT, || find::find(database, &query)).await
+    }
+
+    async fn overview(&self) -> Result<Overview> {
+        let database = self.database().await?;
+        within(PROMPT, || find::overview(database)).await
+    }
+
+    async fn value(&self, name: &str) -> Result<Option<String>> {
+        let database = self.database().await?;
+        within(PROMPT, || values::value(database, name)).await
+    }
+
+    async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
+        let database = self.database().await?;
+        within(PROMPT, || values::values(database, prefix, after, limit)).await
+    }
+
+    async fn swap(&self, swaps: Vec<Swap>) -> Result<bool> {
+        let database = self.database().await?;
+        within(PROMPT, || values::swap(database, &swaps)).await
+    }
+
+    async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
+        let database = self.database().await?;
+        while within(PATIENT, || upkeep::expire(database, &retention, now)).await? {}
+        within(PROMPT, || upkeep::fold_tallies(database)).await
+    }
+
+    async fn import(&self, events: Vec<Found>) -> Result<()> {
+        let database = self.database().await?;
+        within(PATIENT, || upkeep::import(database, &events)).await
+    }
+
+    async fn close(&self) {
+        self.keeper.abort();
+        self.shared.condition.send_modify(|condition| *condition = Err(StoreError::Closed));
+        // If this fails, the leases lapse by themselves.
+        let _ = within(Duration::from_secs(1), || self.shared.leases.abandon(&self.shared.urgent)).await;
+        self.shared.urgent.close();
+        self.shared.general.close();
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+}

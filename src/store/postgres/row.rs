@@ -1,0 +1,137 @@
+//! How events look in the tables.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest as _, Sha256};
+use tokio_postgres::Row;
+
+use super::database::{Failure, Outcome, Transaction, column, step, unavailable};
+use crate::event::{Event, EventId, Facts, Lane, Progress, State};
+use crate::store::{Catalog, Result, RouteNumber};
+
+pub type Digest = [u8; 16];
+
+pub fn digest(parts: &[&str]) -> Digest {
+    let hash = parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update([0xff]).chain_update(part)).finalize();
+    std::array::from_fn(|index| hash[index])
+}
+
+/// Short enough for a lock's number. Where two collide, one only waits for the other.
+pub fn fingerprint(parts: &[&str]) -> i64 {
+    i128::from_le_bytes(digest(parts)) as i64
+}
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("stored types have known lengths")
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|error| unavailable(format_args!("a row cannot be read: {error}")))
+}
+
+pub fn state_bit(state: State) -> i32 {
+    1 << state as i32
+}
+
+pub fn state_bits(states: impl IntoIterator<Item = State>) -> i32 {
+    states.into_iter().fold(0, |bits, state| bits | state_bit(state))
+}
+
+/// A lane by its route's number, which a rename leaves alone.
+pub fn lane_key(route: RouteNumber, destination: &str) -> String {
+    format!("{route}/{destination}")
+}
+
+/// The lane under its route's name, then under each former one.
+pub fn lanes_of(key: &str, catalog: &Catalog) -> Option<Vec<Lane>> {
+    let (number, destination) = key.split_once('/')?;
+    let route = catalog.route(number.parse().ok()?)?;
+    let names = std::iter::once(&route.name).chain(&route.former_names);
+    Some(names.map(|name| Lane { route: name.clone(), destination: destination.into() }).collect())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Kind {
+    Key,
+    Alias,
+    Reference,
+}
+
+/// Something that an event is found by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Handle {
+    pub digest: Digest,
+    pub route: RouteNumber,
+    pub kind: Kind,
+}
+
+impl Handle {
+    pub fn new(route: RouteNumber, kind: Kind, text: &str) -> Self {
+        Self { digest: digest(&[text]), route, kind }
+    }
+
+    pub fn all(route: RouteNumber, facts: &Facts) -> impl Iterator<Item = Self> {
+        let keys = facts.keys.iter().map(move |key| Self::new(route, Kind::Key, key));
+        let alias = facts.alias.iter().map(move |alias| Self::new(route, Kind::Alias, alias));
+        keys.chain(alias).chain(facts.reference.iter().map(move |text| Self::new(route, Kind::Reference, text)))
+    }
+}
+
+/// An event, and what the tables said of it when it was read.
+pub struct Record {
+    pub route: RouteNumber,
+    pub event: Event,
+    /// None until it is stored.
+    pub stored: Option<Stored>,
+}
+
+pub struct Stored {
+    pub progress: Progress,
+    pub has_request: bool,
+}
+
+impl Record {
+    pub fn serial(&self) -> i64 {
+        self.event.id.serial.cast_signed()
+    }
+
+    /// From a row with the columns of `tollhook_events`.
+    pub fn read(row: &Row, catalog: &Catalog) -> Outcome<Self> {
+        let event = read_event(row, catalog)?;
+        let stored = Stored { progress: event.progress.clone(), has_request: event.has_request };
+        Ok(Self { route: row.try_get::<_, i32>("route")?.cast_unsigned(), event, stored: Some(stored) })
+    }
+}
+
+pub fn read_event(row: &Row, catalog: &Catalog) -> Outcome<Event> {
+    // A route can be enrolled, and get an event, after this transaction has read the catalog.
+    let route = catalog.route(row.try_get::<_, i32>("route")?.cast_unsigned()).ok_or(Failure::Overtaken)?;
+    let (serial, salt): (i64, i64) = (row.try_get("serial")?, row.try_get("salt")?);
+    Ok(Event {
+        id: EventId { serial: serial.cast_unsigned(), salt: salt as u32 },
+        route: route.name.clone(),
+        facts: decode(row.try_get("facts")?)?,
+        progress: decode(row.try_get("progress")?)?,
+        has_request: row.try_get("has_request")?,
+    })
+}
+
+impl Transaction {
+    /// Those of the events that exist, by serial. Locking in that order rules out a deadlock.
+    pub async fn lock_events(&self, mut serials: Vec<i64>) -> Outcome<Vec<Record>> {
+        if serials.is_empty() {
+            return Ok(Vec::new());
+        }
+        serials.sort_unstable();
+        serials.dedup();
+        let sql = "SELECT * FROM tollhook_events WHERE serial = ANY ($1) ORDER BY serial FOR UPDATE";
+        self.query(step!(sql, serials)).await?.iter().map(|row| Record::read(row, &self.catalog)).collect()
+    }
+
+    pub async fn lock_by_id(&self, ids: &[EventId]) -> Outcome<Vec<Record>> {
+        let mut records = self.lock_events(column(ids, |id| id.serial.cast_signed())).await?;
+        let ids: std::collections::HashSet<_> = ids.iter().collect();
+        records.retain(|record| ids.contains(&record.event.id));
+        Ok(records)
+    }
+}

@@ -1,0 +1,128 @@
+//! Changes to the catalog, and to events that are neither arriving nor leased.
+
+use super::changes::{Changes, ring};
+use super::database::{Database, Outcome, column, lock, step};
+use super::row::{Handle, Record, decode, encode};
+use crate::event::{Event, EventId, Time};
+use crate::store::{Catalog, Found, Result, Retention, RouteNumber};
+
+/// Events that one transaction expires. Each may have megabytes to delete.
+const EXPIRY_BATCH: usize = 250;
+
+/// `change` is also told which routes have events.
+pub async fn change_catalog(
+    database: &Database,
+    change: impl Fn(&Catalog, &[RouteNumber]) -> Result<Catalog>,
+) -> Outcome<()> {
+    let tx = database.begin().await?;
+    let in_use = step!(
+        "SELECT split_part(lane, '/', 1)::int4 FROM tollhook_tallies GROUP BY lane HAVING sum(count) > 0 UNION
+         SELECT number FROM generate_series(0, $1::int4) AS number, LATERAL (
+             SELECT FROM tollhook_events WHERE route = number AND finished IS NOT NULL LIMIT 1) AS event",
+        tx.catalog.routes().len() as i32,
+    );
+    let [_, stored, in_use] = tx.run([lock("catalog"), step!("SELECT catalog FROM tollhook_store"), in_use]).await?;
+    let old = stored[0].try_get::<_, Option<&[u8]>>(0)?.map(decode).transpose()?.unwrap_or_default();
+    let new = change(&old, &column(&in_use, |row| row.get::<_, i32>(0).cast_unsigned()))?;
+    if new != old {
+        let write = step!("UPDATE tollhook_store SET revision = revision + 1, catalog = $1", encode(&new));
+        tx.run([write, ring(vec![String::new()])]).await?;
+    }
+    tx.commit().await
+}
+
+/// Gives a number to each route that has none.
+pub async fn enrol(database: &Database, routes: Vec<&str>) -> Outcome<()> {
+    let known = database.last_catalog();
+    if routes.iter().all(|route| known.number(route).is_some()) {
+        return Ok(());
+    }
+    let change = |old: &Catalog, _: &[_]| {
+        let mut new = old.clone();
+        routes.iter().for_each(|route| _ = new.enrol(route));
+        Ok(new)
+    };
+    change_catalog(database, change).await
+}
+
+/// Counts the events for which `change` says true.
+pub async fn change_events(database: &Database, ids: &[EventId], change: impl Fn(&mut Event) -> bool) -> Outcome<u64> {
+    let tx = database.begin().await?;
+    let mut records = tx.lock_by_id(ids).await?;
+    let changed = records.iter_mut().map(|record| u64::from(change(&mut record.event))).sum();
+    tx.run_all(&Changes::of(&records).into_steps()).await?;
+    tx.commit().await.map(|()| changed)
+}
+
+/// Does one batch, and tells whether there may be more. Replicas that expire at once share the work.
+pub async fn expire(database: &Database, retention: &Retention, now: Time) -> Outcome<bool> {
+    let tx = database.begin().await?;
+    let mut cutoffs = Vec::new();
+    for (route, number) in tx.catalog.routes().iter().zip(0_i32..) {
+        cutoffs.push((number, true, now - retention.bodies));
+        cutoffs.extend(retention.event(&route.name).map(|period| (number, false, now - period)));
+    }
+    let overdue = step!(
+        "SELECT event.* FROM unnest($1::int4[], $2::bool[], $3::int8[]) AS cutoff (route, has_request, time), LATERAL (
+             SELECT * FROM tollhook_events
+             WHERE (route, has_request) = (cutoff.route, cutoff.has_request) AND finished <= cutoff.time
+             ORDER BY finished LIMIT $4 FOR UPDATE SKIP LOCKED) AS event
+         LIMIT $4",
+        column(&cutoffs, |&(route, ..)| route),
+        column(&cutoffs, |&(_, has_request, _)| has_request),
+        column(&cutoffs, |&(.., time)| time.millis()),
+        EXPIRY_BATCH as i64,
+    );
+    let rows = tx.query(overdue).await?;
+    let mut records: Vec<_> = rows.iter().map(|row| Record::read(row, &tx.catalog)).collect::<Outcome<_>>()?;
+    let mut changes = Changes::default();
+    for record in &mut records {
+        let ends = record.event.progress.finished(record.event.facts.received).zip(retention.event(&record.event.route));
+        if ends.is_some_and(|(finished, period)| finished <= now - period) {
+            changes.remove(record);
+        } else {
+            record.event.has_request = false;
+            changes.save(record);
+        }
+    }
+    tx.run_all(&changes.into_steps()).await?;
+    tx.commit().await.map(|()| rows.len() == EXPIRY_BATCH)
+}
+
+/// Takes over the tallies of connections that have ended, so that they do not pile up.
+pub async fn fold_tallies(database: &Database) -> Outcome<()> {
+    let tx = database.begin().await?;
+    let fold = step!(
+        "WITH ended AS (
+             DELETE FROM tollhook_tallies WHERE backend NOT IN (SELECT pid FROM pg_stat_activity) RETURNING *)
+         INSERT INTO tollhook_tallies AS tally
+         SELECT pg_backend_pid(), lane, state, sum(count) FROM ended GROUP BY lane, state
+         ON CONFLICT (backend, lane, state) DO UPDATE SET count = tally.count + excluded.count"
+    );
+    tx.run([lock("tallies"), fold]).await?;
+    tx.commit().await
+}
+
+/// Leaves out events that are there already, so that a call with an unknown outcome can be made again.
+pub async fn import(database: &Database, events: &[Found]) -> Outcome<()> {
+    enrol(database, column(events, |found| &*found.event.route)).await?;
+    let tx = database.begin().await?;
+    let present = tx.lock_by_id(&column(events, |found| found.event.id)).await?;
+    let (mut records, mut changes, mut catalog) = (Vec::new(), Changes::default(), Catalog::clone(&tx.catalog));
+    for Found { event, request } in events {
+        if present.binary_search_by_key(&event.id, |record| record.event.id).is_err() {
+            let event = Event { has_request: request.is_some(), ..event.clone() };
+            let record = Record { route: catalog.enrol(&event.route), event, stored: None };
+            let serial = record.serial();
+            Handle::all(record.route, &record.event.facts).for_each(|handle| changes.add_name(handle, serial, serial));
+            request.iter().for_each(|request| changes.add_request(serial, request));
+            records.push(record);
+        }
+    }
+    records.iter().for_each(|record| changes.save(record));
+    let mut steps = changes.into_steps();
+    let last = records.iter().map(Record::serial).max();
+    steps.push(step!("SELECT setval('tollhook_serials', $1) FROM tollhook_serials WHERE last_value <= $1", last));
+    tx.run_all(&steps).await?;
+    tx.commit().await
+}

@@ -1,0 +1,173 @@
+//! What replicas on one database go through.
+
+use std::io::Write;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tollhook::event::*;
+use tollhook::store::*;
+
+use super::rig::*;
+use crate::support::{PATIENCE, Postgres, Process, wait_until};
+
+async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let asking = async {
+        loop {
+            match probe().await {
+                Some(value) => return value,
+                None => sleep(Duration::from_millis(50)).await,
+            }
+        }
+    };
+    tokio::time::timeout(PATIENCE, asking).await.expect(what)
+}
+
+const LAPSE: &str = "UPDATE tollhook_queue SET lapses = now() WHERE lapses IS NOT NULL";
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_lease_is_renewed_for_as_long_as_its_replica_lives() {
+    let postgres = Postgres::start();
+    let holder = Rig::postgres(&postgres.url("shop")).ready().await;
+    let other = holder.peer().await;
+    holder.add(event("a")).await;
+    let lease = holder.take(0).await.remove(0);
+    let lapses = || postgres.sql("shop", "SELECT lapses FROM tollhook_queue");
+    let first = lapses();
+    wait_until("a renewal", || lapses() > first);
+
+    // The replica's own clock has no say in it.
+    let claimed = other.claim(claim(Order::Serial, 9, 1_000_000)).await.unwrap();
+    assert!(claimed.leases.is_empty() && claimed.next_due.is_some_and(|due| due <= at(1_000_010)), "{claimed:?}");
+    postgres.sql("shop", LAPSE);
+    assert!(holder.take(0).await.is_empty(), "a replica does not take over from itself");
+
+    let taken = eventually("a takeover", async || {
+        postgres.sql("shop", LAPSE);
+        other.take(0).await.pop()
+    });
+    assert!(taken.await.abandoned);
+    eventually("the holder to find out", async || (!holder.holds(&lease.id).await.unwrap()).then_some(())).await;
+    assert_eq!(holder.settle(settlement(&lease, Next::Delivered, 1)).await.unwrap(), Settled::Stale);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_bell_that_nobody_heard_rings_after_the_reconnect() {
+    let postgres = Postgres::start();
+    let store = Rig::postgres(&postgres.url("shop")).ready().await;
+    store.rings(ROUTE, store.add(event("a"))).await;
+    store.rings(ROUTE, async {
+        postgres.sql("shop", "ALTER ROLE shop NOLOGIN");
+        let listener = "FROM pg_stat_activity WHERE usename = 'shop' AND query ~ 'LISTEN|pg_stat_activity'";
+        assert_eq!(postgres.sql("shop", &format!("SELECT pg_terminate_backend(pid, 60000) {listener}")), "t");
+        postgres.sql("shop", "NOTIFY tollhook; ALTER ROLE shop LOGIN");
+    })
+    .await;
+    store.rings(ROUTE, store.add(event("b"))).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_replica_that_stops_reading_in_a_transaction_loses_its_locks() {
+    let postgres = Postgres::start();
+    let store = Rig::postgres(&postgres.url("shop")).ready().await;
+    store.add(event("a")).await;
+
+    let mut psql = postgres.psql(&format!("{}?application_name=tollhook", postgres.url("shop")));
+    // Nobody reads what it prints, so it soon stops reading what the server sends.
+    let mut stuck = Process::spawn(psql.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
+    let sql = "BEGIN; SELECT FROM tollhook_events FOR UPDATE; COPY (SELECT repeat('x', 999) FROM generate_series(1, 999999)) TO STDOUT;";
+    writeln!(stuck.0.stdin.as_mut().unwrap(), "{sql}").unwrap();
+    let writing = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'ClientWrite'";
+    wait_until("the transaction to stall", || postgres.sql("shop", writing) == "1");
+
+    store.add(event("b")).await;
+    assert_eq!(keys(&store.take(0).await), ["b"]);
+    assert_eq!(eventually("the lock to go", async || store.take(0).await.pop()).await.facts.keys, ["a"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_commit_that_goes_unanswered_loses_and_repeats_nothing() {
+    let mut postgres = Postgres::start();
+    Rig::postgres(&postgres.url("shop")).ready().await.close().await;
+    // A commit now waits for a standby that does not exist, unless tollhook lets this setting stand.
+    postgres.sql("shop", "ALTER ROLE shop SET synchronous_commit = off");
+    let await_standby = |postgres: &mut Postgres, names: &str| {
+        postgres.write("postgresql.auto.conf", &format!("synchronous_standby_names = '{names}'"));
+        postgres.sql("shop", "SELECT pg_reload_conf()");
+        wait_until("the setting", || postgres.sql("shop", "SHOW synchronous_standby_names") == names);
+    };
+    let store = Rig::postgres(&postgres.url("shop")).ready().await;
+    store.add(event("claimed")).await;
+
+    await_standby(&mut postgres, "absent");
+    let (admitted, claimed) = tokio::join!(store.admit(event("admitted").due(9).0), store.claim(claim(Order::Serial, 9, 0)));
+    assert!(matches!((admitted, claimed), (Err(StoreError::Unavailable(_)), Err(StoreError::Unavailable(_)))));
+    await_standby(&mut postgres, "");
+
+    assert!(matches!(store.offer(event("admitted")).await, Admission::Duplicate(_)));
+    let lease = eventually("the lease to lapse", async || store.take(0).await.pop()).await;
+    assert_eq!((&*lease.facts.keys[0], lease.abandoned), ("claimed", true));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn replicas_migrate_once_and_leave_a_newer_schema_alone() {
+    let postgres = Postgres::start();
+    let url = postgres.url("shop");
+    let replicas = futures_util::future::join_all((0..6).map(|_| Rig::postgres(&url).ready())).await;
+    replicas[0].add(event("a")).await;
+
+    postgres.sql("shop", "UPDATE tollhook_store SET format = 7");
+    let contents = || postgres.sql("shop", "TABLE tollhook_store; TABLE tollhook_events");
+    let (before, newer) = (contents(), StoreError::NewerFormat { found: 7, known: 1 });
+    let late = Rig::postgres(&url);
+    assert_eq!(late.opened().await, Err(newer.clone()));
+    for store in [&late, &replicas[1]] {
+        assert_eq!(store.admit(event("b").0).await, Err(newer.clone()));
+        assert_eq!(store.set_paused(ROUTE, true).await, Err(newer.clone()));
+    }
+    assert_eq!(contents(), before);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn the_certificate_is_checked_as_far_as_sslmode_asks() {
+    let mut postgres = Postgres::start();
+    let scratch = tempfile::tempdir().unwrap();
+    let connect = async |postgres: &Postgres, host: &str, mode: &str, roots: Option<&str>| {
+        let roots = roots.map_or(String::new(), |name| format!("&sslrootcert={}", scratch.path().join(name).display()));
+        let url = format!("{}?hostaddr=127.0.0.1&sslmode={mode}{roots}", postgres.url("shop").replace("127.0.0.1", host));
+        Rig::postgres(&url).opened().await.err().map(|error| error.to_string()).unwrap_or_default()
+    };
+    assert!(connect(&postgres, "db.test", "require", None).await.contains("does not support TLS"));
+
+    let [server, stranger] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["db.test".into()]).unwrap());
+    std::fs::write(scratch.path().join("right"), server.cert.pem()).unwrap();
+    std::fs::write(scratch.path().join("wrong"), stranger.cert.pem()).unwrap();
+    postgres.write("server.crt", &server.cert.pem());
+    postgres.write("server.key", &server.signing_key.serialize_pem());
+    postgres.write("postgresql.auto.conf", "ssl = on");
+    postgres.write("pg_hba.conf", "host all admin 127.0.0.1/32 trust\nhostssl all shop 127.0.0.1/32 scram-sha-256");
+    postgres.crash();
+    postgres.resume();
+
+    let cases = [
+        ("db.test", "verify-full", Some("right"), ""),
+        ("db.test", "verify-full", Some("wrong"), "invalid peer certificate"),
+        ("other.test", "verify-full", Some("right"), "not valid for name"),
+        ("other.test", "verify-ca", Some("right"), ""),
+        ("other.test", "verify-ca", Some("wrong"), "invalid peer certificate"),
+        ("other.test", "require", Some("wrong"), "invalid peer certificate"),
+        ("other.test", "require", None, ""),
+        ("other.test", "prefer", None, ""),
+        ("db.test", "disable", None, "no pg_hba.conf entry"),
+    ];
+    for (host, mode, roots, want) in cases {
+        let error = connect(&postgres, host, mode, roots).await;
+        assert!(error.contains(want) && error.is_empty() == want.is_empty(), "{host} {mode} {roots:?}: {error}");
+    }
+}
