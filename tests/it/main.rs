@@ -2,5 +2,5 @@
 
 mod config;
 mod monitoring;
-pub mod support;
 mod store;
+pub mod support;

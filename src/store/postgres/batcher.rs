@@ -21,7 +21,7 @@ impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
     /// `work` gives one output for each input. The workers end when the batcher is dropped.
     pub fn start<F>(workers: usize, work: impl Fn(Vec<In>) -> F + Clone + Send + 'static) -> Self
     where
-        F: Future<Output = Result<Vec<Out>>> + Send,
+        F: Future<Output = Result<Vec<Out>>> + Send + 'static,
     {
         let (sender, receiver) = mpsc::unbounded_channel();
         let receiver = Arc::new(Mutex::new(receiver));

@@ -147,7 +147,8 @@ impl<'a> Changes<'a> {
             unless_empty(&Vec::from_iter(self.loosened.iter().map(|&(_, chain)| chain)), unpark),
             unless_empty(&Vec::from_iter(self.tallies.iter().filter(|&(_, &count)| count != 0)), add_tallies),
         ];
-        let due: BTreeSet<_> = self.queued.iter().filter(|row| !(row.leased && row.held)).map(|row| &row.lane).collect();
+        let due: BTreeSet<_> =
+            self.queued.iter().filter(|row| !(row.leased && row.held)).map(|row| &row.lane).collect();
         let rings = unless_empty(&Vec::from_iter(due), |lanes| ring(column(lanes, |&lane| lane.clone())));
         locks.chain(writes).chain([rings]).flatten().collect()
     }

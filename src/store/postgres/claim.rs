@@ -67,9 +67,11 @@ pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> Outco
     // Leases whose commit went unanswered never get here. Nobody renews them, so they lapse.
     leases.add(&lane, &taken, began);
 
-    let is_taken = |row: &Row| taken.iter().any(|lease| lease.id.event.serial.cast_signed() == row.get::<_, i64>("serial"));
+    let is_taken =
+        |row: &Row| taken.iter().any(|lease| lease.id.event.serial.cast_signed() == row.get::<_, i64>("serial"));
     let lapses = leased.iter().filter(is_foreign).filter(|row| !is_taken(row));
-    let lapses = lapses.map(|row| claim.now + Duration::try_from_secs_f64(row.get("lasts")).unwrap_or_default().max(SOON));
+    let lapses =
+        lapses.map(|row| claim.now + Duration::try_from_secs_f64(row.get("lasts")).unwrap_or_default().max(SOON));
     let not_before = if taken.len() < wanted.len().min(claim.max) { claim.now + SOON } else { Time::MIN };
     let due = last.iter().map(|row| Time::from_millis(row.get("due")).max(not_before));
     Ok(Claimed { next_due: lapses.chain(due).min(), leases: taken })
@@ -105,7 +107,12 @@ fn sort(candidates: &[Row], busy: &HashSet<i64>, now: Time) -> Sorted {
     sorted
 }
 
-async fn lease(tx: &Transaction, claim: &Claim, wanted: &[i64], abandoned: &[i64]) -> Outcome<(Vec<Record>, Vec<Lease>)> {
+async fn lease(
+    tx: &Transaction,
+    claim: &Claim,
+    wanted: &[i64],
+    abandoned: &[i64],
+) -> Outcome<(Vec<Record>, Vec<Lease>)> {
     let (mut records, mut leases) = (Vec::new(), Vec::new());
     if wanted.is_empty() {
         return Ok((records, leases));

@@ -120,7 +120,8 @@ async fn stretch(tx: &Transaction, query: &Query, most: usize) -> Outcome<(Stret
         return Ok((listed(column(&filter.ids, |id| id.serial.cast_signed())), None));
     }
     if let Some(Search::Exact(text)) = &filter.search {
-        let mut serials = column(&tx.query(named(text, low, high, query.oldest_first, most + 1)).await?, |row| row.get(0));
+        let mut serials =
+            column(&tx.query(named(text, low, high, query.oldest_first, most + 1)).await?, |row| row.get(0));
         let has_more = serials.len() > most;
         serials.truncate(most);
         let next = serials.last().copied().filter(|_| has_more).map(i64::cast_unsigned);
@@ -129,7 +130,8 @@ async fn stretch(tx: &Transaction, query: &Query, most: usize) -> Outcome<(Stret
     if filter.states == [State::Dead] && !filter.with_observed {
         return Ok((Stretch { sql: candidates!("dead"), low, high, source: None }, None));
     }
-    let ends = "SELECT coalesce(min(serial), 0), coalesce(max(serial), 0) FROM tollhook_events WHERE serial BETWEEN $1 AND $2";
+    let ends =
+        "SELECT coalesce(min(serial), 0), coalesce(max(serial), 0) FROM tollhook_events WHERE serial BETWEEN $1 AND $2";
     let ends = tx.query(step!(ends, low, high)).await?;
     let (first, last): (i64, i64) = (ends[0].try_get(0)?, ends[0].try_get(1)?);
     let (low, high, next) = match query.oldest_first {
@@ -154,7 +156,8 @@ fn named(text: &str, low: i64, high: i64, oldest_first: bool, most: usize) -> St
 
 async fn load_requests(tx: &Transaction, events: &[Event]) -> Outcome<HashMap<u64, Request>> {
     let serials = column(events, |event| event.id.serial.cast_signed());
-    let rows = tx.query(step!("SELECT serial, request FROM tollhook_requests WHERE serial = ANY ($1)", serials)).await?;
+    let rows =
+        tx.query(step!("SELECT serial, request FROM tollhook_requests WHERE serial = ANY ($1)", serials)).await?;
     rows.iter().map(|row| Ok((row.try_get::<_, i64>(0)?.cast_unsigned(), decode(row.try_get(1)?)?))).collect()
 }
 

@@ -227,6 +227,11 @@ impl Store for PostgresStore {
         within(PROMPT, || upkeep::fold_tallies(database)).await
     }
 
+    async fn adopt(&self, catalog: Catalog) -> Result<()> {
+        let database = self.database().await?;
+        within(PROMPT, || upkeep::change_catalog(database, |_, _| Ok(catalog.clone()))).await
+    }
+
     async fn import(&self, events: Vec<Found>) -> Result<()> {
         let database = self.database().await?;
         within(PATIENT, || upkeep::import(database, &events)).await

@@ -20,6 +20,7 @@ pub enum Check {
 }
 
 pub fn connector(check: Check, root_file: Option<&str>) -> Result<MakeRustlsConnect, String> {
+    #[expect(deprecated, reason = "ring is the provider that this crate is built with")]
     let provider = Arc::new(ring::default_provider());
     let roots = if check == Check::Nothing { RootCertStore::empty() } else { roots(root_file)? };
     let verifier = Verifier { check, roots, algorithms: provider.signature_verification_algorithms };

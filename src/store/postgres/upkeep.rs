@@ -1,7 +1,7 @@
 //! Changes to the catalog, and to events that are neither arriving nor leased.
 
 use super::changes::{Changes, ring};
-use super::database::{Database, Outcome, column, lock, step};
+use super::database::{Database, Failure, Outcome, column, lock, step};
 use super::row::{Handle, Record, decode, encode};
 use crate::event::{Event, EventId, Time};
 use crate::store::{Catalog, Found, Result, Retention, RouteNumber};
@@ -77,7 +77,8 @@ pub async fn expire(database: &Database, retention: &Retention, now: Time) -> Ou
     let mut records: Vec<_> = rows.iter().map(|row| Record::read(row, &tx.catalog)).collect::<Outcome<_>>()?;
     let mut changes = Changes::default();
     for record in &mut records {
-        let ends = record.event.progress.finished(record.event.facts.received).zip(retention.event(&record.event.route));
+        let ends =
+            record.event.progress.finished(record.event.facts.received).zip(retention.event(&record.event.route));
         if ends.is_some_and(|(finished, period)| finished <= now - period) {
             changes.remove(record);
         } else {
@@ -108,11 +109,12 @@ pub async fn import(database: &Database, events: &[Found]) -> Outcome<()> {
     enrol(database, column(events, |found| &*found.event.route)).await?;
     let tx = database.begin().await?;
     let present = tx.lock_by_id(&column(events, |found| found.event.id)).await?;
-    let (mut records, mut changes, mut catalog) = (Vec::new(), Changes::default(), Catalog::clone(&tx.catalog));
+    let (mut records, mut changes) = (Vec::new(), Changes::default());
     for Found { event, request } in events {
         if present.binary_search_by_key(&event.id, |record| record.event.id).is_err() {
             let event = Event { has_request: request.is_some(), ..event.clone() };
-            let record = Record { route: catalog.enrol(&event.route), event, stored: None };
+            let route = tx.catalog.number(&event.route).ok_or(Failure::Overtaken)?;
+            let record = Record { route, event, stored: None };
             let serial = record.serial();
             Handle::all(record.route, &record.event.facts).for_each(|handle| changes.add_name(handle, serial, serial));
             request.iter().for_each(|request| changes.add_request(serial, request));

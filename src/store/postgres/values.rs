@@ -32,7 +32,12 @@ pub async fn value(database: &Database, name: &str) -> Outcome<Option<String>> {
     tx.commit().await.map(|()| text(&rows[0], 0))
 }
 
-pub async fn values(database: &Database, prefix: &str, after: Option<&str>, limit: usize) -> Outcome<Vec<(String, String)>> {
+pub async fn values(
+    database: &Database,
+    prefix: &str,
+    after: Option<&str>,
+    limit: usize,
+) -> Outcome<Vec<(String, String)>> {
     let from = after.map_or(prefix, |after| after.max(prefix));
     // No UTF-8 text has this byte, so every name with the prefix sorts before it.
     let end = |start: &[u8]| [start, &[0xff]].concat();

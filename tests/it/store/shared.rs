@@ -58,13 +58,14 @@ async fn a_bell_that_nobody_heard_rings_after_the_reconnect() {
     let postgres = Postgres::start();
     let store = Rig::postgres(&postgres.url("shop")).ready().await;
     store.rings(ROUTE, store.add(event("a"))).await;
-    store.rings(ROUTE, async {
-        postgres.sql("shop", "ALTER ROLE shop NOLOGIN");
-        let listener = "FROM pg_stat_activity WHERE usename = 'shop' AND query ~ 'LISTEN|pg_stat_activity'";
-        assert_eq!(postgres.sql("shop", &format!("SELECT pg_terminate_backend(pid, 60000) {listener}")), "t");
-        postgres.sql("shop", "NOTIFY tollhook; ALTER ROLE shop LOGIN");
-    })
-    .await;
+    store
+        .rings(ROUTE, async {
+            postgres.sql("shop", "ALTER ROLE shop NOLOGIN");
+            let listener = "FROM pg_stat_activity WHERE usename = 'shop' AND query ~ 'LISTEN|pg_stat_activity'";
+            assert_eq!(postgres.sql("shop", &format!("SELECT pg_terminate_backend(pid, 60000) {listener}")), "t");
+            postgres.sql("shop", "NOTIFY tollhook; ALTER ROLE shop LOGIN");
+        })
+        .await;
     store.rings(ROUTE, store.add(event("b"))).await;
 }
 
@@ -104,7 +105,8 @@ async fn a_commit_that_goes_unanswered_loses_and_repeats_nothing() {
     store.add(event("claimed")).await;
 
     await_standby(&mut postgres, "absent");
-    let (admitted, claimed) = tokio::join!(store.admit(event("admitted").due(9).0), store.claim(claim(Order::Serial, 9, 0)));
+    let (admitted, claimed) =
+        tokio::join!(store.admit(event("admitted").due(9).0), store.claim(claim(Order::Serial, 9, 0)));
     assert!(matches!((admitted, claimed), (Err(StoreError::Unavailable(_)), Err(StoreError::Unavailable(_)))));
     await_standby(&mut postgres, "");
 
@@ -140,7 +142,8 @@ async fn the_certificate_is_checked_as_far_as_sslmode_asks() {
     let scratch = tempfile::tempdir().unwrap();
     let connect = async |postgres: &Postgres, host: &str, mode: &str, roots: Option<&str>| {
         let roots = roots.map_or(String::new(), |name| format!("&sslrootcert={}", scratch.path().join(name).display()));
-        let url = format!("{}?hostaddr=127.0.0.1&sslmode={mode}{roots}", postgres.url("shop").replace("127.0.0.1", host));
+        let url =
+            format!("{}?hostaddr=127.0.0.1&sslmode={mode}{roots}", postgres.url("shop").replace("127.0.0.1", host));
         Rig::postgres(&url).opened().await.err().map(|error| error.to_string()).unwrap_or_default()
     };
     assert!(connect(&postgres, "db.test", "require", None).await.contains("does not support TLS"));

@@ -2,8 +2,8 @@
 
 mod http;
 mod port;
-mod provider;
 mod postgres;
+mod provider;
 mod shop;
 mod sign;
 mod tollhook;
@@ -12,8 +12,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use http::{Connection, Request, Response};
 pub use port::Port;
-pub use provider::Provider;
 pub use postgres::{Postgres, hand_over, unprivileged};
+pub use provider::Provider;
 pub use shop::{Gate, Reply, Shop};
 pub use sign::*;
 pub use tollhook::{Output, Process, Tollhook};

@@ -43,7 +43,10 @@ pub async fn any_text_can_be_a_key(store: Rig) {
     for text in ["a", "A", "a ", "a\0", "a\0b", "\0", "'; --", "%", "\\", "ก", &long, &format!("{long}x")] {
         let id = store.add(event(text).alias(text).about(text, 0)).await;
         assert_eq!(store.offer(event(text)).await, Admission::Duplicate(id));
-        assert_eq!(store.matching(Filter { search: Some(Search::Exact(text.into())), ..Filter::default() }).await, [text]);
+        assert_eq!(
+            store.matching(Filter { search: Some(Search::Exact(text.into())), ..Filter::default() }).await,
+            [text]
+        );
     }
     assert_eq!(store.take(0).await.len(), 12);
 }

@@ -117,7 +117,9 @@ pub async fn imported_events_carry_on_where_they_were(store: Rig) {
     let everything = Query { oldest_first: true, with_requests: true, ..Query::new(filter, 99) };
     let backup = source.all(everything.clone()).await;
 
-    for part in backup.chunks(4) {
+    store.adopt(source.overview().await.unwrap().catalog).await.unwrap();
+    // The parts overlap, as when a call is made again.
+    for part in [&backup[..4], &backup[1..]] {
         store.import(part.to_vec()).await.unwrap();
     }
     assert_eq!(store.all(everything).await, backup);
@@ -146,7 +148,10 @@ pub async fn a_rename_carries_keys_queue_and_pause(mut store: Rig) {
 
     store.reopen_with(vec![declared("slips", "/ppay", None)]).await.unwrap();
     assert_eq!(store.offer(event("flying").route("slips")).await, Admission::Duplicate(id));
-    assert_eq!(store.matching(Filter { route: Some("slips".into()), ..Filter::default() }).await, ["flying", "pending"]);
+    assert_eq!(
+        store.matching(Filter { route: Some("slips".into()), ..Filter::default() }).await,
+        ["flying", "pending"]
+    );
     let renamed = Claim { lane: lane("slips", APP), ..claim(Order::Serial, 9, 1) };
     assert!(store.lease(renamed.clone()).await.is_empty());
     store.set_paused("slips", false).await.unwrap();

@@ -52,7 +52,10 @@ pub async fn random_histories_keep_the_order_rules(store: Rig) {
                     1 => Command::Discard { scope: Scope::default(), note: note(Verb::Discard, now) },
                     _ => Command::Hasten { destination: APP.into(), now: at(now) },
                 };
-                replica.apply(ids.iter().rev().take(12).copied().filter(|_| rng.u8(..6) == 0).collect(), command).await.unwrap();
+                replica
+                    .apply(ids.iter().rev().take(12).copied().filter(|_| rng.u8(..6) == 0).collect(), command)
+                    .await
+                    .unwrap();
             }
             13 if rng.bool() => order = if rng.bool() { Order::Serial } else { Order::Strict },
             kind => {
@@ -61,7 +64,10 @@ pub async fn random_histories_keep_the_order_rules(store: Rig) {
                 let max = rng.choice([1, 2, 99]).unwrap();
                 let leases = replica.lease(Claim { probe: kind == 19, ..claim(order, max, now) }).await;
                 let given: BTreeSet<_> = leases.iter().map(|lease| lease.id.event).collect();
-                assert!(given.is_subset(&allowed) && leases.len() == max.min(allowed.len()), "{step}: {given:?} of {allowed:?}");
+                assert!(
+                    given.is_subset(&allowed) && leases.len() == max.min(allowed.len()),
+                    "{step}: {given:?} of {allowed:?}"
+                );
                 flying.extend(leases.into_iter().map(|lease| (lease, replica)));
             }
         }

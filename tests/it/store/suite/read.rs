@@ -20,7 +20,8 @@ pub async fn each_filter_narrows_the_listing(store: Rig) {
     let a = store.add(event("a").about("order 5012", 0).copied_to("erp")).await;
     store.end(&store.take(0).await[0], Next::Delivered, 50).await;
     store.add(event("b").received(10).alias("job 7").with(|event| event.facts.secret = Some(old_secret))).await;
-    let c = store.add(event("c").received(20).route("stripe").about("order 5012", 0).body(&b"\xff\0 Somchai"[..])).await;
+    let c =
+        store.add(event("c").received(20).route("stripe").about("order 5012", 0).body(&b"\xff\0 Somchai"[..])).await;
     store.add(event("d").received(30).keys(&["d", "second key"]).dead()).await;
     store.add(event("e").observed()).await;
 
@@ -81,7 +82,11 @@ pub async fn pages_cover_everything_once_in_both_directions(store: Rig) {
         for oldest_first in [true, false] {
             let found = store.all(Query { oldest_first, ..Query::new(filter.clone(), limit) }).await;
             assert_eq!(found.len(), count, "{filter:?}");
-            assert!(found.is_sorted_by(|a, b| if oldest_first { a.event.id < b.event.id } else { a.event.id > b.event.id }));
+            assert!(found.is_sorted_by(|a, b| if oldest_first {
+                a.event.id < b.event.id
+            } else {
+                a.event.id > b.event.id
+            }));
         }
     }
 }
