@@ -38,6 +38,9 @@ pub(super) fn explain(error: &serde_yaml::Error, line_text: &str) -> (String, St
     let place = error.location().map(|at| format!(" at line {} column {}", at.line(), at.column()));
     let text = text.replacen(&place.unwrap_or_default(), "", 1);
     let (key, message) = text.split_once(": ").filter(|(key, _)| !key.contains(' ')).unwrap_or(("", &text));
+    if line_text.contains('\u{a0}') {
+        return (String::new(), "this line has a no-break space, as copied from a web page; type a plain one".into());
+    }
     (key.into(), reword(message, line_text))
 }
 

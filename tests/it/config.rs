@@ -39,6 +39,7 @@ fn an_error_names_the_file_the_line_the_key_and_the_fix() {
         ("tolerance: 5m", "name: again", "line 3: routes[0]: the key `name` is written twice; remove one"),
         ("  - name", "    name", "line 3: routes: this must be a list"),
         ("    tolerance", "\ttolerance", "line 7: this is not valid YAML"),
+        ("provider: ", "provider:\u{a0}", "line 5: this line has a no-break space"),
         ("http://", "", "line 1: upstream: the URL must start with http://"),
         ("8080", "8080/shop", "line 1: upstream: requests keep their own path; write http://127.0.0.1:8080"),
         ("127.0.0.1:8080", "localhost:8480", "line 1: upstream: this is tollhook's own `listen`"),
