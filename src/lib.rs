@@ -16,6 +16,8 @@ pub mod config;
 
 pub mod event;
 
+pub mod intake;
+
 pub mod route;
 
 pub mod setting;

@@ -1,0 +1,142 @@
+//! Decides what a request is. No IO happens here.
+
+use std::net::IpAddr;
+
+use http::HeaderValue;
+use http::header::CONTENT_TYPE;
+use serde::Deserialize;
+
+use super::refusals::LARGEST_CAPTURE;
+use super::{Denial, Head, Reply, acknowledgement};
+use crate::event::{Facts, Headers, Origin, Request, SecretMark, Time};
+use crate::route::select::Fields;
+use crate::route::{Handshake, Route};
+use crate::signature::{NoSecret, Rejection, StandardWebhooks};
+use crate::store::NewEvent;
+
+/// These describe one connection, and would be wrong on the delivery's.
+const HOP_BY_HOP: [&str; 8] =
+    ["connection", "expect", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"];
+
+pub(super) enum Examined {
+    Event(Facts),
+    /// The provider is checking the URL, and wants this answer at once.
+    Handshake(Reply),
+}
+
+/// The request as it would be stored, with no body yet.
+pub(super) fn request(head: Head) -> Request {
+    let query = head.uri.query().map(Into::into);
+    Request { method: head.method.as_str().into(), query, headers: end_to_end(head.headers), ..Request::default() }
+}
+
+/// Refuses what it can before the body is read.
+pub(super) fn head(route: &Route, client: IpAddr, request: &Request, length: u64) -> Result<(), Denial> {
+    if !route.allows(client) {
+        return Err(Denial::Address);
+    }
+    if length > route.max_body as u64 {
+        return Err(Denial::TooLarge);
+    }
+    let Some(verifier) = &route.verifier else { return Ok(()) };
+    if verifier.keys().is_empty() {
+        return Err(NoSecret.into());
+    }
+    // A small body is read all the same: it may be a ping, or signed in a way that `detect` can find.
+    let is_unsigned = || verifier.scheme.header().is_some_and(|name| request.headers.get(name).is_none());
+    if length > LARGEST_CAPTURE as u64 && is_unsigned() { Err(Rejection::Missing.into()) } else { Ok(()) }
+}
+
+pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Examined, Denial> {
+    if let Some(reply) = unsigned_handshake(route, request) {
+        return Ok(Examined::Handshake(reply));
+    }
+    let key = route.verifier.as_ref().map(|verifier| verifier.verify(request, now)).transpose()?;
+    let content = route.content(request);
+    let fields = route.reader.read(&content);
+    if route.identity.is_empty_batch(&fields) {
+        return Ok(Examined::Handshake(acknowledgement(route)));
+    }
+    if let Some(reply) = (route.handshake == Handshake::Slack).then(|| slack_challenge(&request.body)).flatten() {
+        return Ok(Examined::Handshake(reply));
+    }
+    let origin = if key.is_some() { Origin::Verified } else { Origin::Unsigned };
+    Ok(Examined::Event(facts(route, request, &fields, origin, key.map(|key| key.mark.clone()), now)))
+}
+
+/// An event for a request that is trusted already, such as one made from the provider's API.
+pub fn new_event(route: &Route, request: Request, origin: Origin, secret: Option<SecretMark>, now: Time) -> NewEvent {
+    let facts = {
+        let content = route.content(&request);
+        facts(route, &request, &route.reader.read(&content), origin, secret, now)
+    };
+    let label = route.label(&request.headers);
+    event(route, request, facts, label)
+}
+
+pub(super) fn event(route: &Route, mut request: Request, facts: Facts, label: String) -> NewEvent {
+    if let Some(verifier) = &route.verifier {
+        verifier.scheme.conceal(&mut request);
+    }
+    let deliveries = route.destinations.iter().map(|to| to.enqueue(facts.kind.as_deref(), facts.received)).collect();
+    NewEvent { route: route.name.clone(), facts, request: Some(request), deliveries, label }
+}
+
+fn facts(
+    route: &Route,
+    request: &Request,
+    fields: &Fields,
+    origin: Origin,
+    secret: Option<SecretMark>,
+    received: Time,
+) -> Facts {
+    Facts { received, origin, secret, body_size: request.body.len() as u64, ..route.identity.facts(fields) }
+}
+
+/// The checks that providers send with no signature. Neither answer gives anything away.
+fn unsigned_handshake(route: &Route, request: &Request) -> Option<Reply> {
+    match route.handshake {
+        Handshake::WooCommerce => {
+            let id = request.body.strip_prefix(b"webhook_id=")?;
+            (!id.is_empty() && id.iter().all(u8::is_ascii_digit)).then(Reply::default)
+        }
+        Handshake::StandardWebhooks => {
+            let challenge = request.headers.get("webhook-challenge").filter(|challenge| !challenge.is_empty())?;
+            let answer = StandardWebhooks::challenge_response(route.verifier.as_ref()?.keys().first()?, challenge);
+            let mut reply = Reply::default();
+            reply.headers_mut().insert("webhook-challenge-response", answer.try_into().ok()?);
+            Some(reply)
+        }
+        Handshake::Slack | Handshake::None => None,
+    }
+}
+
+fn slack_challenge(body: &[u8]) -> Option<Reply> {
+    #[derive(Deserialize)]
+    struct Check {
+        r#type: String,
+        challenge: String,
+    }
+
+    let check = serde_json::from_slice::<Check>(body).ok().filter(|check| check.r#type == "url_verification")?;
+    let mut reply = Reply::new(check.challenge.into());
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    Some(reply)
+}
+
+fn end_to_end(headers: Headers) -> Headers {
+    let is_dropped = |name: &str| is_own(name) || HOP_BY_HOP.iter().any(|hop| hop.eq_ignore_ascii_case(name));
+    if !headers.iter().any(|(name, _)| is_dropped(name)) {
+        return headers;
+    }
+    let connection = headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case("connection"));
+    let named: Vec<_> = connection.flat_map(|(_, value)| value.split(|&byte| byte == b',')).collect();
+    let is_named = |name: &str| named.iter().any(|named| named.trim_ascii().eq_ignore_ascii_case(name.as_bytes()));
+    headers.iter().filter(|(name, _)| !is_dropped(name) && !is_named(name)).collect()
+}
+
+/// PHP reads `Tollhook_Attempt` and `Tollhook.Attempt` as `Tollhook-Attempt`.
+fn is_own(name: &str) -> bool {
+    name.split_at_checked(8)
+        .is_some_and(|(start, rest)| start.eq_ignore_ascii_case("tollhook") && rest.starts_with(['-', '_', '.']))
+}

@@ -1,0 +1,105 @@
+//! What is kept of refused requests: a line in the log, and the last few in memory.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, VecDeque};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tracing::field::display;
+use tracing::warn;
+
+use super::{Denial, Visit};
+use crate::event::{Name, Request, Time};
+use crate::route::Mode;
+use crate::signature::Rejection;
+use crate::telemetry::Refusal;
+use crate::telemetry::log::Throttle;
+
+pub(super) const LARGEST_CAPTURE: usize = 64 << 10;
+const CAPTURES_KEPT: usize = 8;
+const REFUSALS_KEPT: usize = 50;
+
+/// A refused request. It holds nothing of the body, and no credential.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refused {
+    pub at: Time,
+    pub route: Name,
+    pub client: IpAddr,
+    pub cause: Refusal,
+    /// The cause in words.
+    pub detail: String,
+    /// How far its timestamp was ahead of this clock, if that is the cause.
+    pub skew_seconds: Option<i64>,
+    /// How the provider labelled it.
+    pub label: String,
+    /// The route is in observe mode, so it passed all the same.
+    pub observed: bool,
+}
+
+pub(super) struct Refusals {
+    routes: Mutex<HashMap<Name, Recent>>,
+    /// One for each cause, so that a flood of forgeries does not hide a skewed clock.
+    throttles: [Throttle; Refusal::ALL.len()],
+}
+
+#[derive(Default)]
+struct Recent {
+    refusals: VecDeque<Refused>,
+    captures: VecDeque<Request>,
+}
+
+pub(super) fn throttle() -> Throttle {
+    Throttle::new(30, Duration::from_secs(10))
+}
+
+impl Default for Refusals {
+    fn default() -> Self {
+        Self { routes: Mutex::default(), throttles: Refusal::ALL.map(|_| throttle()) }
+    }
+}
+
+impl Refusals {
+    pub fn record(&self, visit: &Visit, cause: Refusal, denial: &Denial, request: Option<Request>) {
+        let skew_seconds = match denial {
+            Denial::Signature(Rejection::Stale(skew) | Rejection::FromTheFuture(skew)) => Some(*skew),
+            _ => None,
+        };
+        let (route, observed) = (visit.route.name.clone(), visit.route.mode == Mode::Observe);
+        if let Some(held) = self.throttles[cause as usize].allow() {
+            let (client, held) = (display(visit.client), (held > 0).then_some(held));
+            let outcome = if observed { "would refuse" } else { "refused" };
+            let (route, cause, label) = (&*route, cause.as_str(), visit.label());
+            warn!(route, cause, skew_seconds, client, label, held, "{outcome}: {denial}");
+        }
+        let (client, detail, label) = (visit.client, denial.to_string(), visit.label.clone());
+        let refused = Refused { at: Time::now(), route, client, cause, detail, skew_seconds, label, observed };
+        // A copy, since the body may be a slice of a far larger buffer.
+        let capture = (request.filter(|request| (1..=LARGEST_CAPTURE).contains(&request.body.len())))
+            .map(|request| Request { body: Bytes::copy_from_slice(&request.body), ..request });
+
+        let mut routes = self.routes.lock();
+        let recent = routes.entry(refused.route.clone()).or_default();
+        remember(&mut recent.refusals, refused, REFUSALS_KEPT);
+        if let Some(capture) = capture {
+            remember(&mut recent.captures, capture, CAPTURES_KEPT);
+        }
+    }
+
+    pub fn recent(&self) -> Vec<Refused> {
+        let mut all: Vec<_> = self.routes.lock().values().flat_map(|recent| &recent.refusals).cloned().collect();
+        all.sort_by_key(|refused| Reverse(refused.at));
+        all
+    }
+
+    pub fn captures(&self, route: &str) -> Vec<Request> {
+        self.routes.lock().get(route).map(|recent| recent.captures.clone().into()).unwrap_or_default()
+    }
+}
+
+fn remember<T>(newest_first: &mut VecDeque<T>, item: T, most: usize) {
+    newest_first.truncate(most - 1);
+    newest_first.push_front(item);
+}
