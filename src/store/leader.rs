@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Result, Store, StoreError, Swap};
 
-const NAME: &str = "leader";
+pub(super) const NAME: &str = "leader";
 const TERM: Duration = Duration::from_secs(20);
 const RENEW_EVERY: Duration = Duration::from_secs(4);
 

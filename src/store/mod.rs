@@ -1,5 +1,6 @@
 //! Where events, keys and the queue are kept: one trait, on disk or in PostgreSQL.
 
+pub mod backup;
 mod bells;
 mod catalog;
 pub mod embedded;

@@ -12,7 +12,10 @@ mod keeper;
 mod memory;
 mod queue;
 mod record;
+pub mod repair;
 mod sled_shelf;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::path::Path;

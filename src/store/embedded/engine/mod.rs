@@ -9,6 +9,7 @@ mod change;
 pub mod expiry;
 pub mod find;
 mod lease;
+mod mend;
 mod overview;
 mod values;
 

@@ -110,15 +110,15 @@ impl Index {
 
     fn apply_event(&mut self, id: EventId, route: RouteNumber, facts: &Facts, location: Location) -> Result<()> {
         self.head.last_serial = self.head.last_serial.max(id.serial);
+        let keys = KeyDigest::all(route, facts);
         match self.pages.place(id.serial)? {
-            Some(row) if row.salt == id.salt => {
+            Some(row) if row.salt == id.salt && row.keys == keys => {
                 (row.event, row.request) = (location, None);
                 return Ok(());
             }
             Some(_) => self.forget(id.serial)?,
             None => {}
         }
-        let keys = KeyDigest::all(route, facts);
         self.pointers.extend(keys.iter().map(|key| (key.fingerprint(), page_of(id.serial))));
         *self.pages.place(id.serial)? = Some(Row {
             salt: id.salt,

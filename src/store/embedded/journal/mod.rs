@@ -44,7 +44,7 @@ struct Active {
 impl Journal {
     pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
         let found = segment::list(&*disk)?;
-        let mut journal = Self::after(disk, found.last().copied())?;
+        let mut journal = Self::of_segments(disk, found.last().copied(), BTreeMap::new(), Catalog::default())?;
         if let Some(&newest) = found.last() {
             journal.read_newest(newest)?;
             journal.check_lengths(&found)?;
@@ -56,18 +56,23 @@ impl Journal {
         Ok(journal)
     }
 
-    /// An empty journal, whose first write supersedes the segments up to `newest`.
-    pub fn after(disk: Arc<dyn Disk>, newest: Option<SegmentNumber>) -> Result<Self> {
+    /// A journal of the given segments. Its first write supersedes the manifests up to `newest`.
+    pub fn of_segments(
+        disk: Arc<dyn Disk>,
+        newest: Option<SegmentNumber>,
+        segments: BTreeMap<SegmentNumber, u32>,
+        catalog: Catalog,
+    ) -> Result<Self> {
         let space = disk.space().map_err(Fault::disk(disk.path("")))?;
         Ok(Self {
             disk,
             identity: fastrand::u64(..),
-            segments: BTreeMap::new(),
             next_number: newest.map_or(1, |number| number.saturating_add(1)),
+            segments,
             // Expiry needs room for a copy of one segment, which a small disk must be able to spare.
             segment_size: (space.total / 32).clamp(1 << 10, 16 << 20) as u32,
             active: None,
-            catalog: Catalog::default(),
+            catalog,
             unsynced_catalog: None,
             open_files: HashMap::new(),
         })

@@ -1,0 +1,279 @@
+//! A copy of a whole store, in a format that does not depend on the kind of store.
+//!
+//! A backup is JSON, one object a line: a head, the named values, the events oldest first, and an
+//! end with the CRC-32 of all that came before it.
+
+use std::io::{self, BufRead, Read};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use serde::{Deserialize, Serialize};
+
+use super::{Catalog, Filter, Found, Query, Store, StoreError, Swap};
+use crate::event::{Event, Request, Time};
+
+const VERSION: u32 = 1;
+const PAGE: usize = 512;
+const IMPORT_BYTES: u64 = 1 << 20;
+
+/// Holds the checksum of the backup that is being restored, so that an interrupted restore of the
+/// same backup can be run again.
+const RESTORING: &str = "restoring";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line {
+    TollhookBackup { version: u32, taken: Time, catalog: Catalog },
+    Value { name: String, value: String },
+    Event { event: Box<Event>, request: Option<EncodedRequest> },
+    End { checksum: u32 },
+}
+
+/// Bodies and header values are bytes, which JSON cannot hold as they are.
+#[derive(Serialize, Deserialize)]
+struct EncodedRequest {
+    method: String,
+    query: Option<String>,
+    headers: Vec<(String, String)>,
+    body: String,
+}
+
+impl EncodedRequest {
+    fn new(Request { method, query, headers, body }: Request) -> Self {
+        let headers = headers.iter().map(|(name, value)| (name.to_owned(), BASE64_STANDARD.encode(value))).collect();
+        Self { method, query, headers, body: BASE64_STANDARD.encode(body) }
+    }
+
+    fn decode(self) -> Option<Request> {
+        let headers = self.headers.into_iter().map(|(name, value)| Some((name, BASE64_STANDARD.decode(value).ok()?)));
+        let (headers, body) = (headers.collect::<Option<_>>()?, BASE64_STANDARD.decode(self.body).ok()?.into());
+        Some(Request { method: self.method, query: self.query, headers, body })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is not a tollhook backup; if it was compressed, unpack it first")]
+    NotABackup,
+    #[error("it has version {0}, and this tollhook reads up to version {VERSION}; run a newer tollhook")]
+    Newer(u64),
+    #[error("it is damaged at line {0}")]
+    Garbled(u64),
+    #[error("it is incomplete: it stops at line {0}, without its end")]
+    CutShort(u64),
+    #[error("it was changed after it was written: its checksum does not match")]
+    Altered,
+    #[error("the store already holds events; restore into an empty one")]
+    NotEmpty,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Contents {
+    pub taken: Time,
+    pub events: u64,
+    /// Events that are not finished.
+    pub open: u64,
+    #[serde(skip)]
+    checksum: u32,
+}
+
+enum Stage {
+    Head,
+    /// Before the events, so that no cursor among them is ahead of the events.
+    Values {
+        after: Option<String>,
+    },
+    /// The second round takes what came during the first, which may have replaced a recovered event.
+    Events {
+        cursor: Option<u64>,
+        until: u64,
+        last_round: bool,
+    },
+    End,
+    Done,
+}
+
+/// The backup, piece by piece. It holds every event that was accepted before it began, each one
+/// whole and in a state that it had since.
+pub fn write<S: AsRef<dyn Store>>(store: S) -> impl Stream<Item = Result<Bytes, BackupError>> {
+    stream::try_unfold((store, Stage::Head, crc32fast::Hasher::new()), |(store, stage, mut hasher)| async move {
+        let (lines, next) = match stage {
+            Stage::Head => {
+                let catalog = store.as_ref().overview().await?.catalog;
+                (
+                    vec![Line::TollhookBackup { version: VERSION, taken: Time::now(), catalog }],
+                    Stage::Values { after: None },
+                )
+            }
+            Stage::Values { after } => values(store.as_ref(), after).await?,
+            Stage::Events { cursor, until, last_round } => events(store.as_ref(), cursor, until, last_round).await?,
+            Stage::End => (vec![Line::End { checksum: hasher.clone().finalize() }], Stage::Done),
+            Stage::Done => return Ok(None),
+        };
+        let mut bytes = Vec::new();
+        for line in lines {
+            serde_json::to_writer(&mut bytes, &line).map_err(io::Error::from)?;
+            bytes.push(b'\n');
+        }
+        hasher.update(&bytes);
+        Ok(Some((bytes.into(), (store, next, hasher))))
+    })
+}
+
+fn everything(limit: usize) -> Query {
+    Query::new(Filter { with_observed: true, ..Filter::default() }, limit)
+}
+
+async fn newest_serial(store: &dyn Store) -> Result<Option<u64>, StoreError> {
+    let mut query = everything(1);
+    loop {
+        let page = store.find(query.clone()).await?;
+        if !page.events.is_empty() || page.next.is_none() {
+            return Ok(page.events.first().map(|found| found.event.id.serial));
+        }
+        query.cursor = page.next;
+    }
+}
+
+async fn values(store: &dyn Store, after: Option<String>) -> Result<(Vec<Line>, Stage), StoreError> {
+    let values = store.values("", after.as_deref(), PAGE).await?;
+    let next = match values.last() {
+        Some((name, _)) => Stage::Values { after: Some(name.clone()) },
+        None => Stage::Events { cursor: None, until: newest_serial(store).await?.unwrap_or(0), last_round: false },
+    };
+    Ok((values.into_iter().map(|(name, value)| Line::Value { name, value }).collect(), next))
+}
+
+async fn events(
+    store: &dyn Store,
+    cursor: Option<u64>,
+    until: u64,
+    last_round: bool,
+) -> Result<(Vec<Line>, Stage), StoreError> {
+    let page = store.find(Query { cursor, oldest_first: true, with_requests: true, ..everything(PAGE) }).await?;
+    let next = match page.next {
+        Some(next) if next < until => Stage::Events { cursor: page.next, until, last_round },
+        Some(_) if !last_round => {
+            Stage::Events { cursor: page.next, until: newest_serial(store).await?.unwrap_or(0), last_round: true }
+        }
+        _ => Stage::End,
+    };
+    let line =
+        |Found { event, request }| Line::Event { event: Box::new(event), request: request.map(EncodedRequest::new) };
+    Ok((page.events.into_iter().map(line).collect(), next))
+}
+
+/// Reads the lines between the head and the end.
+struct Reader<R> {
+    source: R,
+    buffer: Vec<u8>,
+    lines: u64,
+    hasher: crc32fast::Hasher,
+    contents: Contents,
+}
+
+impl<R: BufRead> Reader<R> {
+    fn open(mut source: R) -> Result<(Self, Catalog), BackupError> {
+        let mut head = Vec::new();
+        source.by_ref().take(16 << 20).read_until(b'\n', &mut head)?;
+        // The version is read on its own, since a newer head may have another shape.
+        let any: serde_json::Value = serde_json::from_slice(&head).map_err(|_| BackupError::NotABackup)?;
+        let version = any["tollhook_backup"]["version"].as_u64().ok_or(BackupError::NotABackup)?;
+        if version > VERSION.into() {
+            return Err(BackupError::Newer(version));
+        }
+        let Ok(Line::TollhookBackup { taken, catalog, .. }) = serde_json::from_slice(&head) else {
+            return Err(BackupError::Garbled(1));
+        };
+        let contents = Contents { taken, events: 0, open: 0, checksum: 0 };
+        Ok((Self { source, buffer: head, lines: 1, hasher: crc32fast::Hasher::new(), contents }, catalog))
+    }
+
+    fn next(&mut self) -> Result<Option<Item>, BackupError> {
+        // A copy made on Windows may have gained carriage returns.
+        self.hasher.update(self.buffer.trim_ascii_end());
+        self.hasher.update(b"\n");
+        self.buffer.clear();
+        self.source.read_until(b'\n', &mut self.buffer)?;
+        self.lines += 1;
+        match serde_json::from_slice(&self.buffer) {
+            Ok(Line::Value { name, value }) => Ok(Some(Item::Value(name, value))),
+            Ok(Line::Event { event, request }) => {
+                let request =
+                    request.map(|request| request.decode().ok_or(BackupError::Garbled(self.lines))).transpose()?;
+                self.contents.events += u64::from(event.progress.state().is_some());
+                self.contents.open += u64::from(!event.progress.is_finished());
+                Ok(Some(Item::Event(Box::new(Found { event: *event, request }))))
+            }
+            Ok(Line::End { checksum }) if checksum == self.hasher.clone().finalize() => {
+                self.contents.checksum = checksum;
+                Ok(None)
+            }
+            Ok(Line::End { .. }) => Err(BackupError::Altered),
+            Err(_) if !self.buffer.ends_with(b"\n") => Err(BackupError::CutShort(self.lines)),
+            Ok(Line::TollhookBackup { .. }) | Err(_) => Err(BackupError::Garbled(self.lines)),
+        }
+    }
+}
+
+enum Item {
+    Value(String, String),
+    Event(Box<Found>),
+}
+
+/// Reads the whole backup, and fails unless it is complete and intact.
+pub fn verify(source: impl BufRead) -> Result<Contents, BackupError> {
+    let (mut reader, _) = Reader::open(source)?;
+    while reader.next()?.is_some() {}
+    Ok(reader.contents)
+}
+
+/// Fills an empty store from a backup that has been [verified](verify), and gives the routes, which
+/// are paused. `configured` routes are paused too, even if the backup does not know them.
+pub async fn restore(
+    store: &dyn Store,
+    source: impl BufRead,
+    verified: Contents,
+    configured: &[&str],
+) -> Result<Catalog, BackupError> {
+    let mark = verified.checksum.to_string();
+    if store.value(RESTORING).await?.as_ref() != Some(&mark) && newest_serial(store).await?.is_some() {
+        return Err(BackupError::NotEmpty);
+    }
+    let (mut reader, mut catalog) = Reader::open(source)?;
+    let known: Vec<_> = catalog.routes().iter().map(|route| route.name.clone()).collect();
+    known.iter().map(|name| &**name).chain(configured.iter().copied()).for_each(|name| catalog.set_paused(name, true));
+    store.adopt(catalog.clone()).await?;
+    let mut existing = std::collections::HashMap::new();
+    existing.extend(store.values("", None, usize::MAX >> 1).await?);
+    store.swap(vec![Swap { name: RESTORING.into(), old: existing.remove(RESTORING), new: Some(mark.clone()) }]).await?;
+
+    let (mut swaps, mut events, mut bytes) = (Vec::new(), Vec::new(), 0);
+    let mut more = true;
+    while more {
+        match reader.next()? {
+            Some(Item::Value(name, _)) if name == RESTORING || name == super::leader::NAME => {}
+            Some(Item::Value(name, value)) => swaps.push(Swap { old: existing.remove(&name), name, new: Some(value) }),
+            Some(Item::Event(found)) => {
+                bytes += found.request.as_ref().map_or(0, |request| request.body.len() as u64);
+                events.push(*found);
+            }
+            None => more = false,
+        }
+        if !more || swaps.len() + events.len() >= PAGE || bytes >= IMPORT_BYTES {
+            if !store.swap(std::mem::take(&mut swaps)).await? {
+                return Err(StoreError::Unavailable("another tollhook is using it; stop that one first".into()).into());
+            }
+            store.import(std::mem::take(&mut events)).await?;
+            bytes = 0;
+        }
+    }
+    store.swap(vec![Swap { name: RESTORING.into(), old: Some(mark), new: None }]).await?;
+    Ok(catalog)
+}

@@ -1,0 +1,64 @@
+//! Gives each event that lost one of its records a state that loses no payment.
+
+use std::collections::HashSet;
+
+use super::{Engine, Tracked};
+use crate::event::{APP, Cause, Delivery, EventId, Next, Origin, Progress, Time};
+use crate::store::embedded::fault::Result;
+use crate::store::embedded::index::row::Row;
+use crate::store::embedded::record::Record;
+use crate::store::embedded::repair::{Harmed, Lost};
+
+impl Engine {
+    pub fn mend(&mut self, keyless: &HashSet<EventId>, now: Time) -> Result<Vec<Harmed>> {
+        let (mut harmed, mut from) = (Vec::new(), 0);
+        self.journal.roll(None)?;
+        while let Some(number) = self.index.pages.seek(from.., false, |_, _| true) {
+            let rows = self.index.pages.page(number)?.rows();
+            for (id, row) in
+                rows.map(|(serial, row)| (EventId { serial, salt: row.salt }, row.clone())).collect::<Vec<_>>()
+            {
+                let stateless = row.progress == row.event;
+                let lost = match row.request {
+                    None if stateless || row.finished().is_none() => Lost::Request,
+                    _ if keyless.contains(&id) => Lost::Keys,
+                    _ if stateless => Lost::State,
+                    _ => continue,
+                };
+                harmed.extend(self.mend_event(id, &row, lost, now)?);
+            }
+            self.commit()?;
+            self.checkpoint_if_due()?;
+            from = number + 1;
+        }
+        Ok(harmed)
+    }
+
+    fn mend_event(&mut self, id: EventId, row: &Row, lost: Lost, now: Time) -> Result<Option<Harmed>> {
+        let mut facts = self.read_facts(id, row)?;
+        let mut tracked = if row.progress == row.event {
+            let deliveries = (facts.origin != Origin::Observed).then(|| Delivery::pending(APP.into(), now, now));
+            Tracked { id, progress: Progress::new(deliveries.into_iter().collect()), trail: Vec::new() }
+        } else {
+            self.read_progress(id, row.progress)?
+        };
+        let (key, reference) = (facts.keys.first().cloned(), facts.reference.clone());
+        let harmed = Harmed { id, route: self.index.head.route_name(row.route), key, reference, lost };
+        if facts.origin == Origin::Observed {
+            return self.write_progress(tracked).map(|()| None);
+        }
+        if lost != Lost::State || facts.origin == Origin::Recovered {
+            for delivery in tracked.progress.deliveries.iter_mut().filter(|delivery| !delivery.state.is_finished()) {
+                delivery.settle(None, Next::Dead(Cause::Damaged), now);
+            }
+        }
+        if lost == Lost::Request {
+            (facts.keys, facts.alias) = (Vec::new(), None);
+            self.write_event(row.route, &facts, None, tracked)?;
+            self.write(&Record::Retire(vec![row.event.start.segment]))?;
+        } else {
+            self.write_progress(tracked)?;
+        }
+        Ok(Some(harmed))
+    }
+}

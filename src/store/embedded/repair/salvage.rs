@@ -1,0 +1,111 @@
+//! Picks the intact records out of a damaged segment, and writes the segment anew with them.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use super::{Gap, Repaired};
+use crate::event::{EventId, Facts, Time};
+use crate::store::Catalog;
+use crate::store::embedded::disk::Disk;
+use crate::store::embedded::fault::{Fault, Result};
+use crate::store::embedded::journal::frame::{FRAME_HEAD, Frame, FrameHead, decode, parse_record};
+use crate::store::embedded::journal::segment::file_name;
+use crate::store::embedded::journal::{Position, Segment, SegmentNumber};
+use crate::store::embedded::record::Record;
+
+/// What is learnt from the segments, as they are read oldest first.
+pub struct Salvage {
+    now: Time,
+    pub catalog: Option<Catalog>,
+    /// Events whose request was intact, but not their keys.
+    pub keyless: HashSet<EventId>,
+    last_event: Option<(EventId, Time)>,
+}
+
+pub fn first_record(segment: &Segment) -> Result<Option<Record<'static>>> {
+    let bytes = segment.bytes(0, segment.size()? as usize)?;
+    let at = Position { segment: segment.number, offset: 0 }.plus(FRAME_HEAD);
+    Ok(bytes.get(FRAME_HEAD..).and_then(|bytes| decode(parse_record(bytes, at)?.0)))
+}
+
+impl Salvage {
+    pub fn new(now: Time) -> Self {
+        Self { now, catalog: None, keyless: HashSet::new(), last_event: None }
+    }
+
+    pub fn gap(&self, file: PathBuf, offset: u32, bytes: Option<u32>, repaired: &mut Repaired) {
+        repaired.gaps.push(Gap { file, offset, bytes, after: self.last_event.map(|(_, time)| time), before: None });
+    }
+
+    /// Gives the segment's valid length from now on.
+    pub fn segment(
+        &mut self,
+        disk: &dyn Disk,
+        number: SegmentNumber,
+        length: Option<u32>,
+        repaired: &mut Repaired,
+    ) -> Result<u32> {
+        let segment = Segment::open(disk, number)?;
+        let size = segment.size()?;
+        let length = length.unwrap_or(size);
+        let bytes = segment.bytes(0, length.min(size) as usize)?;
+        let (mut saved, mut at, mut gap_start) = (Frame::first(number), Position { segment: number, offset: 0 }, None);
+        let earlier_gaps = repaired.gaps.len();
+        while let Some(rest) = bytes.get(at.offset as usize..).filter(|rest| !rest.is_empty()) {
+            let record = parse_record(rest, at).and_then(|(payload, location)| Some((decode(payload)?, location)));
+            if record.is_none() && FrameHead::parse(rest, at).is_none() {
+                gap_start.get_or_insert(at.offset);
+                at = at.plus(1);
+                continue;
+            }
+            if let Some(start) = gap_start.take() {
+                self.gap(segment.path.clone(), start, Some(at.offset - start), repaired);
+            }
+            at = at.plus(record.as_ref().map_or(FRAME_HEAD, |(_, location)| location.length as usize));
+            if let Some((record, _)) = record {
+                self.save(record, &mut saved, repaired);
+            }
+        }
+        let end = gap_start.unwrap_or(at.offset);
+        if end < length {
+            self.gap(segment.path.clone(), end, Some(length - end), repaired);
+        }
+        if repaired.gaps.len() == earlier_gaps && segment.scan(length, |_, _| Ok(()))? == length {
+            return Ok(length);
+        }
+
+        let (name, original) = (file_name(number), format!("{number:010}.{}.damaged", self.now.seconds()));
+        let write = |name: &str, bytes: &[u8]| {
+            let file = disk.create(name)?;
+            file.write(bytes, 0)?;
+            file.sync()
+        };
+        let saved = saved.seal();
+        (write(&original, &bytes).and_then(|()| write("repair.draft", saved)).and_then(|()| disk.sync()))
+            .and_then(|()| disk.rename("repair.draft", &name))
+            .map_err(Fault::disk(&segment.path))?;
+        repaired.originals.push(disk.path(&original));
+        Ok(saved.len() as u32)
+    }
+
+    fn save(&mut self, record: Record, saved: &mut Frame, repaired: &mut Repaired) {
+        match &record {
+            Record::Catalog(catalog) => self.catalog = Some(catalog.clone().into_owned()),
+            Record::Event { id, facts, .. } => {
+                self.last_event = Some((*id, facts.received));
+                for gap in repaired.gaps.iter_mut().rev().take_while(|gap| gap.before.is_none()) {
+                    gap.before = Some(facts.received);
+                }
+            }
+            &Record::Request { id, route, ref request } if self.last_event.is_none_or(|(last, _)| last != id) => {
+                let received = self.last_event.map_or(self.now, |(_, time)| time);
+                let facts = Facts { received, body_size: request.body.len() as u64, ..Facts::default() };
+                saved.push(&Record::Event { id, route, facts: Cow::Owned(facts) });
+                self.keyless.insert(id);
+            }
+            _ => {}
+        }
+        saved.push(&record);
+    }
+}

@@ -1,0 +1,356 @@
+//! The store beneath failing disks, power cuts and damage. What both stores share is in the suite.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures_util::FutureExt;
+
+use super::MemoryStore;
+use super::disk::Disk;
+use super::memory::disk::MemoryDisk;
+use super::repair::{Lost, repair_disk};
+use crate::event::{APP, Attempt, Delivery, EventId, Facts, Lane, Next, Note, Outcome, Request, State, Time, Verb};
+use crate::store::{
+    Admission, Claim, Filter, Found, NewEvent, Order, Query, Result, Retention, Settlement, Store, StoreError, Swap,
+};
+
+const BODIES: Duration = Duration::from_secs(10);
+const KEYS: Duration = Duration::from_secs(30);
+
+/// Gives segments of 4 KiB, so that a few events roll them over.
+const SMALL_DISK: u64 = 128 << 10;
+
+/// The memory store never has to wait.
+fn now<T>(call: impl Future<Output = T>) -> T {
+    thread_local!(static RUNTIME: tokio::runtime::Runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap());
+    RUNTIME.with(|runtime| {
+        let _context = runtime.enter();
+        call.now_or_never().unwrap()
+    })
+}
+
+fn body(key: &str) -> String {
+    format!("body of {key}; {}", "x".repeat(200))
+}
+
+fn event(key: &str, at: Time) -> NewEvent {
+    let request = Request { method: "POST".into(), body: body(key).into(), ..Request::default() };
+    let facts =
+        Facts { received: at, keys: vec![key.into()], body_size: request.body.len() as u64, ..Facts::default() };
+    let deliveries = vec![Delivery::pending(APP.into(), at, at)];
+    NewEvent { route: "pay".into(), facts, request: Some(request), deliveries, label: String::new() }
+}
+
+fn retention() -> Retention {
+    Retention { bodies: BODIES, keys: [("pay".into(), KEYS)].into() }
+}
+
+fn everything(store: &MemoryStore) -> Result<BTreeMap<String, Found>> {
+    let mut query = Query { with_requests: true, ..Query::new(Filter::default(), 100) };
+    let mut all = BTreeMap::new();
+    loop {
+        let page = now(store.find(query.clone()))?;
+        for found in page.events {
+            let key = found.event.facts.keys.first().cloned().unwrap_or_else(|| found.event.id.to_string());
+            assert!(all.insert(key, found).is_none(), "an event is stored twice");
+        }
+        query.cursor = page.next;
+        if page.next.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
+fn claim(at: Time) -> Claim {
+    Claim {
+        lane: Lane { route: "pay".into(), destination: APP.into() },
+        order: Order::Serial,
+        max: 1,
+        now: at,
+        probe: false,
+    }
+}
+
+/// Delivers the next event, and gives its key.
+fn deliver(store: &MemoryStore, at: Time, next: Next) -> Result<Option<String>> {
+    let Some(lease) = now(store.claim(claim(at)))?.leases.pop() else { return Ok(None) };
+    let key = lease.facts.keys[0].clone();
+    assert_eq!(lease.request.body, body(&key));
+    let attempt = Attempt {
+        number: 1,
+        started: at,
+        duration_ms: 1,
+        outcome: Outcome::Success,
+        status: Some(200),
+        detail: String::new(),
+        excerpt: format!("reply to {key};"),
+    };
+    now(store.settle(Settlement { lease: lease.id, attempt: Some(attempt), next, now: at }))?;
+    Ok(Some(key))
+}
+
+/// What the store has promised so far. A call that failed may or may not have taken effect.
+#[derive(Clone, Default)]
+struct Promises {
+    at: Time,
+    admitted: BTreeMap<String, (EventId, Time)>,
+    delivered: BTreeMap<String, Time>,
+    /// Perhaps delivered, by a call that failed.
+    doubtful: bool,
+    erased: BTreeSet<String>,
+    erasing: BTreeSet<String>,
+    values: BTreeMap<String, Vec<Option<String>>>,
+}
+
+impl Promises {
+    fn step(&mut self, store: &MemoryStore, rng: &mut Rng) -> Result<()> {
+        self.at = self.at + Duration::from_secs(1);
+        match rng.u8(0..16) {
+            0..5 => {
+                let key = format!("key{}", self.at.seconds());
+                let Admission::New(id) = now(store.admit(event(&key, self.at)))? else { panic!("{key} is new") };
+                self.admitted.insert(key, (id, self.at));
+            }
+            5..9 => {
+                let next = if rng.u8(0..8) == 0 { Next::Dead(crate::event::Cause::TooOld) } else { Next::Delivered };
+                let key = deliver(store, self.at, next).inspect_err(|_| self.doubtful = true)?;
+                if let Some(key) = key.filter(|_| next == Next::Delivered) {
+                    assert!(self.delivered.insert(key, self.at).is_none(), "delivered twice");
+                }
+            }
+            9 | 10 => now(store.expire(retention(), self.at))?,
+            11 => {
+                if let Some((key, &(id, _))) =
+                    rng.choice(self.delivered.keys()).and_then(|key| self.admitted.get_key_value(key))
+                {
+                    self.erasing.insert(key.clone());
+                    let note = Note { at: self.at, verb: Verb::Erase, who: String::new(), reason: String::new() };
+                    if now(store.erase(vec![id], note))? == 1 {
+                        self.erased.insert(key.clone());
+                    }
+                }
+            }
+            12..15 => {
+                let (name, new) = (format!("value{}", rng.u8(0..3)), rng.bool().then(|| self.at.to_string()));
+                let old = now(store.value(&name))?;
+                self.values.entry(name.clone()).or_insert_with(|| vec![None]).push(new.clone());
+                assert!(now(store.swap(vec![Swap { name: name.clone(), old, new: new.clone() }]))?);
+                self.values.insert(name, vec![new]);
+            }
+            _ => store.checkpoint(),
+        }
+        Ok(())
+    }
+
+    fn check(&self, store: &MemoryStore, disk: &MemoryDisk, context: &str) {
+        let stored = everything(store).unwrap_or_else(|error| panic!("{context}: {error}"));
+        for (key, &(id, admitted)) in &self.admitted {
+            let finished = self.delivered.get(key).copied().or(self.doubtful.then_some(admitted));
+            let is_over = |period| finished.is_some_and(|finished| finished + period <= self.at);
+            let Some(Found { event, request }) = stored.get(key) else {
+                assert!(is_over(KEYS), "{context}: {key} is lost");
+                continue;
+            };
+            assert_eq!(event.id, id, "{context}");
+            assert!(now(store.knows("pay", std::slice::from_ref(key), None)).unwrap(), "{context}: {key} is unknown");
+            if self.delivered.contains_key(key) {
+                assert_eq!(event.progress.state(), Some(State::Delivered), "{context}: {key}");
+            }
+            match request {
+                Some(request) => assert_eq!(request.body, body(key), "{context}"),
+                None => assert!(
+                    event.progress.is_finished() && (is_over(BODIES) || self.erasing.contains(key)),
+                    "{context}: {key}"
+                ),
+            }
+        }
+        for key in &self.erased {
+            assert!(
+                !disk.contains(&format!("body of {key};")) && !disk.contains(&format!("reply to {key};")),
+                "{context}: {key}"
+            );
+        }
+        for (name, possible) in &self.values {
+            assert!(possible.contains(&now(store.value(name)).unwrap()), "{context}: {name}");
+        }
+    }
+}
+
+const HISTORY: usize = 120;
+
+fn steps_in_history(seed: u64) -> usize {
+    let disk = MemoryDisk::new(SMALL_DISK);
+    let (store, mut rng, mut promises) = (MemoryStore::on(disk.clone()), Rng::with_seed(seed), Promises::default());
+    (0..HISTORY).for_each(|_| promises.step(&store, &mut rng).unwrap());
+    promises.check(&store, &disk, "without trouble");
+    assert!(promises.admitted.len() > everything(&store).unwrap().len() && !promises.erased.is_empty());
+    disk.steps()
+}
+
+#[test]
+fn a_power_cut_at_any_step_loses_nothing_that_was_promised() {
+    for seed in 0..2 {
+        for cut in 0..steps_in_history(seed) {
+            let context = format!("seed {seed}, cut at step {cut}");
+            let disk = MemoryDisk::new(SMALL_DISK);
+            disk.plan_trouble(cut, usize::MAX);
+            let (store, mut rng, mut promises) =
+                (MemoryStore::on(disk.clone()), Rng::with_seed(seed), Promises::default());
+            let _ = (0..HISTORY).try_for_each(|_| promises.step(&store, &mut rng));
+
+            let mut rng = Rng::with_seed(cut as u64);
+            if rng.bool() {
+                // The process alone dies first, and its successor answers from what it finds.
+                disk.plan_trouble(0, 0);
+                for (key, found) in everything(&store.kill()).unwrap() {
+                    promises.admitted.entry(key).or_insert((found.event.id, found.event.facts.received));
+                }
+            }
+            let disk = disk.after_power_cut(&mut rng);
+            // The power fails again during recovery.
+            disk.plan_trouble(rng.usize(0..8), usize::MAX);
+            drop(MemoryStore::on(disk.clone()));
+            let disk = disk.after_power_cut(&mut rng);
+            let store = MemoryStore::on(disk.clone());
+            promises.check(&store, &disk, &context);
+
+            (0..20).for_each(|_| promises.step(&store, &mut rng).unwrap());
+            disk.lose_index();
+            promises.check(&store.kill(), &disk, &context);
+        }
+    }
+}
+
+#[test]
+fn after_one_failed_write_or_sync_the_store_goes_on_and_keeps_its_promises() {
+    for failing in 0..steps_in_history(2) {
+        let disk = MemoryDisk::new(SMALL_DISK);
+        disk.plan_trouble(failing, 1);
+        let (store, mut rng, mut promises) = (MemoryStore::on(disk.clone()), Rng::with_seed(2), Promises::default());
+        store.retry();
+        assert!((0..HISTORY).filter(|_| promises.step(&store, &mut rng).is_err()).count() <= 1);
+        promises.check(&store, &disk, &format!("step {failing} failed"));
+        let disk = disk.after_power_cut(&mut rng);
+        promises.check(&MemoryStore::on(disk.clone()), &disk, &format!("step {failing} failed, then the power"));
+    }
+}
+
+#[test]
+fn a_lease_outlasts_a_fault_of_the_disk() {
+    let disk = MemoryDisk::new(SMALL_DISK);
+    let store = MemoryStore::on(disk.clone());
+    now(store.admit(event("one", Time::MIN))).unwrap();
+    let lease = now(store.claim(claim(Time::MIN))).unwrap().leases.remove(0).id;
+    let settlement = Settlement { lease, attempt: None, next: Next::Delivered, now: Time::MIN };
+    disk.plan_trouble(1, 1);
+    assert!(now(store.settle(settlement.clone())).is_err());
+    assert!(now(store.claim(claim(Time::MIN))).unwrap().leases.is_empty());
+    assert_eq!(now(store.settle(settlement)), Ok(crate::store::Settled::Recorded));
+}
+
+#[test]
+fn a_store_filled_by_a_backlog_can_drain_expire_and_go_on() {
+    let disk = MemoryDisk::new(SMALL_DISK);
+    let store = MemoryStore::on(disk.clone());
+    let admit = |number| now(store.admit(event(&format!("key{number}"), Time::MIN)));
+    let accepted = (0..).take_while(|&number| admit(number).is_ok()).count();
+    assert_eq!(admit(accepted), Err(StoreError::Full));
+    assert!(matches!(admit(0), Ok(Admission::Duplicate(_))));
+
+    assert_eq!(std::iter::from_fn(|| deliver(&store, Time::MIN, Next::Delivered).unwrap()).count(), accepted);
+    now(store.expire(retention(), Time::MIN + BODIES * 2)).unwrap();
+    assert!(!disk.contains("body of"));
+    assert!(matches!(admit(1), Ok(Admission::Duplicate(_))));
+    now(store.expire(retention(), Time::MIN + KEYS * 2)).unwrap();
+    assert!(disk.used() < SMALL_DISK / 16, "{} bytes are left", disk.used());
+    assert!(matches!(admit(1), Ok(Admission::New(_))));
+
+    now(store.expire(retention(), Time::MIN + KEYS * 2)).unwrap();
+    let at_rest = disk.steps();
+    now(store.expire(retention(), Time::MIN + KEYS * 2)).unwrap();
+    assert_eq!(disk.steps(), at_rest);
+}
+
+/// A cleanly closed store of 40 waiting events, over several segments.
+fn closed_store() -> MemoryDisk {
+    let disk = MemoryDisk::new(SMALL_DISK);
+    let store = MemoryStore::on(disk.clone());
+    for number in 0..40 {
+        now(store.admit(event(&format!("key{number}"), Time::from_seconds(number)))).unwrap();
+    }
+    now(store.close());
+    disk
+}
+
+fn assert_damaged(disk: &MemoryDisk, name: &str) {
+    match now(MemoryStore::on(disk.clone()).opened()) {
+        Err(StoreError::Damaged { file, .. }) => assert_eq!(file.to_str(), Some(name)),
+        other => panic!("damage to {name} gave {other:?}"),
+    }
+}
+
+fn repair(disk: &MemoryDisk) -> super::repair::Repaired {
+    repair_disk(&(Arc::new(disk.clone()) as Arc<dyn Disk>), Time::from_seconds(100)).unwrap()
+}
+
+#[test]
+fn a_changed_byte_is_noticed_and_repair_loses_no_event_in_silence() {
+    let mut rng = Rng::with_seed(1);
+    let mut losses = Vec::new();
+    for _ in 0..400 {
+        let disk = closed_store();
+        let name = rng.choice(disk.list().unwrap()).unwrap();
+        // The empty frame that closes the journal holds nothing to lose.
+        disk.edit(&name, |bytes| *rng.choice(bytes.iter_mut().rev().skip(16)).unwrap() ^= 1 << rng.u8(0..8));
+        if rng.bool() {
+            disk.lose_index();
+        }
+        assert_damaged(&disk, &name);
+
+        let repaired = repair(&disk);
+        assert_eq!((repaired.gaps.len(), repaired.originals.len()), (1, 1));
+        assert!(repaired.events.len() <= 1 && repair(&disk).fault.is_none());
+        let store = MemoryStore::on(disk.clone());
+        assert_eq!(everything(&store).unwrap().len(), 40);
+        let delivered =
+            std::iter::from_fn(|| deliver(&store, Time::from_seconds(100), Next::Delivered).unwrap()).count();
+        let harmed = repaired.events.first();
+        assert_eq!(delivered, 40 - usize::from(harmed.is_some_and(|harmed| harmed.lost != Lost::State)));
+        if let Some(harmed) = harmed.filter(|harmed| harmed.lost == Lost::Request) {
+            let resend = event(harmed.key.as_ref().unwrap(), Time::from_seconds(100));
+            assert!(matches!(now(store.admit(resend)), Ok(Admission::New(_))));
+        }
+        losses.extend(harmed.map(|harmed| harmed.lost));
+    }
+    assert!([Lost::Request, Lost::Keys, Lost::State].iter().all(|lost| losses.contains(lost)));
+}
+
+#[test]
+fn a_missing_or_shortened_segment_is_named() {
+    for (position, shortened) in [(0, false), (1, false), (1, true), (3, false), (3, true)] {
+        let disk = closed_store();
+        let names = disk.list().unwrap();
+        assert_eq!(names.len(), 4);
+        if shortened {
+            disk.edit(&names[position], |bytes| bytes.truncate(bytes.len() / 2));
+        } else {
+            disk.remove(&names[position]).unwrap();
+        }
+        assert_damaged(&disk, &names[position]);
+        let gaps = repair(&disk).gaps;
+        assert!(gaps.len() == 1 && gaps[0].file.to_str() == Some(&names[position]), "{gaps:?}");
+        assert_eq!((gaps[0].after.is_some(), gaps[0].before.is_some()), (position > 0, position < 3));
+        assert!((25..40).contains(&everything(&MemoryStore::on(disk)).unwrap().len()));
+    }
+}
+
+#[test]
+fn a_torn_end_is_cut_and_kept() {
+    let disk = closed_store();
+    disk.edit(&disk.list().unwrap().pop().unwrap(), |bytes| bytes.extend(b"TLH half a frame"));
+    assert_eq!(everything(&MemoryStore::on(disk.clone())).unwrap().len(), 40);
+    let kept = disk.open("0000000004.torn").unwrap();
+    assert_eq!(kept.size().unwrap(), 16);
+}
