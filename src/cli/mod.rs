@@ -2,12 +2,14 @@
 
 mod alerts;
 pub mod api;
+mod backup;
 mod check;
 mod completions;
 mod events;
 mod init;
 pub mod output;
 mod pause;
+mod repair;
 mod schema;
 
 use std::path::PathBuf;
@@ -16,6 +18,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::config::{Config, ConfigError, Settings, Source};
+use crate::setting::Problems;
 
 /// Makes a legacy shop's payment webhooks safe: verified, deduplicated, stored and retried.
 #[derive(Parser)]
@@ -39,6 +42,12 @@ enum Command {
     Pause(pause::Args),
     /// Let a paused route deliver again
     Resume(pause::Args),
+    /// Save the whole store to a file, whether or not tollhook is running
+    Backup(backup::Args),
+    /// Fill an empty store from a backup, with its routes paused
+    Restore(backup::Args),
+    /// Save every intact record of a damaged journal, and list what is lost
+    Repair(repair::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
     /// Try the alert channels
@@ -54,6 +63,9 @@ impl Command {
             Self::Events(args) => events::run(args).await,
             Self::Pause(args) => pause::run(args, true).await,
             Self::Resume(args) => pause::run(args, false).await,
+            Self::Backup(args) => backup::backup(args).await,
+            Self::Restore(args) => backup::restore(args).await,
+            Self::Repair(args) => repair::run(&args),
             Self::Completions(args) => completions::run(&args),
             Self::Alerts(args) => alerts::run(args).await,
         }
@@ -72,6 +84,16 @@ impl ConfigArg {
     /// The config as it is written, for commands that must work in a shell without the routes' secrets.
     pub fn settings(&self) -> Result<Settings, ConfigError> {
         Source::read(&self.path)?.settings()
+    }
+
+    /// The store's settings alone, for commands that open it themselves.
+    pub fn store(&self) -> anyhow::Result<crate::store::Settings> {
+        let mut problems = Problems::default();
+        let store = self.settings()?.store.build(&mut problems);
+        match problems.into_vec().first() {
+            Some(problem) => anyhow::bail!("{}: store.{}: {}", self.path.display(), problem.key, problem.message),
+            None => Ok(store),
+        }
     }
 
     pub fn load(&self) -> Result<Config, ConfigError> {

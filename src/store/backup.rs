@@ -3,7 +3,9 @@
 //! A backup is JSON, one object a line: a head, the named values, the events oldest first, and an
 //! end with the CRC-32 of all that came before it.
 
+use std::collections::HashMap;
 use std::io::{self, BufRead, Read};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -12,7 +14,7 @@ use futures_util::{Stream, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Filter, Found, Query, Store, StoreError, Swap};
-use crate::event::{Event, Request, Time};
+use crate::event::{Event, Name, Request, Time};
 
 const VERSION: u32 = 1;
 const PAGE: usize = 512;
@@ -101,7 +103,7 @@ enum Stage {
 
 /// The backup, piece by piece. It holds every event that was accepted before it began, each one
 /// whole and in a state that it had since.
-pub fn write<S: AsRef<dyn Store>>(store: S) -> impl Stream<Item = Result<Bytes, BackupError>> {
+pub fn write(store: Arc<dyn Store>) -> impl Stream<Item = Result<Bytes, BackupError>> {
     stream::try_unfold((store, Stage::Head, crc32fast::Hasher::new()), |(store, stage, mut hasher)| async move {
         let (lines, next) = match stage {
             Stage::Head => {
@@ -182,6 +184,8 @@ impl<R: BufRead> Reader<R> {
     fn open(mut source: R) -> Result<(Self, Catalog), BackupError> {
         let mut head = Vec::new();
         source.by_ref().take(16 << 20).read_until(b'\n', &mut head)?;
+        // A copy saved on Windows may have gained a byte order mark, and carriage returns.
+        head.drain(..if head.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 });
         // The version is read on its own, since a newer head may have another shape.
         let any: serde_json::Value = serde_json::from_slice(&head).map_err(|_| BackupError::NotABackup)?;
         let version = any["tollhook_backup"]["version"].as_u64().ok_or(BackupError::NotABackup)?;
@@ -196,7 +200,6 @@ impl<R: BufRead> Reader<R> {
     }
 
     fn next(&mut self) -> Result<Option<Item>, BackupError> {
-        // A copy made on Windows may have gained carriage returns.
         self.hasher.update(self.buffer.trim_ascii_end());
         self.hasher.update(b"\n");
         self.buffer.clear();
@@ -241,7 +244,7 @@ pub async fn restore(
     source: impl BufRead,
     verified: Contents,
     configured: &[&str],
-) -> Result<Catalog, BackupError> {
+) -> Result<Vec<Name>, BackupError> {
     let mark = verified.checksum.to_string();
     if store.value(RESTORING).await?.as_ref() != Some(&mark) && newest_serial(store).await?.is_some() {
         return Err(BackupError::NotEmpty);
@@ -250,8 +253,7 @@ pub async fn restore(
     let known: Vec<_> = catalog.routes().iter().map(|route| route.name.clone()).collect();
     known.iter().map(|name| &**name).chain(configured.iter().copied()).for_each(|name| catalog.set_paused(name, true));
     store.adopt(catalog.clone()).await?;
-    let mut existing = std::collections::HashMap::new();
-    existing.extend(store.values("", None, usize::MAX >> 1).await?);
+    let mut existing: HashMap<_, _> = store.values("", None, usize::MAX >> 1).await?.into_iter().collect();
     store.swap(vec![Swap { name: RESTORING.into(), old: existing.remove(RESTORING), new: Some(mark.clone()) }]).await?;
 
     let (mut swaps, mut events, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -275,5 +277,5 @@ pub async fn restore(
         }
     }
     store.swap(vec![Swap { name: RESTORING.into(), old: Some(mark), new: None }]).await?;
-    Ok(catalog)
+    Ok(catalog.routes().iter().map(|route| route.name.clone()).collect())
 }

@@ -48,6 +48,13 @@ impl StoreSettings {
     }
 }
 
+impl Settings {
+    /// Whether opening the store would find one, and not create a directory for it.
+    pub fn exists(&self) -> bool {
+        self.postgres.is_some() || ["format", "journal"].iter().any(|name| self.path.join(name).exists())
+    }
+}
+
 /// Returns at once, and opens the store in the background.
 pub fn open(settings: &Settings, routes: Vec<DeclaredRoute>) -> Arc<dyn Store> {
     match &settings.postgres {

@@ -1,6 +1,7 @@
 //! The JSON API. A file's handlers describe themselves, and [`router`] makes the OpenAPI document of that.
 
 mod audit;
+mod backup;
 mod events;
 mod routes;
 mod schema;
@@ -34,6 +35,7 @@ pub(super) fn router(admin: &Arc<Admin>) -> Router<Arc<Admin>> {
         .routes(routes!(routes::pause))
         .routes(routes!(routes::resume))
         .routes(routes!(audit::audit))
+        .routes(routes!(backup::backup))
         .split_for_parts();
     let document = Arc::new(paths);
     router

@@ -230,7 +230,8 @@ fn after_one_failed_write_or_sync_the_store_goes_on_and_keeps_its_promises() {
         disk.plan_trouble(failing, 1);
         let (store, mut rng, mut promises) = (MemoryStore::on(disk.clone()), Rng::with_seed(2), Promises::default());
         store.retry();
-        assert!((0..HISTORY).filter(|_| promises.step(&store, &mut rng).is_err()).count() <= 1);
+        let errors: Vec<_> = (0..HISTORY).filter_map(|_| promises.step(&store, &mut rng).err()).collect();
+        assert!(errors.len() <= 1, "step {failing} failed: {errors:?}");
         promises.check(&store, &disk, &format!("step {failing} failed"));
         let disk = disk.after_power_cut(&mut rng);
         promises.check(&MemoryStore::on(disk.clone()), &disk, &format!("step {failing} failed, then the power"));
@@ -273,11 +274,11 @@ fn a_store_filled_by_a_backlog_can_drain_expire_and_go_on() {
     assert_eq!(disk.steps(), at_rest);
 }
 
-/// A cleanly closed store of 40 waiting events, over several segments.
+/// A cleanly closed store of 46 waiting events, over several segments.
 fn closed_store() -> MemoryDisk {
     let disk = MemoryDisk::new(SMALL_DISK);
     let store = MemoryStore::on(disk.clone());
-    for number in 0..40 {
+    for number in 0..46 {
         now(store.admit(event(&format!("key{number}"), Time::from_seconds(number)))).unwrap();
     }
     now(store.close());
@@ -313,11 +314,11 @@ fn a_changed_byte_is_noticed_and_repair_loses_no_event_in_silence() {
         assert_eq!((repaired.gaps.len(), repaired.originals.len()), (1, 1));
         assert!(repaired.events.len() <= 1 && repair(&disk).fault.is_none());
         let store = MemoryStore::on(disk.clone());
-        assert_eq!(everything(&store).unwrap().len(), 40);
+        assert_eq!(everything(&store).unwrap().len(), 46);
         let delivered =
             std::iter::from_fn(|| deliver(&store, Time::from_seconds(100), Next::Delivered).unwrap()).count();
         let harmed = repaired.events.first();
-        assert_eq!(delivered, 40 - usize::from(harmed.is_some_and(|harmed| harmed.lost != Lost::State)));
+        assert_eq!(delivered, 46 - usize::from(harmed.is_some_and(|harmed| harmed.lost != Lost::State)));
         if let Some(harmed) = harmed.filter(|harmed| harmed.lost == Lost::Request) {
             let resend = event(harmed.key.as_ref().unwrap(), Time::from_seconds(100));
             assert!(matches!(now(store.admit(resend)), Ok(Admission::New(_))));
@@ -342,7 +343,8 @@ fn a_missing_or_shortened_segment_is_named() {
         let gaps = repair(&disk).gaps;
         assert!(gaps.len() == 1 && gaps[0].file.to_str() == Some(&names[position]), "{gaps:?}");
         assert_eq!((gaps[0].after.is_some(), gaps[0].before.is_some()), (position > 0, position < 3));
-        assert!((25..40).contains(&everything(&MemoryStore::on(disk)).unwrap().len()));
+        let left = everything(&MemoryStore::on(disk)).unwrap().len();
+        assert!((30..46).contains(&left), "{left} events are left after {gaps:?}");
     }
 }
 
@@ -350,7 +352,7 @@ fn a_missing_or_shortened_segment_is_named() {
 fn a_torn_end_is_cut_and_kept() {
     let disk = closed_store();
     disk.edit(&disk.list().unwrap().pop().unwrap(), |bytes| bytes.extend(b"TLH half a frame"));
-    assert_eq!(everything(&MemoryStore::on(disk.clone())).unwrap().len(), 40);
+    assert_eq!(everything(&MemoryStore::on(disk.clone())).unwrap().len(), 46);
     let kept = disk.open("0000000004.torn").unwrap();
     assert_eq!(kept.size().unwrap(), 16);
 }

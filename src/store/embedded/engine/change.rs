@@ -28,7 +28,8 @@ impl Engine {
         // The clean records must not share a segment with those that they replace.
         self.commit()?;
         self.journal.roll(None)?;
-        let (mut erased, mut holders) = (0, BTreeSet::new());
+        // A torn write may be a copy of any event.
+        let (mut erased, mut holders) = (0, BTreeSet::from_iter(self.journal.torn_segments()?));
         for &id in ids {
             let Some(row) = self.row(id)?.filter(|row| row.finished().is_some()) else { continue };
             let (mut event, trail) = self.read_event(id, &row)?;

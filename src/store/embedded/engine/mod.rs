@@ -129,10 +129,7 @@ impl Engine {
     }
 
     pub fn declare(&mut self, routes: &[DeclaredRoute]) -> Result<()> {
-        let in_use = |route| {
-            let mut lanes = self.index.lanes.all.range((route, 0)..(route + 1, 0));
-            lanes.any(|(_, lane)| lane.counts().next().is_some())
-        };
+        let in_use = |route| self.index.rows.get(&route).is_some_and(|&count| count > 0);
         let catalog = self.index.head.catalog.declare(routes, in_use).map_err(Fault::Refused)?;
         self.write_catalog(catalog)
     }

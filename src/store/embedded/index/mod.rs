@@ -6,7 +6,7 @@ pub mod pages;
 pub mod row;
 mod values;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use lanes::Lanes;
@@ -44,6 +44,8 @@ pub struct Index {
     pub pages: Pages,
     pub values: Values,
     pub lanes: Lanes,
+    /// How many rows each route has.
+    pub rows: BTreeMap<RouteNumber, u64>,
     /// Leads from a key's fingerprint to the pages that may hold the key, so that a new key, the
     /// common case, is known for new without a read.
     pointers: BTreeSet<(u32, PageNumber)>,
@@ -53,11 +55,13 @@ impl Index {
     pub fn load(shelf: Box<dyn Shelf>, now: Time) -> Result<Self> {
         let (mut head, mut found, mut values) = (Checkpoint::default(), FoundPages::default(), Values::default());
         let (mut lanes, mut pointers) = (Lanes { opened: now, ..Lanes::default() }, BTreeSet::new());
+        let mut rows = BTreeMap::new();
         shelf.scan(&mut |key, bytes| {
             match key.first() {
                 Some(&values::KEY_PREFIX) => values.load(key, bytes)?,
                 Some(&pages::KEY_PREFIX) => {
                     for (serial, row) in found.add(key, bytes)?.rows() {
+                        *rows.entry(row.route).or_default() += 1;
                         pointers.extend(row.keys.iter().map(|key| (key.fingerprint(), page_of(serial))));
                         row.slots.iter().for_each(|slot| lanes.change(serial, row, None, Some(slot)));
                     }
@@ -66,7 +70,7 @@ impl Index {
             }
             Ok(())
         })?;
-        let index = Self { head, pages: Pages::new(shelf, found), values, lanes, pointers };
+        let index = Self { head, pages: Pages::new(shelf, found), values, lanes, rows, pointers };
         if index.head.checksum == index.checksum() { Ok(index) } else { Err(garbled()) }
     }
 
@@ -119,6 +123,7 @@ impl Index {
             Some(_) => self.forget(id.serial)?,
             None => {}
         }
+        *self.rows.entry(route).or_default() += 1;
         self.pointers.extend(keys.iter().map(|key| (key.fingerprint(), page_of(id.serial))));
         *self.pages.place(id.serial)? = Some(Row {
             salt: id.salt,
@@ -157,6 +162,7 @@ impl Index {
     pub fn forget(&mut self, serial: u64) -> Result<()> {
         let Some(row) = self.pages.place(serial)?.take() else { return Ok(()) };
         row.slots.iter().for_each(|slot| self.lanes.change(serial, &row, Some(slot), None));
+        self.rows.entry(row.route).and_modify(|count| *count -= 1);
         let page = self.pages.page(page_of(serial))?;
         for fingerprint in row.keys.iter().map(|key| key.fingerprint()) {
             if !page.rows().flat_map(|(_, other)| &other.keys).any(|key| key.fingerprint() == fingerprint) {

@@ -48,10 +48,7 @@ impl Journal {
         if let Some(&newest) = found.last() {
             journal.read_newest(newest)?;
             journal.check_lengths(&found)?;
-            // These were retired, or never took effect.
-            for number in found.into_iter().filter(|number| !journal.segments.contains_key(number)) {
-                journal.delete(number)?;
-            }
+            journal.sweep()?;
         }
         Ok(journal)
     }
@@ -225,14 +222,31 @@ impl Journal {
         if let Some(retired) = retired {
             self.segments.remove(&retired);
             self.open_files.remove(&retired);
-            self.delete(retired)?;
         }
-        Ok(())
+        self.sweep()
     }
 
-    fn delete(&self, number: SegmentNumber) -> Result<()> {
-        let name = file_name(number);
-        self.disk.remove(&name).and_then(|()| self.disk.sync()).map_err(Fault::disk(self.disk.path(&name)))
+    /// Deletes segments that were retired or never took effect, and what was cut from them.
+    fn sweep(&self) -> Result<()> {
+        let is_stale = |name: &&String| {
+            let number =
+                name.strip_suffix(".journal").or(name.strip_suffix(".torn")).and_then(|number| number.parse().ok());
+            number.is_some_and(|number| !self.segments.contains_key(&number))
+        };
+        let sweep = || {
+            let names = self.disk.list()?;
+            names.iter().filter(is_stale).try_for_each(|name| self.disk.remove(name).and_then(|()| self.disk.sync()))
+        };
+        sweep().map_err(Fault::disk(self.disk.path("")))
+    }
+
+    /// The segments with the remains of a failed write after their valid length.
+    pub fn torn_segments(&self) -> Result<Vec<SegmentNumber>> {
+        let mut torn = Vec::new();
+        for (&number, &length) in &self.segments {
+            torn.extend((Segment::open(&*self.disk, number)?.size()? > length).then_some(number));
+        }
+        Ok(torn)
     }
 
     pub fn segment(&mut self, number: SegmentNumber) -> Result<Arc<Segment>> {

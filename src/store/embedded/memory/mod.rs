@@ -76,5 +76,6 @@ impl MemoryStore {
         if let Some(keeper) = &mut *self.runner.keeper.lock() {
             keeper.checkpoint();
         }
+        self.retry();
     }
 }

@@ -160,7 +160,7 @@ pub async fn a_rename_carries_keys_queue_and_pause(mut store: Rig) {
 }
 
 pub async fn a_route_cannot_take_over_a_path_unannounced(mut store: Rig) {
-    store.add(event("a")).await;
+    store.add(event("a").observed()).await;
     store.add(event("b").route("omise")).await;
     let taken = Err(StoreError::PathTaken { route: "slips".into(), stored: ROUTE.into() });
     assert_eq!(store.declare(vec![declared("slips", "/ppay", None)]).await, taken);

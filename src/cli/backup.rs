@@ -1,0 +1,118 @@
+//! `tollhook backup` and `tollhook restore`.
+
+use std::fs::File;
+use std::io::{BufReader, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use futures_util::TryStreamExt;
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::api::Api;
+use super::{ConfigArg, output};
+use crate::event::Time;
+use crate::store::backup::{self, Contents};
+use crate::store::{self, StoreError};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The backup file
+    file: PathBuf,
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn backup(args: Args) -> Result<ExitCode> {
+    let name = args.file.display();
+    // An older backup of that name stays until the new one is whole.
+    let directory = args.file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut draft = NamedTempFile::new_in(directory).with_context(|| format!("cannot write {name}"))?;
+    let (progress, mut size) = (output::spinner("Backing up"), 0);
+    copy_store(&args.config, |bytes| {
+        size += bytes.len() as u64;
+        progress.set_message(format!("Backing up: {}", ByteSize(size)));
+        draft.write_all(bytes).with_context(|| format!("cannot write {name}"))
+    })
+    .await?;
+    drop(progress);
+    draft.as_file().sync_all()?;
+    let contents = verify(draft.as_file_mut()).context("the new backup is not usable")?;
+    draft.persist(&args.file).with_context(|| format!("cannot write {name}"))?;
+    File::open(directory)?.sync_all()?;
+    if args.json {
+        output::json(&json!({"file": args.file, "bytes": size, "backup": contents}))?;
+    } else {
+        output::line(format!("Saved {} to {name} ({}).", describe(contents), ByteSize(size)))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Reads the store itself if it can, and else asks the tollhook that holds it.
+async fn copy_store(config: &ConfigArg, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let settings = config.store()?;
+    if settings.exists() {
+        let store = store::open(&settings, Vec::new());
+        let opened = store.opened().await;
+        if !matches!(opened, Err(StoreError::Locked { .. })) {
+            opened?;
+            let mut pieces = pin!(backup::write(store.clone()));
+            while let Some(bytes) = pieces.try_next().await? {
+                write(&bytes)?;
+            }
+            store.close().await;
+            return Ok(());
+        }
+    }
+    let mut reply = Api::connect(config)?.download("/backup").await?;
+    while let Some(bytes) = reply.chunk().await.context("the backup broke off; see tollhook's log")? {
+        write(&bytes)?;
+    }
+    Ok(())
+}
+
+pub async fn restore(args: Args) -> Result<ExitCode> {
+    let failed = || format!("cannot restore {}", args.file.display());
+    let mut file = File::open(&args.file).with_context(failed)?;
+    let contents = verify(&mut file).with_context(failed)?;
+    let settings = args.config.settings()?;
+    let configured: Vec<_> = settings.routes.iter().map(|route| route.name.as_str()).collect();
+
+    let store = store::open(&args.config.store()?, Vec::new());
+    store.opened().await.with_context(failed)?;
+    let progress = output::bar(file.metadata()?.len(), "Restoring");
+    let restored = backup::restore(&*store, BufReader::new(progress.wrap_read(file)), contents, &configured).await;
+    store.close().await;
+    drop(progress);
+    let paused = restored.with_context(failed)?;
+
+    if args.json {
+        output::json(&json!({"backup": contents, "paused": paused}))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let age = output::age(contents.taken, Time::now());
+    output::line(format!("Restored {}. The backup is {age} old (taken {}).", describe(contents), contents.taken))?;
+    output::line("What was delivered since then would be sent again: discard it first (`tollhook events discard`).")?;
+    output::line("What was accepted since then is missing, and needs reconciling (`tollhook reconcile`).")?;
+    output::line(format!("These routes are paused until `tollhook resume ROUTE`: {}", paused.join(", ")))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Leaves the file at its start.
+fn verify(file: &mut File) -> Result<Contents> {
+    file.rewind()?;
+    let progress = output::bar(file.metadata()?.len(), "Checking");
+    let contents = backup::verify(BufReader::with_capacity(256 << 10, progress.wrap_read(&*file)))?;
+    file.rewind()?;
+    Ok(contents)
+}
+
+fn describe(contents: Contents) -> String {
+    format!("{}, {} of them waiting or dead,", output::counted(contents.events, "event"), contents.open)
+}
