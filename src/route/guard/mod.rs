@@ -1,7 +1,195 @@
 //! Decides which route, if any, the app could take a request for.
+//!
+//! Servers and frameworks each read a URL in their own way, so the guard does not imitate one. It
+//! looks for clues, a path or a field's value, folded so far that every reading agrees. An address
+//! is named when all the clues of one of its patterns are met.
 
+mod apps;
+mod evidence;
+mod field;
+mod form;
+mod inquiry;
+mod literal;
+mod path;
 mod reach;
 mod shape;
+#[cfg(test)]
+mod tests;
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use http::Request;
+
+pub use form::{Form, Unreadable};
+pub use inquiry::{Finding, Inquiry, Verdict};
 pub use reach::{Exception, Reach};
 pub use shape::Shape;
+
+use crate::setting::Problems;
+use evidence::Evidence;
+use literal::Literal;
+use path::PathTree;
+use reach::Clue;
+
+type ClueId = usize;
+type AddressId = usize;
+
+/// All routes, indexed so that the cost of a request does not depend on their number. Routes are
+/// known by their position in the list that the guard was built from.
+#[derive(Debug, Default)]
+pub struct Guard {
+    paths: PathTree,
+    /// By folded key.
+    keys: HashMap<Vec<u8>, Key>,
+    /// By clue. Each pattern is listed under its rarest clue only.
+    patterns: Vec<Vec<(Vec<ClueId>, AddressId)>>,
+    addresses: Vec<Address>,
+    /// By route.
+    exceptions: Vec<Vec<Literal>>,
+    /// Whether fields alone can name a route, so that every form must be read.
+    reads_forms: bool,
+    has_exceptions: bool,
+}
+
+/// A field that some route cares about.
+#[derive(Debug, Default)]
+struct Key {
+    /// By folded value.
+    values: HashMap<Vec<u8>, ClueId>,
+    any_value: Option<ClueId>,
+}
+
+/// A `path` or an `also`, and the routes that share it.
+#[derive(Debug)]
+struct Address {
+    literal: Literal,
+    /// Those without a host are under "".
+    routes: HashMap<String, Vec<usize>>,
+    /// The addresses that this one names even when it is spelled exactly, as `/hooks/a` names `/hooks`.
+    shadows: Vec<AddressId>,
+}
+
+impl Guard {
+    /// Problems are keyed by the route's position.
+    pub fn new<'a>(routes: impl IntoIterator<Item = &'a Reach>, problems: &mut Problems) -> Arc<Self> {
+        let routes: Vec<_> = routes.into_iter().collect();
+        let mut guard = Self::index(&routes);
+        for id in 0..guard.addresses.len() {
+            guard.addresses[id].shadows = guard.named_by(&guard.addresses[id].literal);
+        }
+        let guard = Arc::new(guard);
+        for (position, reach) in routes.iter().enumerate() {
+            problems.within(position, |problems| guard.check_own_address(position, &routes, reach, problems));
+        }
+        guard
+    }
+
+    /// Looks at a request's head; None means that it is plainly no webhook. `has_body` is false when
+    /// the request is known to have none.
+    pub fn inquire<B>(self: &Arc<Self>, request: &Request<B>, has_body: bool) -> Option<Inquiry> {
+        Inquiry::open(self, request, has_body)
+    }
+
+    /// Whether a query's raw `key=value` could make the app run another handler than its path names.
+    pub fn steers(&self, pair: &str) -> bool {
+        field::pairs(pair.as_bytes()).any(|field| {
+            let key = field::fold_key(&field.key);
+            self.keys.get(&*key).is_some_and(Key::is_clue) || apps::STEERING_KEYS.contains(&&*key)
+        })
+    }
+
+    fn index(routes: &[&Reach]) -> Self {
+        let mut guard = Self::default();
+        let mut address_ids = HashMap::new();
+        let mut patterns = Vec::new();
+        for (route, reach) in routes.iter().enumerate() {
+            for address in &reach.addresses {
+                let id = *address_ids.entry(address.literal.to_string()).or_insert(guard.addresses.len());
+                if id == guard.addresses.len() {
+                    let literal = address.literal.clone();
+                    guard.addresses.push(Address { literal, routes: HashMap::new(), shadows: Vec::new() });
+                    for clues in &address.patterns {
+                        patterns.push((clues.iter().map(|clue| guard.register(clue)).collect::<Vec<_>>(), id));
+                    }
+                }
+                guard.addresses[id].routes.entry(reach.host.clone()).or_default().push(route);
+            }
+            for literal in reach.addresses.iter().map(|address| &address.literal).chain(&reach.exceptions) {
+                for key in literal.keys() {
+                    guard.keys.entry(key).or_default();
+                }
+            }
+            guard.exceptions.push(reach.exceptions.clone());
+        }
+
+        let mut uses = vec![0; guard.patterns.len()];
+        patterns.iter().flat_map(|(clues, _)| clues).for_each(|&clue| uses[clue] += 1);
+        for (clues, address) in patterns {
+            if let Some(&rarest) = clues.iter().min_by_key(|&&clue| uses[clue]) {
+                guard.patterns[rarest].push((clues, address));
+            }
+        }
+        guard.has_exceptions = guard.exceptions.iter().any(|list| !list.is_empty());
+        guard.reads_forms = guard.keys.values().any(Key::is_clue);
+        guard
+    }
+
+    fn register(&mut self, clue: &Clue) -> ClueId {
+        let unused = self.patterns.len();
+        let id = match clue {
+            Clue::Path(pattern) => *self.paths.slot(pattern).get_or_insert(unused),
+            Clue::Field(key, value) => {
+                let key = self.keys.entry(key.clone()).or_default();
+                match value {
+                    Some(value) => *key.values.entry(value.clone()).or_insert(unused),
+                    None => *key.any_value.get_or_insert(unused),
+                }
+            }
+        };
+        if id == unused {
+            self.patterns.push(Vec::new());
+        }
+        id
+    }
+
+    fn named_by(&self, literal: &Literal) -> Vec<AddressId> {
+        let evidence = Evidence::of(self, &literal.example(""));
+        evidence.addresses(self).into_vec()
+    }
+
+    fn check_own_address(self: &Arc<Self>, route: usize, routes: &[&Reach], reach: &Reach, problems: &mut Problems) {
+        let Some(own) = reach.addresses.first().map(|address| &address.literal) else { return };
+        match self.inquire(&own.example(&reach.host), true).map(|inquiry| inquiry.verdict()) {
+            Some(Verdict::Pass) => problems.add(
+                "except",
+                format!("this frees {own} itself, so no webhook would be checked; add a method or a query"),
+            ),
+            Some(Verdict::Several(first, second)) => {
+                let other = &routes[if first == route { second } else { first }].addresses[0].literal;
+                // Routes with the very same path are reported with the other duplicates.
+                if other != own {
+                    problems.add("path", format!("{own} is also an alias of the route at {other}; remove one of them"));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Key {
+    fn is_clue(&self) -> bool {
+        !self.values.is_empty() || self.any_value.is_some()
+    }
+}
+
+impl Address {
+    /// The routes that a request for `host` could mean, and how well the host fits: 2 when a route
+    /// names it, 1 when a route takes any, and 0 otherwise.
+    fn routes_for(&self, host: &str) -> (u8, impl Iterator<Item = usize>) {
+        let named = self.routes.get(host).filter(|_| !host.is_empty()).map(|routes| (2, routes));
+        let chosen = named.or_else(|| Some((1, self.routes.get("")?)));
+        let all = chosen.is_none().then(|| self.routes.values()).into_iter().flatten();
+        (chosen.map_or(0, |(fit, _)| fit), chosen.map(|(_, routes)| routes).into_iter().chain(all).flatten().copied())
+    }
+}

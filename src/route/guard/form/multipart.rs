@@ -1,0 +1,172 @@
+//! `multipart/form-data`. PHP and Tomcat forgive different mistakes; where they could find different
+//! fields in one body, it is unreadable.
+
+use memchr::memmem::{self, Finder};
+
+use super::{Field, Fields, MAX_FIELD, Unreadable};
+
+const MAX_BOUNDARY: usize = 256;
+/// Tomcat lets a part's headers run this far in search of CR LF CR LF.
+const TOMCAT_MAX_HEADERS: usize = 10 * 1024;
+
+pub struct Multipart {
+    /// `--` and the boundary. It counts anywhere, since servers disagree on where a line starts.
+    delimiter: Finder<'static>,
+    state: State,
+    /// The last part's headers ended in a bare LF.
+    is_loose: bool,
+    /// For this many more bytes, Tomcat would still be reading those headers.
+    disputed: usize,
+    last_four: [u8; 4],
+}
+
+enum State {
+    Skipping,
+    Headers,
+    /// Of a part with these names of interest.
+    Value(Vec<Vec<u8>>),
+}
+
+impl Multipart {
+    pub fn new(content_type: &[u8]) -> Result<Self, Unreadable> {
+        let delimiter = [b"--", boundary(content_type).ok_or(Unreadable::Boundary)?].concat();
+        let delimiter = Finder::new(&delimiter).into_owned();
+        Ok(Self { delimiter, state: State::Skipping, is_loose: false, disputed: 0, last_four: [0; 4] })
+    }
+
+    /// Reports the fields that are complete, and says how many bytes it is done with.
+    pub fn advance(&mut self, bytes: &[u8], is_last: bool, fields: &mut Fields) -> Result<usize, Unreadable> {
+        let mut done = 0;
+        loop {
+            let rest = &bytes[done..];
+            let (used, next) = match &self.state {
+                State::Skipping => self.skip(rest, is_last),
+                State::Headers => read_headers(rest, is_last, fields)?,
+                State::Value(names) => self.read_value(names, rest, is_last, fields)?,
+            };
+            self.check_dispute(&rest[..used])?;
+            done += used;
+            let Some(next) = next else { return Ok(done) };
+            if matches!(std::mem::replace(&mut self.state, next), State::Headers) {
+                self.is_loose = !rest[..used].ends_with(b"\r\n\r\n");
+                self.disputed = if self.is_loose { TOMCAT_MAX_HEADERS } else { 0 };
+            }
+        }
+    }
+
+    fn skip(&self, bytes: &[u8], is_last: bool) -> (usize, Option<State>) {
+        let length = self.delimiter.needle().len();
+        match self.delimiter.find(bytes).map(|at| (at, bytes.get(at + length))) {
+            Some((at, Some(..=b' '))) => (at + length, Some(State::Headers)),
+            Some((at, Some(_))) => (at + 1, Some(State::Skipping)),
+            _ if is_last => (bytes.len(), None),
+            _ => (bytes.len().saturating_sub(length), None),
+        }
+    }
+
+    fn read_value(
+        &self,
+        names: &[Vec<u8>],
+        bytes: &[u8],
+        is_last: bool,
+        fields: &mut Fields,
+    ) -> Result<(usize, Option<State>), Unreadable> {
+        let window = MAX_FIELD + self.delimiter.needle().len();
+        let newline: &[u8] = if self.is_loose { b"\n" } else { b"\r\n" };
+        let (value, is_cut) = match self.delimiter.find(&bytes[..bytes.len().min(window)]) {
+            Some(0) => (&bytes[..0], false),
+            Some(at) => (bytes[..at].strip_suffix(newline).ok_or(Unreadable::PartEnd)?, false),
+            None if bytes.len() >= window => (&bytes[..MAX_FIELD], true),
+            None if is_last => return Err(Unreadable::PartEnd),
+            None => return Ok((0, None)),
+        };
+        names.iter().for_each(|name| fields.note(&Field::plain(name, value, is_cut)));
+        Ok((value.len(), Some(State::Skipping)))
+    }
+
+    fn check_dispute(&mut self, bytes: &[u8]) -> Result<(), Unreadable> {
+        for &byte in bytes.iter().take(self.disputed) {
+            self.last_four = [self.last_four[1], self.last_four[2], self.last_four[3], byte];
+            if self.last_four == *b"\r\n\r\n" {
+                return Err(Unreadable::PartHeaders);
+            }
+        }
+        self.disputed = self.disputed.saturating_sub(bytes.len());
+        Ok(())
+    }
+}
+
+/// The boundary, if every server would find the same one.
+fn boundary(content_type: &[u8]) -> Option<&[u8]> {
+    let lower = content_type.to_ascii_lowercase();
+    let at = memmem::find(&lower, b"boundary")?;
+    let value = content_type[at + 8..].strip_prefix(b"=")?;
+    let value = value.split(|&byte| byte == b';').next()?.trim_ascii_end();
+    let boundary = match value {
+        [b'"', inner @ .., b'"'] => inner,
+        _ => value,
+    };
+    let is_plain = lower[..at].trim_ascii_end().ends_with(b";")
+        && memmem::find(&lower[at + 9 + value.len()..], b"boundary").is_none()
+        && !lower[..at].contains(&b'"')
+        && (1..=MAX_BOUNDARY).contains(&boundary.len())
+        && boundary.trim_ascii() == boundary
+        && !boundary.iter().any(|byte| b"\"\\,".contains(byte) || !byte.is_ascii())
+        && memmem::find(boundary, b"=?").is_none();
+    is_plain.then_some(boundary)
+}
+
+/// `bytes` start with the rest of the delimiter's line.
+fn read_headers(bytes: &[u8], is_last: bool, fields: &Fields) -> Result<(usize, Option<State>), Unreadable> {
+    let mut names = Vec::new();
+    let mut used = 0;
+    for line in bytes[..bytes.len().min(MAX_FIELD)].split_inclusive(|&byte| byte == b'\n') {
+        let Some(text) = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")) else { break };
+        let is_first = used == 0;
+        used += line.len();
+        match text {
+            _ if is_first && text.trim_ascii().is_empty() => {}
+            [] if names.is_empty() => return Ok((used, Some(State::Skipping))),
+            [] => return Ok((used, Some(State::Value(names)))),
+            // PHP joins a line with no name to the one before, and takes a NUL for the end.
+            [b'!'..=b'~', ..] if !is_first && text.contains(&b':') && !text.contains(&0) => {
+                names.extend(part_names(text)?.into_iter().filter(|name| fields.inquiry.watches(name)));
+            }
+            _ => return Err(Unreadable::PartHeaders),
+        }
+    }
+    if bytes.len() >= MAX_FIELD || is_last && !bytes.trim_ascii().is_empty() {
+        return Err(Unreadable::PartHeaders);
+    }
+    Ok((0, None))
+}
+
+/// Every name that some server could read in a header line.
+fn part_names(line: &[u8]) -> Result<Vec<Vec<u8>>, Unreadable> {
+    let lower = line.to_ascii_lowercase();
+    let mut names = Vec::new();
+    if !lower.starts_with(b"content-disposition") {
+        return Ok(names);
+    }
+    for at in memmem::find_iter(&lower, b"name") {
+        if !matches!(line[..at].trim_ascii_end().last(), Some(b';' | b':' | b',')) {
+            continue;
+        }
+        let value = match line[at + 4..].trim_ascii_start() {
+            [b'*', ..] => return Err(Unreadable::PartHeaders),
+            rest @ [b'=', ..] => &rest[rest.iter().take_while(|&&it| it == b'=' || it <= b' ').count()..],
+            _ => continue,
+        };
+        let name = match value {
+            [quote @ (b'"' | b'\''), rest @ ..] => rest.split(|byte| byte == quote).next(),
+            _ => value.split(|&byte| byte == b';' || byte <= b' ').next(),
+        };
+        let name: Vec<u8> = name.unwrap_or_default().iter().copied().filter(|&byte| byte != b'\\').collect();
+        // Tomcat decodes MIME words.
+        if memmem::find(value, b"=?").is_some_and(|at| at <= name.len()) {
+            return Err(Unreadable::PartHeaders);
+        }
+        names.push(name);
+    }
+    Ok(names)
+}

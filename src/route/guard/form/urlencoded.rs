@@ -1,0 +1,36 @@
+//! `application/x-www-form-urlencoded`.
+
+use memchr::memchr;
+
+use super::{Field, Fields, MAX_FIELD};
+
+#[derive(Default)]
+pub struct Urlencoded {
+    /// In the rest of a field that was too long to keep.
+    is_skipping: bool,
+}
+
+impl Urlencoded {
+    /// Reports the fields that are complete, and says how many bytes it is done with.
+    pub fn advance(&mut self, bytes: &[u8], is_last: bool, fields: &mut Fields) -> usize {
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            // PHP ignores any number of spaces before a key.
+            if let [b' ' | b'+', after @ ..] | [b'%', b'2', b'0', after @ ..] = rest {
+                rest = after;
+                continue;
+            }
+            let end = memchr(b'&', rest);
+            let pair = &rest[..end.unwrap_or(rest.len())];
+            if !self.is_skipping {
+                if end.is_none() && !is_last && pair.len() <= MAX_FIELD {
+                    break;
+                }
+                fields.note(&Field::encoded(&pair[..pair.len().min(MAX_FIELD)], pair.len() > MAX_FIELD));
+            }
+            self.is_skipping = end.is_none();
+            rest = &rest[end.map_or(rest.len(), |end| end + 1)..];
+        }
+        bytes.len() - rest.len()
+    }
+}

@@ -1,0 +1,78 @@
+//! Requests that are matched strictly, because a match takes them out of a route's hands.
+
+use std::fmt;
+
+use http::header::HOST;
+use http::{HeaderValue, Method, Request};
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+
+use super::apps::METHOD_OVERRIDE;
+use super::field::{self, fold_key};
+use super::evidence::Evidence;
+use super::path::{Folded, script_name};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Literal {
+    method: Option<Method>,
+    path: Option<String>,
+    query: Option<String>,
+}
+
+impl Literal {
+    pub fn new(method: Option<Method>, path: Option<&str>, query: Option<&str>) -> Self {
+        // As a client sends it.
+        let path = path.map(|path| utf8_percent_encode(path, CONTROLS).to_string());
+        Self { method, path, query: query.map(String::from) }
+    }
+
+    /// The folded keys that `matches` needs to have been watched.
+    pub fn keys(&self) -> impl Iterator<Item = Vec<u8>> {
+        let method = self.method.as_ref().map(|_| METHOD_OVERRIDE.to_vec());
+        self.fields().map(|field| fold_key(&field.key).into_owned()).chain(method)
+    }
+
+    /// Larger for an address that says more.
+    pub fn precision(&self, path: &str) -> (usize, bool) {
+        (self.fields().count(), self.path.as_deref() == Some(path))
+    }
+
+    pub fn matches(&self, path: &str, method: Option<&Method>, evidence: &Evidence) -> bool {
+        self.method.as_ref().is_none_or(|wanted| method == Some(wanted) && !evidence.has(METHOD_OVERRIDE))
+            && self.path.as_ref().is_none_or(|wanted| path_matches(wanted, path))
+            && self.fields().all(|field| evidence.is_plainly(&field.key, &field.value()))
+    }
+
+    /// A POST to this address.
+    pub fn example(&self, host: &str) -> Request<()> {
+        let mut request = Request::new(());
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.to_string().parse().unwrap_or_default();
+        request.headers_mut().extend(HeaderValue::from_str(host).map(|host| (HOST, host)));
+        request
+    }
+
+    fn fields(&self) -> impl Iterator<Item = field::Field<'_>> {
+        field::pairs(self.query.as_deref().unwrap_or_default().as_bytes())
+    }
+}
+
+fn path_matches(wanted: &str, path: &str) -> bool {
+    match wanted.strip_suffix('*') {
+        // The rest must not be able to climb back out, or to start a new path after a script.
+        Some(prefix) => path.strip_prefix(prefix).is_some_and(|rest| {
+            let rest = Folded::new(rest.as_bytes());
+            !rest.is_scrambled() && rest.segments().all(|segment| script_name(segment).is_none())
+        }),
+        None => wanted.strip_suffix('/').unwrap_or(wanted) == path.strip_suffix('/').unwrap_or(path),
+    }
+}
+
+impl fmt::Display for Literal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(method) = &self.method {
+            write!(f, "{method}{}", if self.path.is_some() || self.query.is_some() { " " } else { "" })?;
+        }
+        f.write_str(self.path.as_deref().unwrap_or_default())?;
+        self.query.iter().try_for_each(|query| write!(f, "?{query}"))
+    }
+}
