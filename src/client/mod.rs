@@ -20,6 +20,7 @@ use http::header::HOST;
 use http::{Request, Response, Version};
 
 pub use body::{Body, BoxError, Reply};
+pub use dial::Stream;
 pub use error::Error;
 pub use spelling::spelled_request;
 pub use tls::{Trust, read_certificates};

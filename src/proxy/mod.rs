@@ -1,0 +1,51 @@
+//! Passing a request to the app and its answer back, changed no more than HTTP demands.
+
+mod headers;
+mod tunnel;
+
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::{HeaderValue, Request, Response, StatusCode, Version};
+use hyper::body::Body as HttpBody;
+
+pub use headers::{Malformed, Peer, X_FORWARDED_FOR, client_address, drop_reserved, prepare};
+pub use tunnel::Tunnel;
+
+use crate::client::{self, Body, BoxError, Reply, Timeout};
+use crate::config::Config;
+
+/// Sends a `prepare`d request to the app. A WebSocket's 101 comes with the tunnel to run after it.
+pub async fn pass<B>(
+    config: &Config,
+    mut request: Request<B>,
+) -> Result<(Response<Reply>, Option<Tunnel>), client::Error>
+where
+    B: HttpBody<Data = Bytes, Error: Into<BoxError> + 'static> + Send + 'static,
+{
+    let timeout = Timeout::Silence(config.page_timeout);
+    let visitor = tunnel::requested(&mut request);
+    let is_safe = request.method().is_safe();
+    let mut response = if !request.body().is_end_stream() {
+        if !request.headers().contains_key(CONTENT_LENGTH) {
+            request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        }
+        if is_safe {
+            // A server that expects no body here could read it as a second request.
+            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        config.app.send(request.map(Body::stream), timeout).await?
+    } else if is_safe {
+        config.app.send_repeatable(request.map(drop), timeout).await?
+    } else {
+        config.app.send(request.map(|_| Body::default()), timeout).await?
+    };
+
+    *response.version_mut() = Version::HTTP_11;
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let tunnel = Tunnel::between(visitor, &mut response)?;
+        return Ok((response, Some(tunnel)));
+    }
+    headers::drop_hop_by_hop(response.headers_mut());
+    headers::merge_lengths(response.headers_mut());
+    Ok((response, None))
+}

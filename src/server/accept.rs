@@ -1,0 +1,73 @@
+//! The accept loop.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::{interval, sleep};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::connection::{self, Handler};
+use super::seat::Seats;
+use crate::telemetry::log::Throttle;
+
+const MAX_CONNECTIONS: usize = 4096;
+/// For the store, deliveries and the admin listener.
+const RESERVED_FILES: u64 = 256;
+const BACKLOG: u32 = 4096;
+const PATROL_EVERY: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(10);
+
+static ACCEPT_ERRORS: Throttle = Throttle::new(1, Duration::from_secs(10));
+
+/// A listener with room for a burst of connections.
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Raises the limit on open files as far as allowed, and leaves each connection a second one for the app.
+pub fn connection_limit() -> usize {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If this is refused, the old limit is read below.
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let usable = files - RESERVED_FILES.min(files / 2);
+    usize::try_from(usable / 2).map_or(MAX_CONNECTIONS, |limit| limit.min(MAX_CONNECTIONS))
+}
+
+/// Serves up to `limit` connections at a time until `shutdown`, and then until they have drained.
+pub async fn accept(listener: TcpListener, limit: usize, handler: impl Handler, shutdown: CancellationToken) {
+    let (seats, handler) = (Seats::new(limit), Arc::new(handler));
+    let mut patrol = interval(PATROL_EVERY);
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            _ = patrol.tick() => { seats.patrol(false); continue }
+            () = shutdown.cancelled() => break,
+        };
+        match accepted {
+            Ok((stream, peer)) => {
+                tokio::spawn(connection::serve(stream, seats.take(peer.ip()), handler.clone()));
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
+            Err(error) => {
+                if let Some(held) = ACCEPT_ERRORS.allow() {
+                    warn!(%error, held, "cannot accept a connection; closing those that have waited longest");
+                }
+                seats.free_some();
+                sleep(PAUSE).await;
+            }
+        }
+    }
+    drop(listener);
+    while seats.patrol(true) > 0 {
+        sleep(PAUSE).await;
+    }
+}

@@ -1,0 +1,184 @@
+//! One accepted connection: TLS, the choice of protocol, and an orderly end.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::{Request, Response, StatusCode};
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use rustls::ServerConfig;
+use tokio::io::{AsyncWriteExt, copy, sink};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::seat::{Busy, Order, Seat};
+use super::tap::Tap;
+use crate::client::{BoxError, Stream};
+
+const MAX_HEAD: u32 = 32 * 1024;
+/// For each direction of an HTTP/1 connection, and for what an HTTP/2 stream has yet to send.
+const MAX_BUFFER: usize = 64 * 1024;
+const MAX_STREAMS: u32 = 100;
+const STREAM_WINDOW: u32 = 128 * 1024;
+const CONNECTION_WINDOW: u32 = 512 * 1024;
+const LINGER: Duration = Duration::from_secs(5);
+const TOO_SLOW: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
+
+/// What a listener serves.
+pub trait Handler: Send + Sync + 'static {
+    type Body: Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin;
+
+    /// Asked for each connection, so that a renewed certificate is used at once.
+    fn tls(&self) -> Option<Arc<ServerConfig>>;
+
+    fn handle(&self, request: Request<Incoming>, visit: &Visit) -> impl Future<Output = Response<Self::Body>> + Send;
+}
+
+/// The connection that a request came on.
+pub struct Visit {
+    pub(super) seat: Arc<Seat>,
+    pub is_tls: bool,
+}
+
+struct Session<H> {
+    handler: Arc<H>,
+    visit: Visit,
+}
+
+pub async fn serve<H: Handler>(stream: TcpStream, seat: Arc<Seat>, handler: Arc<H>) {
+    let tls = handler.tls();
+    let session = Arc::new(Session { handler, visit: Visit { seat: seat.clone(), is_tls: tls.is_some() } });
+    tokio::select! {
+        biased;
+        // A failure concerns this sender alone, and anyone can cause one.
+        _ = session.run(stream, tls) => {}
+        () = seat.told(Order::Close) => {}
+    }
+}
+
+impl<H: Handler> Session<H> {
+    /// Each stage is boxed when it is reached, so that a silent connection holds no buffers.
+    async fn run(self: Arc<Self>, stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let mut first = [0; 4];
+        tokio::select! {
+            biased;
+            peeked = stream.peek(&mut first) => peeked?,
+            () = self.visit.seat.told(Order::TimeOut) => return Ok(()),
+        };
+        let (stream, is_http2): (Box<dyn Stream>, _) = match tls {
+            None => (Box::new(stream), first == *b"PRI "),
+            Some(config) => {
+                let stream = Box::pin(TlsAcceptor::from(config).accept(stream)).await?;
+                let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+                (Box::new(stream), is_http2)
+            }
+        };
+        if is_http2 { Box::pin(self.http2(stream)).await } else { Box::pin(self.http1(stream)).await }
+    }
+
+    async fn http1(self: Arc<Self>, stream: Box<dyn Stream>) -> io::Result<()> {
+        let seat = &self.visit.seat;
+        let service = service_fn(|request: Request<Incoming>| {
+            seat.heads.lock().claim(request.body().size_hint().exact());
+            self.answer(request)
+        });
+        let mut connection = http1::Builder::new()
+            .preserve_header_case(true)
+            .title_case_headers(true)
+            .half_close(true)
+            .header_read_timeout(None)
+            .max_header_size(MAX_HEAD as usize)
+            .max_buf_size(MAX_BUFFER)
+            .serve_connection(TokioIo::new(Tap::new(stream, seat.clone())), service)
+            .with_upgrades();
+        let is_too_slow = tokio::select! {
+            biased;
+            () = drive(Pin::new(&mut connection), seat, |connection| connection.graceful_shutdown()) => false,
+            () = seat.told(Order::TimeOut) => true,
+        };
+        // After an upgrade, the tunnel has the stream.
+        let Some(mut stream) = connection.into_parts().map(|parts| parts.io.into_inner().stream) else { return Ok(()) };
+        if is_too_slow {
+            stream.write_all(TOO_SLOW).await?;
+            stream.shutdown().await?;
+        } else if seat.heads.lock().expects_more() {
+            // Closing with unread bytes sends a reset, which can destroy the refusal before it is read.
+            stream.shutdown().await?;
+            timeout(LINGER, copy(&mut stream, &mut sink())).await??;
+        }
+        Ok(())
+    }
+
+    async fn http2(self: Arc<Self>, stream: Box<dyn Stream>) -> io::Result<()> {
+        let connection = http2::Builder::new(TokioExecutor::new())
+            .max_header_list_size(MAX_HEAD)
+            .max_concurrent_streams(MAX_STREAMS)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_send_buf_size(MAX_BUFFER)
+            .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)));
+        drive(pin!(connection), &self.visit.seat, |connection| connection.graceful_shutdown()).await;
+        Ok(())
+    }
+
+    fn answer(
+        self: &Arc<Self>,
+        request: Request<Incoming>,
+    ) -> impl Future<Output = Result<Response<Answer<H::Body>>, Infallible>> + Send + use<H> {
+        let (session, busy) = (self.clone(), self.visit.seat.begin_request());
+        async move {
+            let response = session.handler.handle(request, &session.visit).await;
+            if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                session.visit.seat.heads.lock().stop();
+            }
+            Ok(response.map(|body| Answer { body, _busy: busy }))
+        }
+    }
+}
+
+/// Runs a connection to its end, and has it `finish` when the seat is told to.
+async fn drive<C: Future>(mut connection: Pin<&mut C>, seat: &Seat, finish: impl FnOnce(Pin<&mut C>)) {
+    // The connection comes first, so that a request that has already arrived is taken.
+    let has_ended = poll_fn(|cx| match connection.poll_unpin(cx) {
+        Poll::Ready(_) => Poll::Ready(true),
+        Poll::Pending => seat.poll_told(cx, Order::Finish).map(|()| false),
+    });
+    if !has_ended.await {
+        finish(connection.as_mut());
+        connection.await;
+    }
+}
+
+/// A response's body, which keeps its connection from counting as idle.
+struct Answer<B> {
+    body: B,
+    _busy: Busy,
+}
+
+impl<B: Body + Unpin> Body for Answer<B> {
+    type Data = B::Data;
+    type Error = B::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
+        Pin::new(&mut self.body).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

@@ -1,0 +1,27 @@
+//! The public listener: connections, their limits, and the choice between intake and the app.
+
+mod accept;
+mod connection;
+mod dispatch;
+mod heads;
+mod inbound;
+mod refusal;
+mod seat;
+mod tap;
+
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+pub use accept::{accept, listen};
+pub use connection::{Handler, Visit};
+
+use crate::config::Live;
+use crate::intake::Intake;
+use crate::telemetry::Meters;
+
+/// Serves until `shutdown`, and then until the requests in flight are answered.
+pub async fn serve(listener: TcpListener, live: Live, intake: Intake, meters: Arc<Meters>, shutdown: CancellationToken) {
+    accept(listener, accept::connection_limit(), dispatch::Dispatcher { live, intake, meters }, shutdown).await;
+}

@@ -1,0 +1,89 @@
+//! An HTTP/1 connection's stream, which tells its seat what goes by.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::seat::Seat;
+
+/// Few heads are larger, and fewer still arrive slowly. Thousands that do would fill the memory.
+const LARGE_HEAD: usize = 8 * 1024;
+static LARGE_UNFINISHED_HEADS: Semaphore = Semaphore::const_new(256);
+
+pub struct Tap<S> {
+    pub stream: S,
+    seat: Arc<Seat>,
+    large_head: Option<SemaphorePermit<'static>>,
+    is_write_blocked: bool,
+}
+
+impl<S> Tap<S> {
+    pub fn new(stream: S, seat: Arc<Seat>) -> Self {
+        Self { stream, seat, large_head: None, is_write_blocked: false }
+    }
+
+    fn note_write<T>(&mut self, outcome: Poll<T>) -> Poll<T> {
+        if outcome.is_pending() != self.is_write_blocked {
+            self.is_write_blocked = outcome.is_pending();
+            self.seat.set_write_blocked(self.is_write_blocked);
+        }
+        outcome
+    }
+
+    fn note_wait(&mut self) -> io::Result<()> {
+        let partial = self.seat.heads.lock().partial();
+        if partial > 0 {
+            self.seat.await_head();
+        }
+        if partial <= LARGE_HEAD {
+            self.large_head = None;
+        } else if self.large_head.is_none() {
+            self.large_head = Some(LARGE_UNFINISHED_HEADS.try_acquire().map_err(io::Error::other)?);
+        }
+        Ok(())
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Tap<S> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let before = buf.filled().len();
+        let outcome = Pin::new(&mut self.stream).poll_read(cx, buf);
+        match outcome {
+            Poll::Ready(_) => self.seat.heads.lock().feed(&buf.filled()[before..]),
+            Poll::Pending => self.note_wait()?,
+        }
+        outcome
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Tap<S> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        let outcome = Pin::new(&mut self.stream).poll_write(cx, buf);
+        self.note_write(outcome)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let outcome = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
+        self.note_write(outcome)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
