@@ -18,7 +18,11 @@ pub mod event;
 
 pub mod intake;
 
+pub mod proxy;
+
 pub mod route;
+
+pub mod server;
 
 pub mod setting;
 

@@ -9,11 +9,10 @@ use http::{HeaderName, HeaderValue, Method, Request, Uri, Version};
 use serde::Serialize;
 
 use super::{ConfigArg, output};
-use crate::config::Config;
+use crate::config::{Config, Source};
 use crate::proxy::{self, Peer};
 use crate::route::guard::{Finding, Form, Verdict};
 use crate::route::{Mode, Route};
-use crate::telemetry::Inert;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,17 +53,17 @@ enum Action {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let config = args.config.load_without_secrets()?;
+    let config = Source::read(&args.config.path)?.load_addresses()?;
     let explanation = match args.request()? {
         Some(request) => explain(&config, request).unwrap_or_else(|fault| refusal(vec![fault.to_string()])),
         None => refusal(vec!["the URL holds a character that must be percent-encoded, such as # < > or a space".into()]),
     };
     if args.json {
-        output::line(serde_json::to_string(&explanation)?)?;
+        output::json(&explanation)?;
     } else {
-        output::line(Inert(&explanation.summary))?;
+        output::line(&explanation.summary)?;
         for reason in &explanation.reasons {
-            output::line(format_args!("  - {}", Inert(reason)))?;
+            output::line(format!("  - {reason}"))?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -128,7 +127,7 @@ fn explain(config: &Config, mut request: Request<String>) -> anyhow::Result<Expl
 
 fn reason(route: &Route, finding: &Finding) -> String {
     let how = if finding.is_exact { "it is" } else { "the app could take it for" };
-    let what = if finding.is_alias { "an alias" } else { "the path" };
+    let what = if finding.address != route.path { "an alias" } else { "the path" };
     let host = route.host.as_ref().map(|host| format!(" (host {host})")).unwrap_or_default();
     let freed = finding.freed_by.as_ref().map(|rule| format!(", but the exception `{rule}` frees it"));
     format!("{how} {}, {what} of the route {}{host}{}", finding.address, route.name, freed.unwrap_or_default())

@@ -6,6 +6,7 @@ mod backup;
 mod check;
 mod completions;
 mod events;
+mod explain;
 mod init;
 pub mod output;
 mod pause;
@@ -34,6 +35,8 @@ enum Command {
     Init(init::Args),
     /// Check the config and its secrets, and start nothing
     Check(check::Args),
+    /// Say what would happen to a request, and why
+    Explain(explain::Args),
     /// Print the config's JSON Schema, for an editor
     Schema,
     /// Find events, look at them, and replay, discard, erase or export them
@@ -60,6 +63,7 @@ impl Command {
             Self::Init(args) => init::run(args).await,
             Self::Schema => schema::run(),
             Self::Check(args) => check::run(args).await,
+            Self::Explain(args) => explain::run(args).await,
             Self::Events(args) => events::run(args).await,
             Self::Pause(args) => pause::run(args, true).await,
             Self::Resume(args) => pause::run(args, false).await,

@@ -23,7 +23,7 @@ pub use body::{Body, BoxError, Reply};
 pub use dial::Stream;
 pub use error::Error;
 pub use spelling::spelled_request;
-pub use tls::{Trust, read_certificates};
+pub use tls::{Trust, crypto, read_certificates};
 pub use url::Url;
 
 use connection::{Connection, Failed};

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -20,6 +21,12 @@ pub enum BadCertificate {
     Missing,
     #[error("a certificate in the file is damaged")]
     Damaged,
+}
+
+/// The algorithms of every TLS connection.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with no more than a C compiler")]
+pub fn crypto() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 pub fn read_certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, BadCertificate> {
@@ -47,7 +54,7 @@ impl Trust {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             roots.add_parsable_certificates(self.private.iter().cloned());
-            let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            let builder = ClientConfig::builder_with_provider(crypto())
                 .with_safe_default_protocol_versions()
                 .expect("ring supports the default versions");
             Arc::new(builder.with_root_certificates(roots).with_no_client_auth())

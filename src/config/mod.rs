@@ -25,9 +25,10 @@ pub use live::Live;
 pub use settings::{DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN, Settings};
 pub use source::Source;
 
-use crate::client::{Trust, Url};
+use crate::client::{Client, Trust, Url};
 use crate::event::Name;
 use crate::route::Route;
+use crate::route::guard::Guard;
 use crate::setting::{FilePath, Problems, Secret};
 use crate::store::{self, DeclaredRoute};
 
@@ -37,6 +38,8 @@ pub struct Config {
     pub upstream: Url,
     /// Whose certificates are believed when the app is reached over HTTPS.
     pub trust: Trust,
+    /// Passes requests through to `upstream`.
+    pub app: Client,
     pub page_timeout: Duration,
     pub tls: Option<Arc<ServerConfig>>,
     pub trusted_proxies: Vec<IpNet>,
@@ -45,6 +48,7 @@ pub struct Config {
     pub store: store::Settings,
     pub alerts: alerts::Alerting,
     pub routes: Vec<Arc<Route>>,
+    pub guard: Arc<Guard>,
     route_index: HashMap<Name, usize>,
     pub warnings: Vec<Finding>,
 }
@@ -61,10 +65,12 @@ impl Config {
         let route =
             |(index, settings)| problems.within(format!("routes.{index}"), |problems| Route::new(settings, problems));
         let routes: Vec<_> = settings.routes.into_iter().enumerate().map(route).map(Arc::new).collect();
+        let trust = settings.upstream_ca.and_then(|file| trust(&file, problems)).unwrap_or_default();
         let config = Self {
             listen: settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0),
+            app: Client::for_app(&settings.upstream, &trust),
             upstream: settings.upstream,
-            trust: settings.upstream_ca.and_then(|file| trust(&file, problems)).unwrap_or_default(),
+            trust,
             page_timeout: settings.page_timeout.map_or(Duration::from_mins(10), |timeout| timeout.0),
             tls: settings.tls.and_then(|tls| problems.within("tls", |problems| tls.build(problems))),
             trusted_proxies: settings
@@ -77,6 +83,7 @@ impl Config {
             admin: Admin { listen: settings.admin.listen.0, token },
             store: problems.within("store", |problems| settings.store.build(problems)),
             alerts: problems.within("alerts", |problems| settings.alerts.build(problems)),
+            guard: problems.within("routes", |problems| Guard::new(routes.iter().map(|route| &route.reach), problems)),
             route_index: routes.iter().map(|route| route.name.clone()).zip(0..).collect(),
             routes,
             warnings: Vec::new(),

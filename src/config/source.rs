@@ -68,6 +68,15 @@ impl Source {
         self.verdict(&faults)
     }
 
+    /// For a shell that may lack every secret: only the routes' addresses must be sound.
+    pub fn load_addresses(&self) -> Result<Config, ConfigError> {
+        let mut problems = Problems::default();
+        let config = Config::build(self.settings()?, &mut problems);
+        let mut faults = problems.into_vec();
+        faults.retain(|fault| matches!(fault.key.split('.').nth(2), Some("path" | "host" | "also" | "except")));
+        self.verdict(&faults).map(|()| config)
+    }
+
     pub(super) fn verdict(&self, faults: &[Problem]) -> Result<(), ConfigError> {
         if faults.is_empty() { Ok(()) } else { Err(ConfigError(self.findings(faults))) }
     }

@@ -8,7 +8,7 @@ use rustls::pki_types::pem::PemObject;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::client::read_certificates;
+use crate::client::{crypto, read_certificates};
 use crate::setting::{FilePath, Problems};
 
 /// Serves HTTPS instead of HTTP. Renewed files are picked up without a restart.
@@ -29,7 +29,9 @@ impl TlsSettings {
             let key = PrivateKeyDer::from_pem_slice(pem.as_bytes());
             problems.check("key", key.map_err(|_| "the file holds no private key; it must be PEM, and not encrypted"))
         });
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain?, key?);
+        let (chain, key) = (chain?, key?);
+        let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
+        let config = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
         let config = config.map_err(|error| format!("this key cannot be used with that certificate ({error})"));
         let mut config = problems.check("key", config)?;
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];

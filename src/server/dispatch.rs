@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body, Incoming};
@@ -28,6 +28,8 @@ use crate::route::{Mode, Route};
 use crate::telemetry::log::Throttle;
 use crate::telemetry::{self, Meters};
 
+const EVENT_ID: HeaderName = HeaderName::from_static("tollhook-event-id");
+
 static REFUSALS: Throttle = Throttle::new(10, Duration::from_secs(10));
 static APP_FAILURES: Throttle = Throttle::new(10, Duration::from_secs(10));
 
@@ -36,7 +38,7 @@ type Plain = Either<Reply, Full<Bytes>>;
 
 pub struct Dispatcher {
     pub live: Live,
-    pub intake: Intake,
+    pub intake: Arc<Intake>,
     pub meters: Arc<Meters>,
 }
 
@@ -49,10 +51,13 @@ impl Handler for Dispatcher {
 
     async fn handle(&self, request: Request<Incoming>, visit: &Visit) -> Response<Self::Body> {
         let config = self.live.current();
+        // The app never sees this from outside, but it tells intake that a delivery has come back.
+        let event_id = request.headers().get(EVENT_ID).cloned();
         let mut request = request.map(Inbound::new);
         match self.admit(&config, &mut request, visit).await {
             Ok(None) => self.pass(&config, request, visit).await.map(Either::Left),
             Ok(Some(route)) if route.mode == Mode::Enforce => {
+                request.headers_mut().extend(event_id.map(|id| (EVENT_ID, id)));
                 let head = head(&config, route, &request, visit);
                 self.intake.accept(route, head, request.into_body()).await.map(|body| Either::Left(Either::Right(body)))
             }
@@ -120,7 +125,7 @@ impl Dispatcher {
         let (parts, body) = request.into_parts();
         let (body, observation) = self.intake.observe(route, head, body);
         let response = self.pass(config, Request::from_parts(parts, body), visit).await;
-        observation.answered(response).await.map(BodyExt::boxed_unsync)
+        observation.answered(response).map(BodyExt::boxed_unsync)
     }
 
     fn report_failure(&self, error: client::Error, visit: &Visit) -> Response<Plain> {

@@ -16,8 +16,8 @@ pub enum Refusal {
     BrokenBody,
     #[error("the request's body stalled")]
     Stalled,
-    #[error("the request names two routes, {0} and {1}")]
-    TwoRoutes(Name, Name),
+    #[error("the request names two routes, {}", .0.join(" and "))]
+    TwoRoutes([Name; 2]),
     #[error("the form names the route {0} too late to be checked")]
     LateRoute(Name),
 }
@@ -30,11 +30,16 @@ impl Refusal {
         }
     }
 
+    pub fn routes(&self) -> &[Name] {
+        match self {
+            Self::TwoRoutes(routes) => routes,
+            Self::LateRoute(route) => std::slice::from_ref(route),
+            _ => &[],
+        }
+    }
+
     /// What the sender is told. Route names are for the log.
     pub fn public_text(&self) -> String {
-        match self {
-            Self::TwoRoutes(..) | Self::LateRoute(_) => "the request is ambiguous".into(),
-            _ => self.to_string(),
-        }
+        if self.routes().is_empty() { self.to_string() } else { "the request is ambiguous".into() }
     }
 }

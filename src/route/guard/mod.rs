@@ -27,7 +27,7 @@ pub use reach::{Exception, Reach};
 pub use shape::Shape;
 
 use crate::setting::Problems;
-use evidence::Evidence;
+use evidence::{Evidence, Source};
 use literal::Literal;
 use path::PathTree;
 use reach::Clue;
@@ -91,11 +91,15 @@ impl Guard {
         Inquiry::open(self, request, has_body)
     }
 
-    /// Whether a query's raw `key=value` could make the app run another handler than its path names.
-    pub fn steers(&self, pair: &str) -> bool {
+    /// Whether a raw `key=value`, added to a route's `own_query`, could make the app run another handler.
+    pub fn steers(&self, pair: &str, own_query: &str) -> bool {
         field::pairs(pair.as_bytes()).any(|field| {
             let key = field::fold_key(&field.key);
-            self.keys.get(&*key).is_some_and(Key::is_clue) || apps::STEERING_KEYS.contains(&&*key)
+            let mut evidence = Evidence::default();
+            evidence.note(self, &field, Source::Query);
+            !evidence.is_empty()
+                || apps::STEERING_KEYS.contains(&&*key)
+                || field::pairs(own_query.as_bytes()).any(|own| field::fold_key(&own.key) == key)
         })
     }
 
