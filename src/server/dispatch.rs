@@ -194,5 +194,8 @@ fn head(config: &Config, route: &Route, request: &Request<Inbound>, visit: &Visi
 
 fn title_case<'a>(name: &str) -> Cow<'a, [u8]> {
     let before = [b'-'].into_iter().chain(name.bytes());
-    name.bytes().zip(before).map(|(byte, before)| if before == b'-' { byte.to_ascii_uppercase() } else { byte }).collect()
+    name.bytes()
+        .zip(before)
+        .map(|(byte, before)| if before == b'-' { byte.to_ascii_uppercase() } else { byte })
+        .collect()
 }

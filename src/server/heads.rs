@@ -131,7 +131,8 @@ mod tests {
         let end = if rng.bool() { "\r\n" } else { "\n" };
         let lines: String = names.iter().map(|name| format!("{name}: a:b{end}")).collect();
         let head = format!("{}POST /a:b HTTP/1.1{end}{lines}{end}", end.repeat(rng.usize(..2)));
-        let decoy = |rng: &mut fastrand::Rng| "0\r\n\r\nGET / HTTP/1.1\r\nDecoy: 1\r\n\r\n"[..rng.usize(1..33)].to_owned();
+        let decoy =
+            |rng: &mut fastrand::Rng| "0\r\n\r\nGET / HTTP/1.1\r\nDecoy: 1\r\n\r\n"[..rng.usize(1..33)].to_owned();
         match rng.u8(..3) {
             0 => (names, Some(0), head, String::new()),
             1 => {
@@ -139,7 +140,8 @@ mod tests {
                 (names, Some(body.len() as u64), head, body)
             }
             _ => {
-                let chunks = (0..rng.usize(..3)).map(|_| decoy(rng)).map(|it| format!("{:03X};a=1\r\n{it}\r\n", it.len()));
+                let chunks =
+                    (0..rng.usize(..3)).map(|_| decoy(rng)).map(|it| format!("{:03X};a=1\r\n{it}\r\n", it.len()));
                 let chunks: String = chunks.collect();
                 (names, None, head, format!("{chunks}0\r\n{}\r\n", "Sum: 1\r\n".repeat(rng.usize(..3))))
             }

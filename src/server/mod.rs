@@ -22,6 +22,12 @@ use crate::intake::Intake;
 use crate::telemetry::Meters;
 
 /// Serves until `shutdown`, and then until the requests in flight are answered.
-pub async fn serve(listener: TcpListener, live: Live, intake: Arc<Intake>, meters: Arc<Meters>, shutdown: CancellationToken) {
+pub async fn serve(
+    listener: TcpListener,
+    live: Live,
+    intake: Arc<Intake>,
+    meters: Arc<Meters>,
+    shutdown: CancellationToken,
+) {
     accept(listener, accept::connection_limit(), dispatch::Dispatcher { live, intake, meters }, shutdown).await;
 }

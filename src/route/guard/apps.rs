@@ -69,5 +69,5 @@ pub fn could_be_anything(key: &[u8], value: &[u8], is_cut: bool) -> bool {
 
 /// Whether an app may ignore a value from this byte on. OpenCart drops extra segments; WordPress does not.
 pub fn may_end_value(key: &[u8], byte: u8) -> bool {
-    matches!(byte, ..b' ' | b'?' | b'#' | b';') || byte == b'/' && key != REST_ROUTE && key != WC_API
+    matches!(byte, 0..b' ' | b'?' | b'#' | b';') || byte == b'/' && key != REST_ROUTE && key != WC_API
 }

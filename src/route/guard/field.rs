@@ -46,7 +46,7 @@ fn decode(text: &[u8]) -> Cow<'_, [u8]> {
 
 /// PHP drops leading spaces, ends a key at a NUL or an index, and turns ` `, `.` and a lone `[` into `_`.
 pub fn fold_key(key: &[u8]) -> Cow<'_, [u8]> {
-    if !key.iter().any(|&byte| matches!(byte, ..=b' ' | b'.' | b'[' | b'A'..=b'Z')) {
+    if !key.iter().any(|&byte| matches!(byte, 0..=b' ' | b'.' | b'[' | b'A'..=b'Z')) {
         return key.into();
     }
     let key = key.split(|&byte| byte == 0).next().unwrap_or_default().trim_ascii_start();

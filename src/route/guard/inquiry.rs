@@ -113,9 +113,10 @@ impl Inquiry {
 
         // Only an exact spelling settles that `/hooks/a` is not meant for the route `/hooks`.
         if named.len() > 1 {
-            let exact = named.iter().filter(|&&id| self.is_exactly(id)).map(|&id| {
-                (addresses[id].routes_for(&host).0, addresses[id].literal.precision(self.uri.path()), id)
-            });
+            let exact = named
+                .iter()
+                .filter(|&&id| self.is_exactly(id))
+                .map(|&id| (addresses[id].routes_for(&host).0, addresses[id].literal.precision(self.uri.path()), id));
             if let Some((1.., _, best)) = exact.max() {
                 named.retain(|id| *id == best || !addresses[best].shadows.contains(id));
             }

@@ -7,8 +7,8 @@ use http::{HeaderValue, Method, Request};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::apps::METHOD_OVERRIDE;
-use super::field::{self, fold_key};
 use super::evidence::Evidence;
+use super::field::{self, fold_key};
 use super::path::{Folded, script_name};
 
 #[derive(Clone, Debug, PartialEq)]

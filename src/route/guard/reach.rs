@@ -160,7 +160,7 @@ fn path_patterns(path: &Folded) -> Vec<PathPattern> {
     }
     for handler in MAGENTO_HANDLERS {
         let split = |path: &'static str| path.split('/').skip(1).map(str::as_bytes).collect::<Vec<_>>();
-        if handler.iter().any(|path| own.strip_suffix(&[b"index"]).unwrap_or(&own) == split(path)) {
+        if handler.iter().any(|path| own.strip_suffix(&[&b"index"[..]]).unwrap_or(&own) == split(path)) {
             spellings.extend(handler.iter().flat_map(|path| [split(path), [vec![&b"*"[..]], split(path)].concat()]));
         }
     }
