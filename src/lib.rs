@@ -14,6 +14,8 @@ pub mod client;
 
 pub mod config;
 
+pub mod delivery;
+
 pub mod event;
 
 pub mod intake;

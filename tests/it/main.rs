@@ -1,6 +1,7 @@
 //! Drives the real executable over sockets. There is a module for each promise or feature.
 
 mod config;
+mod delivery;
 mod monitoring;
 mod store;
 pub mod support;

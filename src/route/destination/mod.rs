@@ -2,6 +2,8 @@
 
 mod settings;
 mod success;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use super::guard::Shape;
 use crate::client::Url;
 use crate::event::{APP, Cause, Delivery, Name, Time};
 use crate::setting::{List, Period, Problems, Secret};
+use crate::signature::StandardWebhooks;
 use crate::store::Order;
 
 const MAX_CONCURRENCY: usize = 1024;
@@ -56,6 +59,8 @@ pub struct Destination {
     types: Option<Vec<String>>,
     pub headers: Vec<ExtraHeader>,
     pub sign_with: Option<Secret>,
+    /// Only a copy has one. The app's attempts are signed by the route.
+    pub copy_signer: Option<StandardWebhooks>,
     /// A secret of `sign_with` or `headers` could not be read, so nothing may be sent.
     pub lacks_secret: bool,
     pub success: Success,
@@ -130,7 +135,12 @@ impl Destination {
         if settings.url.is_none() {
             problems.add("", "a copy needs a `url`, such as https://erp.example/hooks");
         }
-        Self::new(name.into(), settings, Shape::default(), problems)
+        let mut copy = Self::new(name.into(), settings, Shape::default(), problems);
+        if let Some(secret) = &copy.sign_with {
+            copy.copy_signer = problems.check("sign_with", StandardWebhooks::new(secret));
+            copy.lacks_secret |= copy.copy_signer.is_none();
+        }
+        copy
     }
 
     fn new(name: Name, settings: DeliverySettings, shape: Shape, problems: &mut Problems) -> Self {
@@ -164,6 +174,7 @@ impl Destination {
             order: settings.order.unwrap_or_default(),
             types,
             sign_with: sign_with.flatten(),
+            copy_signer: None,
             success: problems.within("success", |problems| Success::new(settings.success, shape, problems)),
             retry: Retry::new(settings.retry),
         }

@@ -1,0 +1,192 @@
+//! One attempt, from a lease to its settlement.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::breaker::Breaker;
+use super::clock::Clock;
+use super::reply::{Reply, Verdict};
+use super::retry::{self, FailureRun};
+use super::sweep::EarlyRetry;
+use crate::event::{Attempt, Cause, EventId, Facts, Headers, Lane, Next, Outcome, Request, Time};
+use crate::route::destination::Destination;
+use crate::store::{Lease, Settlement, Store, StoreError};
+use crate::telemetry::LaneMeter;
+
+/// The way to a destination.
+pub trait Sender: Send + Sync + 'static {
+    /// Ends within the destination's `timeout`.
+    fn send(&self, parcel: Parcel<'_>) -> impl Future<Output = Reply> + Send;
+
+    /// How the provider labelled its own send, for the log.
+    fn label(&self, headers: &Headers) -> String;
+}
+
+pub struct Parcel<'a> {
+    pub id: EventId,
+    pub number: u32,
+    pub facts: &'a Facts,
+    pub request: &'a Request,
+    pub now: Time,
+}
+
+/// A lane's part of one config.
+pub struct Plan<S> {
+    pub lane: Lane,
+    pub destination: Arc<Destination>,
+    pub max_age: Duration,
+    pub meter: Arc<LaneMeter>,
+    pub sender: S,
+}
+
+pub enum Ending {
+    Sent(Sent),
+    /// Another replica has taken the lease over.
+    Lost,
+    /// The store could not say whether the lease stood, so nothing was sent.
+    Unconfirmed(StoreError),
+}
+
+pub struct Sent {
+    reply: Reply,
+    at: Time,
+    started: Instant,
+    took: Duration,
+}
+
+pub async fn send<S: Sender>(store: &dyn Store, clock: &Clock, plan: Arc<Plan<S>>, lease: Lease) -> (Lease, Ending) {
+    let ending = match store.holds(&lease.id).await {
+        Ok(true) => {
+            let (at, started) = (clock.now(), Instant::now());
+            let Lease { id, facts, request, .. } = &lease;
+            let reply =
+                plan.sender.send(Parcel { id: id.event, number: number(&lease), facts, request, now: at }).await;
+            Ending::Sent(Sent { reply, at, started, took: started.elapsed() })
+        }
+        Ok(false) => Ending::Lost,
+        Err(error) => Ending::Unconfirmed(error),
+    };
+    (lease, ending)
+}
+
+/// What a lane has learned from its attempts.
+pub struct Judge {
+    pub breaker: Breaker,
+    /// Owed to the events of a run of failures that has ended.
+    pub early_retry: Option<EarlyRetry>,
+    failures: FailureRun,
+    jitter: fastrand::Rng,
+}
+
+impl Judge {
+    pub fn new(jitter: fastrand::Rng) -> Self {
+        Self { breaker: Breaker::default(), early_retry: None, failures: FailureRun::default(), jitter }
+    }
+
+    pub fn conclude<S: Sender>(&mut self, plan: &Plan<S>, lease: &Lease, sent: Sent, now: Time) -> Settlement {
+        let was_down = self.breaker.is_open();
+        let outcome = self.breaker.record(sent.reply.verdict, sent.started);
+        let (steps, luck) = (lease.delivery.steps, self.jitter.f64());
+        let next = retry::after_attempt(&plan.destination.retry, steps, outcome, &sent.reply, now, luck);
+        if let Some(since) = self.failures.record(next, now) {
+            self.early_retry = Some(EarlyRetry { since, until: now, cursor: None }.with(self.early_retry));
+        }
+        let settlement = plan.settle(lease, Some(attempt(lease, outcome, sent.reply, sent.at, sent.took)), next, now);
+        if self.breaker.is_open() != was_down {
+            plan.report_breaker(!was_down);
+        }
+        settlement
+    }
+}
+
+impl<S: Sender> Plan<S> {
+    /// Settles a lease that must not be sent.
+    pub fn withhold(&self, lease: &Lease, clock: &Clock, now: Time) -> Option<Settlement> {
+        let delivery = &lease.delivery;
+        if lease.abandoned {
+            let reply = Reply::none(Verdict::Unknown, "tollhook stopped before it had recorded the answer");
+            let attempt = attempt(lease, Outcome::Unknown, reply, delivery.changed, Duration::ZERO);
+            return Some(self.settle(
+                lease,
+                Some(attempt),
+                retry::after_interruption(&self.destination.retry, now),
+                now,
+            ));
+        }
+        let next = if !delivery.replayed && clock.age(lease.facts.happened(), now) > self.max_age {
+            Next::Dead(Cause::TooOld)
+        } else {
+            retry::untouched(clock.postponed(delivery.due, retry::wait_meant(&self.destination, delivery), now)?)
+        };
+        Some(self.settle(lease, None, next, now))
+    }
+
+    /// Puts a lease back as it was.
+    pub fn give_back(&self, lease: &Lease, now: Time) -> Settlement {
+        self.settle(lease, None, retry::untouched(now), now)
+    }
+
+    fn settle(&self, lease: &Lease, attempt: Option<Attempt>, next: Next, now: Time) -> Settlement {
+        if let Some(attempt) = &attempt {
+            self.meter.attempt(attempt.outcome, Duration::from_millis(attempt.duration_ms.into()));
+            self.log(lease, attempt, next, now);
+        }
+        if let Next::Dead(cause) = next {
+            self.meter.dead(cause);
+            let (Lane { route, destination }, id) = (&self.lane, lease.id.event);
+            tracing::error!(route = &**route, destination = &**destination, %id, cause = cause.as_str(), "dead letter");
+        }
+        Settlement { lease: lease.id.clone(), attempt, next, now }
+    }
+
+    /// The excerpt stays out of the log, since a reply may repeat the event's body.
+    fn log(&self, lease: &Lease, attempt: &Attempt, next: Next, now: Time) {
+        let label = self.sender.label(&lease.request.headers);
+        let retry_in = match next {
+            Next::Retry { due, .. } => Some(due.since(now).as_secs()),
+            Next::Delivered | Next::Dead(_) => None,
+        };
+        macro_rules! line {
+            ($level:ident) => {
+                tracing::$level!(
+                    route = &*self.lane.route,
+                    destination = &*self.lane.destination,
+                    id = %lease.id.event,
+                    key = lease.facts.keys.first().map(String::as_str),
+                    reference = lease.facts.reference.as_deref(),
+                    attempt = attempt.number,
+                    outcome = attempt.outcome.as_str(),
+                    status = attempt.status,
+                    ms = attempt.duration_ms,
+                    retry_in_s = retry_in,
+                    detail = Some(&*attempt.detail).filter(|detail| !detail.is_empty()),
+                    sent_as = Some(&*label).filter(|label| !label.is_empty()),
+                    "attempt"
+                )
+            };
+        }
+        if attempt.outcome == Outcome::Success { line!(info) } else { line!(warn) }
+    }
+
+    fn report_breaker(&self, open: bool) {
+        self.meter.breaker(open);
+        let (route, destination) = (&*self.lane.route, &*self.lane.destination);
+        if open {
+            tracing::warn!(route, destination, "the destination is down; events wait, and probes spend no retries");
+        } else {
+            tracing::info!(route, destination, "the destination is back");
+        }
+    }
+}
+
+fn number(lease: &Lease) -> u32 {
+    lease.delivery.attempts_made.saturating_add(1)
+}
+
+fn attempt(lease: &Lease, outcome: Outcome, reply: Reply, started: Time, took: Duration) -> Attempt {
+    let Reply { status, detail, excerpt, .. } = reply;
+    let duration_ms = took.as_millis().try_into().unwrap_or(u32::MAX);
+    Attempt { number: number(lease), started, duration_ms, outcome, status, detail, excerpt }
+}

@@ -1,0 +1,87 @@
+//! Notices that the app is down, and paces the probes until it is back.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::reply::Verdict;
+use crate::event::Outcome;
+
+const UNAVAILABLE_IN_A_ROW: u32 = 5;
+
+const SHORTEST_GAP: Duration = Duration::from_millis(250);
+const LONGEST_GAP: Duration = Duration::from_secs(5);
+
+/// A 503 may be the event's own fault, so after one the event sits out a few probes. Otherwise it
+/// would take the turn of every later event with its reference.
+pub const SITS_OUT: Duration = Duration::from_secs(9);
+const LONGEST_GAP_AFTER_503: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Default)]
+pub struct Breaker {
+    unavailable_in_a_row: u32,
+    outage: Option<Outage>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Outage {
+    since: Instant,
+    next_probe: Instant,
+}
+
+impl Breaker {
+    /// When the next probe may start. None while the app is up.
+    pub fn next_probe(&self) -> Option<Instant> {
+        self.outage.map(|outage| outage.next_probe)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.outage.is_some()
+    }
+
+    /// Takes in how an attempt ended, and tells what that counts as. The gap to the next probe
+    /// counts from its start, and is as long as the outage so far, within bounds.
+    pub fn record(&mut self, verdict: Verdict, started: Instant) -> Outcome {
+        self.unavailable_in_a_row =
+            if verdict == Verdict::Unavailable { self.unavailable_in_a_row.saturating_add(1) } else { 0 };
+        let down = self.is_open() || self.unavailable_in_a_row >= UNAVAILABLE_IN_A_ROW;
+        let (outcome, longest_gap) = match verdict {
+            Verdict::Success => (Outcome::Success, None),
+            Verdict::NotSent => (Outcome::AppDown, Some(LONGEST_GAP)),
+            Verdict::Unavailable if down => (Outcome::AppDown, Some(LONGEST_GAP_AFTER_503)),
+            Verdict::Unavailable | Verdict::Failure => (Outcome::Failure, None),
+            // No sign that the app is back: a web server answers 502 while PHP is still starting.
+            Verdict::Unknown => (Outcome::Unknown, down.then_some(LONGEST_GAP_AFTER_503)),
+        };
+        self.outage = longest_gap.map(|longest| {
+            let since = self.outage.map_or(started, |outage| outage.since);
+            Outage { since, next_probe: started + started.duration_since(since).clamp(SHORTEST_GAP, longest) }
+        });
+        outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Verdict::*;
+    use super::*;
+
+    #[test]
+    fn opens_on_no_connection_or_the_fifth_503_and_closes_on_an_answer() {
+        let cases: [(&[Verdict], Outcome, bool); 8] = [
+            (&[NotSent], Outcome::AppDown, true),
+            (&[Unavailable; 4], Outcome::Failure, false),
+            (&[Unavailable; 5], Outcome::AppDown, true),
+            (&[Unavailable, Unavailable, Failure, Unavailable, Unavailable, Unavailable], Outcome::Failure, false),
+            (&[Unknown; 6], Outcome::Unknown, false),
+            (&[NotSent, Unavailable], Outcome::AppDown, true),
+            (&[NotSent, Unknown], Outcome::Unknown, true),
+            (&[NotSent, Failure], Outcome::Failure, false),
+        ];
+        for (verdicts, outcome, open) in cases {
+            let mut breaker = Breaker::default();
+            let outcomes: Vec<_> = verdicts.iter().map(|&verdict| breaker.record(verdict, Instant::now())).collect();
+            assert_eq!((outcomes.last(), breaker.is_open()), (Some(&outcome), open), "{verdicts:?}");
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Makes a stored event into a request, and sends it.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use http::Uri;
+use http::uri::PathAndQuery;
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+
+use super::attempt::{Parcel, Sender};
+use super::reply::{Reply, Verdict};
+use crate::client::{Body, Client, Timeout, spelled_request};
+use crate::config::Config;
+use crate::event::{Headers, Origin, Request};
+use crate::route::Route;
+use crate::route::destination::Destination;
+use crate::setting::Secret;
+
+/// These belong to the provider's own connection, or could turn the app to another handler.
+const NOT_PASSED_ON: [&str; 13] = [
+    "connection",
+    "expect",
+    "keep-alive",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "upgrade",
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+    "x-original-host",
+    "x-original-url",
+    "x-rewrite-url",
+];
+
+/// All that a copy gets of the provider's headers, since any other may hold a credential.
+const COPIED: [&str; 2] = ["content-type", "content-encoding"];
+
+const CREDENTIALS: [&str; 2] = ["authorization", "cookie"];
+
+type Lines<'a> = Vec<(&'a str, &'a [u8])>;
+
+pub struct Courier {
+    config: Arc<Config>,
+    route: Arc<Route>,
+    destination: Arc<Destination>,
+    client: Client,
+    target: Uri,
+}
+
+impl Sender for Courier {
+    async fn send(&self, parcel: Parcel<'_>) -> Reply {
+        let request = match self.request(&parcel) {
+            Ok(request) => request,
+            // What a stored request cannot be made into is its own fault, and must hold up no other.
+            Err(error) if error.is::<http::Error>() => return Reply::none(Verdict::Failure, error),
+            Err(error) => return Reply::none(Verdict::NotSent, error),
+        };
+        match self.client.send(request, Timeout::Total(self.destination.timeout)).await {
+            Ok(response) => Reply::read(response, &self.destination.success, || self.secrets(parcel.request)).await,
+            Err(error) if error.never_sent() => Reply::none(Verdict::NotSent, error),
+            Err(error) => Reply::none(Verdict::Unknown, error),
+        }
+    }
+
+    fn label(&self, headers: &Headers) -> String {
+        self.route.label(headers)
+    }
+}
+
+impl Courier {
+    pub fn new(config: &Arc<Config>, route: &Arc<Route>, destination: &Arc<Destination>, upstream: &Client) -> Self {
+        let client = destination.server.as_ref().map(|server| Client::for_app(server, &config.trust));
+        let own_target = || utf8_percent_encode(&route.path, CONTROLS).to_string().parse();
+        Self {
+            config: config.clone(),
+            route: route.clone(),
+            destination: destination.clone(),
+            client: client.unwrap_or_else(|| upstream.clone()),
+            target: destination.target.clone().map_or_else(own_target, Ok).expect("the guard has checked the path"),
+        }
+    }
+
+    fn request(&self, parcel: &Parcel) -> Result<http::Request<Body>> {
+        ensure!(!self.destination.lacks_secret, "a secret of `sign_with` or `headers` cannot be read");
+        if self.destination.is_copy() { self.for_copy(parcel) } else { self.for_app(parcel) }
+    }
+
+    /// The provider's own request, as if it were sent just now.
+    fn for_app(&self, parcel: &Parcel) -> Result<http::Request<Body>> {
+        let mut request = parcel.request.clone();
+        let target = self.target_with(request.query.as_deref())?;
+        // Some signatures cover the URL.
+        request.query = target.query().map(Into::into);
+        let request = self.route.sign(request, parcel.facts, parcel.now)?;
+
+        let mut lines = Lines::with_capacity(24);
+        lines.extend(request.headers.iter().filter(|(name, _)| !is_among(name, &NOT_PASSED_ON)));
+        // A `Host` that the guard took for this route by default might select another site.
+        if let Some(host) = &self.route.host
+            && !request.headers.get("host").is_some_and(|sent| names_host(sent, host))
+        {
+            set(&mut lines, "Host", host.as_bytes());
+        }
+        self.finish(parcel, &request, target, lines)
+    }
+
+    fn for_copy(&self, parcel: &Parcel) -> Result<http::Request<Body>> {
+        let request = parcel.request;
+        let signer = self.destination.copy_signer.as_ref().filter(|_| parcel.facts.origin != Origin::Unsigned);
+        let signature = signer.map(|signer| signer.headers(&parcel.id.to_string(), &request.body, parcel.now));
+        let kind = parcel.facts.kind.as_ref().filter(|kind| kind.bytes().all(|byte| byte.is_ascii_graphic()));
+
+        let mut lines: Lines = request.headers.iter().filter(|(name, _)| is_among(name, &COPIED)).collect();
+        lines.push(("User-Agent", concat!("tollhook/", env!("CARGO_PKG_VERSION")).as_bytes()));
+        lines.push(("Tollhook-Route", self.route.name.as_bytes()));
+        lines.extend(kind.map(|kind| ("Tollhook-Event-Type", kind.as_bytes())));
+        lines.extend(signature.iter().flatten().map(|(name, value)| (*name, value.as_bytes())));
+        self.finish(parcel, request, self.target.clone(), lines)
+    }
+
+    /// Adds what every attempt carries.
+    fn finish(&self, parcel: &Parcel, request: &Request, target: Uri, lines: Lines) -> Result<http::Request<Body>> {
+        let (id, number) = (parcel.id.to_string(), parcel.number.to_string());
+        let mut lines: Lines = lines;
+        set(&mut lines, "Tollhook-Event-Id", id.as_bytes());
+        set(&mut lines, "Tollhook-Attempt", number.as_bytes());
+        if !lines.iter().any(|(name, _)| is_same(name, "Idempotency-Key")) {
+            lines.push(("Idempotency-Key", id.as_bytes()));
+        }
+        for header in &self.destination.headers {
+            set(&mut lines, &header.name, header.value.as_bytes());
+        }
+        let method = request.method.parse().map_err(http::Error::from)?;
+        Ok(spelled_request(method, target, lines, request.body.clone())?)
+    }
+
+    fn target_with(&self, query: Option<&str>) -> Result<Uri, http::Error> {
+        let Some(sent) = query.filter(|&sent| Some(sent) != self.target.query()) else {
+            return Ok(self.target.clone());
+        };
+        let own = self.target.query().unwrap_or_default();
+        let query = merge_query(own, sent, |pair| self.config.routes.is_empty() && pair.is_empty());
+        let mark = if query.is_empty() && !sent.is_empty() { "" } else { "?" };
+        Ok(PathAndQuery::try_from(format!("{}{mark}{query}", self.target.path()))?.into())
+    }
+
+    /// What the app might repeat in its reply.
+    fn secrets<'a>(&'a self, request: &'a Request) -> Vec<&'a [u8]> {
+        let signing = self.route.secrets().chain(&self.destination.sign_with).map(Secret::expose).map(str::as_bytes);
+        let headers = self.destination.headers.iter();
+        let headers = headers.filter(|header| header.value.is_sensitive() || is_among(&header.name, &CREDENTIALS));
+        let stored = request.headers.iter().filter(|(name, _)| is_among(name, &CREDENTIALS)).map(|(_, value)| value);
+        signing.chain(headers.map(|header| header.value.as_bytes())).chain(stored).collect()
+    }
+}
+
+/// The provider's query with the configured pairs in it, and without any that could outvote them.
+fn merge_query(configured: &str, sent: &str, steers: impl Fn(&str) -> bool) -> String {
+    // A configured key without a value takes any.
+    let fits = |own: &str, pair: &str| {
+        pair == own || pair.split_once('=').is_some_and(|(key, _)| key == own.trim_end_matches('='))
+    };
+    let own = configured.split('&').filter(|own| !own.is_empty());
+    let lacking = own.clone().filter(|own| !sent.split('&').any(|pair| fits(own, pair)));
+    let kept = sent.split('&').filter(|pair| own.clone().any(|own| fits(own, pair)) || !steers(pair));
+    lacking.chain(kept).collect::<Vec<_>>().join("&")
+}
+
+fn names_host(header: &[u8], host: &str) -> bool {
+    let (name, port) = header.split_at(host.len().min(header.len()));
+    name.eq_ignore_ascii_case(host.as_bytes()) && matches!(port, [] | [b':', ..])
+}
+
+fn set<'a>(lines: &mut Lines<'a>, name: &'a str, value: &'a [u8]) {
+    lines.retain(|(other, _)| !is_same(other, name));
+    lines.push((name, value));
+}
+
+fn is_among(name: &str, names: &[&str]) -> bool {
+    names.iter().any(|other| is_same(name, other))
+}
+
+/// PHP reads `X_Foo`, `X.Foo` and `x-foo` as one header.
+fn is_same(name: &str, other: &str) -> bool {
+    let folded = |byte: u8| if matches!(byte, b'_' | b'.') { b'-' } else { byte.to_ascii_lowercase() };
+    name.len() == other.len() && name.bytes().map(folded).eq(other.bytes().map(folded))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_configured_query_always_wins() {
+        let steers = |pair: &str| ["wc-api=", "wc.api=", "rest_route="].iter().any(|key| pair.starts_with(key));
+        for (configured, sent, want) in [
+            ("", "b=2&a=1&&a=%41", "b=2&a=1&&a=%41"),
+            ("", "a=1&rest_route=/other", "a=1"),
+            ("wc-api=pay", "a=1&wc-api=pay&b", "a=1&wc-api=pay&b"),
+            ("wc-api=pay", "a=1", "wc-api=pay&a=1"),
+            ("wc-api=pay", "wc-api=P!ay", "wc-api=pay"),
+            ("wc-api=pay", "wc-api=pay&wc.api=other", "wc-api=pay"),
+            ("wc-api&v=2", "wc-api=any", "v=2&wc-api=any"),
+        ] {
+            assert_eq!(merge_query(configured, sent, steers), want, "{configured} with {sent}");
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Seeded histories of outages, poison events, timeouts, duplicates, restarts and reordering. After
+//! each, nothing may be lost, repeated without cause, or out of order.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use fastrand::Rng;
+use tokio::time::{Instant, sleep};
+
+use super::app::Call;
+use super::shaky::LONGEST_TRIP;
+use super::{Rig, seconds};
+use crate::delivery::reply::Verdict;
+use crate::event::{Cause, Delivery, EventId, Outcome, State, Time};
+use crate::route::destination::AfterUnknown;
+use crate::store::Order;
+
+const SCHEDULE_STEPS: usize = 2;
+
+struct History {
+    rig: Rig,
+    rng: Rng,
+    settings: String,
+    events: Vec<Accepted>,
+    kills: Vec<Instant>,
+    /// Each `concurrency`, with the time from which it held.
+    limits: Vec<(Instant, usize)>,
+    clock_stepped: bool,
+}
+
+struct Accepted {
+    id: EventId,
+    key: String,
+    reference: Option<&'static str>,
+    happened: Time,
+    at: Instant,
+    resent: bool,
+}
+
+#[tokio::test(start_paused = true)]
+async fn serial_histories_keep_the_promises() {
+    run("serial", 0..1000).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn strict_histories_keep_the_promises() {
+    run("strict", 1000..2000).await;
+}
+
+async fn run(order: &str, seeds: std::ops::Range<u64>) {
+    for seed in seeds {
+        let mut history = History::new(order, seed);
+        for _ in 0..16 {
+            history.step().await;
+        }
+        history.calm_down().await;
+        history.check().await;
+    }
+}
+
+impl History {
+    fn new(order: &str, seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let after_unknown = rng.choice(["20s", "20s", "20s", "never"]).unwrap();
+        let pace = rng.choice(["", "", "delay: 2s,", "rate: 5/s,"]).unwrap();
+        let settings = format!("order: {order}, {pace} retry: {{schedule: [1s, 30s], after_unknown: {after_unknown}}}");
+        let (rig, limits) = (Rig::new(&settings, seed), vec![(Instant::now(), 2)]);
+        Self { rig, rng, settings, events: Vec::new(), kills: Vec::new(), limits, clock_stepped: false }
+    }
+
+    async fn step(&mut self) {
+        match self.rng.u8(0..40) {
+            0..18 => self.accept().await,
+            18..21 if !self.events.is_empty() => {
+                let event = self.rng.choice(&mut self.events).unwrap();
+                event.resent = true;
+                assert_eq!(self.rig.accept(&event.key).await, event.id);
+            }
+            21..25 => self.rig.app.set_outage(self.rng.choice([Verdict::NotSent, Verdict::Unavailable])),
+            25..30 => self.rig.app.set_outage(None),
+            30..33 => {
+                self.rig.kill().await;
+                self.kills.push(Instant::now());
+                self.rig.start();
+            }
+            33 => {
+                self.rig.stop().await;
+                self.rig.start();
+            }
+            34..36 => {
+                let concurrency = self.rng.usize(1..5);
+                self.rig.reload(&format!("concurrency: {concurrency}, {}", self.settings));
+                self.limits.push((Instant::now(), concurrency));
+            }
+            36..39 => self.rig.store.failing.store(self.rng.bool(), Relaxed),
+            _ => {
+                self.rig.wall.step(self.rng.i64(-86_400..86_400));
+                self.clock_stepped = true;
+            }
+        }
+        // Often short, so that things happen in the middle of an attempt or of a trip to the store.
+        let longest = self.rng.choice([1, 8, 70, 70, 4000]).unwrap();
+        sleep(Duration::from_millis(self.rng.u64(..longest))).await;
+    }
+
+    async fn accept(&mut self) {
+        let key = format!("evt_{}", self.events.len());
+        match self.rng.u8(0..12) {
+            0 => self.rig.app.fail(&key, Verdict::Failure, usize::MAX),
+            1 => self.rig.app.fail(&key, Verdict::Failure, 1),
+            2 => self.rig.app.fail(&key, Verdict::Unknown, self.rng.usize(1..4)),
+            3 => self.rig.app.fail(&key, Verdict::Unavailable, self.rng.usize(1..8)),
+            _ => {}
+        }
+        let reference = self.rng.choice([None, Some("a"), Some("a"), Some("b")]).unwrap();
+        let age = Duration::from_secs(self.rng.u64(..20));
+        let (id, happened) = (self.rig.admit(&key, reference, age).await, self.rig.wall.now() - age);
+        self.events.push(Accepted { id, key, reference, happened, at: Instant::now(), resent: false });
+    }
+
+    async fn calm_down(&mut self) {
+        self.rig.app.set_outage(None);
+        self.rig.store.failing.store(false, Relaxed);
+        seconds(3600).await;
+        self.rig.stop().await;
+    }
+
+    async fn check(&self) {
+        let calls = self.rig.app.calls();
+        for event in &self.events {
+            let (delivery, own) = (self.rig.delivery(event.id).await, self.rig.app.calls_for(&event.key));
+            self.check_end(event, &delivery, &own);
+            self.check_waits(event, &own);
+            self.check_nothing_overtook(event, &delivery, &own, &calls);
+        }
+        self.check_repeats(&calls);
+        self.check_load(&calls);
+    }
+
+    #[track_caller]
+    fn expect(&self, holds: bool, rule: &str, key: &str) {
+        assert!(holds, "seed {}, {key}: {rule}\n{:#?}", self.rig.seed, self.rig.app.calls());
+    }
+
+    fn check_end(&self, event: &Accepted, delivery: &Delivery, calls: &[Call]) {
+        let got = |verdicts: &[Verdict]| calls.iter().filter(|call| verdicts.contains(&call.verdict)).count();
+        let failures = got(&[Verdict::Failure, Verdict::Unavailable, Verdict::Unknown]);
+        let justified = match (delivery.state, delivery.cause) {
+            (State::Delivered, _) => calls.last().is_some_and(|call| call.verdict == Verdict::Success),
+            (State::Dead, Some(Cause::Exhausted)) => failures > SCHEDULE_STEPS,
+            (State::Dead, Some(Cause::OutcomeUnknown)) => {
+                self.rig.destination.retry.after_unknown == AfterUnknown::Never
+                    && got(&[Verdict::Unknown]) + self.kills.len() > 0
+            }
+            _ => false,
+        };
+        self.expect(justified, &format!("it ended without cause as {delivery:?}"), &event.key);
+        self.expect(delivery.steps as usize <= failures, "a step was spent without a failure", &event.key);
+    }
+
+    /// A handler that may still be running is left alone.
+    fn check_waits(&self, event: &Accepted, calls: &[Call]) {
+        for [call, next] in calls.array_windows() {
+            let unknown = call.verdict == Verdict::Unknown || call.verdict == Verdict::Success;
+            let waited = match self.rig.destination.retry.after_unknown {
+                AfterUnknown::Wait(wait) => next.started >= call.ended + wait || self.clock_stepped || event.resent,
+                AfterUnknown::Never => false,
+            };
+            self.expect(waited || !unknown, "it was sent again too soon after an unknown outcome", &event.key);
+        }
+    }
+
+    /// Only a kill repeats a success, and one kill at most the attempts that may be in flight.
+    fn check_repeats(&self, calls: &[Call]) {
+        let mut repeats = vec![0; self.kills.len()];
+        for (index, call) in calls.iter().enumerate().filter(|(_, call)| call.verdict == Verdict::Success) {
+            let Some(repeat) = calls[index + 1..].iter().find(|later| later.key == call.key) else { continue };
+            let kill = self.kills.iter().position(|kill| (call.started..=repeat.started).contains(kill));
+            self.expect(kill.is_some(), "a success was repeated", &call.key);
+            repeats[kill.unwrap()] += 1;
+        }
+        let highest = self.limits.iter().map(|&(_, limit)| limit).max();
+        self.expect(repeats.into_iter().max() <= highest, "a kill repeated more than `concurrency`", "all");
+    }
+
+    fn check_load(&self, calls: &[Call]) {
+        for (index, (call, load)) in calls.iter().zip(self.rig.app.loads()).enumerate() {
+            // A lease that is asking the store whether it stands has been let through already.
+            let first = self.limits.iter().rposition(|&(since, _)| since + LONGEST_TRIP < call.started).unwrap_or(0);
+            let limits = self.limits[first..].iter().filter(|&&(since, _)| since <= call.started);
+            self.expect(Some(load) <= limits.map(|&(_, limit)| limit).max(), "`concurrency` was exceeded", &call.key);
+            let overlaps = |other: &Call| other.reference == call.reference && other.ended > call.started;
+            let alone = call.reference.is_none() || !calls[..index].iter().any(overlaps);
+            self.expect(alone, "two of one reference were in flight", &call.key);
+        }
+    }
+
+    /// No later event of its reference may start while it waits: in strict order until it is finished,
+    /// and in serial order until it has reached the app.
+    fn check_nothing_overtook(&self, event: &Accepted, delivery: &Delivery, own: &[Call], calls: &[Call]) {
+        let interrupted = delivery.attempts.iter().any(|attempt| attempt.outcome == Outcome::Unknown);
+        let until = match self.rig.destination.order {
+            Order::Strict if !event.resent => own.last(),
+            _ if interrupted || self.clock_stepped => None,
+            _ => own.iter().find(|call| call.verdict != Verdict::NotSent),
+        };
+        let Some(until) = until.filter(|_| event.reference.is_some()) else { return };
+        let waiting = event.at + LONGEST_TRIP * 2..until.ended;
+        let overtaker = calls.iter().find(|call| {
+            call.reference.as_deref() == event.reference
+                && call.happened > event.happened
+                && waiting.contains(&call.started)
+        });
+        self.expect(overtaker.is_none(), &format!("it was overtaken by {overtaker:?}"), &event.key);
+    }
+}

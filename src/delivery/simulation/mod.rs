@@ -1,0 +1,146 @@
+//! The real scheduler and the real store, on a paused clock, before a pretended app.
+
+mod app;
+mod histories;
+mod scenarios;
+mod shaky;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+
+use app::App;
+use shaky::Shaky;
+
+use super::attempt::Plan;
+use super::clock::Clock;
+use super::scheduler::{self, Standing};
+use super::sweep;
+use crate::event::{APP, Delivery, EventId, Facts, Lane, Request, State, Time};
+use crate::route::destination::Destination;
+use crate::setting::Problems;
+use crate::store::{Admission, NewEvent, Store};
+
+const MAX_AGE: Duration = Duration::from_hours(35 * 24);
+
+type Reloads = watch::Sender<Standing<Arc<App>>>;
+
+/// One lane of one tollhook.
+struct Rig {
+    store: Arc<Shaky>,
+    app: Arc<App>,
+    wall: Wall,
+    destination: Arc<Destination>,
+    process: Option<(Reloads, JoinHandle<()>)>,
+    seed: u64,
+}
+
+/// A wall clock that runs with the paused one, and can be stepped.
+#[derive(Clone)]
+struct Wall {
+    origin: Instant,
+    millis_at_origin: Arc<AtomicI64>,
+}
+
+impl Wall {
+    fn now(&self) -> Time {
+        Time::from_millis(self.millis_at_origin.load(Relaxed)) + self.origin.elapsed()
+    }
+
+    fn step(&self, seconds: i64) {
+        self.millis_at_origin.fetch_add(seconds * 1000, Relaxed);
+    }
+}
+
+impl Rig {
+    /// `settings` are those of `delivery:`.
+    fn new(settings: &str, seed: u64) -> Self {
+        let wall = Wall { origin: Instant::now(), millis_at_origin: Arc::new(1_800_000_000_000.into()) };
+        let store = Arc::new(Shaky::new(seed));
+        let mut rig =
+            Self { store, app: Arc::default(), wall, destination: destination(settings), process: None, seed };
+        rig.start();
+        rig
+    }
+
+    fn standing(&self) -> Standing<Arc<App>> {
+        let lane = Lane { route: "shop".into(), destination: APP.into() };
+        let (destination, sender) = (self.destination.clone(), self.app.clone());
+        (Arc::new(Plan { lane, destination, max_age: MAX_AGE, meter: Arc::default(), sender }), true)
+    }
+
+    fn start(&mut self) {
+        let (sender, standing) = watch::channel(self.standing());
+        let (store, wall, jitter) = (self.store.clone(), self.wall.clone(), fastrand::Rng::with_seed(self.seed));
+        let task = tokio::spawn(async move {
+            let clock = Clock::new(move || wall.now());
+            tokio::select! {
+                biased;
+                () = scheduler::run(&*store, &clock, standing, jitter) => {}
+                never = sweep::follow_clock(&*store, &clock) => match never {},
+            }
+        });
+        self.process = Some((sender, task));
+    }
+
+    async fn stop(&mut self) {
+        let (standing, task) = self.process.take().unwrap();
+        drop(standing);
+        task.await.unwrap();
+    }
+
+    async fn kill(&mut self) {
+        let (_standing, task) = self.process.take().unwrap();
+        task.abort();
+        assert!(task.await.unwrap_err().is_cancelled(), "the scheduler had died");
+        self.store.reopen();
+        self.app.hang_up();
+    }
+
+    fn reload(&mut self, settings: &str) {
+        self.destination = destination(settings);
+        self.process.as_ref().unwrap().0.send_replace(self.standing());
+    }
+
+    /// Accepts an event that happened `age` ago, or a copy of one.
+    async fn admit(&self, key: &str, reference: Option<&str>, age: Duration) -> EventId {
+        let now = self.wall.now();
+        let (keys, reference) = (vec![key.into()], reference.map(Into::into));
+        let event = NewEvent {
+            route: "shop".into(),
+            facts: Facts { received: now, keys, reference, created: Some(now - age), ..Facts::default() },
+            request: Some(Request::default()),
+            deliveries: vec![self.destination.enqueue(None, now)],
+            label: String::new(),
+        };
+        let (Admission::New(id) | Admission::Duplicate(id)) = self.store.steady().admit(event).await.unwrap();
+        id
+    }
+
+    /// Accepts an event that has just happened and has no reference.
+    async fn accept(&self, key: &str) -> EventId {
+        self.admit(key, None, Duration::ZERO).await
+    }
+
+    async fn delivery(&self, id: EventId) -> Delivery {
+        self.store.steady().get(id).await.unwrap().unwrap().event.progress.deliveries.remove(0)
+    }
+
+    async fn count(&self, state: State) -> u64 {
+        self.store.steady().overview().await.unwrap().lanes.values().map(|lane| lane.count(state)).sum()
+    }
+}
+
+fn destination(settings: &str) -> Arc<Destination> {
+    let mut problems = Problems::default();
+    let settings = serde_yaml::from_str(&format!("{{{settings}}}")).unwrap();
+    Destination::all(settings, Vec::new(), "/hook", &mut problems).remove(0)
+}
+
+async fn seconds(seconds: u64) {
+    sleep(Duration::from_secs(seconds)).await;
+}

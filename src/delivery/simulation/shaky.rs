@@ -1,0 +1,88 @@
+//! The embedded store made to behave like a database over a network: the scheduler's calls take
+//! time, overtake each other, and sometimes fail.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::event::{Command, EventId, Lane, Note, Time};
+use crate::store::embedded::MemoryStore;
+use crate::store::*;
+
+pub const LONGEST_TRIP: Duration = Duration::from_millis(4);
+
+pub struct Shaky {
+    store: Mutex<Arc<MemoryStore>>,
+    luck: Mutex<fastrand::Rng>,
+    /// Makes half of the calls fail.
+    pub failing: AtomicBool,
+    pub calls: AtomicUsize,
+}
+
+impl Shaky {
+    pub fn new(seed: u64) -> Self {
+        let luck = Mutex::new(fastrand::Rng::with_seed(seed));
+        Self { store: Mutex::default(), luck, failing: false.into(), calls: 0.into() }
+    }
+
+    pub fn steady(&self) -> Arc<MemoryStore> {
+        self.store.lock().clone()
+    }
+
+    pub fn reopen(&self) {
+        let mut store = self.store.lock();
+        *store = Arc::new(store.kill());
+    }
+
+    async fn reach(&self) -> Result<Arc<MemoryStore>> {
+        self.calls.fetch_add(1, Relaxed);
+        let luck = self.luck.lock().u32(..);
+        tokio::time::sleep(LONGEST_TRIP / 4 * (luck % 5)).await;
+        let fails = self.failing.load(Relaxed) && luck.is_multiple_of(2);
+        if fails { Err(StoreError::Unavailable("simulated".into())) } else { Ok(self.steady()) }
+    }
+}
+
+macro_rules! pass_on {
+    ($($call:ident($($name:ident: $kind:ty),*) -> $value:ty;)*) => {
+        #[async_trait]
+        impl Store for Shaky {
+            $(async fn $call(&self, $($name: $kind),*) -> Result<$value> {
+                self.reach().await?.$call($($name),*).await
+            })*
+
+            fn changed(&self, lane: &Lane) -> Arc<Notify> {
+                self.steady().changed(lane)
+            }
+
+            async fn close(&self) {
+                self.steady().close().await;
+            }
+        }
+    };
+}
+
+pass_on! {
+    opened() -> ();
+    declare(routes: Vec<DeclaredRoute>) -> ();
+    admit(event: NewEvent) -> Admission;
+    knows(route: &str, keys: &[String], alias: Option<&str>) -> bool;
+    claim(claim: Claim) -> Claimed;
+    holds(lease: &LeaseId) -> bool;
+    settle(settlement: Settlement) -> Settled;
+    apply(ids: Vec<EventId>, command: Command) -> u64;
+    erase(ids: Vec<EventId>, note: Note) -> u64;
+    set_paused(route: &str, paused: bool) -> ();
+    find(query: Query) -> Page;
+    overview() -> Overview;
+    value(name: &str) -> Option<String>;
+    values(prefix: &str, after: Option<&str>, limit: usize) -> Vec<(String, String)>;
+    swap(swaps: Vec<Swap>) -> bool;
+    expire(retention: Retention, now: Time) -> ();
+    adopt(catalog: Catalog) -> ();
+    import(events: Vec<Found>) -> ();
+}

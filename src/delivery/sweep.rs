@@ -1,0 +1,100 @@
+//! Changes to many waiting events, a page at a time: the early retry, and following a clock that stepped back.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::try_join_all;
+use tokio::time::sleep;
+
+use super::STORE_PAUSE;
+use super::clock::{Clock, SMALLEST_STEP};
+use crate::event::{Command, Event, EventId, Lane, State, Time};
+use crate::store::{Filter, Query, Result, Store};
+
+const PAGE: usize = 500;
+
+/// A longer wait casts doubt on the clock, which is followed up at most this often.
+pub const LONG_WAIT: Duration = Duration::from_mins(1);
+
+/// The early retry of the events that failed from `since` until the success that ended the run.
+#[derive(Clone, Copy, Debug)]
+pub struct EarlyRetry {
+    pub since: Time,
+    pub until: Time,
+    pub cursor: Option<u64>,
+}
+
+impl EarlyRetry {
+    /// Also covers an earlier one that is not done yet.
+    pub fn with(self, earlier: Option<Self>) -> Self {
+        Self { since: earlier.map_or(self.since, |earlier| earlier.since.min(self.since)), ..self }
+    }
+
+    /// Does one page, and gives what is left to do.
+    pub async fn advance(self, store: &dyn Store, lane: &Lane) -> Result<Option<Self>> {
+        let filter = Filter {
+            route: Some(lane.route.clone()),
+            destination: Some(lane.destination.clone()),
+            ..Filter::default()
+        };
+        let page = store.find(pending_since(self.since, filter, self.cursor)).await?;
+        let failed = page.events.iter().map(|found| &found.event).filter(|event| {
+            let delivery = event.progress.delivery(&lane.destination);
+            delivery.is_some_and(|delivery| delivery.earliest.is_some() && delivery.changed <= self.until)
+        });
+        let ids: Vec<_> = failed.map(|event| event.id).collect();
+        if !ids.is_empty() {
+            store.apply(ids, Command::Hasten { destination: lane.destination.clone(), now: self.until }).await?;
+        }
+        Ok(page.next.map(|cursor| Self { cursor: Some(cursor), ..self }))
+    }
+}
+
+/// Moves back what was scheduled by a clock that was ahead, before this process started or since.
+pub async fn follow_clock(store: &dyn Store, clock: &Clock) -> Infallible {
+    let mut steps = clock.steps_back();
+    let mut step = Duration::ZERO;
+    loop {
+        rebase(store, clock, step).await;
+        step = tokio::select! {
+            biased;
+            _ = steps.changed() => *steps.borrow(),
+            () = sleep(LONG_WAIT).then(|()| clock.doubt.notified()) => Duration::ZERO,
+        };
+    }
+}
+
+/// `step` is zero where its size is not known. Waits then start again, and are never cut short.
+async fn rebase(store: &dyn Store, clock: &Clock, step: Duration) {
+    let mut cursor = None;
+    loop {
+        match rebase_page(store, clock.now(), step, cursor).await {
+            Ok(None) => return,
+            Ok(next) => cursor = next,
+            Err(_) => sleep(STORE_PAUSE).await,
+        }
+    }
+}
+
+async fn rebase_page(store: &dyn Store, now: Time, step: Duration, cursor: Option<u64>) -> Result<Option<u64>> {
+    let page = store.find(pending_since(now + SMALLEST_STEP, Filter::default(), cursor)).await?;
+    let mut batches = BTreeMap::<Time, Vec<EventId>>::new();
+    for found in &page.events {
+        batches.entry((last_change(&found.event) - step).min(now)).or_default().push(found.event.id);
+    }
+    try_join_all(batches.into_iter().map(|(now, ids)| store.apply(ids, Command::Rebase { now }))).await?;
+    Ok(page.next)
+}
+
+/// Rounded up to the second, so that many events share a command.
+fn last_change(event: &Event) -> Time {
+    let changed = event.progress.deliveries.iter().map(|delivery| delivery.changed).max();
+    Time::from_seconds(changed.unwrap_or_default().seconds() + 1)
+}
+
+fn pending_since(since: Time, filter: Filter, cursor: Option<u64>) -> Query {
+    let filter = Filter { states: vec![State::Pending], changed_since: Some(since), ..filter };
+    Query { cursor, oldest_first: true, ..Query::new(filter, PAGE) }
+}

@@ -1,0 +1,136 @@
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::{GzEncoder, ZlibEncoder};
+use http::header::CONTENT_ENCODING;
+use http::{HeaderMap, StatusCode};
+
+use super::*;
+use crate::event::State;
+
+fn build(path: &str, app: &str, copies: &str) -> (Vec<Arc<Destination>>, Vec<String>) {
+    let mut problems = Problems::default();
+    let (app, copies) = (serde_yaml::from_str(app).unwrap(), serde_yaml::from_str(copies).unwrap());
+    let all = Destination::all(app, copies, path, &mut problems);
+    (all, problems.into_vec().into_iter().map(|problem| problem.key).collect())
+}
+
+fn app(path: &str, settings: &str) -> Arc<Destination> {
+    let (mut all, problems) = build(path, settings, "[]");
+    assert_eq!(problems, [""; 0]);
+    all.remove(0)
+}
+
+#[test]
+fn replies_are_judged_by_the_routes_shape_and_rules() {
+    let page = "<!DOCTYPE html>\n<html><body>Welcome, OK</body></html>";
+    for (path, settings, status, body, good) in [
+        ("/hook", "{}", 204, "", true),
+        ("/hook", "{}", 302, "", false),
+        ("/hook", "{}", 200, page, true),
+        ("/hook", "{}", 200, "Fatal error: Uncaught Error in /x.php:3", false),
+        ("/hook", "{}", 200, "<br />\n<b>Parse error</b>:  syntax error", false),
+        ("/hook", "{}", 200, "\nWarning: Undefined variable in /x.php on line 3\nok", true),
+        ("/hook", "{}", 200, r#"{"note":"Fatal error: none\nFatal error: none"}"#, true),
+        ("/?wc-api=wc_pay", "{}", 204, "", true),
+        ("/?wc-api=wc_pay", "{}", 200, page, false),
+        ("/?wc-api=wc_pay", "success: {body_contains: OK}", 200, page, true),
+        ("/?wc-api=wc_stripe", "{}", 204, "", false),
+        ("/?wc-api=wc_stripe", "success: {status: 2xx}", 204, "", true),
+        ("/hook", "success: {status: [200, 409]}", 409, "", true),
+        ("/hook", "success: {status: 200}", 201, "", false),
+        ("/hook", "success: {body_contains: [ok, saved]}", 200, "ok", false),
+        ("/hook", "success: {body_lacks: [ERR, ล้มเหลว]}", 200, "บันทึกล้มเหลว", false),
+    ] {
+        let status = StatusCode::from_u16(status).unwrap();
+        let accepted = app(path, settings).success.accepts(status, &HeaderMap::new(), body.as_bytes());
+        assert_eq!(accepted, good, "{path} {settings} {status} {body}");
+    }
+}
+
+#[test]
+fn a_banner_is_found_in_any_encoding_and_however_the_body_is_cut() {
+    let destination = app("/hook", "{}");
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..60 {
+        let banner = "<b>Fatal error</b>:  Uncaught Error in <b>/x.php</b> on line <b>3</b>";
+        let body = "output ".repeat(rng.usize(..2000)) + banner;
+        let (mut gzip, mut zlib) =
+            (GzEncoder::new(Vec::new(), Compression::fast()), ZlibEncoder::new(Vec::new(), Compression::fast()));
+        gzip.write_all(body.as_bytes()).and(zlib.write_all(body.as_bytes())).unwrap();
+        // Brotli allows a block that is not compressed: its length, its bytes, and an empty last block.
+        let brotli = [&(((body.len() as u32 - 1) << 4) | 1 << 20).to_le_bytes()[..3], body.as_bytes(), &[3]].concat();
+        let (gzip, zlib) = (gzip.finish().unwrap(), zlib.finish().unwrap());
+        for (encoding, sent) in [("identity", body.into_bytes()), ("GZIP", gzip), ("deflate", zlib), ("br", brotli)] {
+            let mut scan = destination.success.scan();
+            let mut decoder = scan.decoder(&HeaderMap::from_iter([(CONTENT_ENCODING, encoding.parse().unwrap())]));
+            sent.chunks(rng.usize(1..300)).for_each(|piece| decoder.write_all(piece).unwrap());
+            drop(decoder);
+            assert_eq!(scan.fault(StatusCode::OK), Some(Fault::Banner), "{encoding}");
+            assert_eq!(String::from_utf8(scan.into_excerpt()).unwrap(), banner);
+        }
+    }
+}
+
+#[test]
+fn types_pick_what_is_delivered() {
+    for (types, kind, delivered) in [
+        ("[charge.*]", Some("charge.dispute.created"), true),
+        ("[charge.*]", Some("charge"), false),
+        ("[charge.*]", Some("recharge.done"), false),
+        ("[charge.*]", None, true),
+        ("[invoice.paid, '*.failed']", Some("charge.failed"), true),
+        ("invoice.paid", Some("invoice.paid.late"), false),
+        ("a*b*c", Some("a-b-c"), true),
+        ("ab*ba", Some("aba"), false),
+        ("a*b*b*c", Some("a-b-c"), false),
+    ] {
+        let state = app("/hook", &format!("types: {types}")).enqueue(kind, Time::MIN).state;
+        assert_eq!(state, if delivered { State::Pending } else { State::Skipped }, "{types} {kind:?}");
+    }
+}
+
+#[test]
+fn wordpress_routes_wait_unless_told_otherwise() {
+    for (path, settings, seconds) in [
+        ("/hook", "{}", 0),
+        ("/wp-json/pay/hook", "{}", 5),
+        ("/?wc-api=pay", "{}", 5),
+        ("/?wc-api=pay", "delay: 0s", 0),
+    ] {
+        assert_eq!(app(path, settings).enqueue(None, Time::MIN).due, Time::from_seconds(seconds), "{path}");
+    }
+}
+
+#[test]
+fn rates_are_read_as_people_write_them() {
+    for (text, millis) in
+        [("10/s", 100), ("10", 100), ("0.5", 2000), ("300 / min", 200), ("1/5s", 5000), ("2/second", 500)]
+    {
+        assert_eq!(text.parse(), Ok(Rate { gap: Duration::from_millis(millis) }), "{text}");
+    }
+    for text in ["0", "-1/s", "5/0s", "inf", "NaN", "fast", "5/", "1/2d"] {
+        assert!(text.parse::<Rate>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn problems_name_their_key() {
+    for (app, copies, key) in [
+        ("concurrency: 0", "[]", "delivery.concurrency"),
+        ("timeout: 0s", "[]", "delivery.timeout"),
+        ("name: shop", "[]", "delivery.name"),
+        ("url: shop.example/hook", "[]", "delivery.url"),
+        ("types: []", "[]", "delivery.types"),
+        ("success: {status: []}", "[]", "delivery.success.status"),
+        ("success: {body_lacks: ''}", "[]", "delivery.success.body_lacks"),
+        ("headers: {Content-Length: 3}", "[]", "delivery.headers.Content-Length"),
+        (r#"headers: {X-Key: "a\nb"}"#, "[]", "delivery.headers.X-Key"),
+        ("{}", "[{url: /erp}]", "copies.0"),
+        ("{}", "[{name: erp}]", "copies.0"),
+        ("{}", "[{name: app, url: /erp}]", "copies.0.name"),
+        ("{}", "[{name: erp, url: /a}, {name: erp, url: /b}]", "copies.1.name"),
+    ] {
+        assert_eq!(build("/hook", app, copies).1, [key], "{app} {copies}");
+    }
+}
