@@ -1,5 +1,131 @@
 //! Wires the parts together, and keeps them running.
 
+mod admin_listener;
+mod expiry;
+mod reload;
 mod runtime;
+mod tasks;
+mod watched;
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::{error, info, warn};
 
 pub use runtime::block_on;
+
+use crate::admin::{self, Admin};
+use crate::alert::Alerts;
+use crate::config::Live;
+use crate::intake::Intake;
+use crate::store::{self, Store};
+use crate::telemetry::Meters;
+use crate::{delivery, server};
+use reload::Reloader;
+use tasks::Tasks;
+
+/// How long requests and deliveries may take to finish. With `CLOSING`, it is below Kubernetes' 30 s.
+const GRACE: Duration = Duration::from_secs(25);
+
+/// How long the last counts and the store then get to be written.
+const CLOSING: Duration = Duration::from_secs(3);
+
+/// Serves until a signal says to stop, or a part that tollhook cannot do without has failed.
+pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
+    let mut stop = Stop::listen()?;
+    let hangup = signal(SignalKind::hangup())?;
+    // With a handler in place, a write past `ulimit -f` fails as on a full disk, and the shop stays up.
+    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+
+    let (loaded, config) = reload::load(config_path)?;
+    let public = listen("listen", config.listen)?;
+    let private = listen("admin.listen", config.admin.listen)?;
+    info!(
+        address = %public.local_addr()?,
+        admin = %private.local_addr()?,
+        upstream = config.upstream.origin(),
+        routes = config.routes.len(),
+        version = env!("CARGO_PKG_VERSION"),
+        "listening"
+    );
+
+    let store = store::open(&config.store, config.declared_routes());
+    let live = Live::new(config);
+    let meters = Meters::new();
+    let intake = Intake::new(store.clone(), meters.clone());
+    let alerts = Alerts::new(store.clone(), live.clone(), meters.clone());
+
+    // Traffic ends first. What reports on it runs until it has.
+    let (mut traffic, mut upkeep) = (Tasks::default(), Tasks::default());
+    traffic.spawn("the proxy", |end| server::serve(public, live.clone(), intake.clone(), meters.clone(), end));
+    traffic.spawn("delivery", |end| delivery::run(store.clone(), live.clone(), meters.clone(), end));
+    upkeep.spawn("expiry", |end| {
+        let (store, live) = (store.clone(), live.clone());
+        end.run_until_cancelled_owned(async move { expiry::run(&*store, live).await })
+    });
+    upkeep.spawn("alerting", |end| alerts.clone().run(end));
+    let source = loaded.source.clone();
+    let reloader = Reloader::new(loaded, live.clone(), store.clone(), meters.clone());
+    upkeep.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));
+    let admin = Admin { stopping: traffic.ending(), store: store.clone(), live: live.clone(), meters, alerts };
+    upkeep.spawn("the admin listener", |end| admin_listener::serve(private, admin::router(Arc::new(admin)), end));
+
+    let outcome = tokio::select! {
+        () = stop.asked() => Ok(()),
+        fatal = open(&*store) => Err(source.blame(&live.current(), &fatal).into()),
+        failure = traffic.failure() => Err(failure),
+        failure = upkeep.failure() => Err(failure),
+    };
+
+    info!("stopping");
+    let unfinished = tokio::select! {
+        finished = traffic.end(GRACE) => !finished,
+        () = stop.asked() => true,
+    };
+    if unfinished {
+        warn!("some work was cut short; deliveries that were in flight are sent again after the next start");
+    }
+    drop(traffic);
+    upkeep.end(CLOSING / 3).await;
+    if tokio::time::timeout(CLOSING * 2 / 3, store.close()).await.is_err() {
+        warn!("the store did not close in time; it recovers at the next start");
+    }
+    info!("stopped");
+    outcome
+}
+
+fn listen(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    server::listen(address).with_context(|| format!("cannot listen on {address}, which `{key}` names"))
+}
+
+/// Returns only with an error that must stop tollhook. After any other the store keeps trying.
+async fn open(store: &dyn Store) -> store::StoreError {
+    match store.opened().await {
+        Ok(()) => {}
+        Err(error) if error.is_fatal() => return error,
+        Err(error) => error!(%error, "the store is not usable, so webhooks get 503; other traffic flows"),
+    }
+    info!("started");
+    std::future::pending().await
+}
+
+/// SIGTERM and SIGINT.
+struct Stop(Signal, Signal);
+
+impl Stop {
+    fn listen() -> std::io::Result<Self> {
+        Ok(Self(signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?))
+    }
+
+    async fn asked(&mut self) {
+        tokio::select! {
+            _ = self.0.recv() => {}
+            _ = self.1.recv() => {}
+        }
+    }
+}

@@ -12,6 +12,7 @@ pub mod output;
 mod pause;
 mod repair;
 mod schema;
+mod serve;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -31,6 +32,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run in front of the app
+    Serve(serve::Args),
     /// Write a first config
     Init(init::Args),
     /// Check the config and its secrets, and start nothing
@@ -60,6 +63,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Serve(args) => serve::run(args).await,
             Self::Init(args) => init::run(args).await,
             Self::Schema => schema::run(),
             Self::Check(args) => check::run(args).await,

@@ -24,7 +24,7 @@ impl Source {
             new.tls = running.tls.clone();
         }
         if is_faulty("upstream_ca") {
-            new.trust = running.trust.clone();
+            (new.trust, new.app) = (running.trust.clone(), running.app.clone());
         }
         if is_faulty("alerts") {
             new.alerts = running.alerts.clone();
@@ -53,6 +53,7 @@ fn restore_fixed(new: &mut Config, running: &Config) -> Vec<&'static str> {
         ("listen", restore(&mut new.listen, &running.listen)),
         ("admin.listen", restore(&mut new.admin.listen, &running.admin.listen)),
         ("store.path", restore(&mut new.store.path, &running.store.path)),
+        ("store.postgres", restore(&mut new.store.postgres, &running.store.postgres)),
     ];
     keys.into_iter().filter_map(|(key, has_changed)| has_changed.then_some(key)).collect()
 }

@@ -1,0 +1,37 @@
+//! `tollhook serve`.
+
+use std::process::ExitCode;
+
+use tracing::error;
+use tracing::level_filters::LevelFilter;
+
+use super::ConfigArg;
+use crate::app;
+use crate::telemetry::log;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// The least severe lines to log; `warn` leaves out those for each event that goes well
+    #[arg(long, value_name = "LEVEL", env = "TOLLHOOK_LOG_LEVEL", default_value = "info", ignore_case = true)]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Level {
+    Error,
+    Warn,
+    Info,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let _flush = log::start(match args.log_level {
+        Level::Error => LevelFilter::ERROR,
+        Level::Warn => LevelFilter::WARN,
+        Level::Info => LevelFilter::INFO,
+    })?;
+    let Err(failure) = app::serve(&args.config.path).await else { return Ok(ExitCode::SUCCESS) };
+    format!("{failure:#}").lines().for_each(|line| error!("{line}"));
+    Ok(ExitCode::FAILURE)
+}
