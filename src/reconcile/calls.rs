@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::client::{self, Client};
-use crate::delivery::retry_after;
+use crate::delivery::{Pacer, retry_after};
 use crate::event::Time;
+use crate::route::destination::Rate;
 use crate::route::reconcile::Endpoint;
 use crate::setting::Period;
 
@@ -21,8 +22,6 @@ const FIRST_WAIT: Duration = Duration::from_millis(500);
 /// A provider that asks for a longer pause ends the run.
 const LONGEST_WAIT: Duration = Duration::from_mins(1);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
-/// Timers are coarser than a high rate's gap, so calls may catch up by this much.
-const SLACK: Duration = Duration::from_millis(5);
 
 /// Says nothing of the reply's body, in which providers quote the API key.
 #[derive(Debug, thiserror::Error)]
@@ -46,39 +45,34 @@ fn advice(status: StatusCode) -> &'static str {
     }
 }
 
+/// The route's rate, and the end of a pause that the provider asked for.
 #[derive(Default)]
-pub struct Pace(Mutex<Turns>);
-
-#[derive(Default)]
-struct Turns {
-    next: Option<Instant>,
-    paused_until: Option<Instant>,
-}
+pub struct Pace(Mutex<(Pacer, Option<Instant>)>);
 
 impl Pace {
-    async fn wait(&self, gap: Duration) -> Result<(), CallError> {
-        while let Some(until) = self.take_turn(gap, Instant::now())? {
+    async fn wait(&self, rate: Rate) -> Result<(), CallError> {
+        while let Some(until) = self.take_turn(Some(rate), Instant::now())? {
             sleep_until(until).await;
         }
         Ok(())
     }
 
     /// None if the turn is the caller's, else when to ask again.
-    fn take_turn(&self, gap: Duration, now: Instant) -> Result<Option<Instant>, CallError> {
-        let mut turns = self.0.lock();
-        match (turns.paused_until, turns.next.max(turns.paused_until)) {
-            (Some(end), _) if end > now + LONGEST_WAIT => Err(CallError::Paused(end - now)),
-            (_, Some(turn)) if turn > now => Ok(Some(turn)),
-            (_, turn) => {
-                turns.next = Some(turn.filter(|&turn| now - turn < SLACK).unwrap_or(now) + gap);
-                Ok(None)
-            }
+    fn take_turn(&self, rate: Option<Rate>, now: Instant) -> Result<Option<Instant>, CallError> {
+        let (pacer, paused_until) = &mut *self.0.lock();
+        if let Some(end) = paused_until.filter(|&end| end > now + LONGEST_WAIT) {
+            return Err(CallError::Paused(end - now));
         }
+        let later = pacer.next_start(rate).max(*paused_until).filter(|&turn| turn > now);
+        if later.is_none() {
+            pacer.started(rate, now);
+        }
+        Ok(later)
     }
 
     fn pause(&self, length: Duration) {
-        let mut turns = self.0.lock();
-        turns.paused_until = turns.paused_until.max(Some(Instant::now() + length.min(LONGEST_PAUSE)));
+        let (_, paused_until) = &mut *self.0.lock();
+        *paused_until = Some(Instant::now() + length.min(LONGEST_PAUSE)).max(*paused_until);
     }
 }
 
@@ -104,7 +98,7 @@ impl Calls {
     async fn get(&self, target: &str, limit: usize) -> Result<Bytes, CallError> {
         let mut tries = 0;
         loop {
-            self.pace.wait(self.endpoint.gap).await?;
+            self.pace.wait(self.endpoint.rate).await?;
             let wait = (FIRST_WAIT * (1 << tries)).mul_f64(0.75 + fastrand::f64() / 2.0);
             tries += 1;
             let request = get(target, &self.endpoint.headers)?;
@@ -158,15 +152,15 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn calls_keep_their_gap_and_the_providers_pause() {
-        let (pace, gap, start) = (Pace::default(), Duration::from_millis(100), Instant::now());
+        let (pace, rate, start) = (Pace::default(), "10/s".parse().unwrap(), Instant::now());
         for _ in 0..11 {
-            pace.wait(gap).await.unwrap();
+            pace.wait(rate).await.unwrap();
         }
         assert_eq!(start.elapsed(), Duration::from_secs(1));
         pace.pause(Duration::from_secs(30));
-        pace.wait(gap).await.unwrap();
+        pace.wait(rate).await.unwrap();
         assert_eq!(start.elapsed(), Duration::from_secs(31));
         pace.pause(Duration::MAX);
-        assert!(matches!(pace.wait(gap).await, Err(CallError::Paused(LONGEST_PAUSE))));
+        assert!(matches!(pace.wait(rate).await, Err(CallError::Paused(LONGEST_PAUSE))));
     }
 }

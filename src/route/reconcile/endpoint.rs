@@ -11,6 +11,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{ApiKind, ReconcileSettings, header_map, positive};
 use crate::client::Url;
+use crate::route::destination::Rate;
 use crate::setting::{Problems, Secret};
 
 /// `{jobId}` as it stands in a parsed URL.
@@ -24,8 +25,7 @@ pub struct Endpoint {
     target: String,
     /// With the API key.
     pub headers: HeaderMap,
-    /// The time from one call to the next.
-    pub gap: Duration,
+    pub rate: Rate,
     pub timeout: Duration,
 }
 
@@ -45,7 +45,7 @@ impl Endpoint {
             url,
             target,
             headers,
-            gap: settings.rate.map_or(Duration::from_millis(50), |rate| rate.gap),
+            rate: settings.rate.unwrap_or(Rate { gap: Duration::from_millis(50) }),
             timeout,
         })
     }

@@ -1,0 +1,87 @@
+//! The day's report.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use super::{Scene, alerts, drain, wait_for_notice, webhook};
+use crate::support::*;
+
+/// A zone in which it is about noon, so that no test runs across midnight.
+fn zone_at_noon() -> String {
+    format!("Etc/GMT{:+}", now() / 3600 % 24 - 12)
+}
+
+/// One event that is delivered, one copy, one forgery, one held event and one open job.
+fn a_day(yaml: &str) -> Scene {
+    let scene = Scene::start_with(&format!("time_zone: {}\n{yaml}", zone_at_noon()), "");
+    for _ in 0..2 {
+        scene.hook.accept(&webhook("evt_1", "job_1", "completed"));
+    }
+    assert_eq!(scene.hook.send(&signed_ppay("{}", "another secret", now())).status, 401);
+    scene.ppay.reply("job_2", json!({"status": "failed", "reference": "=cmd()\u{1b}[2J<b>"}));
+    scene.ppay.set("job_3", "processing");
+    scene.reconcile("job_1\njob_2\njob_3", &[]).ok();
+    drain(&scene.hook);
+    scene
+}
+
+fn overdue(report: &Value) -> Vec<String> {
+    let row = |order: &Value| ["job_id", "status", "standing"].map(|key| order[key].as_str().unwrap_or("?")).join(" ");
+    report["overdue"].as_array().unwrap().iter().map(row).collect()
+}
+
+#[test]
+fn the_report_counts_the_day_and_survives_a_kill() {
+    let mut scene = a_day("");
+    let report = scene.hook.run(&["report", "--json"]).json();
+    let counts = json!({"route": "ppay", "received": 1, "absorbed": 1, "refused": 1, "delivered": 1, "dead": 1, "recovered": 1});
+    assert_eq!(report["routes"], json!([counts]));
+    assert_eq!(overdue(&report), ["job_2 failed held", "job_3 processing no_webhook"]);
+    let today = TimeZone::get(&zone_at_noon()).unwrap().to_datetime(Timestamp::now()).date();
+    assert_eq!(report["date"], today.to_string());
+    assert_eq!(scene.hook.run(&["report", "--date", "yesterday", "--json"]).json()["routes"][0]["received"], 0);
+
+    scene.hook.kill();
+    scene.hook.serve();
+    let after = scene.hook.run(&["report", "--date", &today.to_string(), "--json"]).json();
+    for count in ["received", "delivered", "dead", "recovered"] {
+        assert_eq!(after["routes"][0][count], 1, "{count}");
+    }
+}
+
+#[test]
+fn a_list_is_looked_up_afresh_and_nothing_changes() {
+    let scene = a_day("");
+    scene.ppay.set("job_3", "completed");
+    scene.hook.write("open.csv", "job_id,reference\njob_1,A\njob_3,C\njob_4,D\n");
+    let output = scene.hook.run(&["report", "--jobs", "open.csv", "--json"]);
+    assert_eq!(overdue(&serde_json::from_str(&output.stdout).unwrap()), ["job_4 ? no_webhook", "job_3 completed no_webhook"]);
+    assert!(output.failed().contains("not complete"));
+    assert_eq!((scene.hook.events(&[]).len(), scene.expected().len()), (2, 1));
+}
+
+#[test]
+fn a_reference_stays_text_in_a_terminal_a_spreadsheet_and_the_console() {
+    let scene = a_day("");
+    let table = scene.hook.run(&["report"]).ok();
+    assert!(table.contains("=cmd()") && !table.contains('\u{1b}'), "{table}");
+    let csv = scene.hook.run(&["report", "--csv"]).ok();
+    let rows: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).into_records().map(Result::unwrap).collect();
+    assert_eq!(rows[0].iter().skip(1).take(4).collect::<Vec<_>>(), ["counts", "ppay", "1", "1"]);
+    assert!(rows[1][9].starts_with("'=cmd()") && &rows[1][10] == "job_2", "{csv}");
+}
+
+#[test]
+fn the_daily_report_is_sent_once_over_restarts() {
+    let (receiver, scratch) = (Shop::start(), tempfile::tempdir().unwrap());
+    let yaml = format!("time_zone: {}\n{}", zone_at_noon(), alerts(&receiver, &scratch, "daily_report: '08:00'"));
+    let mut scene = Scene::start_with(&yaml, "");
+    wait_for_notice(&receiver, &["Report for", "ppay: 0 received"]);
+    scene.hook.restart();
+    // The alert for this dead letter goes out after any second report would have.
+    scene.ppay.set("job_1", "completed");
+    scene.reconcile("job_1", &[]).ok();
+    wait_for_notice(&receiver, &["firing"]);
+    assert_eq!(receiver.requests().iter().filter(|post| post.text().contains("Report for")).count(), 1);
+}
