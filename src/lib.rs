@@ -22,6 +22,8 @@ pub mod intake;
 
 pub mod proxy;
 
+pub mod reconcile;
+
 pub mod route;
 
 pub mod server;

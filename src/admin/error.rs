@@ -1,7 +1,7 @@
 //! Why a request to the admin listener failed.
 
 use axum::Json;
-use axum::extract::rejection::{FormRejection, JsonRejection, QueryRejection};
+use axum::extract::rejection::{BytesRejection, FormRejection, JsonRejection, QueryRejection};
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
@@ -60,4 +60,4 @@ macro_rules! invalid_when_rejected {
     )*};
 }
 
-invalid_when_rejected!(FormRejection, JsonRejection, QueryRejection);
+invalid_when_rejected!(BytesRejection, FormRejection, JsonRejection, QueryRejection);

@@ -8,6 +8,7 @@ mod csv;
 mod error;
 pub mod events;
 mod mask;
+pub mod report;
 pub mod routes;
 pub mod token;
 mod when;
@@ -28,6 +29,7 @@ pub use when::parse_time;
 
 use crate::alert::Alerts;
 use crate::config::Live;
+use crate::reconcile::Reconciler;
 use crate::store::Store;
 use crate::telemetry::{Exposition, Meters};
 
@@ -36,6 +38,7 @@ pub struct Admin {
     pub live: Live,
     pub meters: Arc<Meters>,
     pub alerts: Arc<Alerts>,
+    pub reconciler: Arc<Reconciler>,
     /// Readiness is withdrawn once this is cancelled.
     pub stopping: CancellationToken,
 }

@@ -5,7 +5,8 @@ use std::io;
 use super::Csv;
 use crate::reconcile::report::{Day, Overdue, Report};
 
-pub const OVERDUE_COLUMNS: [&str; 7] = ["route", "reference", "job_id", "at_the_provider", "in_tollhook", "event", "error"];
+pub const OVERDUE_COLUMNS: [&str; 7] =
+    ["route", "reference", "job_id", "at_the_provider", "in_tollhook", "event", "error"];
 
 pub fn counts_row(day: &Day) -> Vec<String> {
     [day.route.clone()].into_iter().chain(day.counts().map(|count| count.to_string())).collect()

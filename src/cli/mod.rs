@@ -10,7 +10,9 @@ mod explain;
 mod init;
 pub mod output;
 mod pause;
+mod reconcile;
 mod repair;
+mod report;
 mod schema;
 mod serve;
 
@@ -56,6 +58,10 @@ enum Command {
     Repair(repair::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
+    /// Fetch the events that never arrived from the provider's API
+    Reconcile(reconcile::Args),
+    /// Show a day's counts, and the orders that are overdue
+    Report(report::Args),
     /// Try the alert channels
     Alerts(alerts::Args),
 }
@@ -75,6 +81,8 @@ impl Command {
             Self::Restore(args) => backup::restore(args).await,
             Self::Repair(args) => repair::run(&args),
             Self::Completions(args) => completions::run(&args),
+            Self::Reconcile(args) => reconcile::run(args).await,
+            Self::Report(args) => report::run(args).await,
             Self::Alerts(args) => alerts::run(args).await,
         }
     }

@@ -49,7 +49,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let ids: Vec<_> = JobList::parse(jobs)?.jobs.into_iter().map(|job| job.id).collect();
         let forgotten: JobsChanged = api.post(&format!("{route}/jobs/forget"), &ids).await?;
         let news = format!("{} no longer expected.", output::counted(forgotten.changed, "job"));
-        if args.json { output::json(&forgotten)? } else { output::line(news)? }
+        if args.json {
+            output::json(&forgotten)?
+        } else {
+            output::line(news)?
+        }
         return Ok(ExitCode::SUCCESS);
     }
 
@@ -69,7 +73,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         findings.sort_by(|a, b| a.id.cmp(&b.id));
     }
     let outcome = Outcome { tally, findings };
-    if args.json { output::json(&outcome)? } else { show(&outcome, &api)? }
+    if args.json {
+        output::json(&outcome)?
+    } else {
+        show(&outcome, &api)?
+    }
     match outcome.tally.error {
         Some(error) => bail!("more may be missing: {error}"),
         None => Ok(ExitCode::SUCCESS),
@@ -79,7 +87,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 /// A job list's text.
 pub fn read_jobs(path: &Path) -> Result<String> {
     let read = || {
-        let source: Box<dyn Read> = if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+        let source: Box<dyn Read> =
+            if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
         let mut bytes = Vec::new();
         source.take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
     };
@@ -101,16 +110,28 @@ fn show(Outcome { tally, findings }: &Outcome, api: &Api) -> Result<()> {
         output::table(&["ID", "REFERENCE", "AT THE PROVIDER", "RESULT", "EVENT", "WHY"], rows)?;
         output::line("")?;
     }
-    let mut parts = vec![format!("{} already here", tally.known), format!("{} {}", tally.recovered, verdict(Verdict::Recovered))];
-    let others =
-        [(tally.held, Verdict::Held), (tally.open, Verdict::Open), (tally.failed, Verdict::Failed), (tally.unchecked, Verdict::Unchecked)];
-    parts.extend(others.into_iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {}", verdict(kind))));
+    let mut parts =
+        vec![format!("{} already here", tally.known), format!("{} {}", tally.recovered, verdict(Verdict::Recovered))];
+    let others = [
+        (tally.held, Verdict::Held),
+        (tally.open, Verdict::Open),
+        (tally.failed, Verdict::Failed),
+        (tally.unchecked, Verdict::Unchecked),
+    ];
+    parts.extend(
+        others.into_iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {}", verdict(kind))),
+    );
     output::line(format!("{}: {}.", if tally.error.is_some() { "Incomplete" } else { "Done" }, parts.join(", ")))?;
 
-    output::remark(format!("note: events from {} on can be sent; --since reaches further back", output::time(tally.since, &api.zone)));
+    output::remark(format!(
+        "note: events from {} on can be sent; --since reaches further back",
+        output::time(tally.since, &api.zone)
+    ));
     tally.remarks.iter().for_each(|remark| output::remark(format!("note: {remark}")));
     if tally.held > 0 && !tally.dry_run {
-        output::remark("note: see a held event with `tollhook events show EVENT`, and send it with `tollhook events replay EVENT`");
+        output::remark(
+            "note: see a held event with `tollhook events show EVENT`, and send it with `tollhook events replay EVENT`",
+        );
     }
     Ok(())
 }

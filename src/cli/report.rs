@@ -34,7 +34,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let order = ReportOrder { date: args.date, jobs: args.jobs.as_deref().map(read_jobs).transpose()?, route: args.route };
+    let order =
+        ReportOrder { date: args.date, jobs: args.jobs.as_deref().map(read_jobs).transpose()?, route: args.route };
     let spinner = output::spinner("Making the report");
     let report: Report = Api::connect(&args.config)?.post("/report", &order).await?;
     spinner.finish_and_clear();

@@ -27,6 +27,8 @@ use tokio_util::sync::CancellationToken;
 use attempt::Plan;
 use clock::Clock;
 use courier::Courier;
+pub use pacer::Pacer;
+pub use reply::retry_after;
 use scheduler::Standing;
 
 use crate::client::Client;

@@ -94,7 +94,7 @@ fn judge(status: StatusCode, fault: Option<Fault>, headers: &HeaderMap, secrets:
 }
 
 /// Seconds, or an HTTP date.
-fn retry_after(headers: &HeaderMap, now: impl FnOnce() -> Time) -> Option<Duration> {
+pub fn retry_after(headers: &HeaderMap, now: impl FnOnce() -> Time) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
     let until_date = || jiff::fmt::rfc2822::parse(text).ok().map(|date| Time::from(date.timestamp()).since(now()));
     text.parse().ok().map(Duration::from_secs).or_else(until_date)

@@ -38,7 +38,7 @@ pub enum CallError {
 
 fn advice(status: StatusCode) -> &'static str {
     match status.as_u16() {
-        300..400 => "; redirects are not followed, so check the URL",
+        300..=399 => "; redirects are not followed, so check the URL",
         401 | 403 => "; check the key, and how it is sent",
         429 => "; lower reconcile.rate",
         _ => "",

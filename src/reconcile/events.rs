@@ -116,7 +116,8 @@ impl Lister<'_> {
 
     async fn page(&self, position: &Position) -> Result<Page> {
         let not_a_list = || Error::Provider("its reply is not a list of events".into());
-        let body = self.run.calls.list(&self.query(position)).await.map_err(|error| Error::Provider(error.to_string()))?;
+        let body =
+            self.run.calls.list(&self.query(position)).await.map_err(|error| Error::Provider(error.to_string()))?;
         let reply: Reply = serde_json::from_slice(&body).map_err(|_| not_a_list())?;
         let offset = position.offset + reply.data.len();
         let has_more = match self.api.kind {
@@ -129,7 +130,10 @@ impl Lister<'_> {
             let Named { id } = serde_json::from_str(json.get()).map_err(|_| not_a_list())?;
             page.end.after = Some(id.clone());
             let event = self.run.stand_in(&id, Bytes::copy_from_slice(json.get().as_bytes()), Time::now());
-            if !self.is_wanted(&event.facts).ok_or_else(|| Error::Provider(format!("event {id} has no type or no time")))? {
+            if !self
+                .is_wanted(&event.facts)
+                .ok_or_else(|| Error::Provider(format!("event {id} has no type or no time")))?
+            {
                 continue;
             }
             if self.run.store().knows(&event.route, &event.facts.keys, None).await? {
@@ -170,7 +174,8 @@ impl Lister<'_> {
 
     /// A key of another account, or a test key beside live webhooks, lists nothing and gets no error.
     async fn doubt_emptiness(&self) -> Result<()> {
-        let filter = Filter { route: Some(self.run.route.name.clone()), since: Some(*self.window.start()), ..Filter::default() };
+        let filter =
+            Filter { route: Some(self.run.route.name.clone()), since: Some(*self.window.start()), ..Filter::default() };
         let page = self.run.store().find(Query { oldest_first: true, ..Query::new(filter, 200) }).await?;
         let is_witness = |facts: &&Facts| facts.origin == Origin::Verified && self.is_wanted(facts) == Some(true);
         let keys = page.events.iter().map(|found| &found.event.facts).filter(is_witness).flat_map(|facts| &facts.keys);

@@ -139,7 +139,9 @@ impl Checker<'_> {
             Ok(reply) => self.api.mapping.read(id, &reply).map_err(|error| error.to_string()),
             // An answer about this one job, which says nothing of the next.
             Err(CallError::Status(StatusCode::NOT_FOUND | StatusCode::GONE)) => {
-                return Err("the provider has no such job; the id or reconcile.url is wrong, or it is over 30 days old".into());
+                return Err(
+                    "the provider has no such job; the id or reconcile.url is wrong, or it is over 30 days old".into(),
+                );
             }
             Err(error) => Err(error.to_string()),
         };

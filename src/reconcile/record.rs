@@ -38,15 +38,21 @@ impl Record {
         let catalog = store.overview().await?.catalog;
         let numbered = config.routes.iter().map(|route| Some((catalog.number(&route.name)?, route.keep)));
         let keeps: BTreeMap<_, _> = numbered.collect::<Option<_>>().ok_or(StoreError::Opening)?;
-        update(store, RECORDS, |records: &mut Records| {
+        let are_new = update(store, RECORDS, |records: &mut Records| {
+            let are_new = keeps.keys().any(|number| records.get(number).is_none_or(|record| record.began.is_none()));
             for (number, record) in records.iter_mut() {
-                *record = keeps.get(number).map_or(Self { began: None, ..*record }, |&keep| record.continued(keep, now));
+                *record =
+                    keeps.get(number).map_or(Self { began: None, ..*record }, |&keep| record.continued(keep, now));
             }
             for (&number, &keep) in &keeps {
                 records.entry(number).or_insert(Self::new(keep, now));
             }
-        })
-        .await
+            are_new
+        });
+        if are_new.await? {
+            tracing::info!("recording new routes; recovery reaches back to now");
+        }
+        Ok(())
     }
 
     pub fn began(&self) -> Time {

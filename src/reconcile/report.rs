@@ -107,13 +107,20 @@ impl Report {
     pub(super) fn message(&self) -> String {
         let mut text = String::new();
         for day in &self.routes {
-            let counts: Vec<_> = day.counts().iter().zip(Day::COUNTS).map(|(count, name)| format!("{count} {name}")).collect();
+            let counts: Vec<_> =
+                day.counts().iter().zip(Day::COUNTS).map(|(count, name)| format!("{count} {name}")).collect();
             let _ = writeln!(text, "{}: {}", day.route, counts.join(", "));
         }
         let _ = write!(text, "Overdue orders: {}", self.overdue.len());
         for order in self.overdue.iter().take(OVERDUE_IN_A_MESSAGE) {
             let (name, status) = (order.reference.as_ref().unwrap_or(&order.job_id), order.status.as_deref());
-            let _ = write!(text, "\n{name}: {} at {}, {}", status.unwrap_or("unknown"), order.route, order.standing.as_str());
+            let _ = write!(
+                text,
+                "\n{name}: {} at {}, {}",
+                status.unwrap_or("unknown"),
+                order.route,
+                order.standing.as_str()
+            );
         }
         text
     }
@@ -124,9 +131,11 @@ impl Reconciler {
     pub async fn report(self: &Arc<Self>, date: Date, jobs: Option<(JobList, Option<String>)>) -> Result<Report> {
         let config = self.live.current();
         let time_zone = config.time_zone.iana_name().unwrap_or("UTC").into();
-        let mut report = Report { date, time_zone, routes: Vec::new(), overdue: Vec::new(), remarks: Vec::new(), error: None };
+        let mut report =
+            Report { date, time_zone, routes: Vec::new(), overdue: Vec::new(), remarks: Vec::new(), error: None };
         self.count_day(&config, &mut report).await?;
-        let job_routes = config.routes.iter().filter(|route| route.reconcile.as_ref().is_some_and(|it| it.jobs().is_some()));
+        let job_routes =
+            config.routes.iter().filter(|route| route.reconcile.as_ref().is_some_and(|it| it.jobs().is_some()));
         match jobs {
             Some((list, name)) => {
                 let mut candidates = job_routes.filter(|route| name.as_deref().is_none_or(|name| name == &*route.name));
@@ -148,14 +157,18 @@ impl Reconciler {
     async fn count_day(&self, config: &Config, report: &mut Report) -> Result<()> {
         let start = |date: Date| config.time_zone.to_timestamp(date.into()).map_or(Time::MAX, Time::from);
         let (day, now) = (start(report.date)..report.date.tomorrow().map_or(Time::MAX, start), Time::now());
-        let mut days: BTreeMap<Name, Day> = config.routes.iter().map(|route| (route.name.clone(), Day::default())).collect();
+        let mut days: BTreeMap<Name, Day> =
+            config.routes.iter().map(|route| (route.name.clone(), Day::default())).collect();
         let filter = Filter { changed_since: Some(day.start), until: Some(day.end), ..Filter::default() };
-        self.scan(Query::new(filter, 1000), |Found { event, .. }| days.entry(event.route.clone()).or_default().count(&event, &day))
-            .await?;
+        self.scan(Query::new(filter, 1000), |Found { event, .. }| {
+            days.entry(event.route.clone()).or_default().count(&event, &day)
+        })
+        .await?;
 
         let catalog = self.store.overview().await?.catalog;
         for (name, counts) in self.alerts.history().totals(day.start, day.end).await? {
-            let name = catalog.number(&name).and_then(|number| catalog.route(number)).map_or(name, |route| route.name.clone());
+            let name =
+                catalog.number(&name).and_then(|number| catalog.route(number)).map_or(name, |route| route.name.clone());
             let has_expired = config.route(&name).is_some_and(|route| day.start < now - route.keep);
             let counted = days.entry(name).or_default();
             counted.absorbed += counts.duplicate;
@@ -175,7 +188,8 @@ impl Reconciler {
 
     async fn add_listed(self: &Arc<Self>, route: &Route, list: JobList, report: &mut Report) -> Result<()> {
         self.add_undelivered(route, Some(list.jobs.iter().map(|job| &*job.id).collect()), report).await?;
-        let mut lines = self.prepare(&route.name, Ask { jobs: Some(list), dry_run: true, ..Ask::default() }).await?.spawn();
+        let mut lines =
+            self.prepare(&route.name, Ask { jobs: Some(list), dry_run: true, ..Ask::default() }).await?.spawn();
         while let Some(line) = lines.recv().await {
             match line {
                 Line::Finding(found) => {
@@ -211,7 +225,8 @@ impl Reconciler {
         let grace = route.reconcile.as_ref().filter(|_| among.is_none()).map(|settings| settings.after);
         let late = Time::now() - grace.unwrap_or_default();
         let states = vec![State::Dead, State::Pending, State::Delivering];
-        let filter = Filter { route: Some(route.name.clone()), destination: Some(APP.into()), states, ..Filter::default() };
+        let filter =
+            Filter { route: Some(route.name.clone()), destination: Some(APP.into()), states, ..Filter::default() };
         self.scan(Query { with_requests: true, ..Query::new(filter, 200) }, |found| {
             let is_late = |order: &Overdue| order.standing != Standing::Waiting || found.event.facts.received <= late;
             let is_wanted = |order: &Overdue| among.as_ref().is_none_or(|ids| ids.contains(&*order.job_id));
@@ -231,8 +246,22 @@ impl Reconciler {
 }
 
 impl Overdue {
-    fn awaited(route: &Route, job_id: String, reference: Option<String>, status: Option<String>, error: Option<String>) -> Self {
-        Self { route: route.name.to_string(), reference, job_id, status, standing: Standing::NoWebhook, event: None, error }
+    fn awaited(
+        route: &Route,
+        job_id: String,
+        reference: Option<String>,
+        status: Option<String>,
+        error: Option<String>,
+    ) -> Self {
+        Self {
+            route: route.name.to_string(),
+            reference,
+            job_id,
+            status,
+            standing: Standing::NoWebhook,
+            event: None,
+            error,
+        }
     }
 
     fn undelivered(route: &Route, Found { event, request }: &Found) -> Option<Self> {

@@ -91,7 +91,10 @@ impl Run {
         let now = Time::now();
         self.tally.lock().since = self.horizon(now);
         if self.ask.since.is_some_and(|since| since < self.horizon(now)) {
-            self.remark(format!("nothing from before {:.0} is sent, since dedupe.keep ends there", self.horizon(now).timestamp()));
+            self.remark(format!(
+                "nothing from before {:.0} is sent, since dedupe.keep ends there",
+                self.horizon(now).timestamp()
+            ));
         }
         let result = match &self.settings.api {
             Api::Jobs(api) => self.check_jobs(api).await,

@@ -78,7 +78,10 @@ impl Reconciler {
             warn!(route = %route.name, error, failed = tally.failed, unchecked = tally.unchecked, "recovery failed");
         }
         let text = tally.error.filter(|_| lasting).map(|error| {
-            format!("Events may be missing: recovery has failed for {} or more, and {error}.", Period(settings.alert_after))
+            format!(
+                "Events may be missing: recovery has failed for {} or more, and {error}.",
+                Period(settings.alert_after)
+            )
         });
         Ok(self.alerts.reconcile_failing(&route.name, text.as_deref()).await?)
     }

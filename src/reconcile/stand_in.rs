@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{Finding, Result, Run, Verdict};
-use crate::event::{APP, Cause, Delivery, Headers, Lane, Origin, Request, State, Time};
+use crate::event::{Cause, Delivery, Headers, Lane, Origin, Request, State, Time};
 use crate::intake::new_event;
 use crate::route::Route;
 use crate::route::reconcile::{Reconcile, escaped};
@@ -53,7 +53,9 @@ impl Envelope {
     }
 
     fn around(&self, id: &str, body: Bytes) -> Request {
-        let filled = |value: &[u8]| str::from_utf8(value).map_or(value.to_vec(), |text| text.replace("{id}", &escaped(id)).into());
+        let filled = |value: &[u8]| {
+            str::from_utf8(value).map_or(value.to_vec(), |text| text.replace("{id}", &escaped(id)).into())
+        };
         let headers: Headers = self.headers.iter().map(|(name, value)| (name, filled(value))).collect();
         Request { method: "POST".into(), query: self.query.clone(), headers, body }
     }
@@ -82,18 +84,21 @@ impl Run {
 
     /// Queues the event, or holds it if there is a `doubt`. None if its webhook has come meanwhile.
     pub(super) async fn admit(&self, id: &str, mut event: NewEvent, doubt: Option<String>) -> Result<Option<Finding>> {
-        for delivery in event.deliveries.iter_mut().filter(|delivery| doubt.is_some() && delivery.state == State::Pending) {
-            *delivery = Delivery::dead(delivery.destination.clone(), delivery.changed, Cause::Recovered);
+        let (route, facts) = (&self.route.name, &event.facts);
+        let is_too_old = facts.received.since(facts.happened()) > self.route.max_age;
+        let doubt = doubt.or(is_too_old.then(|| "it is older than max_age".into()));
+        let mut held = Vec::new();
+        for delivery in event.deliveries.iter_mut().filter(|it| doubt.is_some() && it.state == State::Pending) {
+            *delivery = Delivery::dead(delivery.destination.clone(), facts.received, Cause::Recovered);
+            held.push(Lane { route: route.clone(), destination: delivery.destination.clone() });
         }
-        let dead: Vec<_> = event.deliveries.iter().filter(|delivery| delivery.state == State::Dead).cloned().collect();
-        let is_held = dead.iter().any(|delivery| &*delivery.destination == APP);
         let mut finding = Finding {
             id: id.into(),
             reference: event.facts.reference.clone(),
             status: event.facts.kind.clone(),
-            verdict: if is_held { Verdict::Held } else { Verdict::Recovered },
+            verdict: if held.is_empty() { Verdict::Recovered } else { Verdict::Held },
             event: None,
-            detail: is_held.then(|| doubt.unwrap_or_else(|| "it is older than max_age".into())),
+            detail: doubt.filter(|_| !held.is_empty()),
         };
         if self.ask.dry_run {
             return Ok(Some(finding));
@@ -101,11 +106,8 @@ impl Run {
         let Admission::New(stored) = self.store().admit(event).await? else { return Ok(None) };
         finding.event = Some(stored);
 
-        let (route, meters) = (&self.route.name, &self.reconciler.meters);
-        meters.route(route).recovered();
-        for Delivery { destination, cause, .. } in dead {
-            meters.lane(&Lane { route: route.clone(), destination }).dead(cause.unwrap_or(Cause::Recovered));
-        }
+        self.reconciler.meters.route(route).recovered();
+        held.iter().for_each(|lane| self.reconciler.meters.lane(lane).dead(Cause::Recovered));
         tracing::info!(%route, event = %stored, key = id, reference = finding.reference, held = finding.detail, "event recovered");
         Ok(Some(finding))
     }

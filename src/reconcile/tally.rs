@@ -92,7 +92,11 @@ impl Tally {
             Verdict::Unchecked => &mut self.unchecked,
         } += 1;
         if finding.verdict == Verdict::Failed && self.error.is_none() {
-            self.error = Some(format!("the lookup of job {} failed: {}", finding.id, finding.detail.as_deref().unwrap_or_default()));
+            self.error = Some(format!(
+                "the lookup of job {} failed: {}",
+                finding.id,
+                finding.detail.as_deref().unwrap_or_default()
+            ));
         }
     }
 }

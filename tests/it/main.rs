@@ -3,5 +3,6 @@
 mod config;
 mod delivery;
 mod monitoring;
+mod recovery;
 mod store;
 pub mod support;

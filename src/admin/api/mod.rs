@@ -3,6 +3,7 @@
 mod audit;
 mod backup;
 mod events;
+pub mod reconcile;
 mod routes;
 mod schema;
 
@@ -26,6 +27,7 @@ pub const JSON_LINES: &str = "application/x-ndjson";
 
 pub(super) fn router(admin: &Arc<Admin>) -> Router<Arc<Admin>> {
     let (router, paths) = OpenApiRouter::new()
+        .merge(reconcile::router())
         .routes(routes!(events::list))
         .routes(routes!(events::export))
         .routes(routes!(events::show))

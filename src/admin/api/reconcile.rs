@@ -4,12 +4,14 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::rejection::{BytesRejection, JsonRejection, QueryRejection};
-use axum::extract::{Path, Query, State};
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use super::JSON_LINES;
 use crate::admin::{Admin, Error, Result, parse_time};
@@ -17,8 +19,15 @@ use crate::event::Time;
 use crate::reconcile::report::Report;
 use crate::reconcile::{self, Ask, Expected, JobList, Line, ListError};
 
-/// Room for the largest job list, as a JSON string.
-pub const MAX_BODY: usize = 2 * reconcile::MAX_LIST_BYTES;
+pub(super) fn router() -> OpenApiRouter<Arc<Admin>> {
+    OpenApiRouter::new()
+        .routes(routes!(run))
+        .routes(routes!(expected, expect))
+        .routes(routes!(forget))
+        .routes(routes!(report, report_on))
+        // Room for the largest job list, as a JSON string.
+        .layer(DefaultBodyLimit::max(2 * reconcile::MAX_LIST_BYTES))
+}
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -80,10 +89,11 @@ pub async fn run(
         dry_run,
         scheduled: false,
     };
-    let lines = futures_util::stream::unfold(admin.reconciler.prepare(&route, ask).await?.spawn(), async |mut lines| {
-        let line = lines.recv().await?;
-        Some((Ok::<_, Infallible>(format!("{}\n", serde_json::json!(line))), lines))
-    });
+    let lines =
+        futures_util::stream::unfold(admin.reconciler.prepare(&route, ask).await?.spawn(), async |mut lines| {
+            let line = lines.recv().await?;
+            Some((Ok::<_, Infallible>(format!("{}\n", serde_json::json!(line))), lines))
+        });
     Ok(([(CONTENT_TYPE, JSON_LINES)], Body::from_stream(lines)).into_response())
 }
 
@@ -126,14 +136,20 @@ pub async fn forget(
 
 /// One day's counts, and the orders that are overdue.
 #[utoipa::path(get, path = "/report", params(Dated), responses((status = OK, description = "The report", body = Report)))]
-pub async fn report(State(admin): State<Arc<Admin>>, dated: Result<Query<Dated>, QueryRejection>) -> Result<Json<Report>> {
+pub async fn report(
+    State(admin): State<Arc<Admin>>,
+    dated: Result<Query<Dated>, QueryRejection>,
+) -> Result<Json<Report>> {
     Ok(Json(admin.reconciler.report(admin.day(dated?.date.as_deref())?, None).await?))
 }
 
 /// The report, with the overdue orders of a job list.
 #[utoipa::path(post, path = "/report", request_body = ReportOrder,
     responses((status = OK, description = "The report", body = Report)))]
-pub async fn report_on(State(admin): State<Arc<Admin>>, order: Result<Json<ReportOrder>, JsonRejection>) -> Result<Json<Report>> {
+pub async fn report_on(
+    State(admin): State<Arc<Admin>>,
+    order: Result<Json<ReportOrder>, JsonRejection>,
+) -> Result<Json<Report>> {
     let ReportOrder { date, jobs, route } = order?.0;
     let jobs = jobs.as_deref().map(JobList::parse).transpose()?.map(|list| (list, route));
     Ok(Json(admin.reconciler.report(admin.day(date.as_deref())?, jobs).await?))

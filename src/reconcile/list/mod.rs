@@ -5,8 +5,8 @@ mod header;
 mod tests;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::value::RawValue;
 
@@ -203,7 +203,11 @@ impl Reader {
             }
             Entry::Occupied(position) => match (&mut self.list.jobs[*position.get()].reference, reference) {
                 (Some(first), Some(second)) if first != second => {
-                    return Err(at(Fault::TwoReferences { job: id.into(), first: first.clone(), second: second.into() }));
+                    return Err(at(Fault::TwoReferences {
+                        job: id.into(),
+                        first: first.clone(),
+                        second: second.into(),
+                    }));
                 }
                 (known @ None, _) => *known = reference.map(Into::into),
                 _ => {}

@@ -44,7 +44,15 @@ fn no_bad_reply_counts_as_nothing_missing() {
     });
     scene.ppay.set("ไทย/../a?b#c %41", "completed");
     let output = scene.reconcile("job_id\nempty\nhuge\nmoved\nother\nshapeless\nunknown\nไทย/../a?b#c %41\n", &[]);
-    for cause in ["not JSON", "larger than", "not followed", "another job", "no job state", "no such job", "1 recovered, 6 failed"] {
+    for cause in [
+        "not JSON",
+        "larger than",
+        "not followed",
+        "another job",
+        "no job state",
+        "no such job",
+        "1 recovered, 6 failed",
+    ] {
         assert!(output.stdout.contains(cause), "{cause}: {output:?}");
     }
     assert!(output.failed().contains("more may be missing"));

@@ -23,7 +23,8 @@ fn paid_jobs(scene: &Scene, count: usize) -> Vec<String> {
 #[test]
 fn under_the_assumed_mapping_an_event_waits_for_a_person() {
     let scene = Scene::start("");
-    let real = webhook("evt_0", "job_0", "completed").with("X-Forwarded-Proto", "https").with("X-PPay-Delivery", "dl_0");
+    let real =
+        webhook("evt_0", "job_0", "completed").with("X-Forwarded-Proto", "https").with("X-PPay-Delivery", "dl_0");
     scene.hook.accept(&real.to("/webhooks/ppay?shop=7"));
     scene.shop.wait_for(1);
     scene.ppay.reply("job_1", json!({"status": "completed", "amount": 250}));
@@ -40,10 +41,14 @@ fn under_the_assumed_mapping_an_event_waits_for_a_person() {
     scene.hook.run(&["events", "replay", held["id"].as_str().unwrap(), "--reason", "looks right", "--yes"]).ok();
     let sent = &scene.shop.wait_for(2)[1];
     assert_eq!((&*sent.method, &*sent.target), ("POST", "/webhooks/ppay?shop=7"));
-    let headers = ["host", "x-forwarded-proto", "content-type", "x-ppay-delivery"].map(|name| sent.header(name).unwrap());
+    let headers =
+        ["host", "x-forwarded-proto", "content-type", "x-ppay-delivery"].map(|name| sent.header(name).unwrap());
     assert_eq!(headers, ["shop.example", "https", "application/json", "recovered_job_1"]);
     assert!(sent.ppay_signed_at(PPAY_SECRET).is_some());
-    assert_eq!(sent.json()["data"], json!({"jobId": "job_1", "reference": "ออเดอร์ 1", "status": "completed", "amount": 250}));
+    assert_eq!(
+        sent.json()["data"],
+        json!({"jobId": "job_1", "reference": "ออเดอร์ 1", "status": "completed", "amount": 250})
+    );
 }
 
 #[test]
@@ -218,9 +223,8 @@ fn a_list_url_that_gives_nothing_alerts_until_it_works() {
 fn another_reply_shape_is_a_matter_of_config() {
     let (shop, api) = (Shop::start(), Shop::start());
     api.answer(|request| match (&*request.target, request.header("x-api-key")) {
-        ("/v2/check?job=job_1", Some(_)) => {
-            Response::new(200).with_body(format!(r#"{{"result": {{"state": "DONE", "at": {}, "baht": 10.50}}}}"#, now()))
-        }
+        ("/v2/check?job=job_1", Some(_)) => Response::new(200)
+            .with_body(format!(r#"{{"result": {{"state": "DONE", "at": {}, "baht": 10.50}}}}"#, now())),
         _ => Response::new(404),
     });
     let job = r#"{under: result, status: body.state, finished: done, time: body.at, event: '{"id":"r{jobId}","sum":{job.baht}}'}"#;

@@ -14,12 +14,18 @@ fn omise_route(more: &str) -> String {
 
 fn start_stripe(more: &str) -> (Tollhook, Shop, Events) {
     let (shop, stripe) = (Shop::start(), Events::stripe());
-    (serve(&shop, &stripe_route(&reconcile(&stripe.server, &format!("types: [charge.succeeded], {more}")))), shop, stripe)
+    (
+        serve(&shop, &stripe_route(&reconcile(&stripe.server, &format!("types: [charge.succeeded], {more}")))),
+        shop,
+        stripe,
+    )
 }
 
 #[test]
 fn missing_events_arrive_once_in_order_and_byte_for_byte() {
-    for (name, api, route) in [("stripe", Events::stripe(), stripe_route as fn(&str) -> String), ("omise", Events::omise(), omise_route)] {
+    for (name, api, route) in
+        [("stripe", Events::stripe(), stripe_route as fn(&str) -> String), ("omise", Events::omise(), omise_route)]
+    {
         let shop = Shop::start();
         let hook = serve(&shop, &route(&reconcile(&api.server, "types: charge.*")));
         let (start, mut bodies) = (now() - 3000, Vec::new());
@@ -47,7 +53,8 @@ fn missing_events_arrive_once_in_order_and_byte_for_byte() {
 #[test]
 fn a_run_stops_at_the_start_of_the_record_unless_asked_and_always_at_the_keys() {
     let (shop, stripe) = (Shop::start(), Events::stripe());
-    let hook = serve(&shop, &stripe_route(&format!("dedupe: {{keep: 7d}}, {}", reconcile(&stripe.server, "types: [paid]"))));
+    let hook =
+        serve(&shop, &stripe_route(&format!("dedupe: {{keep: 7d}}, {}", reconcile(&stripe.server, "types: [paid]"))));
     for (id, age) in [("evt_expired", 8 * DAY), ("evt_before", DAY), ("evt_since", 0)] {
         stripe.add(id, "paid", now() - age);
     }
@@ -64,7 +71,8 @@ fn a_run_stops_at_the_start_of_the_record_unless_asked_and_always_at_the_keys() 
 fn the_schedule_resumes_from_its_cursor_which_a_failure_does_not_move() {
     let (mut hook, shop, stripe) = start_stripe("every: 50ms, after: 0s, overlap: 1s");
     let began = now();
-    let latest_from = || stripe.server.requests().last().map_or(0, |call| Query::of(call, "/v1/events").number("created[gte]", 0));
+    let latest_from =
+        || stripe.server.requests().last().map_or(0, |call| Query::of(call, "/v1/events").number("created[gte]", 0));
     wait_until("the cursor to move", || latest_from() > began);
     stripe.trouble(|_| Some(401.into()));
     hook.wait_for_log("recovery failed");

@@ -68,7 +68,8 @@ fn drain(hook: &Tollhook) {
 }
 
 fn webhook(id: &str, job: &str, status: &str) -> Request {
-    let body = serde_json::json!({"id": id, "data": {"jobId": job, "reference": format!("order_{job}"), "status": status}});
+    let body =
+        serde_json::json!({"id": id, "data": {"jobId": job, "reference": format!("order_{job}"), "status": status}});
     signed_ppay(body.to_string(), crate::support::PPAY_SECRET, now())
 }
 

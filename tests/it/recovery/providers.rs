@@ -35,9 +35,12 @@ pub struct Mock<T> {
 
 impl<T: Default + Send + 'static> Mock<T> {
     fn serving(answer: fn(&T, &Request) -> Reply) -> Self {
-        let (data, trouble) = (Arc::<Mutex<T>>::default(), Arc::new(Mutex::new(Box::new(|_: &Request| None) as Trouble)));
+        let (data, trouble) =
+            (Arc::<Mutex<T>>::default(), Arc::new(Mutex::new(Box::new(|_: &Request| None) as Trouble)));
         let shared = (data.clone(), trouble.clone());
-        let server = Shop::answering(move |request| shared.1.lock()(request).unwrap_or_else(|| answer(&shared.0.lock(), request)));
+        let server = Shop::answering(move |request| {
+            shared.1.lock()(request).unwrap_or_else(|| answer(&shared.0.lock(), request))
+        });
         Self { server, data, trouble }
     }
 
@@ -53,12 +56,14 @@ impl PPay {
         Self::serving(|jobs, request| {
             let id = request.target.strip_prefix("/api/v1/jobs/").filter(|id| !id.contains(['/', '?', '#']));
             let job = id.and_then(|id| jobs.get(&*percent_decode_str(id).decode_utf8_lossy()));
-            refusal(request, &format!("Bearer {API_KEY}")).unwrap_or_else(|| job.map_or(404.into(), |job| json_reply(200, job)))
+            refusal(request, &format!("Bearer {API_KEY}"))
+                .unwrap_or_else(|| job.map_or(404.into(), |job| json_reply(200, job)))
         })
     }
 
     pub fn set(&self, id: &str, status: &str) {
-        let job = json!({"jobId": id, "status": status, "reference": format!("order_{id}"), "createdAt": Timestamp::now()});
+        let job =
+            json!({"jobId": id, "status": status, "reference": format!("order_{id}"), "createdAt": Timestamp::now()});
         self.reply(id, json!({"data": job}));
     }
 
@@ -83,12 +88,15 @@ impl Events {
             let query = Query::of(request, "/v1/events");
             let window = query.number("created[gte]", 0)..=query.number("created[lte]", i64::MAX);
             let types = query.all("types[]");
-            let wanted = |event: &&Listed| window.contains(&event.created) && (types.is_empty() || types.contains(&&*event.kind));
+            let wanted = |event: &&Listed| {
+                window.contains(&event.created) && (types.is_empty() || types.contains(&&*event.kind))
+            };
             let newest_first: Vec<_> = events.iter().rev().filter(wanted).collect();
             let after = query.all("starting_after").pop();
             let start = after.map_or(0, |id| newest_first.iter().position(|event| event.id == id).unwrap() + 1);
             let (data, has_more) = page(&newest_first[start..], query.number("limit", 10));
-            let list = format!(r#"{{"object": "list", "data": [{data}], "has_more": {has_more}, "url": "/v1/events"}}"#);
+            let list =
+                format!(r#"{{"object": "list", "data": [{data}], "has_more": {has_more}, "url": "/v1/events"}}"#);
             refusal(request, &format!("Bearer {API_KEY}")).unwrap_or_else(|| json_reply(200, list))
         })
     }
@@ -97,10 +105,12 @@ impl Events {
         Self::serving(|events, request| {
             let query = Query::of(request, "/events");
             let time = |name| query.all(name)[0].parse::<Timestamp>().unwrap().as_second();
-            let found: Vec<_> = events.iter().filter(|event| (time("from")..=time("to")).contains(&event.created)).collect();
+            let found: Vec<_> =
+                events.iter().filter(|event| (time("from")..=time("to")).contains(&event.created)).collect();
             let offset = query.number("offset", 0);
             let (data, _) = page(&found[offset as usize..], query.number("limit", 20));
-            let list = format!(r#"{{"object": "list", "offset": {offset}, "total": {}, "data": [{data}]}}"#, found.len());
+            let list =
+                format!(r#"{{"object": "list", "offset": {offset}, "total": {}, "data": [{data}]}}"#, found.len());
             let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("{API_KEY}:")));
             refusal(request, &basic).unwrap_or_else(|| json_reply(200, list))
         })

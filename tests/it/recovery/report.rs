@@ -35,7 +35,8 @@ fn overdue(report: &Value) -> Vec<String> {
 fn the_report_counts_the_day_and_survives_a_kill() {
     let mut scene = a_day("");
     let report = scene.hook.run(&["report", "--json"]).json();
-    let counts = json!({"route": "ppay", "received": 1, "absorbed": 1, "refused": 1, "delivered": 1, "dead": 1, "recovered": 1});
+    let counts =
+        json!({"route": "ppay", "received": 1, "absorbed": 1, "refused": 1, "delivered": 1, "dead": 1, "recovered": 1});
     assert_eq!(report["routes"], json!([counts]));
     assert_eq!(overdue(&report), ["job_2 failed held", "job_3 processing no_webhook"]);
     let today = TimeZone::get(&zone_at_noon()).unwrap().to_datetime(Timestamp::now()).date();
@@ -56,7 +57,10 @@ fn a_list_is_looked_up_afresh_and_nothing_changes() {
     scene.ppay.set("job_3", "completed");
     scene.hook.write("open.csv", "job_id,reference\njob_1,A\njob_3,C\njob_4,D\n");
     let output = scene.hook.run(&["report", "--jobs", "open.csv", "--json"]);
-    assert_eq!(overdue(&serde_json::from_str(&output.stdout).unwrap()), ["job_4 ? no_webhook", "job_3 completed no_webhook"]);
+    assert_eq!(
+        overdue(&serde_json::from_str(&output.stdout).unwrap()),
+        ["job_4 ? no_webhook", "job_3 completed no_webhook"]
+    );
     assert!(output.failed().contains("not complete"));
     assert_eq!((scene.hook.events(&[]).len(), scene.expected().len()), (2, 1));
 }
