@@ -23,6 +23,7 @@ use crate::admin::{self, Admin};
 use crate::alert::Alerts;
 use crate::config::Live;
 use crate::intake::Intake;
+use crate::reconcile::Reconciler;
 use crate::store::{self, Store};
 use crate::telemetry::Meters;
 use crate::{delivery, server};
@@ -59,11 +60,13 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     let meters = Meters::new();
     let intake = Intake::new(store.clone(), meters.clone());
     let alerts = Alerts::new(store.clone(), live.clone(), meters.clone());
+    let reconciler = Reconciler::new(store.clone(), live.clone(), meters.clone(), alerts.clone());
 
     // Traffic ends first. What reports on it runs until it has.
     let (mut traffic, mut upkeep) = (Tasks::default(), Tasks::default());
     traffic.spawn("the proxy", |end| server::serve(public, live.clone(), intake.clone(), meters.clone(), end));
     traffic.spawn("delivery", |end| delivery::run(store.clone(), live.clone(), meters.clone(), end));
+    traffic.spawn("recovery", |end| reconciler.clone().run(end));
     upkeep.spawn("expiry", |end| {
         let (store, live) = (store.clone(), live.clone());
         end.run_until_cancelled_owned(async move { expiry::run(&*store, live).await })
@@ -72,7 +75,8 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     let source = loaded.source.clone();
     let reloader = Reloader::new(loaded, live.clone(), store.clone(), meters.clone());
     upkeep.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));
-    let admin = Admin { stopping: traffic.ending(), store: store.clone(), live: live.clone(), meters, alerts };
+    let admin =
+        Admin { stopping: traffic.ending(), store: store.clone(), live: live.clone(), meters, alerts, reconciler };
     upkeep.spawn("the admin listener", |end| admin_listener::serve(private, admin::router(Arc::new(admin)), end));
 
     let outcome = tokio::select! {
