@@ -140,7 +140,7 @@ impl Courier {
             return Ok(self.target.clone());
         };
         let own = self.target.query().unwrap_or_default();
-        let query = merge_query(own, sent, |pair| self.config.routes.is_empty() && pair.is_empty());
+        let query = merge_query(own, sent, |pair| self.config.guard.steers(pair, own));
         let mark = if query.is_empty() && !sent.is_empty() { "" } else { "?" };
         Ok(PathAndQuery::try_from(format!("{}{mark}{query}", self.target.path()))?.into())
     }

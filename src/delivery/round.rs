@@ -61,8 +61,7 @@ impl Round {
         }
         match self.claim.zip(claimed) {
             Some((claim, Ok(claimed))) => {
-                // A database may have run the claim before a settlement that frees a reference.
-                returned.look_at = if claimed.leases.len() == claim.max || returned.recorded > 0 {
+                returned.look_at = if claimed.leases.len() == claim.max {
                     Some(started)
                 } else {
                     claimed
@@ -73,6 +72,10 @@ impl Round {
             }
             Some((_, Err(error))) => (returned.look_at, returned.error) = (Some(started), Some(error)),
             None => {}
+        }
+        // A database may have run the claim before a settlement that frees a reference.
+        if returned.recorded > 0 {
+            returned.look_at = Some(started);
         }
         returned
     }
