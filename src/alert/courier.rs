@@ -89,7 +89,7 @@ impl Alerts {
     pub(super) fn next_for(&self, channel: &Channel) -> Option<Notice> {
         let books = self.books.lock();
         let shared = books.shared.next_for(channel).filter(|_| books.leading && self.leader.is_leading());
-        books.local.next_for(channel).or(shared).cloned()
+        shared.into_iter().chain(books.local.next_for(channel)).min_by_key(|notice| notice.at).cloned()
     }
 
     /// Tries once, waits until the channel may be used again, and gives back its name.

@@ -48,8 +48,8 @@ const RECONCILE_ERRORS: &str = "alerts/reconcile/";
 /// More than there are routes.
 const ALL_VALUES: usize = 100_000;
 const STORE_PATIENCE: Duration = Duration::from_secs(10);
-/// How long each step of shutting down may take.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+/// How long a message or a write that is under way at shutdown may take.
+const LAST_WORDS: Duration = Duration::from_millis(1500);
 
 pub struct Alerts {
     store: Arc<dyn Store>,
@@ -135,26 +135,31 @@ impl Alerts {
     /// Watches until `stop`, and then writes what is unwritten. The store must outlive it.
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
         let step_down = CancellationToken::new();
-        let watching = async {
-            let mut watch = Watch::new(self.clone());
-            while !stop.is_cancelled() {
-                // Cut off in mid-write, the history could not tell whether its counts were stored.
-                let too_late = async {
-                    stop.cancelled().await;
-                    sleep(LAST_WORDS).await;
-                };
-                tokio::select! { () = watch.check(Time::now()) => {}, () = too_late => {} }
-                stop.run_until_cancelled(sleep(self.live.current().alerts.check_every)).await;
-            }
-        };
         let work = async {
-            tokio::join!(watching, self.carry(&stop), stop.run_until_cancelled(self.keep_beating()));
-            if let Err(error) = within(LAST_WORDS, self.write_rest(Time::now())).await {
-                warn!(%error, "the last minutes' counts could not be stored");
-            }
+            tokio::join!(self.keep_watch(&stop), self.carry(&stop), stop.run_until_cancelled(self.keep_beating()));
             step_down.cancel();
         };
         tokio::join!(work, self.leader.run(step_down.clone()));
+    }
+
+    async fn keep_watch(self: &Arc<Self>, stop: &CancellationToken) {
+        let mut watch = Watch::new(self.clone());
+        while !stop.is_cancelled() {
+            // A check is let finish: cut off in mid-write, the history could not tell whether its
+            // counts were stored.
+            let too_late = async {
+                stop.cancelled().await;
+                sleep(LAST_WORDS).await;
+            };
+            tokio::select! {
+                () = watch.check(Time::now()) => {}
+                () = too_late => return,
+            }
+            stop.run_until_cancelled(sleep(self.live.current().alerts.check_every)).await;
+        }
+        if let Err(error) = within(LAST_WORDS, self.write_rest(Time::now())).await {
+            warn!(%error, "the last minutes' counts could not be stored");
+        }
     }
 
     async fn write_rest(&self, now: Time) -> Result<()> {

@@ -59,7 +59,7 @@ impl Snapshot {
             longest_silence: stored.silences.get(&route.name).copied(),
             lacks_secret: lacks_secret(route),
             paused: stored.overview.catalog.is_paused(&route.name),
-            reconcile_error: stored.reconcile_errors.remove(&route.name),
+            reconcile_error: stored.reconcile_errors.remove(&route.name).filter(|_| route.reconcile.is_some()),
         });
         let routes = routes.collect();
 

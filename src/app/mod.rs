@@ -34,7 +34,7 @@ use tasks::Tasks;
 const GRACE: Duration = Duration::from_secs(25);
 
 /// How long the last counts and the store then get to be written.
-const CLOSING: Duration = Duration::from_secs(3);
+const CLOSING: Duration = Duration::from_secs(4);
 
 /// Serves until a signal says to stop, or a part that tollhook cannot do without has failed.
 pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
@@ -95,8 +95,8 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         warn!("some work was cut short; deliveries that were in flight are sent again after the next start");
     }
     drop(traffic);
-    upkeep.end(CLOSING / 3).await;
-    if tokio::time::timeout(CLOSING * 2 / 3, store.close()).await.is_err() {
+    upkeep.end(CLOSING / 2).await;
+    if tokio::time::timeout(CLOSING / 2, store.close()).await.is_err() {
         warn!("the store did not close in time; it recovers at the next start");
     }
     info!("stopped");

@@ -101,6 +101,7 @@ fn a_lost_secret_and_a_broken_config_are_announced() {
     watched.expect("firing", "no_secret");
     watched.hook.reload_after(|| watched.hook.write("secret", PPAY_SECRET));
     watched.expect("resolved", "no_secret");
+    watched.expect("resolved", "reload_failed");
 
     watched.hook.configure(&format!("{yaml}listne: 80"));
     watched.hook.signal(Signal::HUP);

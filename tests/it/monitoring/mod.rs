@@ -3,10 +3,11 @@
 mod alerts;
 mod channels;
 mod prometheus;
+mod replicas;
 
 use serde_json::Value;
 
-use crate::support::{Request, Shop, Tollhook, ppay_route, wait_for};
+use crate::support::{Shop, Tollhook, ppay_route, wait_for};
 
 /// tollhook with one PPay route and a receiver of its alerts.
 struct Watched {
@@ -44,7 +45,7 @@ impl Watched {
 
     fn notices(&self, alert: &str) -> impl Iterator<Item = Value> {
         let posts = self.receiver.requests().into_iter().filter(|request| request.target == "/alerts");
-        posts.map(|request| Request::json(&request)).filter(move |notice| notice["alert"] == alert)
+        posts.map(|request| request.json()).filter(move |notice| notice["alert"] == alert)
     }
 }
 
