@@ -36,7 +36,7 @@ fn under_the_assumed_mapping_an_event_waits_for_a_person() {
     assert_eq!(scene.ppay.server.count(), 2);
     let held = scene.hook.wait_for_state("recovered_job_1", "dead");
     assert_eq!([&held["cause"], &held["reference"]], ["recovered", "ออเดอร์ 1"]);
-    assert_eq!(scene.hook.metric("tollhook_events_recovered_total", &[]), 1.0);
+    assert_eq!(scene.hook.metric("tollhook_events_total", &["recovered"]), 1.0);
 
     scene.hook.run(&["events", "replay", held["id"].as_str().unwrap(), "--reason", "looks right", "--yes"]).ok();
     let sent = &scene.shop.wait_for(2)[1];
