@@ -4,5 +4,6 @@ mod config;
 mod delivery;
 mod monitoring;
 mod recovery;
+mod storage;
 mod store;
 pub mod support;

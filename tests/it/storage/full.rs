@@ -1,0 +1,78 @@
+use std::fs;
+use std::path::PathBuf;
+
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+use super::assert_only_pages_pass;
+use crate::support::{PPAY_SECRET, Request, Shop, Tollhook, now, ppay, ppay_route, signed_ppay, wait_until};
+
+fn bulky(id: usize) -> Request {
+    signed_ppay(format!(r#"{{"id":"evt_{id}","pad":"{}"}}"#, "x".repeat(8000)), PPAY_SECRET, now())
+}
+
+fn wait_for_acceptance(hook: &Tollhook, id: &str) {
+    wait_until("the store to accept again", || hook.send(&ppay(id)).status == 200);
+}
+
+#[test]
+fn a_disk_that_refuses_writes_gives_503_and_the_store_resumes_by_itself() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    hook.accept(&ppay("evt_before"));
+    hook.wait_for_state("evt_before", "delivered");
+    let limit =
+        |bytes| prlimit(Pid::from_raw(hook.pid() as i32), Resource::Fsize, Rlimit { current: bytes, maximum: None });
+    limit(Some(0)).unwrap();
+    assert_only_pages_pass(&hook);
+    assert_only_pages_pass(&hook);
+    limit(None).unwrap();
+
+    wait_for_acceptance(&hook, "evt_refused");
+    hook.wait_for_state("evt_refused", "delivered");
+    hook.kill();
+    hook.serve();
+    hook.accept(&ppay("evt_before"));
+    assert_eq!(hook.events(&["--state", "delivered"]).len(), 2);
+    assert_eq!(shop.requests().iter().filter_map(Request::id).collect::<Vec<_>>(), ["evt_before", "evt_refused"]);
+}
+
+/// Serves with the store on a small tmpfs, and gives that directory as the test can reach it.
+fn serve_on_small_disk(hook: &mut Tollhook) -> PathBuf {
+    fs::create_dir(hook.path("data")).unwrap();
+    let script = r#"PATH=/usr/bin:/bin; mount -t tmpfs -o size=16m tmpfs data && exec "$@""#;
+    hook.serve_under(&["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]);
+    PathBuf::from(format!("/proc/{}/cwd/data", hook.pid()))
+}
+
+#[test]
+#[ignore = "needs unshare, and the right to mount a tmpfs in a namespace"]
+fn a_disk_that_something_else_filled_works_again_once_there_is_space() {
+    let shop = Shop::down();
+    let mut hook = Tollhook::new(&shop.url(), &ppay_route(""));
+    let filler = serve_on_small_disk(&mut hook).join("filler");
+    (0..50).for_each(|id| hook.accept(&bulky(id)));
+    assert!(fs::write(&filler, vec![0; 16 << 20]).is_err());
+    shop.resume();
+    assert_only_pages_pass(&hook);
+
+    fs::remove_file(filler).unwrap();
+    wait_for_acceptance(&hook, "evt_after");
+    wait_until("every delivery", || hook.events(&["--state", "delivered"]).len() == 51);
+    assert_eq!(shop.requests().iter().filter_map(Request::id).count(), 51);
+}
+
+#[test]
+#[ignore = "needs unshare, and the right to mount a tmpfs in a namespace"]
+fn a_disk_that_a_backlog_filled_drains_expires_and_accepts_again() {
+    let shop = Shop::down();
+    let mut hook = Tollhook::new(&shop.url(), &format!("store: {{keep_bodies: 1s}}\n{}", ppay_route("")));
+    serve_on_small_disk(&mut hook);
+    let accepted = (0..4000).take_while(|&id| hook.send(&bulky(id)).status == 200).count();
+    assert!((1000..2000).contains(&accepted), "{accepted} events of 8 kB fitted in 16 MiB");
+    assert_eq!(hook.send(&bulky(accepted)).status, 503);
+
+    shop.resume();
+    wait_until("every delivery", || hook.events(&["--state", "delivered"]).len() == accepted);
+    wait_until("room for a new event", || hook.send(&bulky(accepted)).status == 200);
+    assert_eq!(shop.wait_for(accepted + 1).len(), accepted + 1);
+}

@@ -1,0 +1,41 @@
+//! The embedded store on a real disk.
+
+mod backup;
+mod damage;
+mod format;
+mod full;
+mod retention;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::{Request, Tollhook, ppay};
+
+fn files(directory: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut found: Vec<_> = paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect();
+    found.sort();
+    found
+}
+
+/// Files may vanish while they are counted.
+fn size(directory: &Path) -> u64 {
+    files(directory).iter().filter_map(|file| fs::metadata(file).ok()).map(|file| file.len()).sum()
+}
+
+fn position(bytes: &[u8], text: &str) -> Option<usize> {
+    memchr::memmem::find(bytes, text.as_bytes())
+}
+
+fn on_disk(hook: &Tollhook, text: &str) -> bool {
+    files(&hook.path("data")).iter().any(|file| position(&fs::read(file).unwrap_or_default(), text).is_some())
+}
+
+#[track_caller]
+fn assert_only_pages_pass(hook: &Tollhook) {
+    let refusal = hook.send(&ppay("evt_refused"));
+    assert_eq!(refusal.status, 503);
+    assert!(refusal.header("Retry-After").is_some());
+    assert_eq!(hook.send(&Request::get("/page")).status, 200);
+    assert_eq!(hook.admin(Request::get("/readyz")).status, 200);
+}
