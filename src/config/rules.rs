@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Config, listeners};
+use crate::client::Url;
 use crate::setting::Problems;
 
 pub fn check(config: &Config, problems: &mut Problems) {
@@ -22,9 +23,19 @@ pub fn check(config: &Config, problems: &mut Problems) {
 }
 
 pub fn check_listeners(config: &Config, problems: &mut Problems) {
-    for (key, listener) in [("listen", config.listen), ("admin.listen", config.admin.listen)] {
-        if listeners::leads_to(&config.upstream, listener) {
-            problems.add("upstream", format_args!("this is tollhook's own `{key}`; give the app's address"));
+    let mut check = |key: &str, url: &Url| {
+        for (name, listener) in [("listen", config.listen), ("admin.listen", config.admin.listen)] {
+            if listeners::leads_to(url, listener) {
+                problems.add(key, format_args!("this is tollhook's own `{name}`; give the app's address"));
+            }
+        }
+    };
+    check("upstream", &config.upstream);
+    for (index, route) in config.routes.iter().enumerate() {
+        for (place, destination) in route.destinations.iter().enumerate() {
+            let Some(url) = &destination.server else { continue };
+            let key = place.checked_sub(1).map_or("delivery".into(), |copy| format!("copies.{copy}"));
+            check(&format!("routes.{index}.{key}.url"), url);
         }
     }
     if listeners::collide(config.listen, config.admin.listen) {

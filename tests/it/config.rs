@@ -35,7 +35,7 @@ fn an_error_names_the_file_the_line_the_key_and_the_fix() {
         ("routes", "hooks", "line 2: unknown key `hooks`; expected one of listen, upstream,"),
         ("5m", "300", "line 7: routes[0].tolerance: `300` is not a length of time; write a number with its unit"),
         ("    path: /webhooks/stripe\n", "", "line 3: routes[0]: the key `path` is missing; add it"),
-        ("/webhooks/stripe", "webhooks/stripe", "line 4: routes[0].path: a path starts with `/`"),
+        ("/webhooks/stripe", "webhooks/stripe", "line 4: routes[0].path: `webhooks/stripe` must start with /"),
         ("tolerance: 5m", "name: again", "line 3: routes[0]: the key `name` is written twice; remove one"),
         ("  - name", "    name", "line 3: routes: this must be a list"),
         ("    tolerance", "\ttolerance", "line 7: this is not valid YAML"),
@@ -44,6 +44,7 @@ fn an_error_names_the_file_the_line_the_key_and_the_fix() {
         ("8080", "8080/shop", "line 1: upstream: requests keep their own path; write http://127.0.0.1:8080"),
         ("127.0.0.1:8080", "localhost:8480", "line 1: upstream: this is tollhook's own `listen`"),
         ("8080", "9480", "line 1: upstream: this is tollhook's own `admin.listen`"),
+        ("tolerance: 5m", "delivery: {url: 'http://localhost:8480/x'}", "line 7: routes[0].delivery.url: this is"),
         ("routes:", "listen: 80\nroutes:", "line 2: listen: write an IP address and a port: 127.0.0.1:80 for"),
         ("routes:", "listen: :9480\nroutes:", "line 2: listen: `admin.listen` has this port too"),
         ("routes:", "time_zone: Bangkok\nroutes:", "line 2: time_zone: `Bangkok` is not a zone's name"),
@@ -190,7 +191,7 @@ fn init_overwrites_nothing_and_writes_no_invalid_config() {
         |more: &[&str]| hook.run(&[&["init", "--provider", "Stripe", "--upstream", "http://app"], more].concat());
     assert!(init(&[]).failed().contains("exists already"));
     assert_eq!(fs::read_to_string(hook.path("tollhook.yaml")).unwrap(), "precious");
-    assert!(init(&["-c", "new.yaml", "--path", "hook.php"]).failed().contains("a path starts with `/`"));
+    assert!(init(&["-c", "new.yaml", "--path", "hook.php"]).failed().contains("must start with /"));
 
     init(&["-c", "new.yaml", "--path", "/?wc-api=wc_stripe"]).ok();
     assert_eq!(hook.run(&["check", "-c", "new.yaml", "--json"]).json()["routes"][0]["address"], "/?wc-api=wc_stripe");

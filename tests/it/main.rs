@@ -2,8 +2,15 @@
 
 mod config;
 mod delivery;
+mod duplicates;
+mod durability;
+mod handlers;
+mod lifecycle;
+mod log;
 mod monitoring;
 mod recovery;
+mod refusals;
+mod reload;
 mod storage;
 mod store;
 pub mod support;
