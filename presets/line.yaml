@@ -7,4 +7,6 @@ batch: body.events
 dedupe: {key: item.webhookEventId}
 type: item.type
 created: item.timestamp
-sample: {type: message}
+sample:
+  type: message
+  body: {events: [{timestamp: "{milliseconds}"}]}

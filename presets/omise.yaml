@@ -13,5 +13,5 @@ reference: {first_of: [body.data.metadata.order_id, body.data.id]}
 created: {first_of: [body.created_at, body.created]} # the latter in older API versions
 sample:
   type: charge.complete
-  body: {object: event, livemode: false, data: {object: charge, id: chrg_test_tollhook}}
+  body: {object: event, livemode: false, data: {object: charge, id: "chrg_{id}"}}
 reconcile: {api: omise, auth: basic}

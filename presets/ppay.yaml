@@ -17,7 +17,7 @@ created: body.createdAt
 log_headers: [X-PPay-Delivery, X-PPay-Attempt]
 sample:
   type: tollhook.test
-  body: {data: {status: completed}}
+  body: {data: {jobId: "job_{id}", status: completed}}
 # Nor does PPay publish its jobs reply. `job` is an assumption, so recovered events are held until `confirmed` is set.
 reconcile:
   api: jobs

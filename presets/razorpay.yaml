@@ -12,4 +12,4 @@ created: body.created_at
 log_headers: [X-Razorpay-Event-Id]
 sample:
   type: payment.captured
-  body: {entity: event}
+  body: {entity: event, created_at: "{seconds}"}

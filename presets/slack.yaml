@@ -14,4 +14,4 @@ handshake: slack
 log_headers: [X-Slack-Retry-Num]
 sample:
   type: app_mention
-  body: {type: event_callback}
+  body: {type: event_callback, event_time: "{seconds}"}

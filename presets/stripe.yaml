@@ -18,7 +18,11 @@ reference:
 created: body.created
 sample:
   type: checkout.session.completed
-  body: {object: event, livemode: false, data: {object: {id: cs_test_tollhook, object: checkout.session}}}
+  body:
+    object: event
+    created: "{seconds}"
+    livemode: false
+    data: {object: {id: "cs_{id}", object: checkout.session}}
 delivery:
   retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d, 1d]}
 reconcile: {api: stripe, auth: bearer}

@@ -5,9 +5,11 @@ pub mod api;
 mod backup;
 mod check;
 mod completions;
+mod detect;
 mod events;
 mod explain;
 mod init;
+mod input;
 pub mod output;
 mod pause;
 mod reconcile;
@@ -15,6 +17,7 @@ mod repair;
 mod report;
 mod schema;
 mod serve;
+mod send;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -44,6 +47,10 @@ enum Command {
     Explain(explain::Args),
     /// Print the config's JSON Schema, for an editor
     Schema,
+    /// Sign a test event as the provider would, and post it to the running tollhook
+    Send(send::Args),
+    /// Work out how a provider signs, from a request and its secret
+    Detect(detect::Args),
     /// Find events, look at them, and replay, discard, erase or export them
     Events(events::Args),
     /// Stop a route's deliveries; its events are still accepted
@@ -74,6 +81,8 @@ impl Command {
             Self::Schema => schema::run(),
             Self::Check(args) => check::run(args).await,
             Self::Explain(args) => explain::run(args).await,
+            Self::Send(args) => send::run(args).await,
+            Self::Detect(args) => detect::run(args).await,
             Self::Events(args) => events::run(args).await,
             Self::Pause(args) => pause::run(args, true).await,
             Self::Resume(args) => pause::run(args, false).await,

@@ -7,6 +7,7 @@ mod body;
 mod connection;
 mod dial;
 mod error;
+mod pinned;
 mod pool;
 mod spelling;
 mod tls;
@@ -48,7 +49,11 @@ pub struct Client {
 impl Client {
     /// A client for the scheme, host and port of `url`.
     pub fn new(url: &Url) -> Self {
-        Self { dialer: Arc::new(Dialer::new(url, &Trust::default())), pool: Arc::default() }
+        Self::trusting(url, &Trust::default())
+    }
+
+    pub fn trusting(url: &Url, trust: &Trust) -> Self {
+        Self { dialer: Arc::new(Dialer::new(url, trust)), pool: Arc::default() }
     }
 
     /// Like `new`, for traffic that comes from outside: an app on loopback is reached from another

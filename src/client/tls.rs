@@ -5,8 +5,10 @@ use std::sync::{Arc, OnceLock};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use tokio_rustls::TlsConnector;
+
+use super::pinned::Pinned;
 
 /// The system's certificate authorities, and any private ones.
 #[derive(Clone, Debug, Default)]
@@ -48,19 +50,30 @@ impl Trust {
         Ok(Self { private: private.into(), config: Arc::default() })
     }
 
+    /// Believes the first certificate in `pem` whatever its names, and no other.
+    pub fn pinned(pem: &str) -> Result<Self, BadCertificate> {
+        let certificate = read_certificates(pem)?.swap_remove(0);
+        let pinned =
+            Pinned { certificate: certificate.clone(), algorithms: crypto().signature_verification_algorithms };
+        let config = builder().dangerous().with_custom_certificate_verifier(Arc::new(pinned)).with_no_client_auth();
+        Ok(Self { private: [certificate].into(), config: Arc::new(Arc::new(config).into()) })
+    }
+
     /// Reads the system's authorities on first use: most sidecars never need them.
     pub(super) fn connector(&self) -> TlsConnector {
         let config = self.config.get_or_init(|| {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             roots.add_parsable_certificates(self.private.iter().cloned());
-            let builder = ClientConfig::builder_with_provider(crypto())
-                .with_safe_default_protocol_versions()
-                .expect("ring supports the default versions");
-            Arc::new(builder.with_root_certificates(roots).with_no_client_auth())
+            Arc::new(builder().with_root_certificates(roots).with_no_client_auth())
         });
         config.clone().into()
     }
+}
+
+fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    let builder = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
+    builder.expect("ring supports the default versions")
 }
 
 impl PartialEq for Trust {

@@ -16,7 +16,7 @@ use crate::setting::{FilePath, Problems};
 #[serde(deny_unknown_fields)]
 pub struct TlsSettings {
     /// A PEM file with the certificate, followed by its chain.
-    cert: FilePath,
+    pub cert: FilePath,
     /// A PEM file with the private key, not encrypted.
     key: FilePath,
 }

@@ -6,8 +6,11 @@ pub mod guard;
 mod identity;
 mod presets;
 pub mod reconcile;
+mod sample;
 pub mod select;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod verifier;
 
 use std::net::IpAddr;
@@ -23,6 +26,7 @@ use guard::Reach;
 pub use identity::{Identity, bounded};
 pub use presets::Provider;
 use reconcile::Reconcile;
+pub use sample::TestEvent;
 use select::{Content, Reader, Selector, Source};
 pub use settings::{Handshake, Mode, RouteSettings, Sample};
 pub use verifier::Verifier;

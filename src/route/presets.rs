@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 
 use super::RouteSettings;
-use crate::setting::{from_text, same_word};
+use crate::setting::{closest, from_text, same_word};
 
 macro_rules! presets {
     ($($name:literal)*) => {
@@ -45,7 +45,10 @@ impl FromStr for Provider {
     fn from_str(text: &str) -> Result<Self, String> {
         Self::ALL.iter().copied().find(|provider| same_word(provider.name, text)).ok_or_else(|| {
             let names: Vec<_> = Self::ALL.iter().map(|provider| provider.name).collect();
-            format!("there is no preset `{text}`; write one of {}", names.join(", "))
+            match closest(text, names.iter().copied()) {
+                Some(meant) => format!("there is no preset `{text}`; did you mean `{meant}`?"),
+                None => format!("there is no preset `{text}`; write one of {}", names.join(", ")),
+            }
         })
     }
 }

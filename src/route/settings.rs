@@ -136,6 +136,7 @@ pub struct Sample {
     /// Its type.
     #[serde(rename = "type")]
     pub kind: Option<String>,
-    /// Its other fields. The key, type, reference and time are added where the route reads them.
+    /// Its other fields, in which `{id}`, `{seconds}` and `{milliseconds}` are filled in. The key, type, reference
+    /// and time are added where the route reads them.
     pub body: Option<serde_json::Value>,
 }

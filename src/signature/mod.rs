@@ -7,6 +7,8 @@ mod key;
 mod message;
 mod settings;
 mod standard;
+#[cfg(test)]
+mod tests;
 mod timestamp;
 
 use std::time::Duration;

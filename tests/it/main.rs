@@ -8,6 +8,7 @@ mod handlers;
 mod lifecycle;
 mod log;
 mod monitoring;
+mod providers;
 mod recovery;
 mod refusals;
 mod reload;

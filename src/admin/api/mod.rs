@@ -2,6 +2,7 @@
 
 mod audit;
 mod backup;
+mod detect;
 mod events;
 pub mod reconcile;
 mod routes;
@@ -36,6 +37,7 @@ pub(super) fn router(admin: &Arc<Admin>) -> Router<Arc<Admin>> {
         .routes(routes!(events::erase))
         .routes(routes!(routes::pause))
         .routes(routes!(routes::resume))
+        .routes(routes!(detect::detect))
         .routes(routes!(audit::audit))
         .routes(routes!(backup::backup))
         .split_for_parts();

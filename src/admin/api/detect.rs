@@ -1,0 +1,37 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, State};
+
+use crate::admin::{Admin, Error, Result};
+use crate::event::Request;
+use crate::route::Route;
+use crate::signature::Endpoint;
+use crate::signature::detect::{self, Detected, NOT_FOUND};
+
+/// Works out how the requests that a route lately refused were signed. They stay in the server, as do the secrets.
+#[utoipa::path(get, path = "/routes/{route}/detect", params(("route" = String, Path)),
+    responses((status = OK, description = "A scheme under which one of them verifies", body = Detected)))]
+pub async fn detect(State(admin): State<Arc<Admin>>, Path(name): Path<String>) -> Result<Json<Detected>> {
+    let route = admin.live.current().route(&name).cloned();
+    let route = route.ok_or_else(|| Error::NotFound(format!("there is no route `{name}`")))?;
+    let captures = admin.intake.captures(&name);
+    if captures.is_empty() {
+        return Err(Error::NotFound(format!(
+            "route {name} has refused no signature since tollhook started; have the provider send a test event"
+        )));
+    }
+    let found = tokio::task::spawn_blocking(move || captures.iter().find_map(|request| scheme_of(&route, request)));
+    found.await.ok().flatten().map(Json).ok_or_else(|| Error::NotFound(NOT_FOUND.into()))
+}
+
+fn scheme_of(route: &Route, request: &Request) -> Option<Detected> {
+    let host = request.headers.get("host").map(String::from_utf8_lossy);
+    let url = route.public_url.clone().or_else(|| Some(format!("https://{}{}", host?, route.path)));
+    let secrets: Vec<_> = route.secrets().cloned().collect();
+    let mut detected = detect::detect(request, Endpoint { path: &route.path, public_url: url.as_deref() }, &secrets)?;
+    if route.verifier.as_ref().is_some_and(|verifier| verifier.scheme.verify(verifier.keys(), request).is_ok()) {
+        detected.notes.push("The route has this scheme already. If it still refuses, compare the two clocks.".into());
+    }
+    Some(detected)
+}

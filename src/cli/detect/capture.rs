@@ -1,0 +1,106 @@
+//! A request that a person saved: as HTTP text, or as JSON with `headers` and `body`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
+use http::Uri;
+use serde::Deserialize;
+
+use crate::event::Request;
+use crate::setting::List;
+use crate::signature::header_name;
+
+const FORMS: &str = "save the request's header lines, an empty line and its body; or JSON with `headers` and `body`";
+
+pub struct Capture {
+    request: Request,
+    /// The path and query.
+    pub target: String,
+    url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Saved {
+    method: Option<String>,
+    url: Option<String>,
+    headers: BTreeMap<String, List<String>>,
+    #[serde(alias = "content")]
+    body: String,
+}
+
+impl Capture {
+    pub fn parse(file: &[u8]) -> Result<Self> {
+        let recoded;
+        let file = match Encoding::for_bom(file) {
+            Some((encoding, _)) if encoding != UTF_8 => {
+                recoded = encoding.decode(file).0;
+                recoded.as_bytes()
+            }
+            found => &file[found.map_or(0, |(_, length)| length)..],
+        };
+        let file = file.trim_ascii_start();
+        if file.starts_with(b"{") { Self::from_json(file) } else { Self::from_text(file) }
+    }
+
+    fn from_json(file: &[u8]) -> Result<Self> {
+        // The parser's own message may quote the file, which may hold a token.
+        let saved: Saved = serde_json::from_slice(file)
+            .ok()
+            .with_context(|| format!("it has no headers or no body as text; {FORMS}"))?;
+        let lines = saved.headers.iter().flat_map(|(name, values)| values.0.iter().map(move |value| (name, value)));
+        let lines = lines.filter(|(name, value)| header_name(name).is_ok() && !value.contains('\n'));
+        let request = Request {
+            method: saved.method.unwrap_or("POST".into()),
+            query: None,
+            headers: lines.collect(),
+            body: saved.body.into(),
+        };
+        let target = saved.url.as_ref().and_then(|url| Some(url.parse::<Uri>().ok()?.path_and_query()?.to_string()));
+        Ok(Self { request, target: target.unwrap_or("/".into()), url: saved.url })
+    }
+
+    fn from_text(file: &[u8]) -> Result<Self> {
+        let (mut method, mut target, mut headers, mut rest) = ("POST", "/", Vec::new(), file);
+        for (line, number) in file.split_inclusive(|&byte| byte == b'\n').zip(1..) {
+            rest = &rest[line.len()..];
+            let line = line.trim_ascii();
+            if line.is_empty() {
+                break;
+            }
+            let header = memchr::memchr(b':', line).map(|colon| (&line[..colon], line[colon + 1..].trim_ascii()));
+            let header = header.and_then(|(name, value)| Some((header_name(str::from_utf8(name).ok()?).ok()?, value)));
+            let mut words = str::from_utf8(line).unwrap_or_default().split_whitespace();
+            match (header, words.next(), words.next()) {
+                (Some(header), ..) => headers.push(header),
+                (None, Some(first), Some(second)) if number == 1 => (method, target) = (first, second),
+                _ => anyhow::bail!("line {number} is not a header; {FORMS}"),
+            }
+        }
+        ensure!(!rest.is_empty(), "it has no body; {FORMS}");
+        let body = Bytes::copy_from_slice(rest);
+        let request = Request { method: method.into(), query: None, headers: headers.into_iter().collect(), body };
+        Ok(Self { request, target: target.into(), url: None })
+    }
+
+    /// Providers send to HTTPS.
+    pub fn url(&self) -> Option<String> {
+        let host = || str::from_utf8(self.request.headers.get("host")?).ok();
+        self.url.clone().or_else(|| Some(format!("https://{}{}", host()?, self.target)))
+    }
+
+    /// The request with each body that the provider may have sent, since saving a file adds white
+    /// space at its end and changes its line endings.
+    pub fn readings(&self) -> impl Iterator<Item = Request> {
+        let saved = &self.request.body[..];
+        let mut bodies = vec![saved.to_vec(), saved.trim_ascii().to_vec()];
+        if let Ok(text) = str::from_utf8(saved) {
+            let unix = text.trim_ascii().replace("\r\n", "\n");
+            let windows = unix.replace('\n', "\r\n");
+            bodies.extend([format!("{unix}\n"), format!("{windows}\r\n"), unix, windows].map(String::into_bytes));
+        }
+        let distinct: Vec<_> = (0..bodies.len()).filter(|&index| !bodies[..index].contains(&bodies[index])).collect();
+        distinct.into_iter().map(move |index| Request { body: bodies[index].clone().into(), ..self.request.clone() })
+    }
+}

@@ -1,0 +1,49 @@
+//! What `send` and `detect` are given: a route of the config, and a file.
+
+use std::fs::File;
+use std::io::{Read, stdin};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+
+use crate::config::Settings;
+use crate::route::{Route, RouteSettings};
+use crate::setting::Problems;
+
+/// The route of that name, or else the first.
+pub fn route_settings<'a>(settings: &'a Settings, name: Option<&str>) -> Result<&'a RouteSettings> {
+    ensure!(!settings.routes.is_empty(), "the config has no routes");
+    settings.routes.iter().find(|route| name.is_none_or(|name| route.name == name)).with_context(|| {
+        let names: Vec<_> = settings.routes.iter().map(|route| route.name.as_str()).collect();
+        format!("there is no route `{}`; the config has {}", name.unwrap_or_default(), names.join(", "))
+    })
+}
+
+/// Needs only one of the route's own secrets, and no other secret of the config.
+pub fn route(settings: &Settings, name: Option<&str>) -> Result<Route> {
+    let mut problems = Problems::default();
+    let route = Route::new(route_settings(settings, name)?.clone(), &mut problems);
+    let has_secret = route.secrets().next().is_some();
+    let problem = problems.into_vec().into_iter().find(|problem| match problem.key.split('.').next() {
+        Some("delivery" | "copies" | "reconcile") => false,
+        Some("secrets") => !has_secret,
+        _ => true,
+    });
+    match problem {
+        Some(problem) => bail!("route {}: {}", route.name, problem.message),
+        None => Ok(route),
+    }
+}
+
+/// `-` is standard input.
+pub fn file(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let read = || {
+        let source: Box<dyn Read> = if path == "-" { Box::new(stdin()) } else { Box::new(File::open(path)?) };
+        let mut bytes = Vec::new();
+        source.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let bytes = read().with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(bytes.len() <= limit, "{} is larger than {}", path.display(), ByteSize(limit as u64));
+    Ok(bytes)
+}

@@ -1,0 +1,135 @@
+//! `tollhook send`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use http::{Method, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use serde_json::json;
+
+use super::api::reachable;
+use super::{ConfigArg, input, output};
+use crate::client::{Client, Timeout, Trust, Url, spelled_request};
+use crate::config::{DEFAULT_LISTEN, Settings};
+use crate::event::{Origin, Request, Time};
+use crate::intake::new_event;
+use crate::route::{Route, TestEvent};
+use crate::signature::header_name;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const LONGEST_REPLY: usize = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The route's name [default: the first route]
+    #[arg(value_name = "ROUTE")]
+    name: Option<String>,
+    #[arg(long, hide = true, conflicts_with = "name")]
+    route: Option<String>,
+    #[command(flatten)]
+    config: ConfigArg,
+    /// The event's id; give the same one twice to see a duplicate absorbed [default: a new one]
+    #[arg(long, value_parser = one_line)]
+    id: Option<String>,
+    /// The event's type [default: a usual one for the provider]
+    #[arg(long = "type", value_name = "TYPE", value_parser = one_line)]
+    kind: Option<String>,
+    /// The order that the event names [default: its id]
+    #[arg(long, value_parser = one_line, conflicts_with_all = ["body", "file"])]
+    reference: Option<String>,
+    /// Send this body instead of a sample
+    #[arg(long, value_name = "TEXT", conflicts_with = "file")]
+    body: Option<String>,
+    /// Send this file, byte for byte, instead of a sample; `-` is standard input
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// Add a header, as in `X-Name: value`
+    #[arg(short = 'H', long = "header", value_name = "LINE", value_parser = header_line)]
+    headers: Vec<(String, String)>,
+    /// Send to this URL instead of the running tollhook; without a path, the route's is added
+    #[arg(long)]
+    url: Option<Url>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let settings = args.config.settings()?;
+    let route = input::route(&settings, args.name.or(args.route).as_deref())?;
+    let body = match args.file {
+        Some(file) => Some(input::file(&file, route.max_body)?.into()),
+        None => args.body.map(Into::into),
+    };
+    let (id, now) = (args.id.unwrap_or_else(|| format!("test_{:012x}", fastrand::u64(..1 << 48))), Time::now());
+    let event = TestEvent { id, kind: args.kind, reference: args.reference, body, headers: args.headers };
+    let request = route.test_request(event, now);
+    let key = new_event(&route, request.clone(), Origin::Verified, None, now).facts.keys.into_iter().next();
+
+    let (status, reply) = post(&settings, &route, args.url, request).await?;
+    if args.json {
+        output::json(&json!({"route": route.name, "key": key, "status": status.as_u16(), "reply": reply}))?;
+    } else {
+        output::line(format!("Sent {} to route {}: {status}", key.as_deref().unwrap_or("an event"), route.name))?;
+        reply.lines().take(20).try_for_each(output::line)?;
+    }
+    if status == StatusCode::UNAUTHORIZED {
+        output::remark(
+            "The server's log tells why. Does it have the same secret, and does `allow_from` have this host?",
+        );
+    }
+    Ok(if status.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn post(
+    settings: &Settings,
+    route: &Route,
+    url: Option<Url>,
+    request: Request,
+) -> anyhow::Result<(StatusCode, String)> {
+    let path = route.path.split('?').next().unwrap_or_default();
+    let target = match (url.as_ref().map(Url::target).filter(|target| target != "/"), &request.query) {
+        (Some(target), _) => target,
+        (None, Some(query)) => format!("{path}?{query}").parse()?,
+        (None, None) => path.parse()?,
+    };
+    let host = route.host.as_ref().filter(|_| url.is_none() && request.headers.get("host").is_none());
+    let lines = host.map(|host| ("Host", host.as_bytes())).into_iter().chain(request.headers.iter());
+    let outgoing = spelled_request(Method::POST, target, lines, request.body.clone())?;
+
+    let (client, unreachable) = match url {
+        Some(url) => (Client::new(&url), format!("{} does not answer", url.origin())),
+        None => own_listener(settings)?,
+    };
+    let response = client.send(outgoing, Timeout::Total(TIMEOUT)).await.context(unreachable)?;
+    let status = response.status();
+    let reply = Limited::new(response.into_body(), LONGEST_REPLY).collect().await.map_err(|error| anyhow!(error))?;
+    Ok((status, String::from_utf8_lossy(&reply.to_bytes()).into()))
+}
+
+/// A client, and what to say if it gets no answer.
+fn own_listener(settings: &Settings) -> anyhow::Result<(Client, String)> {
+    let address = reachable(settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0));
+    let client = match &settings.tls {
+        None => Client::new(&format!("http://{address}").parse()?),
+        Some(tls) => {
+            let trust = Trust::pinned(&tls.cert.read().map_err(anyhow::Error::msg)?)?;
+            Client::trusting(&format!("https://{address}").parse()?, &trust)
+        }
+    };
+    Ok((client, format!("tollhook does not answer at {address}; start it with `tollhook serve`")))
+}
+
+fn one_line(text: &str) -> anyhow::Result<String> {
+    if text.trim().is_empty() || text.contains(char::is_control) {
+        bail!("write one line of text");
+    }
+    Ok(text.trim().into())
+}
+
+fn header_line(line: &str) -> anyhow::Result<(String, String)> {
+    let (name, value) = line.split_once(':').context("write a name, a colon and a value")?;
+    Ok((header_name(name).map_err(anyhow::Error::msg)?, one_line(value)?))
+}

@@ -1,0 +1,147 @@
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::detect::detect;
+use super::*;
+
+const NOW: i64 = 1_790_000_000;
+const TOLERANCE: Duration = Duration::from_mins(5);
+const ENDPOINT: Endpoint = Endpoint { path: "/hook", public_url: Some("https://shop.example/hook") };
+
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+fn scheme(yaml: &str) -> Scheme {
+    let mut problems = Problems::default();
+    let scheme = Scheme::new(serde_yaml::from_str(yaml).unwrap(), ENDPOINT, &mut problems);
+    assert_eq!(problems.into_vec(), [], "{yaml}");
+    scheme.unwrap()
+}
+
+fn keys(scheme: &Scheme, secret: &str) -> [Key; 1] {
+    [scheme.key("SECRET".into(), secret.into()).unwrap()]
+}
+
+fn request(headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Request {
+    Request { method: "POST".into(), query: None, headers: headers.iter().copied().collect(), body: body.into().into() }
+}
+
+fn signed(scheme: &Scheme, secret: &str, mut request: Request, at: i64) -> Request {
+    scheme.sign(&keys(scheme, secret)[0], &mut request, Time::from_seconds(at));
+    request
+}
+
+fn check(scheme: &Scheme, secret: &str, request: &Request, at: i64) -> Result<(), Rejection> {
+    scheme.verify(&keys(scheme, secret), request)?.within(TOLERANCE, Time::from_seconds(at)).map(drop)
+}
+
+/// Valid in every form of key.
+fn any_secret() -> impl Strategy<Value = String> {
+    "[0-9a-f]{32}"
+}
+
+prop_compose! {
+    fn any_scheme()(
+        algorithm in select(&["hmac-sha1", "hmac-sha256", "hmac-sha384", "hmac-sha512"]),
+        key in select(&["text", "base64", "hex"]),
+        encoding in select(&["hex", "base64", "base64url"]),
+        (prefix, separator) in select(&[("", ","), ("sha256=", ","), ("v1,", " "), ("h1=", ";"), ("HMAC ", ",")]),
+        message in select(&["B", "U B", "I B", "T B", "B T", "I T B", "T I B", "T U B", "T M P B", "T H"]),
+        joiner in select(&["", ".", ":", "|", "\\n"]),
+        place in select(&["header: X-Time", "item: t"]),
+        unit in select(&["seconds", "milliseconds", "iso8601"]),
+    ) -> String {
+        let parts = message.split(' ').map(|part| match part {
+            "B" => "{body}", "H" => "{body_sha256}", "T" => "{timestamp}", "I" => "{header.X-Id}",
+            "U" => "{url}", "M" => "{method}", _ => "{path}",
+        });
+        let timestamp = if message.contains('T') { format!("{{{place}, unit: {unit}}}") } else { "none".into() };
+        format!(
+            "{{header: X-Proof, algorithm: {algorithm}, key: {key}, encoding: {encoding}, prefix: '{prefix}', \
+             separator: '{separator}', message: \"{}\", timestamp: {timestamp}}}",
+            parts.collect::<Vec<_>>().join(joiner)
+        )
+    }
+}
+
+#[test]
+fn tolerance_holds_in_both_directions() {
+    let scheme = scheme("{header: X-Proof, timestamp: t=}");
+    let cases = [(-301, Err(Rejection::Stale(-301))), (-300, Ok(())), (300, Ok(())), (301, Err(Rejection::FromTheFuture(301)))];
+    for (skew, want) in cases {
+        assert_eq!(check(&scheme, "k", &signed(&scheme, "k", request(&[], "{}"), NOW + skew), NOW), want, "{skew} s");
+    }
+}
+
+#[test]
+fn a_signature_may_be_on_any_line_but_only_so_many_are_read() {
+    let scheme = scheme("{header: X-Proof}");
+    let good = signed(&scheme, "k", request(&[], "{}"), NOW);
+    let good = str::from_utf8(good.headers.get("x-proof").unwrap()).unwrap();
+    for (before, want) in [(63, Ok(())), (64, Err(Rejection::Wrong))] {
+        let others = vec!["0".repeat(64); before].join(", ");
+        assert_eq!(check(&scheme, "k", &request(&[("X-Proof", &others), ("x-proof", good)], "{}"), NOW), want);
+    }
+}
+
+#[test]
+fn a_copy_is_signed_as_the_standard_webhooks_scheme_would_check_it() {
+    let scheme = scheme(
+        "{header: webhook-signature, key: base64, encoding: base64, prefix: 'v1,', message: '{id}.{timestamp}.{body}', \
+         timestamp: webhook-timestamp}",
+    );
+    let headers = StandardWebhooks::new(&"whsec_a2V5".into()).unwrap().headers("ev_1", b"{}", Time::from_seconds(NOW));
+    let request = Request { headers: headers.into_iter().collect(), ..request(&[], "{}") };
+    assert_eq!(check(&scheme, "a2V5", &request, NOW), Ok(()));
+}
+
+proptest! {
+    #![proptest_config(seeded(256))]
+
+    #[test]
+    fn what_is_signed_verifies_and_nothing_else_does(
+        yaml in any_scheme(),
+        (secret, other) in (any_secret(), any_secret()),
+        mut body in prop::collection::vec(any::<u8>(), 1..200),
+        changed in any::<prop::sample::Index>(),
+    ) {
+        let scheme = scheme(&yaml);
+        let first = signed(&scheme, &other, request(&[("X-Id", "m1")], body.clone()), NOW - 9000);
+        let again = signed(&scheme, &secret, first.clone(), NOW);
+        prop_assert_eq!(again.headers.iter().count(), first.headers.iter().count());
+        prop_assert_eq!(check(&scheme, &secret, &again, NOW), Ok(()));
+        prop_assert_eq!(check(&scheme, &other, &again, NOW), Err(Rejection::Wrong));
+        *changed.get_mut(&mut body) ^= 1;
+        prop_assert_eq!(check(&scheme, &secret, &Request { body: body.into(), ..again }, NOW), Err(Rejection::Wrong));
+    }
+
+    #[test]
+    fn no_header_is_taken_for_a_signature_or_stops_a_fresh_one(
+        yaml in any_scheme(),
+        proof in r#"(t=|v1,|h1=|sha256=|[,; =]|-?[0-9]{1,22}|[0-9a-f]{64}|[A-Za-z0-9+/]{43}=|\PC){0,12}"#,
+        time in r#"-?[0-9]{0,22}|[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]{0,14}Z|\PC{0,8}"#,
+    ) {
+        let (scheme, request) = (scheme(&yaml), request(&[("X-Proof", &proof), ("X-Time", &time)], "{}"));
+        prop_assert!(check(&scheme, "abcd", &request, NOW).is_err());
+        prop_assert_eq!(check(&scheme, "abcd", &signed(&scheme, "abcd", request, NOW), NOW), Ok(()));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn detect_prints_a_scheme_that_verifies_the_request_and_signs_it_the_same(yaml in any_scheme(), secret in any_secret()) {
+        let headers = [("Host", "shop.example"), ("X-Trace", "9f"), ("X-Id", "m1")];
+        let request = signed(&scheme(&yaml), &secret, request(&headers, "{\"id\":1}"), NOW);
+        let printed = detect(&request, ENDPOINT, &["another".into(), secret.as_str().into()]).unwrap().yaml();
+        let route: serde_yaml::Value = serde_yaml::from_str(&printed).unwrap();
+        let found = scheme(&serde_yaml::to_string(&route["signature"]).unwrap());
+        prop_assert_eq!(check(&found, &secret, &request, NOW), Ok(()));
+        prop_assert!(signed(&found, &secret, request.clone(), NOW).headers == request.headers, "{}", printed);
+    }
+}

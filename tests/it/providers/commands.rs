@@ -1,0 +1,153 @@
+//! `send` and `detect`.
+
+use tollhook::route::Provider;
+
+use super::{base64_mac, fixture, fixtures, hook_route, stored};
+use crate::support::*;
+
+#[test]
+fn send_makes_a_new_event_that_each_preset_accepts_and_can_read() {
+    let presets = || Provider::ALL.iter().map(|provider| provider.name()).filter(|name| *name != "custom");
+    let routes = presets().map(|name| {
+        let more = "public_url: 'https://shop.example/', host: shop.example, secrets: [{env: ANY}]";
+        format!("  - {{name: {name}, provider: {name}, path: '/hook?for={name}', {more}}}\n")
+    });
+    let shop = Shop::start();
+    let mut hook = Tollhook::new(&shop.url(), &format!("routes:\n{}", routes.collect::<String>()));
+    hook.env("ANY", ANY_SECRET).serve();
+    for name in presets() {
+        for id in ["one", "two"] {
+            assert_eq!(hook.run(&["send", name, "--id", id, "--reference", "5012", "--json"]).json()["status"], 200);
+        }
+    }
+    let events = hook.events(&["--limit", "100"]);
+    for fixture in fixtures() {
+        let own: Vec<_> = events.iter().filter(|event| event["route"] == fixture.provider).collect();
+        assert_eq!(own.len(), 2, "{}", fixture.provider);
+        assert!(!own[0]["key"].as_str().unwrap().starts_with("sha256:") && own[0]["type"].is_string(), "{}", own[0]);
+        assert_eq!(own[0]["reference"].as_str(), fixture.reference.and(Some("5012")), "{}", own[0]);
+    }
+    shop.wait_for(2 * presets().count());
+}
+
+#[test]
+fn send_needs_no_flags_and_tells_what_went_wrong() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::new(&shop.url(), &ppay_route(""));
+    assert!(hook.run(&["send"]).failed().contains("start it with `tollhook serve`"));
+    hook.serve();
+    assert!(hook.run(&["send"]).ok().contains("to route ppay: 200 OK"));
+    assert!(shop.wait_for(1)[0].ppay_signed_at(PPAY_SECRET).is_some());
+
+    hook.write("event.json", "{\"id\": \"evt_1\"}\r\n");
+    for _ in 0..2 {
+        assert!(hook.run(&["send", "--file", "event.json"]).ok().starts_with("Sent evt_1"));
+    }
+    assert_eq!((shop.wait_for(2)[1].text().as_str(), stored(&hook)), ("{\"id\": \"evt_1\"}\r\n", 2));
+
+    hook.run(&["send", "--url", &shop.url(), "--id", "direct", "-H", "X-Note: 1"]).ok();
+    let direct = shop.requests().pop().unwrap();
+    assert_eq!(
+        (direct.id().unwrap().as_str(), &*direct.target, direct.header("X-Note")),
+        ("direct", PPAY_PATH, Some("1"))
+    );
+
+    assert!(hook.run(&["send", "pay"]).failed().contains("the config has ppay"));
+    assert!(hook.env("PPAY_SECRET", "other").run(&["send"]).failed().contains("same secret"));
+    assert!(hook.unset("PPAY_SECRET").run(&["send"]).failed().contains("PPAY_SECRET is not set"));
+}
+
+#[test]
+fn send_reaches_a_tls_listener_whatever_name_its_certificate_has() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::new(&shop.url(), &format!("{}tls: {{cert: tls.crt, key: tls.key}}\n", ppay_route("")));
+    let certified = rcgen::generate_simple_self_signed(["shop.example".into()]).unwrap();
+    hook.write("tls.crt", certified.cert.pem());
+    hook.write("tls.key", certified.signing_key.serialize_pem());
+    hook.serve();
+    hook.run(&["send"]).ok();
+    shop.wait_for(1);
+}
+
+/// A config whose `ppay` route has the keys that `detect` printed.
+fn pasted(yaml: &str) -> String {
+    let keys: String = yaml.lines().map(|line| format!("    {line}\n")).collect();
+    format!("routes:\n  - name: hook\n    path: /hook\n    provider: ppay\n    secrets: [{{env: PPAY_SECRET}}]\n{keys}")
+}
+
+#[test]
+fn detect_leads_from_a_refusal_to_a_config_that_accepts() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &hook_route("provider: ppay"));
+    assert!(hook.run(&["detect"]).failed().contains("has refused no signature"));
+    hook.send(&signed_ppay("{}", "guessed", now()).to("/hook"));
+    assert!(hook.run(&["detect", "hook"]).failed().contains("no scheme fits"));
+
+    let real = |id: &str| {
+        let (body, at) = (ppay_body(id, "5012"), now() * 1000);
+        let signature = base64_mac(PPAY_SECRET, format!("dl_{id}:{at}:{body}"));
+        Request::post("/hook", body)
+            .with("X-PPay-Delivery", format!("dl_{id}"))
+            .with("X-Auth", format!("ts={at};s={signature}"))
+    };
+    assert_eq!(hook.send(&real("evt_1")).status, 401);
+    hook.send(&Request::post("/hook", "a scanner"));
+    let yaml = hook.run(&["detect"]).ok();
+    assert!(!yaml.contains(PPAY_SECRET));
+    hook.reload(&pasted(&yaml));
+    hook.accept(&real("evt_2"));
+}
+
+#[test]
+fn detect_reads_a_capture_however_it_was_saved() {
+    let hook = Tollhook::new("http://127.0.0.1:1", &ppay_route(""));
+    let body = "{\n  \"id\": \"ข้าว\"\n}";
+    let signature = timestamped_hmac(PPAY_SECRET, 1_790_000_000, body.as_bytes());
+    let headers = format!("X-Time: 1790000000\nX-Sig: {signature}\n");
+    let plain = format!("POST /hook HTTP/1.1\nHost: shop.example\n{headers}\n{body}");
+    let windows = format!("\u{feff}{}\r\n", plain.replace('\n', "\r\n"));
+    let json = serde_json::json!({"headers": {"X-Time": ["1790000000"], "X-Sig": signature}, "body": body});
+    let files: [Vec<u8>; 5] = [
+        plain.into(),
+        format!("\n{headers}\n{body}\n\n").into(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.into(),
+        json.to_string().into(),
+    ];
+    for file in files {
+        hook.write("capture", file);
+        let found = hook.run(&["detect", "capture", "--json"]).json();
+        assert_eq!(
+            [&found["signature"]["message"], &found["signature"]["timestamp"]],
+            ["{timestamp}.{body}", "header.X-Time"]
+        );
+    }
+    for (file, fault) in
+        [(body, "no headers"), (&headers, "no body"), ("X-Sig: 1\nwords\n\n{}", "line 2 is not a header")]
+    {
+        hook.write("capture", file);
+        assert!(hook.run(&["detect", "capture"]).failed().contains(fault), "{fault}");
+    }
+}
+
+#[test]
+fn detect_finds_schemes_that_need_more_than_a_header_and_a_body() {
+    let hook = Tollhook::new("http://127.0.0.1:1", "");
+    let cases = [
+        ("square", "public_url: \"https://shop.example/hooks/square\""),
+        ("standard-webhooks", "prefix: \"v1,\""),
+        ("slack", "message: \"v0:{timestamp}:{body}\""),
+        ("xendit", "algorithm: token"),
+        ("adyen", "algorithm: adyen\n  key: hex"),
+    ];
+    for (provider, line) in cases {
+        let fixture = fixture(provider);
+        hook.write("secret", &fixture.secret);
+        hook.write(
+            "capture",
+            serde_json::json!({"url": fixture.url, "headers": fixture.headers, "body": fixture.body}).to_string(),
+        );
+        let yaml = hook.run(&["detect", "capture", "--secret-file", "secret"]).ok();
+        assert!(yaml.contains(line) && !yaml.contains(&fixture.secret), "{yaml}");
+    }
+}

@@ -1,0 +1,156 @@
+//! What particular providers do that a general rule would get wrong.
+
+use base64::prelude::*;
+use serde_json::{Value, json};
+
+use super::{base64_mac, fixture, hex_mac, hook_route, stored};
+use crate::support::*;
+
+#[test]
+fn slacks_challenge_is_echoed_once_it_has_verified() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &hook_route("provider: slack"));
+    let (body, at) = (r#"{"type":"url_verification","challenge":"<c1>"}"#, now());
+    let request = Request::post("/hook", body).with("X-Slack-Request-Timestamp", at);
+    assert_eq!(hook.send(&request).status, 401);
+    let reply = hook.send(&request.with("X-Slack-Signature", format!("v0={}", hex_mac(format!("v0:{at}:{body}")))));
+    assert_eq!((reply.status, reply.text().as_str()), (200, "<c1>"));
+    assert!(reply.header("content-type").unwrap().starts_with("text/plain"));
+    assert_eq!(stored(&hook), 0);
+}
+
+#[test]
+fn the_standard_webhooks_challenge_is_answered_under_a_key_that_signs_no_event() {
+    let shop = Shop::start();
+    let hook = fixture("standard-webhooks").serve(&shop);
+    let message = format!("msg_1.{}.{{}}", now());
+    let reply = hook.send(&Request::post("/hook", "").with("webhook-challenge", &message));
+    let key = hmac_sha256(b"a fixture key of thirty-two byte", b"wev-v1");
+    let answer = format!("v1,{}", BASE64_STANDARD.encode(hmac_sha256(&key, message.as_bytes())));
+    assert_eq!((reply.status, reply.header("webhook-challenge-response")), (200, Some(&*answer)));
+    assert_eq!(stored(&hook), 0);
+}
+
+#[test]
+fn woocommerces_unsigned_ping_gets_200_and_goes_no_further() {
+    let shop = Shop::start();
+    let hook = fixture("woocommerce").serve(&shop);
+    assert_eq!(hook.send(&Request::post("/hook", "webhook_id=12")).status, 200);
+    assert_eq!(hook.send(&Request::post("/hook", "webhook_id=12&paid=1")).status, 401);
+    assert_eq!((stored(&hook), shop.count()), (0, 0));
+}
+
+#[test]
+fn a_line_batch_is_a_duplicate_only_when_every_item_is() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &hook_route("provider: line"));
+    let batches: [(&[&str], usize); 6] =
+        [(&[], 0), (&["a", "b"], 1), (&["b"], 1), (&["b", "c"], 2), (&["c", "a"], 2), (&["d", "d"], 3)];
+    for (ids, events) in batches {
+        let body = json!({"events": Value::from_iter(ids.iter().map(|id| json!({"webhookEventId": id})))}).to_string();
+        hook.accept(&Request::post("/hook", &body).with("x-line-signature", base64_mac(PPAY_SECRET, &body)));
+        assert_eq!(stored(&hook), events, "after {ids:?}");
+    }
+}
+
+#[test]
+fn every_adyen_item_must_verify() {
+    let (shop, adyen) = (Shop::start(), fixture("adyen"));
+    let hook = adyen.serve(&shop);
+    let send = |body: &str| hook.send(&Request::post("/hook", body));
+    let mut first_only: Value = serde_json::from_str(&adyen.body).unwrap();
+    first_only["notificationItems"].as_array_mut().unwrap().pop();
+    let forgeries = [
+        adyen.body.replace("P2", "P3"),
+        adyen.body.replace("}}]}", r#"}},{"NotificationRequestItem":{"success":"true"}}]}"#),
+        adyen.body.replace(r#""success":"true""#, r#""success":"true","amount":{"value":1}"#),
+        r#"{"notificationItems":[]}"#.into(),
+    ];
+    forgeries.iter().for_each(|body| assert_eq!(send(body).status, 401, "{body}"));
+    for (body, events) in [(first_only.to_string(), 1), (adyen.body.clone(), 2), (first_only.to_string(), 2)] {
+        assert_eq!((send(&body).text().as_str(), stored(&hook)), ("[accepted]", events));
+    }
+}
+
+#[test]
+fn a_pending_midtrans_payment_cannot_be_passed_off_as_settled() {
+    let (shop, pending) = (Shop::start(), fixture("midtrans"));
+    let hook = pending.serve(&shop);
+    for status in
+        ["settlement", "capture", "Settlement", "refund", "expire", r#"pending","transaction_status":"settlement"#]
+    {
+        assert_eq!(hook.send(&Request::post("/hook", pending.body.replace("pending", status))).status, 401, "{status}");
+    }
+    hook.accept(&pending.request("/hook"));
+}
+
+#[test]
+fn a_2c2p_token_must_name_hs256() {
+    let (shop, fixture) = (Shop::start(), fixture("2c2p"));
+    let hook = fixture.serve(&shop);
+    for (algorithm, status) in [("none", 401), ("HS512", 401), ("HS256", 200)] {
+        let message = format!("{}.e30", BASE64_URL_SAFE_NO_PAD.encode(json!({"alg": algorithm}).to_string()));
+        let signature = BASE64_URL_SAFE_NO_PAD.encode(hmac_sha256(fixture.secret.as_bytes(), message.as_bytes()));
+        let body = json!({"payload": format!("{message}.{signature}")}).to_string();
+        assert_eq!(hook.send(&Request::post("/hook", body)).status, status, "{algorithm}");
+    }
+}
+
+#[test]
+fn a_captured_request_under_a_new_unsigned_id_is_still_a_duplicate() {
+    for (provider, id_header) in [("shopify", "X-Shopify-Webhook-Id"), ("razorpay", "X-Razorpay-Event-Id")] {
+        let (shop, fixture) = (Shop::start(), fixture(provider));
+        let hook = fixture.serve(&shop);
+        hook.accept(&fixture.request("/hook"));
+        hook.accept(&fixture.request("/hook").with(id_header, "another"));
+        assert_eq!(stored(&hook), 1, "{provider}");
+    }
+}
+
+#[test]
+fn the_same_body_reaches_the_shop_each_time_from_mollie_classic_or_with_dedupe_off() {
+    let shop = Shop::start();
+    let routes = hook_route("provider: custom, signature: {header: X-Sig}, dedupe: off");
+    let hook =
+        Tollhook::start(&shop, &format!("{routes}  - {{name: mollie, path: /mollie, provider: mollie-classic}}\n"));
+    for _ in 0..2 {
+        hook.accept(&Request::post("/mollie", "id=tr_41"));
+        hook.accept(&Request::post("/hook", "id=tr_41").with("X-Sig", hex_mac("id=tr_41")));
+    }
+    assert!(shop.wait_for(4).iter().all(|request| request.text() == "id=tr_41"));
+    assert_eq!(hook.events(&["--route", "mollie"])[0]["reference"], "tr_41");
+}
+
+#[test]
+fn an_event_that_came_unsigned_is_not_signed_after_its_route_gains_a_secret() {
+    let shop = Shop::down();
+    let hook = Tollhook::start(&shop, "routes: [{name: ppay, path: /webhooks/ppay, provider: ppay, signature: none}]");
+    hook.accept(&Request::post(PPAY_PATH, ppay_body("evt_1", "5012")));
+    hook.reload(&ppay_route(""));
+    shop.resume();
+    assert_eq!(shop.wait_for(1)[0].header("X-PPay-Signature"), None);
+}
+
+#[test]
+fn xendits_token_reaches_the_shop_and_is_kept_nowhere() {
+    let (shop, xendit) = (Shop::start(), fixture("xendit"));
+    let mut hook = xendit.serve(&shop);
+    hook.accept(&xendit.request("/hook"));
+    assert!(shop.wait_for(1)[0].headers.contains(&("X-CALLBACK-TOKEN".into(), xendit.secret.clone())));
+
+    let id = hook.wait_for_state("PAID|inv_1", "delivered")["id"].as_str().unwrap().to_owned();
+    let mut shown = [["events", "show", &id], ["events", "list", "--json"]].map(|args| hook.run(&args).ok()).concat();
+    hook.stop();
+    let mut folders = vec![hook.path("data")];
+    while let Some(folder) = folders.pop() {
+        for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                folders.push(path)
+            } else {
+                shown += &String::from_utf8_lossy(&std::fs::read(path).unwrap())
+            }
+        }
+    }
+    assert!(shown.contains(&xendit.body), "the stored request was searched");
+    assert!(!(shown + &hook.log()).contains(&xendit.secret));
+}
