@@ -29,6 +29,7 @@ pub use when::parse_time;
 
 use crate::alert::Alerts;
 use crate::config::Live;
+use crate::intake::Intake;
 use crate::reconcile::Reconciler;
 use crate::store::Store;
 use crate::telemetry::{Exposition, Meters};
@@ -37,6 +38,7 @@ pub struct Admin {
     pub store: Arc<dyn Store>,
     pub live: Live,
     pub meters: Arc<Meters>,
+    pub intake: Arc<Intake>,
     pub alerts: Arc<Alerts>,
     pub reconciler: Arc<Reconciler>,
     /// Readiness is withdrawn once this is cancelled.

@@ -75,8 +75,15 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     let source = loaded.source.clone();
     let reloader = Reloader::new(loaded, live.clone(), store.clone(), meters.clone());
     upkeep.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));
-    let admin =
-        Admin { stopping: traffic.ending(), store: store.clone(), live: live.clone(), meters, alerts, reconciler };
+    let admin = Admin {
+        stopping: traffic.ending(),
+        store: store.clone(),
+        live: live.clone(),
+        meters,
+        intake,
+        alerts,
+        reconciler,
+    };
     upkeep.spawn("the admin listener", |end| admin_listener::serve(private, admin::router(Arc::new(admin)), end));
 
     let outcome = tokio::select! {

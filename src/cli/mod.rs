@@ -16,8 +16,8 @@ mod reconcile;
 mod repair;
 mod report;
 mod schema;
-mod serve;
 mod send;
+mod serve;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -118,7 +118,10 @@ fn a_mistake_is_named_with_its_fix() {
         ("provider: strpie", "did you mean `stripe`"),
         ("provider: custom", "signature: name the signature's `header`, or write `signature: none`"),
         ("provider: custom, signature: {header: X, message: '{timestamp}'}", "leaves out the body"),
-        ("provider: custom, signature: {header: X, message: '{ts}.{body}'}", "signature.message: this signs {timestamp}"),
+        (
+            "provider: custom, signature: {header: X, message: '{ts}.{body}'}",
+            "signature.message: this signs {timestamp}",
+        ),
         ("provider: ppay, signature: {message: '{bdy}'}", "{bdy} is not known"),
         ("provider: ppay, signature: {header: 'X Sig'}", "signature.header: `X Sig` is not"),
         ("provider: ppay, signature: {algorithm: md5}", "write hmac-sha256 or"),

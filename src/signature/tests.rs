@@ -71,7 +71,8 @@ prop_compose! {
 #[test]
 fn tolerance_holds_in_both_directions() {
     let scheme = scheme("{header: X-Proof, timestamp: t=}");
-    let cases = [(-301, Err(Rejection::Stale(-301))), (-300, Ok(())), (300, Ok(())), (301, Err(Rejection::FromTheFuture(301)))];
+    let cases =
+        [(-301, Err(Rejection::Stale(-301))), (-300, Ok(())), (300, Ok(())), (301, Err(Rejection::FromTheFuture(301)))];
     for (skew, want) in cases {
         assert_eq!(check(&scheme, "k", &signed(&scheme, "k", request(&[], "{}"), NOW + skew), NOW), want, "{skew} s");
     }

@@ -45,7 +45,7 @@ fn a_flood_of_refusals_is_counted_whole_and_logged_in_part() {
     hook.send(&signed_ppay("{}", PPAY_SECRET, now() - 900));
     hook.wait_for_log("stale");
     assert!(hook.logged("missing_signature").len() < 250);
-    assert_eq!(hook.metric("tollhook_requests_refused_total", &["missing_signature"]), 1000.0);
+    assert_eq!(hook.metric("tollhook_refused_total", &["missing_signature"]), 1000.0);
 }
 
 #[test]

@@ -24,7 +24,10 @@ fn everything_passes_as_it_came_and_the_app_answers() {
     }
     let urls: Vec<_> = hook.logged("would capture").into_iter().map(|line| line["url"].clone()).collect();
     assert_eq!(urls, [PPAY_PATH, "//webhooks/ppay", PPAY_PATH, PPAY_PATH, "/index.php/webhooks/ppay"]);
-    assert_eq!(hook.metric("tollhook_observed_total", &[]), 5.0);
+    assert_eq!(
+        ["events", "refused"].map(|what| hook.metric(&format!("tollhook_observed_{what}_total"), &[])),
+        [2.0, 3.0]
+    );
     assert!(hook.events(&[]).is_empty());
 }
 

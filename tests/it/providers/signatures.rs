@@ -33,7 +33,7 @@ fn a_refusal_tells_its_cause_to_the_log_and_the_metric_alone_and_uses_up_no_id()
     }
     let skew = |cause| hook.wait_for_log(cause)["skew_seconds"].as_i64().unwrap();
     assert!((-960..=-900).contains(&skew("stale")) && (840..=900).contains(&skew("from_the_future")));
-    assert_eq!(hook.metric("tollhook_requests_refused_total", &["wrong_signature"]), 6.0);
+    assert_eq!(hook.metric("tollhook_refused_total", &["wrong_signature"]), 6.0);
     assert_eq!(stored(&hook), 0);
 
     hook.accept(&signed(PPAY_SECRET, 0));
