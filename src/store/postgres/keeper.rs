@@ -24,18 +24,16 @@ const END_STUCK_TRANSACTIONS: &str = "
       AND wait_event_type = 'Client' AND xact_start IS NOT NULL AND state_change < now() - interval '4 seconds'";
 
 pub async fn keep(shared: Arc<Shared>) {
+    let mut last = None;
     while let Err(error) = shared.open(None).await {
-        shared.condition.send_if_modified(|condition| {
-            let is_news = condition.as_ref().is_err_and(|last| *last != error);
-            if is_news {
-                tracing::error!(%error, "cannot open the store; trying again");
-                *condition = Err(error);
-            }
-            is_news
-        });
+        // Whoever awaits `opened` reports the first error.
+        if last.replace(error.clone()).is_some_and(|last| last != error) {
+            tracing::error!(%error, "the store is still not usable");
+        }
+        shared.condition.send_modify(|condition| *condition = condition.clone().or(Err(error)));
         sleep(RETRY).await;
     }
-    tokio::join!(keep_listening(&shared), keep_renewing(&shared));
+    tokio::join!(keep_listening(&shared, last.is_some()), keep_renewing(&shared));
 }
 
 async fn keep_renewing(shared: &Shared) {
@@ -46,8 +44,7 @@ async fn keep_renewing(shared: &Shared) {
     }
 }
 
-async fn keep_listening(shared: &Shared) {
-    let mut is_away = false;
+async fn keep_listening(shared: &Shared, mut is_away: bool) {
     loop {
         let Err(error) = listen(shared, &mut is_away).await;
         if !std::mem::replace(&mut is_away, true) {

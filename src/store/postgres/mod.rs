@@ -135,8 +135,7 @@ impl Store for PostgresStore {
     }
 
     async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()> {
-        // So a secret can be rotated while the database is away.
-        if *self.shared.routes.lock().await == routes { Ok(()) } else { self.shared.open(Some(routes)).await }
+        self.shared.open(Some(routes)).await
     }
 
     async fn admit(&self, event: NewEvent) -> Result<Admission> {
