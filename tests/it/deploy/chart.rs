@@ -47,7 +47,8 @@ impl Site {
 /// The script of the pod that `helm test` runs, with the Service's name resolved to loopback.
 fn helm_test(manifests: &Manifests) -> Output {
     let test = &manifests.get("Pod", "shop-tollhook-test")["spec"]["containers"][0];
-    let mut words = list(&test["command"]).iter().chain(list(&test["args"])).map(|word| text(word).replace(NAME, "127.0.0.1"));
+    let mut words =
+        list(&test["command"]).iter().chain(list(&test["args"])).map(|word| text(word).replace(NAME, "127.0.0.1"));
     Output::of(Command::new(words.next().unwrap()).args(words).env("no_proxy", "*"))
 }
 
@@ -110,7 +111,8 @@ fn each_modes_config_runs_the_binary_without_root() {
         Output::of(&mut node.command(&manifests, pod, "tollhook", &["drain"])).ok();
         assert_eq!(site.shop.ids(), ["evt_1"]);
 
-        let unguarded = site.render(mode, &[r#"config.routes=[{"name":"a","path":"/a","provider":"ppay","secrets":[{}]}]"#]);
+        let unguarded =
+            site.render(mode, &[r#"config.routes=[{"name":"a","path":"/a","provider":"ppay","secrets":[{}]}]"#]);
         assert_eq!(helm_test(&unguarded).code, Some(1));
     }
 }

@@ -79,7 +79,10 @@ impl Cluster {
 
     /// Pod Security judges pods, and no controller runs here to make them from their templates.
     fn admit_pod(&self, spec: &Value) -> Output {
-        self.create("--dry-run=server", &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": spec}))
+        self.create(
+            "--dry-run=server",
+            &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": spec}),
+        )
     }
 
     /// Stands in for one of the Prometheus operator's definitions, without its schema.

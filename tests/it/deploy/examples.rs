@@ -25,7 +25,8 @@ fn the_images_context_has_what_the_build_reads() {
     let binary = text(&targets.iter().find(|target| target["kind"][0] == "bin").unwrap()["name"]);
     let version = text(&manifest["packages"][0]["rust_version"]);
     let dockerfile = read("Dockerfile");
-    for part in [format!("rust:{version}-"), format!("--locked --bin {binary} "), format!("/target/release/{binary} ")] {
+    for part in [format!("rust:{version}-"), format!("--locked --bin {binary} "), format!("/target/release/{binary} ")]
+    {
         assert!(dockerfile.contains(&part), "{part}");
     }
 
@@ -82,8 +83,10 @@ fn the_compose_example_is_valid_and_its_shop_gets_an_event() {
 #[ignore = "needs systemd-analyze"]
 fn systemd_finds_no_fault_in_the_unit() {
     let scratch = tempfile::tempdir().unwrap();
-    let unit = read("deploy/systemd/tollhook.service").replace("/usr/local/bin/tollhook", env!("CARGO_BIN_EXE_tollhook"));
+    let unit =
+        read("deploy/systemd/tollhook.service").replace("/usr/local/bin/tollhook", env!("CARGO_BIN_EXE_tollhook"));
     fs::write(scratch.path().join("tollhook.service"), unit).unwrap();
-    let verdict = Output::of(Command::new("systemd-analyze").arg("verify").arg(scratch.path().join("tollhook.service")));
+    let verdict =
+        Output::of(Command::new("systemd-analyze").arg("verify").arg(scratch.path().join("tollhook.service")));
     assert!(verdict.code == Some(0) && !verdict.stderr.contains("tollhook.service"), "{verdict:?}");
 }

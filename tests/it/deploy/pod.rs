@@ -49,7 +49,8 @@ impl Node {
         let mounts = list(&container["volumeMounts"]);
         let locate = |content: &str| {
             let locate = |content: String, mount: &Value| {
-                content.replace(&format!("{}/", text(&mount["mountPath"])), &format!("{}/", self.place(mount).display()))
+                content
+                    .replace(&format!("{}/", text(&mount["mountPath"])), &format!("{}/", self.place(mount).display()))
             };
             mounts.iter().fold(content.to_owned(), locate)
         };
