@@ -2,18 +2,18 @@
 
 mod config;
 mod delivery;
+mod deploy;
 mod duplicates;
 mod durability;
 mod handlers;
 mod lifecycle;
 mod log;
-mod deploy;
 mod monitoring;
 mod providers;
 mod recovery;
 mod refusals;
 mod reload;
-mod storage;
 mod replicas;
+mod storage;
 mod store;
 pub mod support;
