@@ -1,8 +1,8 @@
 //! Why a request to the admin listener failed.
 
-use axum::Json;
-use axum::extract::rejection::{BytesRejection, FormRejection, JsonRejection, QueryRejection};
+use axum::extract::rejection::{BytesRejection, JsonRejection, QueryRejection};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -26,7 +26,7 @@ pub enum Error {
 }
 
 /// The body of every answer that is not a success.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Failure {
     /// The cause, and what to do about it.
     pub error: String,
@@ -46,7 +46,9 @@ impl Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        (self.status(), Json(Failure { error: self.to_string() })).into_response()
+        let failure = Failure { error: self.to_string() };
+        // The console makes a page of the extension.
+        (self.status(), Extension(failure.clone()), Json(failure)).into_response()
     }
 }
 
@@ -60,4 +62,4 @@ macro_rules! invalid_when_rejected {
     )*};
 }
 
-invalid_when_rejected!(BytesRejection, FormRejection, JsonRejection, QueryRejection);
+invalid_when_rejected!(BytesRejection, JsonRejection, QueryRejection);

@@ -4,12 +4,14 @@
 
 pub mod api;
 pub mod audit;
+mod console;
 mod csv;
 mod error;
 pub mod events;
 mod mask;
 pub mod report;
 pub mod routes;
+pub mod status;
 pub mod token;
 mod when;
 
@@ -53,6 +55,7 @@ pub fn router(admin: Arc<Admin>) -> Router {
         tracing::error!(file = %file.display(), %error, "the API and the console are locked until the token's file can be written, or admin.token is set");
     }
     Router::new()
+        .merge(console::router(&admin))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))

@@ -6,6 +6,7 @@ mod backup;
 mod check;
 mod completions;
 mod detect;
+mod drain;
 mod events;
 mod explain;
 mod init;
@@ -18,6 +19,7 @@ mod report;
 mod schema;
 mod send;
 mod serve;
+mod status;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -51,12 +53,16 @@ enum Command {
     Send(send::Args),
     /// Work out how a provider signs, from a request and its secret
     Detect(detect::Args),
+    /// Show the routes, their backlog and secrets, open alerts and the store's condition
+    Status(status::Args),
     /// Find events, look at them, and replay, discard, erase or export them
     Events(events::Args),
     /// Stop a route's deliveries; its events are still accepted
     Pause(pause::Args),
     /// Let a paused route deliver again
     Resume(pause::Args),
+    /// Wait until nothing is waiting; succeed only if nothing is dead either
+    Drain(drain::Args),
     /// Save the whole store to a file, whether or not tollhook is running
     Backup(backup::Args),
     /// Fill an empty store from a backup, with its routes paused
@@ -83,9 +89,11 @@ impl Command {
             Self::Explain(args) => explain::run(args).await,
             Self::Send(args) => send::run(args).await,
             Self::Detect(args) => detect::run(args).await,
+            Self::Status(args) => status::run(args).await,
             Self::Events(args) => events::run(args).await,
             Self::Pause(args) => pause::run(args, true).await,
             Self::Resume(args) => pause::run(args, false).await,
+            Self::Drain(args) => drain::run(args).await,
             Self::Backup(args) => backup::backup(args).await,
             Self::Restore(args) => backup::restore(args).await,
             Self::Repair(args) => repair::run(&args),

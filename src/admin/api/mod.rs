@@ -7,6 +7,7 @@ mod events;
 pub mod reconcile;
 mod routes;
 mod schema;
+mod status;
 
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ pub const JSON_LINES: &str = "application/x-ndjson";
 pub(super) fn router(admin: &Arc<Admin>) -> Router<Arc<Admin>> {
     let (router, paths) = OpenApiRouter::new()
         .merge(reconcile::router())
+        .routes(routes!(status::status))
         .routes(routes!(events::list))
         .routes(routes!(events::export))
         .routes(routes!(events::show))

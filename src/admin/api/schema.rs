@@ -50,5 +50,5 @@ text_schemas! {
     State => one_of(State::ALL.map(State::as_str)),
     Outcome => one_of(["success", "failure", "unknown", "app_down"]),
     Origin => one_of(["verified", "unsigned", "recovered", "observed"]),
-    Cause => one_of(["exhausted", "too_old", "outcome_unknown", "recovered", "filtered", "replaced", "already_recovered"]),
+    Cause => one_of(["exhausted", "too_old", "outcome_unknown", "recovered", "filtered", "replaced", "already_recovered", "damaged"]),
 }

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::listing::scans;
 use super::selection::Ids;
 use super::{Selection, Summary};
-use crate::admin::audit::Entry;
+use crate::admin::audit::{Deed, Entry};
 use crate::admin::{Admin, Error, Result};
 use crate::event::{Command, Event, EventId, Note, Scope, State, Time, Verb};
 use crate::store::{Filter, Query, Store, StoreError};
@@ -90,6 +90,8 @@ struct Job {
 }
 
 impl Action {
+    pub const ALL: [Self; 3] = [Self::Replay, Self::Discard, Self::Erase];
+
     fn verb(self) -> Verb {
         match self {
             Self::Replay => Verb::Replay,
@@ -98,8 +100,12 @@ impl Action {
         }
     }
 
+    pub fn deed(self) -> Deed {
+        self.verb().into()
+    }
+
     pub fn as_str(self) -> &'static str {
-        crate::admin::audit::Deed::from(self.verb()).as_str()
+        self.deed().as_str()
     }
 }
 
@@ -118,7 +124,7 @@ pub async fn act(admin: &Admin, action: Action, instruction: Instruction) -> Res
     if !dry_run && reason.trim().is_empty() {
         return Err(Error::Invalid("give a reason; it is kept in the audit trail".into()));
     }
-    let entry = Entry::new(action.verb().into(), who.as_deref(), &reason, target(action, &selection))?;
+    let entry = Entry::new(action.deed(), who.as_deref(), &reason, target(action, &selection))?;
     selection.bodies = counted.map(|counted| counted.bodies).or(selection.bodies);
     let filter = admin.filter(&selection, Ids::OneEach).await?;
     let filter = filter.ok_or_else(|| Error::NotFound("no event has these ids".into()))?;

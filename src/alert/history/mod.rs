@@ -77,8 +77,12 @@ impl History {
     }
 
     pub async fn pulse(&self, route: &str) -> Result<Pulse> {
+        Ok(self.pulses().await?.remove(route).unwrap_or_default())
+    }
+
+    pub async fn pulses(&self) -> Result<BTreeMap<Name, Pulse>> {
         self.sample(Time::now()).await;
-        Ok(self.sampled_pulses().await?.remove(route).unwrap_or_default())
+        self.sampled_pulses().await
     }
 
     /// Dates what the meters have counted since the last call.

@@ -36,6 +36,11 @@ impl Pulse {
         self.recent.iter().filter(|&(&at, _)| at > time).map(|(_, &counts)| counts).sum()
     }
 
+    /// To the minute or finer within the last hour.
+    pub fn recent(&self) -> impl Iterator<Item = (Time, Counts)> {
+        self.recent.iter().map(|(&at, &counts)| (at, counts))
+    }
+
     pub(super) fn record(&mut self, counts: Counts, now: Time) {
         *self.recent.entry(now).or_default() += counts;
         if counts.verified() > 0 {

@@ -1,0 +1,153 @@
+//! Counts over time, laid out as stacked bars.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::viewer::Viewer;
+use super::words::Words;
+use crate::alert::History;
+use crate::event::Time;
+use crate::store::Result;
+use crate::telemetry::Counts;
+
+/// Each range's number of bars is a multiple of this.
+const LABELS: u32 = 6;
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Range {
+    Hour,
+    Day,
+    Week,
+    Month,
+}
+
+pub struct Chart {
+    pub panels: [Panel; 2],
+    pub labels: Vec<String>,
+}
+
+pub struct Panel {
+    pub title: &'static str,
+    pub series: Vec<Series>,
+    /// The count at the panel's top edge.
+    pub top: u64,
+    pub bars: Vec<Bar>,
+}
+
+pub struct Series {
+    pub class: &'static str,
+    pub name: &'static str,
+    pub total: u64,
+    count: fn(&Counts) -> u64,
+}
+
+pub struct Bar {
+    pub tip: String,
+    pub pieces: Vec<Piece>,
+}
+
+/// In hundredths of the panel's height, from its top.
+pub struct Piece {
+    pub class: &'static str,
+    pub y: f64,
+    pub height: f64,
+}
+
+impl Range {
+    pub fn choices(t: &Words) -> [(Self, &'static str, &'static str); 4] {
+        [
+            (Self::Hour, "hour", t.last_hour),
+            (Self::Day, "day", t.last_day),
+            (Self::Week, "week", t.last_week),
+            (Self::Month, "month", t.last_month),
+        ]
+    }
+
+    /// How many bars, how long each is, and how its start is written.
+    fn bars(self) -> (u32, Duration, &'static str) {
+        match self {
+            Self::Hour => (60, Duration::from_mins(1), "%R"),
+            Self::Day => (48, Duration::from_mins(30), "%R"),
+            Self::Week => (42, Duration::from_hours(4), "%m-%d %R"),
+            Self::Month => (30, Duration::from_hours(24), "%m-%d"),
+        }
+    }
+
+    pub fn length(self) -> Duration {
+        let (count, step, _) = self.bars();
+        step * count
+    }
+}
+
+impl Chart {
+    pub async fn read(history: &History, range: Range, v: &Viewer) -> Result<Self> {
+        let (count, step, pattern) = range.bars();
+        // Bars start at round times in the viewer's zone.
+        let local = v.now.millis() + 1000 * i64::from(v.zone.to_offset(v.now.timestamp()).seconds());
+        let into_last_bar = Duration::from_millis(local.unsigned_abs() % (1000 * step.as_secs()));
+        let first = v.now - into_last_bar - step * (count - 1);
+
+        let moments: Vec<(Time, Counts)> = if step < History::SLOT {
+            history.pulses().await?.values().flat_map(|pulse| pulse.recent()).collect()
+        } else {
+            let slots = history.slots(first, v.now).await?;
+            slots.into_iter().map(|slot| (slot.start, slot.routes.into_values().sum())).collect()
+        };
+        let mut bars: Vec<_> =
+            (0..count).map(|bar| (v.format(first + step * bar, pattern), Counts::default())).collect();
+        for (at, counts) in moments.into_iter().filter(|(at, _)| *at >= first) {
+            let bar = (at.since(first).as_secs() / step.as_secs()).min(u64::from(count - 1));
+            bars[bar as usize].1 += counts;
+        }
+
+        let series = |class, name, count: fn(&Counts) -> u64| Series {
+            class,
+            name,
+            count,
+            total: bars.iter().map(|(_, counts)| count(counts)).sum(),
+        };
+        let incoming = vec![
+            series("accepted", v.t.accepted, |counts| counts.accepted),
+            series("duplicate", v.t.duplicate, |counts| counts.duplicate),
+            series("refused", v.t.refused, |counts| counts.refused),
+        ];
+        let outgoing = vec![
+            series("delivered", v.t.delivered, |counts| counts.delivered),
+            series("failed", v.t.failed, |counts| counts.failed),
+        ];
+        Ok(Self {
+            panels: [Panel::new(v.t.from_providers, incoming, &bars), Panel::new(v.t.to_the_app, outgoing, &bars)],
+            labels: bars.iter().step_by((count / LABELS) as usize).map(|(start, _)| start.clone()).collect(),
+        })
+    }
+}
+
+impl Panel {
+    fn new(title: &'static str, series: Vec<Series>, bars: &[(String, Counts)]) -> Self {
+        let height = |counts: &Counts| series.iter().map(|series| (series.count)(counts)).sum();
+        let top = round_up(bars.iter().map(|(_, counts)| height(counts)).max().unwrap_or(0));
+        let bar = |(start, counts): &(String, Counts)| {
+            let (mut bar, mut y) = (Bar { tip: start.clone(), pieces: Vec::new() }, 100.0);
+            for series in &series {
+                let count = (series.count)(counts);
+                bar.tip += &format!("\n{}: {count}", series.name);
+                if count > 0 {
+                    // One failure among thousands must still show.
+                    let height = f64::max(100.0 * count as f64 / top as f64, 1.5);
+                    y -= height;
+                    bar.pieces.push(Piece { class: series.class, y, height });
+                }
+            }
+            bar
+        };
+        Self { title, top, bars: bars.iter().map(bar).collect(), series }
+    }
+}
+
+/// To an even number that is easy to read, such as 60 or 2,000.
+fn round_up(count: u64) -> u64 {
+    let unit = 10_u64.pow(count.max(1).ilog10()).max(2);
+    count.max(1).div_ceil(unit) * unit
+}

@@ -1,0 +1,115 @@
+//! Lists of events: the search, the dead letters, and either as CSV.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::{Query, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use futures_util::{StreamExt, stream};
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+
+use super::page;
+use super::viewer::Viewer;
+use crate::admin::events::{self, EventPage, Paging, Selection, Summary};
+use crate::admin::{Admin, Result, parse_time};
+use crate::client::BoxError;
+use crate::event::{self, EventId};
+
+const ROWS: usize = 50;
+const CSV_ROWS: usize = 1000;
+
+type Fields = Query<Vec<(String, String)>>;
+
+#[derive(Template)]
+#[template(path = "events.html")]
+struct ListPage<'a> {
+    v: &'a Viewer,
+    is_dead: bool,
+    selection: Selection,
+    page: EventPage<Summary>,
+    routes: Vec<event::Name>,
+}
+
+pub async fn all(State(admin): State<Arc<Admin>>, Extension(v): Extension<Viewer>, fields: Fields) -> Result<Response> {
+    list(&admin, &v, fields, false).await
+}
+
+pub async fn dead(
+    State(admin): State<Arc<Admin>>,
+    Extension(v): Extension<Viewer>,
+    fields: Fields,
+) -> Result<Response> {
+    list(&admin, &v, fields, true).await
+}
+
+/// A form sends its blank fields too.
+fn read(v: &Viewer, Query(fields): Fields) -> Result<(Selection, Paging)> {
+    let (selection, paging) = Paging::split(fields.into_iter().filter(|(_, value)| !value.trim().is_empty()))?;
+    Ok((selection.anchored(&v.zone, v.now)?, paging))
+}
+
+async fn list(admin: &Admin, v: &Viewer, fields: Fields, is_dead: bool) -> Result<Response> {
+    let (mut selection, paging) = read(v, fields)?;
+    if let Some(id) = selection.search.as_ref().and_then(|text| text.trim().parse::<EventId>().ok())
+        && admin.store.get(id).await?.is_some()
+    {
+        return Ok(Redirect::to(&format!("/events/{id}")).into_response());
+    }
+    if is_dead {
+        selection.state = vec![event::State::Dead];
+    }
+    let found = events::list(admin, selection.clone(), &Paging { limit: Some(ROWS), ..paging }).await?;
+    let mut routes: Vec<_> = admin.live.current().routes.iter().map(|route| route.name.clone()).collect();
+    routes.extend(selection.route.as_deref().map(Into::into).filter(|departed| !routes.contains(departed)));
+    Ok(page(&ListPage { v, is_dead, selection, page: found, routes }))
+}
+
+pub async fn export(
+    State(admin): State<Arc<Admin>>,
+    Extension(v): Extension<Viewer>,
+    fields: Fields,
+) -> Result<Response> {
+    let (selection, _) = read(&v, fields)?;
+    let paging = |cursor| Paging { cursor, limit: Some(CSV_ROWS) };
+    // Read before the answer starts, so that a fault is shown as a page.
+    let first = events::list(&admin, selection.clone(), &paging(None)).await?;
+    let rest = stream::try_unfold(first.next, move |cursor| {
+        let (admin, selection) = (admin.clone(), selection.clone());
+        async move {
+            let Some(cursor) = cursor else { return Ok::<_, BoxError>(None) };
+            let page = events::list(&admin, selection, &paging(Some(cursor))).await?;
+            Ok(Some((Summary::csv(&page.events, false)?, page.next)))
+        }
+    });
+    let pieces = stream::iter([Summary::csv(&first.events, true).map_err(BoxError::from)]).chain(rest);
+    let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, "attachment; filename=events.csv")];
+    Ok((headers, Body::from_stream(pieces)).into_response())
+}
+
+impl ListPage<'_> {
+    fn path(&self) -> &str {
+        if self.is_dead { "/dead" } else { "/events" }
+    }
+
+    fn title(&self) -> &str {
+        if self.is_dead { self.v.t.dead_letters } else { self.v.t.events }
+    }
+
+    fn next_url(&self) -> Option<String> {
+        self.page.next.as_ref().map(|cursor| format!("{}?{}&cursor={cursor}", self.path(), self.selection.query()))
+    }
+
+    /// Whether any field but the search is filled in.
+    fn is_filtered(&self) -> bool {
+        let state = if self.is_dead { Vec::new() } else { self.selection.state.clone() };
+        !Selection { search: None, state, ..self.selection.clone() }.is_everything()
+    }
+
+    /// For a `datetime-local` field.
+    fn local(&self, time: &Option<String>) -> String {
+        let time = time.as_ref().and_then(|time| parse_time(time, &self.v.zone, self.v.now).ok());
+        time.map(|time| self.v.format(time, "%FT%R")).unwrap_or_default()
+    }
+}

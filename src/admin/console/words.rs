@@ -1,0 +1,293 @@
+//! Every phrase of the console, in English and Thai. `{}` stands for a value.
+
+use crate::admin::audit::Deed;
+use crate::config::alerts::Rule;
+use crate::event::{Cause, Origin, Outcome, State};
+use crate::telemetry::Refusal;
+
+macro_rules! words {
+    ($($name:ident: $english:literal, $thai:literal;)*) => {
+        pub struct Words {
+            $(pub $name: &'static str,)*
+        }
+
+        pub static ENGLISH: Words = Words { $($name: $english,)* };
+        pub static THAI: Words = Words { $($name: $thai,)* };
+    };
+}
+
+words! {
+    code: "en", "th";
+    other_code: "th", "en";
+    other_language: "ไทย", "English";
+    ago: "{} ago", "{}ที่แล้ว";
+    from_now: "in {}", "อีก {}";
+    seconds: "{} s", "{} วินาที";
+    minutes: "{} min", "{} นาที";
+    hours: "{} h", "{} ชั่วโมง";
+    days: "{} days", "{} วัน";
+    one_event: "{} event", "{} รายการ";
+    many_events: "{} events", "{} รายการ";
+    never: "never", "ยังไม่เคย";
+    times_are_in: "Times are in {}", "เวลาแสดงตามเขตเวลา {}";
+    offline: "tollhook does not answer. This page may be out of date.", "ติดต่อ tollhook ไม่ได้ ข้อมูลในหน้านี้อาจไม่เป็นปัจจุบัน";
+
+    overview: "Overview", "ภาพรวม";
+    events: "Events", "อีเวนต์";
+    dead_letters: "Dead letters", "ส่งไม่สำเร็จ";
+    refusals: "Refusals", "คำขอที่ปฏิเสธ";
+    audit: "Audit trail", "ประวัติการดำเนินการ";
+    search: "Search", "ค้นหา";
+    search_hint: "Order, event id or text", "เลขคำสั่งซื้อ รหัส หรือข้อความ";
+
+    log_in: "Log in", "เข้าสู่ระบบ";
+    log_out: "Log out", "ออกจากระบบ";
+    token: "Admin token", "โทเค็นผู้ดูแล";
+    token_hint: "The value of admin.token, or the file admin.token in the store's directory.", "ค่าของ admin.token หรือเนื้อหาของไฟล์ admin.token ในโฟลเดอร์ที่เก็บข้อมูล";
+    your_name: "Your name", "ชื่อของคุณ";
+    name_hint: "Optional. It is recorded with what you do.", "ไม่บังคับ ใช้บันทึกในประวัติการดำเนินการ";
+    wrong_token: "That is not the token.", "โทเค็นไม่ถูกต้อง";
+
+    not_found: "Not found", "ไม่พบสิ่งที่ต้องการ";
+    not_possible: "That did not work", "ดำเนินการไม่ได้";
+    store_unavailable: "The store is unavailable", "ที่เก็บข้อมูลใช้งานไม่ได้";
+    stale_form: "This form is not from your session, so nothing was changed. Open the page again.", "แบบฟอร์มนี้ไม่ได้มาจากเซสชันของคุณ จึงไม่มีการเปลี่ยนแปลง โปรดเปิดหน้านี้ใหม่";
+    to_overview: "Go to the overview", "ไปที่หน้าภาพรวม";
+
+    all_well: "All is well", "ทุกอย่างปกติ";
+    needs_attention: "Something needs attention", "มีเรื่องที่ต้องตรวจสอบ";
+    waiting: "Waiting", "รอส่ง";
+    oldest: "The oldest came {}", "เก่าที่สุดเข้ามาเมื่อ {}";
+    nothing_waits: "The app is up to date", "แอปได้รับครบแล้ว";
+    need_a_person: "Replay or discard them", "ต้องส่งซ้ำหรือยกเลิก";
+    none_dead: "None needs you", "ไม่มีรายการค้าง";
+    last_event: "Last event", "อีเวนต์ล่าสุด";
+    store: "Store", "ที่เก็บข้อมูล";
+    working: "Working", "ปกติ";
+    unavailable: "Unavailable", "ใช้งานไม่ได้";
+    free: "{} free", "ว่าง {}";
+    traffic: "Traffic", "ปริมาณงาน";
+    last_hour: "1 hour", "1 ชั่วโมง";
+    last_day: "24 hours", "24 ชั่วโมง";
+    last_week: "7 days", "7 วัน";
+    last_month: "30 days", "30 วัน";
+    from_providers: "From providers", "จากผู้ให้บริการ";
+    to_the_app: "To the app", "ส่งไปยังแอป";
+    accepted: "Accepted", "รับไว้";
+    duplicate: "Duplicate", "ซ้ำ";
+    refused: "Refused", "ปฏิเสธ";
+    failed: "Failed", "ล้มเหลว";
+    routes: "Routes", "เส้นทาง";
+    no_routes: "The config has no routes, so everything passes through.", "ยังไม่ได้ตั้งค่าเส้นทาง ทุกคำขอจึงผ่านไปยังแอปโดยตรง";
+    active: "Active", "ทำงานอยู่";
+    paused: "Paused", "หยุดชั่วคราว";
+    observing: "Observing", "โหมดสังเกตการณ์";
+    departed: "Not in the config", "ไม่อยู่ในการตั้งค่าแล้ว";
+    down: "Down", "ล่ม";
+    last_matched: "last matched: {}", "ตรงกันล่าสุด: {}";
+    retired: "retired", "เลิกใช้แล้ว";
+    pause: "Pause", "หยุดชั่วคราว";
+    resume: "Resume", "ส่งต่อ";
+    pause_hint: "Events are still accepted, and wait until you resume.", "ยังรับอีเวนต์ตามปกติ แต่จะพักไว้จนกว่าจะสั่งส่งต่อ";
+    now_paused: "The route is paused.", "หยุดเส้นทางชั่วคราวแล้ว";
+    now_resumed: "The route is delivering again.", "เส้นทางกลับมาส่งตามปกติแล้ว";
+
+    received: "Received", "ได้รับเมื่อ";
+    created: "Created by the provider", "ผู้ให้บริการสร้างเมื่อ";
+    route: "Route", "เส้นทาง";
+    destination: "Destination", "ปลายทาง";
+    reference: "Reference", "เลขอ้างอิง";
+    providers_id: "Provider's id", "รหัสของผู้ให้บริการ";
+    our_id: "tollhook's id", "รหัสของ tollhook";
+    kind: "Type", "ประเภท";
+    state: "State", "สถานะ";
+    attempts: "Attempts", "จำนวนครั้งที่ส่ง";
+    verified_by: "Verified by", "ตรวจสอบด้วย";
+    any: "Any", "ทั้งหมด";
+    since: "From", "ตั้งแต่";
+    until: "Until", "ถึง";
+    filters: "Filters", "ตัวกรอง";
+    apply: "Apply", "กรอง";
+    clear: "Clear", "ล้าง";
+    select: "Select", "เลือก";
+    older: "Older", "เก่ากว่านี้";
+    export: "Export CSV", "ส่งออก CSV";
+    no_events: "No events match.", "ไม่พบอีเวนต์ที่ตรงกัน";
+    never_came: "If the provider sent it, it may have been refused.", "หากผู้ให้บริการส่งมาแล้ว คำขอนั้นอาจถูกปฏิเสธ";
+    no_dead: "No dead letters here.", "ไม่มีรายการที่ส่งไม่สำเร็จ";
+    dead_hint: "tollhook has stopped trying these, and keeps them until you replay or discard them.", "tollhook หยุดส่งรายการเหล่านี้แล้ว และจะเก็บไว้จนกว่าคุณจะส่งซ้ำหรือยกเลิก";
+    exact_hits: "Events with exactly this reference or id.", "อีเวนต์ที่มีเลขอ้างอิงหรือรหัสนี้ตรงกันทุกตัวอักษร";
+    search_bodies: "Search the bodies too", "ค้นหาในเนื้อหาด้วย";
+    body_hits: "Events that have this text anywhere in their body.", "อีเวนต์ที่มีข้อความนี้อยู่ในเนื้อหา";
+    no_exact_hit: "No event has this reference or id, so the bodies are searched.", "ไม่มีอีเวนต์ที่มีเลขอ้างอิงหรือรหัสนี้ จึงค้นหาในเนื้อหาแทน";
+    searching: "Searching. About {} to go.", "กำลังค้นหา เหลืออีกประมาณ {}";
+
+    dead: "Dead", "ส่งไม่สำเร็จ";
+    delivering: "Delivering", "กำลังส่ง";
+    pending: "Pending", "รอส่ง";
+    delivered: "Delivered", "ส่งสำเร็จ";
+    discarded: "Discarded", "ยกเลิกแล้ว";
+    skipped: "Skipped", "ข้าม";
+    exhausted: "Every retry failed", "ลองส่งครบทุกครั้งแล้วยังไม่สำเร็จ";
+    too_old: "Too old to send without a person's look", "เก่าเกินกว่าจะส่งโดยไม่มีคนตรวจสอบ";
+    outcome_unknown: "The app may or may not have handled it", "ไม่ทราบว่าแอปประมวลผลแล้วหรือยัง";
+    held_recovered: "Recovered, and held for a person's look", "กู้คืนมาแล้ว รอให้คนตรวจสอบ";
+    damaged: "Only part of it was saved from a damaged store", "กู้จากที่เก็บข้อมูลที่เสียหายได้เพียงบางส่วน";
+    filtered: "Its type is not wanted here", "ปลายทางนี้ไม่รับอีเวนต์ประเภทนี้";
+    replaced: "The real event came in its place", "อีเวนต์จริงเข้ามาแทนแล้ว";
+    already_recovered: "A recovered copy was already sent", "ส่งสำเนาที่กู้คืนไปแล้ว";
+    next_attempt: "Next attempt {}", "จะส่งครั้งถัดไป{}";
+    due_now: "Waiting for its turn", "รอคิวส่ง";
+    route_is_paused: "Its route is paused", "เส้นทางนี้หยุดชั่วคราวอยู่";
+
+    timeline: "Timeline", "ลำดับเหตุการณ์";
+    details: "Details", "รายละเอียด";
+    headers: "Headers", "เฮดเดอร์";
+    body: "Body", "เนื้อหา";
+    body_cut: "Only the start is shown. `tollhook events show` gives it whole.", "แสดงเฉพาะส่วนต้น ดูทั้งหมดได้ด้วย `tollhook events show`";
+    request_erased: "The headers and body have been erased.", "เฮดเดอร์และเนื้อหาถูกลบแล้ว";
+    request_expired: "The headers and body have expired.", "เฮดเดอร์และเนื้อหาหมดอายุการเก็บแล้ว";
+    same_reference: "All events of this reference", "อีเวนต์ทั้งหมดของเลขอ้างอิงนี้";
+    came_verified: "Received from the provider, and verified", "ได้รับจากผู้ให้บริการ และตรวจลายเซ็นแล้ว";
+    came_unsigned: "Received, with no signature to check", "ได้รับแล้ว โดยไม่มีลายเซ็นให้ตรวจ";
+    came_recovered: "Recovered from the provider's API", "กู้คืนจาก API ของผู้ให้บริการ";
+    resent: "The provider sent it again", "ผู้ให้บริการส่งมาซ้ำ";
+    attempt: "Attempt {}", "ส่งครั้งที่ {}";
+    success: "succeeded", "สำเร็จ";
+    failure: "failed", "ล้มเหลว";
+    unknown: "outcome unknown", "ไม่ทราบผล";
+    app_down: "the app was down", "แอปล่ม";
+
+    replay: "Replay", "ส่งซ้ำ";
+    retry_now: "Retry now", "ส่งทันที";
+    discard: "Discard", "ยกเลิก";
+    erase: "Erase", "ลบข้อมูล";
+    replay_all: "Replay all…", "ส่งซ้ำทั้งหมด…";
+    discard_all: "Discard all…", "ยกเลิกทั้งหมด…";
+    replay_selected: "Replay selected…", "ส่งซ้ำที่เลือก…";
+    discard_selected: "Discard selected…", "ยกเลิกที่เลือก…";
+    erase_data: "Erase personal data…", "ลบข้อมูลส่วนบุคคล…";
+    reason: "Reason", "เหตุผล";
+    reason_hint: "Why? It is kept in the audit trail", "ระบุเหตุผล เพื่อบันทึกในประวัติ";
+    cancel: "Go back", "ย้อนกลับ";
+    replay_means: "Each is signed afresh and sent to the app. Waiting ones are sent now.", "แต่ละรายการจะถูกลงลายเซ็นใหม่แล้วส่งไปยังแอป รายการที่รอส่งจะถูกส่งทันที";
+    discard_means: "The app will not get them, unless you replay them later.", "แอปจะไม่ได้รับรายการเหล่านี้ เว้นแต่คุณจะส่งซ้ำภายหลัง";
+    erase_means: "Bodies, headers and the app's replies are removed for good. Ids and references stay.", "เนื้อหา เฮดเดอร์ และคำตอบของแอปจะถูกลบถาวร ส่วนรหัสและเลขอ้างอิงยังคงอยู่";
+    second_time: "Replaying what was delivered gives it to the app a second time.", "การส่งซ้ำรายการที่ส่งสำเร็จแล้ว จะทำให้แอปได้รับเป็นครั้งที่สอง";
+    left_out: "Left out, as this does not apply in their state: {}.", "ไม่รวม {} เพราะสถานะไม่รองรับการดำเนินการนี้";
+    newest_of_them: "The newest of them", "รายการล่าสุด";
+    were_replayed: "Replayed {}.", "ส่งซ้ำแล้ว {}";
+    were_discarded: "Discarded {}.", "ยกเลิกแล้ว {}";
+    were_erased: "Erased {}.", "ลบข้อมูลแล้ว {}";
+    nothing_done: "Nothing was done: things had changed since you opened the page.", "ไม่ได้ดำเนินการ เพราะสถานะเปลี่ยนไปหลังจากที่คุณเปิดหน้านี้";
+
+    when: "When", "เวลา";
+    who: "Who", "ผู้ดำเนินการ";
+    action: "Action", "การดำเนินการ";
+    target: "On", "รายการ";
+    no_audit: "Nobody has replayed, discarded, erased, paused or resumed anything yet.", "ยังไม่มีการส่งซ้ำ ยกเลิก ลบข้อมูล หรือหยุดเส้นทาง";
+
+    cause: "Cause", "สาเหตุ";
+    sender: "Sender", "ผู้ส่ง";
+    refusals_hint: "The latest requests that this replica turned away. They are kept in memory only, and never reach the app.", "คำขอล่าสุดที่เครื่องนี้ปฏิเสธ เก็บไว้ในหน่วยความจำเท่านั้น และไม่ถูกส่งไปยังแอป";
+    no_refusals: "Nothing has been refused since tollhook started.", "ยังไม่มีคำขอที่ถูกปฏิเสธตั้งแต่ tollhook เริ่มทำงาน";
+    missing_signature: "No signature", "ไม่มีลายเซ็น";
+    wrong_signature: "Wrong signature", "ลายเซ็นไม่ถูกต้อง";
+    stale: "Signed too long ago", "ลายเซ็นเก่าเกินไป";
+    from_the_future: "Signed in the future", "เวลาในลายเซ็นเป็นอนาคต";
+    address: "Sender not allowed", "ผู้ส่งไม่ได้รับอนุญาต";
+    too_large: "Too large", "ใหญ่เกินไป";
+    too_slow: "Too slow", "ช้าเกินไป";
+    malformed: "Malformed", "รูปแบบไม่ถูกต้อง";
+    ambiguous: "Names several routes", "ตรงกับหลายเส้นทาง";
+}
+
+impl Words {
+    pub fn of_state(&self, state: &State) -> &'static str {
+        match state {
+            State::Dead => self.dead,
+            State::Delivering => self.delivering,
+            State::Pending => self.pending,
+            State::Delivered => self.delivered,
+            State::Discarded => self.discarded,
+            State::Skipped => self.skipped,
+        }
+    }
+
+    pub fn of_cause(&self, cause: &Cause) -> &'static str {
+        match cause {
+            Cause::Exhausted => self.exhausted,
+            Cause::TooOld => self.too_old,
+            Cause::OutcomeUnknown => self.outcome_unknown,
+            Cause::Recovered => self.held_recovered,
+            Cause::Filtered => self.filtered,
+            Cause::Damaged => self.damaged,
+            Cause::Replaced => self.replaced,
+            Cause::AlreadyRecovered => self.already_recovered,
+        }
+    }
+
+    pub fn of_origin(&self, origin: &Origin) -> &'static str {
+        match origin {
+            Origin::Verified | Origin::Observed => self.came_verified,
+            Origin::Unsigned => self.came_unsigned,
+            Origin::Recovered => self.came_recovered,
+        }
+    }
+
+    pub fn of_outcome(&self, outcome: &Outcome) -> &'static str {
+        match outcome {
+            Outcome::Success => self.success,
+            Outcome::Failure => self.failure,
+            Outcome::Unknown => self.unknown,
+            Outcome::AppDown => self.app_down,
+        }
+    }
+
+    pub fn of_deed(&self, deed: &Deed) -> &'static str {
+        match deed {
+            Deed::Replay => self.replay,
+            Deed::Discard => self.discard,
+            Deed::Erase => self.erase,
+            Deed::Pause => self.pause,
+            Deed::Resume => self.resume,
+        }
+    }
+
+    pub fn of_refusal(&self, refusal: &Refusal) -> &'static str {
+        match refusal {
+            Refusal::MissingSignature => self.missing_signature,
+            Refusal::WrongSignature => self.wrong_signature,
+            Refusal::Stale => self.stale,
+            Refusal::FromTheFuture => self.from_the_future,
+            Refusal::Address => self.address,
+            Refusal::TooLarge => self.too_large,
+            Refusal::TooSlow => self.too_slow,
+            Refusal::Malformed => self.malformed,
+            Refusal::Ambiguous => self.ambiguous,
+        }
+    }
+
+    /// The English titles are the alerts' own.
+    pub fn of_rule(&self, rule: &Rule) -> &'static str {
+        match rule {
+            _ if self.code == ENGLISH.code => rule.title(),
+            Rule::StoreUnavailable => self.store_unavailable,
+            Rule::NoSecret => "ไม่มีคีย์ลับที่ใช้งานได้",
+            Rule::NoSignaturePasses => "ไม่มีลายเซ็นใดผ่านการตรวจสอบ",
+            Rule::DeadLetters => "มีรายการที่ส่งไม่สำเร็จ",
+            Rule::DeliveryStalled => "การส่งหยุดชะงัก",
+            Rule::LowDisk => "พื้นที่ดิสก์เหลือน้อย",
+            Rule::ErrorAnswers => "ผู้ให้บริการได้รับข้อผิดพลาด",
+            Rule::OrphanedEvents => "มีอีเวนต์ที่ไม่มีปลายทาง",
+            Rule::RouteSilent => "เส้นทางเงียบผิดปกติ",
+            Rule::Backlog => "มีรายการรอส่งจำนวนมาก",
+            Rule::OldEvent => "มีอีเวนต์รอนานเกินไป",
+            Rule::LowSuccess => "การส่งล้มเหลวบ่อย",
+            Rule::SignatureSurge => "ลายเซ็นไม่ผ่านเพิ่มขึ้นมาก",
+            Rule::ReconcileFailing => "การกู้คืนล้มเหลว",
+            Rule::ReloadFailed => "โหลดการตั้งค่าใหม่ไม่สำเร็จ",
+            Rule::ChannelFailing => "ช่องทางแจ้งเตือนขัดข้อง",
+        }
+    }
+}

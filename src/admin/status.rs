@@ -1,0 +1,199 @@
+//! How things stand. It is told even while the store cannot tell its part.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Admin;
+use super::mask::Mask;
+use crate::alert::Alert;
+use crate::event::{Lane, Name, State, Time};
+use crate::route::{Mode, Route, Verifier};
+use crate::store::{self, LaneOverview, Overview, StoreError};
+use crate::telemetry::SecretMatch;
+
+const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    pub version: String,
+    pub now: Time,
+    pub started: Time,
+    /// The config file has changed and was refused, so an older config is running.
+    pub reload_failed: bool,
+    pub store: StoreStatus,
+    /// Of all routes. Every backlog is null while the store cannot be read.
+    pub backlog: Option<Backlog>,
+    pub routes: Vec<RouteStatus>,
+    pub alerts: Vec<Alert>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct StoreStatus {
+    /// Why it cannot take events, if it cannot.
+    pub error: Option<String>,
+    /// Null where the disk is a database's.
+    pub disk: Option<Disk>,
+}
+
+/// In bytes.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Disk {
+    /// By the store.
+    pub used: u64,
+    pub free: u64,
+    pub total: u64,
+}
+
+/// Counts deliveries, so an event with a copy counts twice.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Backlog {
+    pub waiting: u64,
+    pub dead: u64,
+    /// Of those that have not expired.
+    pub delivered: u64,
+    /// When the first of the waiting events was received.
+    pub oldest_waiting: Option<Time>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct RouteStatus {
+    pub name: String,
+    /// False for a route that has left the config. Its events are kept, and not delivered.
+    pub configured: bool,
+    pub path: Option<String>,
+    pub observing: bool,
+    pub paused: bool,
+    /// When the provider was last heard from.
+    pub last_received: Option<Time>,
+    pub backlog: Option<Backlog>,
+    pub destinations: Vec<DestinationStatus>,
+    pub secrets: Vec<SecretStatus>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct DestinationStatus {
+    pub name: String,
+    pub configured: bool,
+    /// This replica finds it down, and only probes it.
+    pub breaker_open: bool,
+    pub backlog: Option<Backlog>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SecretStatus {
+    /// Its variable or file.
+    pub source: String,
+    pub fingerprint: String,
+    /// False for one that has been replaced or removed.
+    pub configured: bool,
+    pub last_matched: Option<Time>,
+}
+
+impl Backlog {
+    fn of<'a>(lanes: impl IntoIterator<Item = &'a LaneOverview>) -> Self {
+        lanes.into_iter().fold(Self::default(), |sum, lane| Self {
+            waiting: sum.waiting + lane.waiting(),
+            dead: sum.dead + lane.count(State::Dead),
+            delivered: sum.delivered + lane.count(State::Delivered),
+            oldest_waiting: sum.oldest_waiting.into_iter().chain(lane.oldest_waiting).min(),
+        })
+    }
+
+    pub fn is_clear(&self) -> bool {
+        self.waiting == 0 && self.dead == 0
+    }
+}
+
+pub async fn status(admin: &Admin) -> Status {
+    let config = admin.live.current();
+    let (overview, pulses) = tokio::join!(promptly(admin.store.overview()), promptly(admin.alerts.history().pulses()));
+    let disk = overview.as_ref().ok().and_then(|overview| overview.disk);
+    let is_full = disk.is_some_and(|disk| disk.free <= disk.reserve);
+    let error = overview.as_ref().err().cloned().or(is_full.then_some(StoreError::Full));
+    let (overview, mut pulses) = (overview.ok(), pulses.unwrap_or_default());
+
+    let mut routes: Vec<_> = config.routes.iter().map(|route| (route.name.clone(), Some(&**route))).collect();
+    let stored = overview.iter().flat_map(|overview| overview.lanes.keys());
+    let departed = stored.filter(|lane| config.route(&lane.route).is_none()).map(|lane| (lane.route.clone(), None));
+    routes.extend(departed.collect::<BTreeMap<_, _>>());
+    let describe = |(name, route): (Name, Option<&Route>)| {
+        let (last_received, matches) = match pulses.remove(&name) {
+            Some(pulse) => (pulse.last_verified, pulse.secrets),
+            None => (None, route.map(|_| admin.meters.route(&name).secret_matches()).unwrap_or_default()),
+        };
+        RouteStatus {
+            configured: route.is_some(),
+            path: route.map(|route| Mask::default().url(&route.path)),
+            observing: route.is_some_and(|route| route.mode == Mode::Observe),
+            paused: overview.as_ref().is_some_and(|overview| overview.catalog.is_paused(&name)),
+            last_received,
+            backlog: overview.as_ref().map(|overview| Backlog::of(lanes(overview, &name).map(|(_, lane)| lane))),
+            destinations: destinations(admin, &name, route, overview.as_ref()),
+            secrets: route.map(|route| secrets(route, matches)).unwrap_or_default(),
+            name: name.to_string(),
+        }
+    };
+    Status {
+        version: env!("CARGO_PKG_VERSION").into(),
+        now: Time::now(),
+        started: admin.meters.started(),
+        reload_failed: admin.meters.reload_failed(),
+        store: StoreStatus {
+            error: error.map(|error| error.to_string()),
+            disk: disk.map(|disk| Disk { used: disk.used, free: disk.free, total: disk.total }),
+        },
+        backlog: overview.as_ref().map(|overview| Backlog::of(overview.lanes.values())),
+        routes: routes.into_iter().map(describe).collect(),
+        alerts: admin.alerts.open(),
+    }
+}
+
+/// For reads whose answer can be done without.
+pub(super) async fn promptly<T>(read: impl Future<Output = store::Result<T>>) -> store::Result<T> {
+    let late = || StoreError::Unavailable(format!("it did not answer within {} s", PATIENCE.as_secs()));
+    tokio::time::timeout(PATIENCE, read).await.unwrap_or_else(|_| Err(late()))
+}
+
+fn lanes<'a>(overview: &'a Overview, route: &'a Name) -> impl Iterator<Item = (&'a Lane, &'a LaneOverview)> {
+    let first = Lane { route: route.clone(), destination: "".into() };
+    overview.lanes.range(first..).take_while(move |(lane, _)| lane.route == *route)
+}
+
+fn destinations(
+    admin: &Admin,
+    name: &Name,
+    route: Option<&Route>,
+    overview: Option<&Overview>,
+) -> Vec<DestinationStatus> {
+    let configured: Vec<_> = route.iter().flat_map(|route| &route.destinations).map(|to| &to.name).collect();
+    let stored = overview.into_iter().flat_map(|overview| lanes(overview, name)).map(|(lane, _)| &lane.destination);
+    let departed = stored.filter(|destination| !configured.contains(destination));
+    let describe = |destination: &Name| {
+        let lane = Lane { route: name.clone(), destination: destination.clone() };
+        let configured = configured.contains(&destination);
+        DestinationStatus {
+            name: destination.to_string(),
+            configured,
+            breaker_open: configured && admin.meters.lane(&lane).is_breaker_open(),
+            backlog: overview.map(|overview| Backlog::of(overview.lanes.get(&lane))),
+        }
+    };
+    configured.iter().copied().chain(departed).map(describe).collect()
+}
+
+fn secrets(route: &Route, matches: Vec<SecretMatch>) -> Vec<SecretStatus> {
+    let configured: Vec<_> = route.verifier.iter().flat_map(Verifier::keys).map(|key| &key.mark).collect();
+    let former = matches.iter().map(|matched| &matched.mark).filter(|mark| !configured.contains(mark));
+    let marks = configured.iter().copied().chain(former);
+    marks
+        .map(|mark| SecretStatus {
+            source: mark.source.to_string(),
+            fingerprint: mark.fingerprint_text(),
+            configured: configured.contains(&mark),
+            last_matched: matches.iter().find(|matched| matched.mark == *mark).map(|matched| matched.at),
+        })
+        .collect()
+}

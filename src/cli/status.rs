@@ -1,0 +1,103 @@
+//! `tollhook status`.
+
+use std::io;
+use std::process::ExitCode;
+
+use bytesize::ByteSize;
+
+use super::api::Api;
+use super::{ConfigArg, output};
+use crate::admin::status::{Backlog, DestinationStatus, RouteStatus, Status};
+use crate::event::Time;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+    /// Print the status as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Fails if webhooks cannot be stored.
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let api = Api::connect(&args.config)?;
+    let status: Status = api.get("/status").await?;
+    if args.json {
+        output::json(&status)?;
+    } else {
+        let uptime = output::age(status.started, status.now);
+        output::line(format!("tollhook {}, up {uptime}, console at http://{}/", status.version, api.address))?;
+        print_health(&status)?;
+        print_routes(&status)?;
+        print_secrets(&status)?;
+    }
+    Ok(if status.store.error.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn print_health(status: &Status) -> io::Result<()> {
+    let disk = status.store.disk.as_ref().map(|disk| {
+        format!("; it takes {}, with {} of {} free", ByteSize(disk.used), ByteSize(disk.free), ByteSize(disk.total))
+    });
+    let condition = status.store.error.as_ref().map_or("ok".into(), |error| format!("webhooks get 503, as {error}"));
+    output::line(format!("Store: {condition}{}", disk.unwrap_or_default()))?;
+    if status.reload_failed {
+        output::line("Config: the changed file was refused, and an older one is running; `tollhook check` says why")?;
+    }
+    if status.alerts.is_empty() {
+        output::line("Alerts: none")?;
+    }
+    status.alerts.iter().try_for_each(|alert| {
+        output::line(format!("Alert for {}: {}", output::age(alert.since, status.now), alert.text))
+    })
+}
+
+fn print_routes(status: &Status) -> io::Result<()> {
+    let row = |route: &RouteStatus, to: &DestinationStatus| {
+        let count = |pick: fn(Backlog) -> u64| to.backlog.map_or("?".into(), |backlog| pick(backlog).to_string());
+        let oldest = to.backlog.and_then(|backlog| backlog.oldest_waiting);
+        [
+            route.name.clone(),
+            to.name.clone(),
+            condition(route, to),
+            count(|backlog| backlog.waiting),
+            oldest.map_or("-".into(), |time| output::age(time, status.now)),
+            count(|backlog| backlog.dead),
+            count(|backlog| backlog.delivered),
+            ago(route.last_received, status.now),
+        ]
+    };
+    let rows = status.routes.iter().flat_map(|route| route.destinations.iter().map(move |to| row(route, to)));
+    output::line("")?;
+    output::table(&["ROUTE", "TO", "CONDITION", "WAITING", "OLDEST", "DEAD", "DELIVERED", "LAST RECEIVED"], rows)
+}
+
+fn condition(route: &RouteStatus, to: &DestinationStatus) -> String {
+    let conditions = [
+        (!to.configured, "left the config"),
+        (route.paused, "paused"),
+        (to.breaker_open, "down (breaker open)"),
+        (route.observing, "observing"),
+    ];
+    let words: Vec<_> = conditions.into_iter().filter_map(|(holds, word)| holds.then_some(word)).collect();
+    if words.is_empty() { "ok".into() } else { words.join(", ") }
+}
+
+fn print_secrets(status: &Status) -> io::Result<()> {
+    let secrets = status.routes.iter().flat_map(|route| route.secrets.iter().map(move |secret| (route, secret)));
+    let rows: Vec<_> = secrets
+        .map(|(route, secret)| {
+            let source = format!("{}{}", secret.source, if secret.configured { "" } else { " (retired)" });
+            [route.name.clone(), source, secret.fingerprint.clone(), ago(secret.last_matched, status.now)]
+        })
+        .collect();
+    if rows.is_empty() {
+        return Ok(());
+    }
+    output::line("")?;
+    output::table(&["ROUTE", "SECRET", "FINGERPRINT", "LAST MATCHED"], rows)
+}
+
+fn ago(time: Option<Time>, now: Time) -> String {
+    time.map_or("never".into(), |time| format!("{} ago", output::age(time, now)))
+}
