@@ -5,7 +5,6 @@ mod expiry;
 mod reload;
 mod runtime;
 mod tasks;
-mod watched;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -24,6 +23,7 @@ use crate::alert::Alerts;
 use crate::config::Live;
 use crate::intake::Intake;
 use crate::reconcile::Reconciler;
+use crate::setting::Watched;
 use crate::store::{self, Store};
 use crate::telemetry::Meters;
 use crate::{delivery, server};
@@ -43,7 +43,8 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     // With a handler in place, a write past `ulimit -f` fails as on a full disk, and the shop stays up.
     let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
-    let (loaded, config) = reload::load(config_path)?;
+    let mut watched = Watched::default();
+    let (source, config) = watched.record(|| reload::load(config_path))?;
     let public = listen("listen", config.listen)?;
     let private = listen("admin.listen", config.admin.listen)?;
     info!(
@@ -54,6 +55,8 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         version = env!("CARGO_PKG_VERSION"),
         "listening"
     );
+
+    reload::log_warnings(&config);
 
     let store = store::open(&config.store, config.declared_routes());
     let live = Live::new(config);
@@ -72,8 +75,8 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         end.run_until_cancelled_owned(async move { expiry::run(&*store, live).await })
     });
     upkeep.spawn("alerting", |end| alerts.clone().run(end));
-    let source = loaded.source.clone();
-    let reloader = Reloader::new(loaded, live.clone(), store.clone(), meters.clone());
+    let reloader =
+        Reloader { source: source.clone(), watched, live: live.clone(), store: store.clone(), meters: meters.clone() };
     upkeep.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));
     let admin = Admin {
         stopping: traffic.ending(),

@@ -37,7 +37,7 @@ pub struct Api {
 impl Api {
     /// Reads none of the routes' secrets.
     pub fn connect(config: &ConfigArg) -> Result<Self> {
-        let settings = config.settings()?;
+        let settings = config.contact()?;
         let address = reachable(settings.admin.listen.0);
         Ok(Self {
             zone: time_zone(settings.time_zone.as_deref(), &mut Problems::default()),

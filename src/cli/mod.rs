@@ -26,7 +26,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::config::{Config, ConfigError, Settings, Source};
+use crate::config::{Config, ConfigError, Contact, Settings, Source};
 use crate::setting::Problems;
 
 /// Makes a legacy shop's payment webhooks safe: verified, deduplicated, stored and retried.
@@ -116,7 +116,11 @@ pub struct ConfigArg {
 impl ConfigArg {
     /// The config as it is written, for commands that must work in a shell without the routes' secrets.
     pub fn settings(&self) -> Result<Settings, ConfigError> {
-        Source::read(&self.path)?.settings()
+        Source::read(&self.path)?.parse()
+    }
+
+    pub fn contact(&self) -> Result<Contact, ConfigError> {
+        Source::read(&self.path)?.parse()
     }
 
     /// The store's settings alone, for commands that open it themselves.

@@ -17,7 +17,7 @@ impl Source {
     /// admin token that is gone is out of use. HTTPS and alerts go on with what they had.
     pub fn refresh(&self, running: &Config) -> Result<Config, ConfigError> {
         let mut problems = Problems::default();
-        let mut new = Config::build(self.settings()?, &mut problems);
+        let mut new = Config::build(self.parse()?, &mut problems);
         let faults = problems.into_vec();
         let is_faulty = |part: &str| faults.iter().any(|fault| fault.key.starts_with(part));
         if is_faulty("tls") {

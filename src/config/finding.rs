@@ -27,21 +27,27 @@ impl fmt::Display for Finding {
 }
 
 /// One line for each fault.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}", .0.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct ConfigError(pub Vec<Finding>);
 
-/// Splits the YAML reader's error into its key and a message. The reader offers only text, and that
+/// Splits the YAML reader's error into its line, its key and a message. The reader offers only text, and that
 /// text may quote a value, which could be a secret.
-pub(super) fn explain(error: &serde_yaml::Error, line_text: &str) -> (String, String) {
+pub(super) fn explain(error: &serde_yaml::Error, yaml: &str) -> (Option<usize>, String, String) {
+    // The reader trips over one somewhere else, if at all, and it looks like any other space.
+    let has_odd_space =
+        |line: &str| line.trim_start_matches([' ', '-']).starts_with('\u{a0}') || line.contains(":\u{a0}");
+    if let Some(index) = yaml.lines().position(|line| has_odd_space(line.split('#').next().unwrap_or_default())) {
+        let message = "this line has a no-break space, as copied from a web page; type a plain one";
+        return (Some(index + 1), String::new(), message.into());
+    }
+    let line = error.location().map(|at| at.line());
+    let line_text = line.and_then(|line| yaml.lines().nth(line - 1)).unwrap_or_default();
     let text = error.to_string();
     let place = error.location().map(|at| format!(" at line {} column {}", at.line(), at.column()));
     let text = text.replacen(&place.unwrap_or_default(), "", 1);
     let (key, message) = text.split_once(": ").filter(|(key, _)| !key.contains(' ')).unwrap_or(("", &text));
-    if line_text.contains('\u{a0}') {
-        return (String::new(), "this line has a no-break space, as copied from a web page; type a plain one".into());
-    }
-    (key.into(), reword(message, line_text))
+    (line, key.into(), reword(message, line_text))
 }
 
 fn reword(message: &str, line_text: &str) -> String {

@@ -22,7 +22,7 @@ use rustls::ServerConfig;
 
 pub use finding::{ConfigError, Finding};
 pub use live::Live;
-pub use settings::{DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN, Settings};
+pub use settings::{Contact, DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN, Settings};
 pub use source::Source;
 
 use crate::client::{Client, Trust, Url};

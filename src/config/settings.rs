@@ -1,7 +1,6 @@
 //! The config as it is written.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -43,9 +42,16 @@ pub struct Settings {
     /// The URLs at which webhooks arrive. All other traffic is passed through.
     #[serde(default)]
     pub routes: Vec<RouteSettings>,
-    /// Every path that the settings name.
-    #[serde(skip)]
-    pub files: Vec<PathBuf>,
+}
+
+/// As much of [`Settings`] as it takes to reach a running tollhook. The rest may be broken, which is
+/// just when a person needs `status`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Contact {
+    pub admin: AdminSettings,
+    pub store: StoreSettings,
+    pub time_zone: Option<String>,
 }
 
 /// The listener for health, metrics, the API and the console.

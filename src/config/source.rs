@@ -3,8 +3,10 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
+
 use super::finding::{ConfigError, Finding, explain};
-use super::{Config, Settings, locate};
+use super::{Config, locate};
 use crate::setting::{FilePath, Problem, Problems, read_text};
 
 /// Finding a line takes a pass over the file, and nobody reads further than this.
@@ -38,23 +40,17 @@ impl Source {
     }
 
     /// Reads no secret, nor any other file.
-    pub fn settings(&self) -> Result<Settings, ConfigError> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
         let path = std::path::absolute(&self.path).unwrap_or_default();
-        let directory = path.parent().unwrap_or(&path);
-        match FilePath::within(directory, || serde_yaml::from_str(&self.text)) {
-            (Ok(settings), files) => Ok(Settings { files, ..settings }),
-            (Err(error), _) => {
-                let line = error.location().map(|at| at.line());
-                let line_text = line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or_default();
-                let (key, message) = explain(&error, line_text);
-                Err(ConfigError(vec![Finding { file: self.path.clone(), line, key, message }]))
-            }
-        }
+        FilePath::within(path.parent().unwrap_or(&path), || serde_yaml::from_str(&self.text)).map_err(|error| {
+            let (line, key, message) = explain(&error, &self.text);
+            ConfigError(vec![Finding { file: self.path.clone(), line, key, message }])
+        })
     }
 
     pub fn load(&self) -> Result<Config, ConfigError> {
         let mut problems = Problems::default();
-        let config = Config::build(self.settings()?, &mut problems);
+        let config = Config::build(self.parse()?, &mut problems);
         let warnings = self.findings(problems.warnings());
         self.verdict(&problems.into_vec()).map(|()| Config { warnings, ..config })
     }
@@ -62,7 +58,7 @@ impl Source {
     /// For a new config, whose routes' secrets nobody has set yet.
     pub fn check_without_secrets(&self) -> Result<(), ConfigError> {
         let mut problems = Problems::default();
-        Config::build(self.settings()?, &mut problems);
+        Config::build(self.parse()?, &mut problems);
         let mut faults = problems.into_vec();
         faults.retain(|fault| !fault.key.contains(".secrets"));
         self.verdict(&faults)
@@ -71,7 +67,7 @@ impl Source {
     /// For a shell that may lack every secret: only the routes' addresses must be sound.
     pub fn load_addresses(&self) -> Result<Config, ConfigError> {
         let mut problems = Problems::default();
-        let config = Config::build(self.settings()?, &mut problems);
+        let config = Config::build(self.parse()?, &mut problems);
         let mut faults = problems.into_vec();
         faults.retain(|fault| matches!(fault.key.split('.').nth(2), Some("path" | "host" | "also" | "except")));
         self.verdict(&faults).map(|()| config)

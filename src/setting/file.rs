@@ -1,14 +1,19 @@
 //! Files that the config names.
 
 use std::cell::RefCell;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use super::looks_random;
+use super::{looks_random, watched};
+
+/// No config, secret or certificate comes near this size.
+const MAX_FILE: usize = 4 << 20;
 
 /// A path. A relative one starts from the config file's directory.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
@@ -18,34 +23,23 @@ pub struct FilePath {
     resolved: PathBuf,
 }
 
-#[derive(Default)]
-struct Scope {
-    directory: PathBuf,
-    named: Vec<PathBuf>,
-}
-
 thread_local! {
     // serde has no way to hand a derived type some context.
-    static SCOPE: RefCell<Option<Scope>> = const { RefCell::new(None) };
+    static DIRECTORY: RefCell<PathBuf> = RefCell::default();
 }
 
 impl FilePath {
     pub fn new(written: impl Into<PathBuf>) -> Self {
         let written = written.into();
-        let resolved = SCOPE.with_borrow_mut(|scope| {
-            let Some(scope) = scope else { return written.clone() };
-            let resolved: PathBuf = scope.directory.join(&written).components().collect();
-            scope.named.push(resolved.clone());
-            resolved
-        });
-        Self { written, resolved }
+        Self { resolved: DIRECTORY.with_borrow(|directory| directory.join(&written).components().collect()), written }
     }
 
-    /// For `deserialize_with`: a file of data, whose changes call for no reload.
-    pub fn unwatched<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
-        let path = Self::deserialize(deserializer)?;
-        SCOPE.with_borrow_mut(|scope| scope.as_mut().map(|scope| scope.named.pop()));
-        Ok(Some(path))
+    /// Runs `parse` with relative paths starting from `directory`.
+    pub fn within<T>(directory: &Path, parse: impl FnOnce() -> T) -> T {
+        let outer = DIRECTORY.replace(directory.into());
+        let parsed = parse();
+        DIRECTORY.set(outer);
+        parsed
     }
 
     pub fn read(&self) -> Result<String, String> {
@@ -56,13 +50,6 @@ impl FilePath {
                 format!("cannot read the file {}: {error}", self.display())
             }
         })
-    }
-
-    /// Runs `parse` with relative paths starting from `directory`, and lists the paths that it met.
-    pub fn within<T>(directory: &Path, parse: impl FnOnce() -> T) -> (T, Vec<PathBuf>) {
-        let outer = SCOPE.replace(Some(Scope { directory: directory.into(), named: Vec::new() }));
-        let parsed = parse();
-        (parsed, SCOPE.replace(outer).unwrap_or_default().named)
     }
 }
 
@@ -93,14 +80,16 @@ impl<'de> Deserialize<'de> for FilePath {
     }
 }
 
-/// No config, secret or certificate comes near this size.
-const MAX_FILE: u64 = 4 << 20;
-
 /// Reads a file that a person saved: UTF-8, or UTF-16 with its byte order mark.
 pub fn read_text(path: &Path) -> io::Result<String> {
+    let text = File::open(path).and_then(decode);
+    watched::note(path, text.as_deref().ok());
+    text
+}
+
+fn decode(file: File) -> io::Result<String> {
     let mut bytes = Vec::new();
-    io::Read::read_to_end(&mut io::Read::take(std::fs::File::open(path)?, MAX_FILE + 1), &mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE {
+    if file.take(MAX_FILE as u64 + 1).read_to_end(&mut bytes)? > MAX_FILE {
         return Err(io::Error::other("it is larger than 4 MiB"));
     }
     match encoding_rs::UTF_8.decode(&bytes) {

@@ -5,6 +5,7 @@ mod forms;
 mod network;
 mod period;
 mod secret;
+mod watched;
 
 pub use file::{FilePath, read_text};
 pub(crate) use forms::words;
@@ -12,6 +13,7 @@ pub use forms::{List, TextOr, same_word};
 pub use network::{Listen, Network};
 pub use period::Period;
 pub use secret::{Secret, SecretError, SecretSource};
+pub use watched::Watched;
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -62,6 +62,7 @@ fn a_broken_config_leaves_the_old_one_running_but_its_secrets_still_rotate() {
     let fault = hook.wait_for_log("reload failed")["fault"].to_string();
     assert!(fault.contains("line 2") && fault.contains("did you mean `provider`"), "{fault}");
     assert_eq!((status_with(&hook, "k3y_old"), status_with(&hook, "forged")), (200, 401));
+    assert_eq!(hook.events(&[]).len(), 1, "commands still reach the running tollhook");
 
     hook.reload_after(|| hook.write("new", "k3y_newer"));
     hook.reload_after(|| fs::remove_file(hook.path("old")).unwrap());

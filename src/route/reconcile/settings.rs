@@ -64,7 +64,6 @@ words! {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobsSettings {
-    #[serde(default, deserialize_with = "FilePath::unwatched")]
     pub file: Option<FilePath>,
     /// A `file` that has not been written for this long counts as a failure. Default: 1d.
     pub stale_after: Option<Period>,

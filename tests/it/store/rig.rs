@@ -158,7 +158,7 @@ impl Rig {
     }
 
     fn with_settings(directory: TempDir, yaml: &str) -> Self {
-        let (settings, _) = FilePath::within(directory.path(), || serde_yaml::from_str::<StoreSettings>(yaml));
+        let settings = FilePath::within(directory.path(), || serde_yaml::from_str::<StoreSettings>(yaml));
         let mut problems = Problems::default();
         let settings = settings.unwrap().build(&mut problems);
         assert_eq!(problems.into_vec(), []);
