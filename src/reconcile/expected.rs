@@ -160,8 +160,10 @@ impl Reconciler {
     }
 
     pub(super) async fn book(&self, name: &str) -> Result<Book<'_>> {
-        let (route, settings) = self.route(name)?;
-        settings.jobs().ok_or_else(|| Error::NoJobs(route.name.clone()))?;
+        let (route, _) = self.route(name)?;
+        if !route.reconciles_jobs() {
+            return Err(Error::NoJobs(route.name.clone()));
+        }
         let (number, _) = Record::of(&*self.store, name, route.keep, Time::now()).await?;
         Ok(Book::new(&*self.store, route.name.clone(), number))
     }

@@ -42,16 +42,16 @@ impl Run {
 impl Checker<'_> {
     async fn check_list(&self, list: &JobList) -> Result<()> {
         self.take_in(list).await?;
-        self.check_listed(list.jobs.clone(), Some(list.jobs.len() as u64)).await
+        self.check_listed(&list.jobs, Some(list.jobs.len() as u64)).await
     }
 
-    async fn check_listed(&self, jobs: Vec<Listed>, total: Option<u64>) -> Result<()> {
+    async fn check_listed(&self, jobs: &[Listed], total: Option<u64>) -> Result<()> {
         let check = |job: Listed| async move {
             let mut expected = self.book.get(&job.id).await?.unwrap_or(Expected::new(&job, Time::now(), Time::MIN));
             expected.reference = job.reference.or(expected.reference);
             self.check(expected, total).await
         };
-        stream::iter(jobs).map(Ok).try_for_each_concurrent(LOOKUPS_AT_ONCE, check).await
+        stream::iter(jobs.iter().cloned()).map(Ok).try_for_each_concurrent(LOOKUPS_AT_ONCE, check).await
     }
 
     /// The jobs that are already expected are checked even when the shop's list cannot be read.
@@ -84,7 +84,7 @@ impl Checker<'_> {
                     unstored.push(job);
                 }
             }
-            self.check_listed(unstored, None).await?;
+            self.check_listed(&unstored, None).await?;
         }
         stale.map_or(Ok(()), |age| Err(Error::ListUnread(format!("its file was last written {} ago", Period(age)))))
     }

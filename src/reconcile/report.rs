@@ -13,7 +13,7 @@ use super::{Ask, Error, JobList, Line, Reconciler, Result, Verdict};
 use crate::alert::History;
 use crate::config::Config;
 use crate::event::{APP, Cause, Event, EventId, Name, Origin, State, Time};
-use crate::route::Route;
+use crate::route::{Route, bounded};
 use crate::store::{Filter, Found, Query};
 
 const OVERDUE_IN_A_MESSAGE: usize = 10;
@@ -134,8 +134,7 @@ impl Reconciler {
         let mut report =
             Report { date, time_zone, routes: Vec::new(), overdue: Vec::new(), remarks: Vec::new(), error: None };
         self.count_day(&config, &mut report).await?;
-        let job_routes =
-            config.routes.iter().filter(|route| route.reconcile.as_ref().is_some_and(|it| it.jobs().is_some()));
+        let job_routes = config.routes.iter().filter(|route| route.reconciles_jobs());
         match jobs {
             Some((list, name)) => {
                 let mut candidates = job_routes.filter(|route| name.as_deref().is_none_or(|name| name == &*route.name));
@@ -266,9 +265,10 @@ impl Overdue {
 
     fn undelivered(route: &Route, Found { event, request }: &Found) -> Option<Self> {
         let delivery = event.progress.delivery(APP)?;
-        let status = route.identity.pairing.as_ref().zip(request.as_ref()).and_then(|(pairing, request)| {
-            pairing.status(&route.reader.read(&route.content(request))).map(crate::route::bounded)
-        });
+        let status =
+            route.identity.pairing.as_ref().zip(request.as_ref()).and_then(|(pairing, request)| {
+                pairing.status(&route.reader.read(&route.content(request))).map(bounded)
+            });
         Some(Self {
             route: route.name.to_string(),
             reference: event.facts.reference.clone(),

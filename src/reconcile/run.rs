@@ -43,7 +43,7 @@ impl Reconciler {
     pub async fn prepare(self: &Arc<Self>, name: &str, ask: Ask) -> Result<Run> {
         let (route, settings) = self.route(name)?;
         let now = Time::now();
-        if ask.jobs.is_some() && settings.jobs().is_none() {
+        if ask.jobs.is_some() && !route.reconciles_jobs() {
             return Err(Error::NoJobs(route.name.clone()));
         } else if route.mode == Mode::Observe && !ask.dry_run {
             return Err(Error::Observing(route.name.clone()));

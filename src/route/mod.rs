@@ -80,6 +80,10 @@ impl Route {
         format!("{}{}", self.host.as_deref().unwrap_or_default(), self.path)
     }
 
+    pub fn reconciles_jobs(&self) -> bool {
+        self.reconcile.as_ref().is_some_and(|reconcile| matches!(reconcile.api, reconcile::Api::Jobs(_)))
+    }
+
     pub fn allows(&self, client: IpAddr) -> bool {
         let client = client.to_canonical();
         self.allow_from.as_ref().is_none_or(|networks| networks.iter().any(|network| network.contains(&client)))

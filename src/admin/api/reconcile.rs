@@ -55,7 +55,7 @@ pub struct ReportOrder {
 #[into_params(parameter_in = Query)]
 pub struct Dated {
     /// Such as `2027-01-31` or `yesterday`. Default: today.
-    pub date: Option<String>,
+    date: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -84,7 +84,7 @@ pub async fn run(
 ) -> Result<Response> {
     let Search { jobs, since, dry_run } = search?.unwrap_or_default().0;
     let ask = Ask {
-        jobs: jobs.as_deref().map(JobList::parse).transpose()?,
+        jobs: jobs.map(|text| JobList::parse(&text)).transpose()?,
         since: since.map(|text| admin.time(&text)).transpose()?,
         dry_run,
         scheduled: false,
@@ -140,7 +140,7 @@ pub async fn report(
     State(admin): State<Arc<Admin>>,
     dated: Result<Query<Dated>, QueryRejection>,
 ) -> Result<Json<Report>> {
-    Ok(Json(admin.reconciler.report(admin.day(dated?.date.as_deref())?, None).await?))
+    dated?.report(&admin).await.map(Json)
 }
 
 /// The report, with the overdue orders of a job list.
@@ -151,8 +151,14 @@ pub async fn report_on(
     order: Result<Json<ReportOrder>, JsonRejection>,
 ) -> Result<Json<Report>> {
     let ReportOrder { date, jobs, route } = order?.0;
-    let jobs = jobs.as_deref().map(JobList::parse).transpose()?.map(|list| (list, route));
+    let jobs = jobs.map(|text| JobList::parse(&text)).transpose()?.map(|list| (list, route));
     Ok(Json(admin.reconciler.report(admin.day(date.as_deref())?, jobs).await?))
+}
+
+impl Dated {
+    pub(in crate::admin) async fn report(&self, admin: &Admin) -> Result<Report> {
+        Ok(admin.reconciler.report(admin.day(self.date.as_deref())?, None).await?)
+    }
 }
 
 impl JobsChanged {
@@ -167,7 +173,7 @@ impl Admin {
     }
 
     /// The day in the shop's time zone that a person means.
-    pub(in crate::admin) fn day(&self, text: Option<&str>) -> Result<Date> {
+    fn day(&self, text: Option<&str>) -> Result<Date> {
         let time = self.time(text.unwrap_or("today"))?;
         if time > Time::now() {
             return Err(Error::Invalid("that day has not begun in the shop's time zone".into()));

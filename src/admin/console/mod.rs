@@ -8,6 +8,7 @@ mod events;
 mod login;
 mod overview;
 mod refusals;
+mod report;
 mod session;
 mod viewer;
 mod words;
@@ -40,6 +41,8 @@ pub(super) fn router(admin: &Arc<Admin>) -> Router<Arc<Admin>> {
         .route("/act", get(act::confirm).post(act::perform))
         .route("/routes/{route}", post(act::switch))
         .route("/refusals", get(refusals::show))
+        .route("/report", get(report::show))
+        .route("/report.csv", get(report::export))
         .route("/audit", get(audit::show))
         .route("/logout", post(login::leave))
         .fallback(async || Error::NotFound("there is no such page".into()))

@@ -40,6 +40,19 @@ words! {
     search: "Search", "ค้นหา";
     search_hint: "Order, event id or text", "เลขคำสั่งซื้อ รหัส หรือข้อความ";
 
+    report: "Report", "รายงาน";
+    day: "Day", "วันที่";
+    show: "Show", "แสดง";
+    recovered: "Recovered", "กู้คืน";
+    overdue_orders: "Orders overdue now: {}", "คำสั่งซื้อที่เกินกำหนดในขณะนี้: {}";
+    none_overdue: "Of the orders that tollhook has been told about, none is overdue.", "คำสั่งซื้อที่แจ้งให้ tollhook ทราบ ไม่มีรายการใดเกินกำหนด";
+    in_tollhook: "In tollhook", "สถานะใน tollhook";
+    at_the_provider: "At the provider", "สถานะที่ผู้ให้บริการ";
+    no_webhook: "No webhook", "ยังไม่ได้รับเว็บฮุก";
+    held: "Held for you", "รอคุณตรวจสอบ";
+    not_known: "not known", "ไม่ทราบ";
+    first_shown: "These are the first {}. The CSV has all.", "แสดง {} รายการแรก ดูทั้งหมดได้ในไฟล์ CSV";
+
     log_in: "Log in", "เข้าสู่ระบบ";
     log_out: "Log out", "ออกจากระบบ";
     token: "Admin token", "โทเค็นผู้ดูแล";

@@ -43,6 +43,8 @@ pub enum ListError {
         "the job list is empty, which may mean that its query failed; a list with no open job still needs its header, job_id"
     )]
     Empty,
+    #[error("no row of the job list has a job id; check the column, and leave out the orders that have none")]
+    NoIds,
     #[error(r#"the job list is not a JSON array of job ids, or of objects such as {{"job_id": "…"}}: {0}"#)]
     Json(String),
     #[error("{0} of the job list {1}")]
@@ -150,12 +152,13 @@ impl Reader {
                 return Err(at(Fault::ExtraCells));
             }
             let cell = |column| row.get(column).and_then(value);
-            match cell(header.job) {
+            match cell(header.job).filter(|id| !is_total(id)) {
                 Some(id) => self.add(Place::Line(here), id, header.reference.and_then(cell))?,
                 None => self.list.ignored.push(here),
             }
         }
-        Ok(())
+        let has_rows = self.list.ignored.len() > header.titles.len();
+        if has_rows && self.list.jobs.is_empty() { Err(ListError::NoIds) } else { Ok(()) }
     }
 
     fn bare_ids(&mut self, text: &str) -> Result<(), ListError> {
@@ -163,7 +166,7 @@ impl Reader {
             let cell = trim(trim(line).trim_matches(header::is_separator)).trim_matches('"');
             let first_cell = cell.split(header::is_separator).next().unwrap_or_default().trim_end();
             let is_title = self.list.jobs.is_empty() && (first_cell.contains(' ') || !first_cell.is_ascii());
-            match value(cell) {
+            match value(cell).filter(|id| !is_total(id)) {
                 Some(id) if !is_title && id.contains(header::is_separator) => {
                     return Err(ListError::At(Place::Line(number), Fault::NoHeader));
                 }
@@ -253,11 +256,16 @@ fn scalar(raw: &RawValue) -> String {
     serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().into())
 }
 
+fn is_total(cell: &str) -> bool {
+    let word = cell.split([' ', ':']).next().unwrap_or_default();
+    ["total", "grand", "รวม", "รวมทั้งหมด", "ยอดรวม"].iter().any(|total| word.eq_ignore_ascii_case(total))
+}
+
 /// An empty row, a comment, a table's rule, or the count that `psql` or `mysql` ends with.
 fn is_decoration(line: &str) -> bool {
     let line = trim(line);
     let count = line.trim_start_matches('(').split_once(' ').filter(|(count, _)| count.parse::<u64>().is_ok());
-    line.chars().all(|c| header::is_separator(c) || c.is_whitespace() || "-+=:\"".contains(c))
+    line.chars().all(|c| header::is_separator(c) || c.is_whitespace() || "-+=:`\"".contains(c))
         || line.starts_with("# ")
         || count.is_some_and(|(_, rest)| rest.starts_with("row"))
 }

@@ -95,13 +95,6 @@ impl Reconcile {
             event_headers,
         })
     }
-
-    pub fn jobs(&self) -> Option<&JobApi> {
-        match &self.api {
-            Api::Jobs(jobs) => Some(jobs),
-            Api::Events(_) => None,
-        }
-    }
 }
 
 fn check_use(own: &ReconcileSettings, kind: ApiKind, identity: &Identity, problems: &mut Problems) {

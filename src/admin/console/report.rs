@@ -1,0 +1,62 @@
+//! The page of a day's report.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::Extension;
+use axum::extract::{Query, State};
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+
+use super::page;
+use super::viewer::Viewer;
+use crate::admin::api::reconcile::Dated;
+use crate::admin::{Admin, Result, report};
+use crate::reconcile::report::{Report, Standing};
+
+const OVERDUE_SHOWN: usize = 200;
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct ReportPage<'a> {
+    v: &'a Viewer,
+    report: Report,
+    follows_jobs: bool,
+}
+
+impl ReportPage<'_> {
+    /// In the order of a day's counts.
+    fn count_names(&self) -> [&'static str; 6] {
+        let words = self.v.t;
+        [words.accepted, words.duplicate, words.refused, words.delivered, words.dead, words.recovered]
+    }
+
+    /// A badge's class and text.
+    fn badge(&self, standing: &Standing) -> (&'static str, &'static str) {
+        let words = self.v.t;
+        match standing {
+            Standing::NoWebhook => ("pending", words.no_webhook),
+            Standing::Held => ("dead", words.held),
+            Standing::Dead => ("dead", words.dead),
+            Standing::Waiting => ("pending", words.waiting),
+        }
+    }
+}
+
+pub async fn show(
+    State(admin): State<Arc<Admin>>,
+    Extension(v): Extension<Viewer>,
+    Query(dated): Query<Dated>,
+) -> Result<Response> {
+    let report = dated.report(&admin).await?;
+    let follows_jobs = admin.live.current().routes.iter().any(|route| route.reconciles_jobs());
+    Ok(page(&ReportPage { v: &v, report, follows_jobs }))
+}
+
+pub async fn export(State(admin): State<Arc<Admin>>, Query(dated): Query<Dated>) -> Result<Response> {
+    let report = dated.report(&admin).await?;
+    let attachment = format!("attachment; filename=report-{}.csv", report.date);
+    let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, &*attachment)];
+    Ok(report::csv(&report).map(|csv| (headers, csv)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response())
+}
