@@ -95,6 +95,7 @@ impl Replica {
             self.watch.check(self.now).await;
             while let Some(notice) = self.alerts.next_for(&channel) {
                 self.alerts.record(&channel, &notice, Ok(()));
+                self.alerts.save().await.unwrap();
                 let sign = if matches!(notice.topic, Topic::Firing(_)) { '+' } else { '-' };
                 told.push(format!("{sign}{}", notice.topic.alert().unwrap().rule.as_str()));
             }
@@ -228,7 +229,7 @@ async fn a_surge_is_ten_times_the_last_days_failures() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn error_answers_are_judged_over_all_replicas() {
+async fn error_answers_are_judged_over_all_replicas_and_outlast_a_kill() {
     let mut shop = Replica::start();
     let other = Replica::on(shop.store.clone(), shop.secret.clone(), shop.now);
     (0..40).for_each(|_| shop.route().accepted());
@@ -236,7 +237,10 @@ async fn error_answers_are_judged_over_all_replicas() {
     other.alerts.write_rest(shop.now).await.unwrap();
     assert_eq!(shop.idle(1).await, NOTHING);
     assert_eq!(shop.minutes(1, |shop| shop.refuse(Refusal::TooLarge, 1)).await, ["+error_answers"]);
-    assert_eq!(shop.idle(17).await, ["-error_answers"]);
+
+    let mut shop = Replica::on(Arc::new(shop.store.kill()), shop.secret, shop.now);
+    assert_eq!(shop.idle(10).await, NOTHING);
+    assert_eq!(shop.idle(7).await, ["-error_answers"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -63,7 +63,11 @@ impl Watch {
             books.leading = leading;
             if leading {
                 books.shared.adopt_messages(&mut books.local);
-                books.shared.advance(findings, alerting, now).iter().for_each(log);
+                for change in books.shared.advance(findings, alerting, now) {
+                    log(&change);
+                    // After a kill, the alert would otherwise turn back for want of its evidence.
+                    self.flush_due = Instant::now();
+                }
             }
         }
         alerts.save().await?;

@@ -6,12 +6,11 @@ use anyhow::ensure;
 use futures_util::future::join_all;
 use serde_json::json;
 
-use super::ConfigArg;
+use super::{ConfigArg, output};
 use crate::alert::{Notice, beat, post};
 use crate::config::alerts::Alerting;
 use crate::event::Time;
 use crate::setting::Problems;
-use crate::telemetry::Inert;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,9 +41,9 @@ pub async fn run(Args { action: Action::Test { json }, config }: Args) -> anyhow
     }
     for (channel, result) in &results {
         match result.as_ref().err().map(ToString::to_string) {
-            error if json => println!("{}", json!({"channel": channel, "sent": error.is_none(), "error": error})),
-            Some(error) => println!("{}: failed: {}", Inert(channel), Inert(&error)),
-            None => println!("{}: sent", Inert(channel)),
+            error if json => output::json(&json!({"channel": channel, "sent": error.is_none(), "error": error}))?,
+            Some(error) => output::line(format!("{channel}: failed: {error}"))?,
+            None => output::line(format!("{channel}: sent"))?,
         }
     }
     let failed = results.iter().filter(|(_, result)| result.is_err()).count();

@@ -81,6 +81,10 @@ fn the_test_command_fails_with_a_channel_and_shows_no_secret() {
     assert!(!output.stdout.contains(SECRET));
     assert!(output.failed().contains("1 of 5 could not be reached"));
 
+    let results = watched.hook.run(&["alerts", "test", "--json"]).stdout;
+    assert!(results.starts_with(r#"{"channel":"webhook (ALERT_URL)","#), "{results}");
+    assert_eq!(results.matches(r#""sent":true"#).count(), 4);
+
     let nobody = Tollhook::new(&watched.shop.url(), &ppay_route(""));
     assert!(nobody.run(&["alerts", "test"]).failed().contains("names no channel"));
 }
