@@ -1,6 +1,5 @@
 //! What came of sending a delivery.
 
-use std::io::Write;
 use std::time::Duration;
 
 use http::header::{LOCATION, RETRY_AFTER};
@@ -53,9 +52,9 @@ impl Reply {
     ) -> Self {
         let (head, mut body) = response.into_parts();
         let mut scan = success.scan();
-        let ended = pour(&mut body, scan.decoder(&head.headers)).await;
+        let ended = pour(&mut body, scan.feeder(&head.headers)).await;
         let fault = scan.fault(head.status);
-        let shown = scan.into_excerpt();
+        let shown = scan.excerpt();
         let secrets = if shown.is_empty() && fault.is_none() { Vec::new() } else { secrets() };
         let (verdict, detail) = match ended {
             Ok(()) => judge(head.status, fault, &head.headers, &secrets),
@@ -67,14 +66,14 @@ impl Reply {
             status: Some(head.status.as_u16()),
             retry_after: retry_after(&head.headers, Time::now),
             detail,
-            excerpt: redact(shown.trim_ascii(), longest, &secrets),
+            excerpt: redact(shown, longest, &secrets),
         }
     }
 }
 
-async fn pour(body: &mut client::Reply, mut sink: impl Write) -> Result<(), client::Error> {
+async fn pour(body: &mut client::Reply, mut feed: impl FnMut(&[u8]) -> bool) -> Result<(), client::Error> {
     while let Some(chunk) = body.chunk().await?
-        && sink.write_all(&chunk).is_ok()
+        && feed(&chunk)
     {}
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use brotli_decompressor::DecompressorWriter;
 use flate2::write::{GzDecoder, ZlibDecoder};
 use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, StatusCode};
@@ -54,8 +55,14 @@ pub enum Fault<'a> {
     Lacks(&'a str),
 }
 
-/// A search through one reply's body.
+/// One reply's body, searched both as it was sent and decoded. When PHP runs out of memory, it
+/// breaks off a compressed body and prints the banner plain.
 pub struct Scan<'a> {
+    sent: Search<'a>,
+    decoded: Option<Search<'a>>,
+}
+
+struct Search<'a> {
     success: &'a Success,
     read: usize,
     /// The end of what was read, where a text that the next piece completes would begin.
@@ -87,39 +94,57 @@ impl Success {
     /// Judges a reply whose body, or the start of it, is at hand.
     pub fn accepts(&self, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> bool {
         let mut scan = self.scan();
-        _ = scan.decoder(headers).write_all(body);
+        scan.feeder(headers)(body);
         scan.fault(status).is_none()
     }
 
     pub fn scan(&self) -> Scan<'_> {
-        let missing = self.body_contains.iter().map(String::as_str).collect();
-        Scan { success: self, read: 0, window: Vec::new(), shown: Vec::new(), found: None, missing, is_page: false }
+        Scan { sent: Search::new(self), decoded: None }
     }
 }
 
 impl<'a> Scan<'a> {
-    /// Takes the body as it was sent, and fails when more of it would tell nothing. The app may
-    /// compress it, since the provider's `Accept-Encoding` is passed on.
-    pub fn decoder(&mut self, headers: &HeaderMap) -> Box<dyn Write + Send + '_> {
+    /// Takes the body piece by piece, and tells whether it wants more. The app may have compressed
+    /// it, since the provider's `Accept-Encoding` is passed on.
+    pub fn feeder(&mut self, headers: &HeaderMap) -> impl FnMut(&[u8]) -> bool + Send + use<'_, 'a> {
+        let Self { sent, decoded } = self;
         let encoding = headers.get(CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
-        match encoding.as_deref() {
-            Some(b"gzip" | b"x-gzip") => Box::new(GzDecoder::new(self)),
-            Some(b"deflate") => Box::new(ZlibDecoder::new(self)),
-            Some(b"br") => Box::new(brotli_decompressor::DecompressorWriter::new(self, 8192)),
-            _ => Box::new(self),
+        let search = Search::new(sent.success);
+        let mut decoder: Option<Box<dyn Write + Send>> = match encoding.as_deref() {
+            Some(b"gzip" | b"x-gzip") => Some(Box::new(GzDecoder::new(decoded.insert(search)))),
+            Some(b"deflate") => Some(Box::new(ZlibDecoder::new(decoded.insert(search)))),
+            Some(b"br") => Some(Box::new(DecompressorWriter::new(decoded.insert(search), 8192))),
+            _ => None,
+        };
+        move |piece| {
+            decoder.take_if(|decoder| decoder.write_all(piece).is_err());
+            sent.write_all(piece).is_ok()
         }
     }
 
     pub fn fault(&self, status: StatusCode) -> Option<Fault<'a>> {
-        if !self.success.status.iter().any(|pattern| pattern.matches(status.as_u16())) {
+        let Search { success, found, is_page, missing, .. } = self.telling();
+        if !success.status.iter().any(|pattern| pattern.matches(status.as_u16())) {
             return Some(Fault::Status);
         }
-        self.found.or(self.is_page.then_some(Fault::Page)).or(self.missing.first().copied().map(Fault::Lacks))
+        found.or(is_page.then_some(Fault::Page)).or(missing.first().copied().map(Fault::Lacks))
     }
 
     /// The part of the body that shows its fault, or else its start.
-    pub fn into_excerpt(self) -> Vec<u8> {
-        self.shown
+    pub fn excerpt(&self) -> &[u8] {
+        self.telling().shown.trim_ascii()
+    }
+
+    fn telling(&self) -> &Search<'a> {
+        let broken_off = |decoded: &Search| decoded.found.is_none() && self.sent.found == Some(Fault::Banner);
+        self.decoded.as_ref().filter(|decoded| !broken_off(decoded)).unwrap_or(&self.sent)
+    }
+}
+
+impl<'a> Search<'a> {
+    fn new(success: &'a Success) -> Self {
+        let missing = success.body_contains.iter().map(String::as_str).collect();
+        Self { success, read: 0, window: Vec::new(), shown: Vec::new(), found: None, missing, is_page: false }
     }
 
     fn show(&mut self, piece: &[u8]) {
@@ -149,7 +174,7 @@ impl<'a> Scan<'a> {
     }
 }
 
-impl Write for Scan<'_> {
+impl Write for Search<'_> {
     fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
         if self.read >= MOST_READ {
             return Err(io::ErrorKind::FileTooLarge.into());

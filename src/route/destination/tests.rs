@@ -61,13 +61,16 @@ fn a_banner_is_found_in_any_encoding_and_however_the_body_is_cut() {
         // Brotli allows a block that is not compressed: its length, its bytes, and an empty last block.
         let brotli = [&(((body.len() as u32 - 1) << 4) | 1 << 20).to_le_bytes()[..3], body.as_bytes(), &[3]].concat();
         let (gzip, zlib) = (gzip.finish().unwrap(), zlib.finish().unwrap());
-        for (encoding, sent) in [("identity", body.into_bytes()), ("GZIP", gzip), ("deflate", zlib), ("br", brotli)] {
+        let broken_off = [&gzip[..gzip.len() / 2], banner.as_bytes()].concat();
+        for (encoding, sent) in
+            [("gzip", broken_off), ("identity", body.into_bytes()), ("GZIP", gzip), ("deflate", zlib), ("br", brotli)]
+        {
             let mut scan = destination.success.scan();
-            let mut decoder = scan.decoder(&HeaderMap::from_iter([(CONTENT_ENCODING, encoding.parse().unwrap())]));
-            sent.chunks(rng.usize(1..300)).for_each(|piece| decoder.write_all(piece).unwrap());
-            drop(decoder);
+            let mut feed = scan.feeder(&HeaderMap::from_iter([(CONTENT_ENCODING, encoding.parse().unwrap())]));
+            assert!(sent.chunks(rng.usize(1..300)).all(&mut feed));
+            drop(feed);
             assert_eq!(scan.fault(StatusCode::OK), Some(Fault::Banner), "{encoding}");
-            assert_eq!(String::from_utf8(scan.into_excerpt()).unwrap(), banner);
+            assert_eq!(scan.excerpt(), banner.as_bytes());
         }
     }
 }

@@ -39,8 +39,10 @@ fn a_copy_has_its_own_signature_and_none_of_the_providers_credentials() {
 #[test]
 fn a_copy_of_an_unsigned_event_is_not_signed() {
     let (shop, erp) = (Shop::start(), Shop::start());
-    let hook =
-        start(&shop, &format!("routes: [{{name: mollie, path: /mollie, provider: mollie, {}}}]", copy(&erp, "")));
+    let hook = start(
+        &shop,
+        &format!("routes: [{{name: mollie, path: /mollie, provider: mollie-classic, {}}}]", copy(&erp, "")),
+    );
     hook.accept(&Request::post("/mollie", "id=tr_1").with("Content-Type", "application/x-www-form-urlencoded"));
     assert_eq!(erp.wait_for(1)[0].header("webhook-signature"), None);
 }
