@@ -5,6 +5,7 @@ pub mod api;
 mod backup;
 mod check;
 mod completions;
+mod demo;
 mod detect;
 mod drain;
 mod events;
@@ -41,6 +42,8 @@ pub struct Cli {
 enum Command {
     /// Run in front of the app
     Serve(serve::Args),
+    /// See it work between a simulated provider and a flaky shop; needs no config
+    Demo,
     /// Write a first config
     Init(init::Args),
     /// Check the config and its secrets, and start nothing
@@ -83,6 +86,7 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(args).await,
+            Self::Demo => demo::run().await,
             Self::Init(args) => init::run(args).await,
             Self::Schema => schema::run(),
             Self::Check(args) => check::run(args).await,

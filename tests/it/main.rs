@@ -2,6 +2,7 @@
 
 mod config;
 mod delivery;
+mod demo;
 mod deploy;
 mod duplicates;
 mod durability;

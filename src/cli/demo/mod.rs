@@ -1,0 +1,138 @@
+//! `tollhook demo`: the real sidecar between a simulated PPay and a flaky toy shop, on loopback.
+
+mod provider;
+mod shop;
+
+use std::fs::{self, Permissions};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
+
+use provider::Provider;
+use shop::Shop;
+
+use super::output;
+use crate::config::Source;
+use crate::event::State;
+use crate::store::{self, LaneOverview};
+use crate::{admin, app};
+
+const PATH: &str = "/webhooks/ppay";
+
+/// Its handler crashes until the event is a dead letter, so that there is something to replay.
+const UNLUCKY_ORDER: u32 = 5012;
+
+pub async fn run() -> anyhow::Result<ExitCode> {
+    let directory =
+        tempfile::Builder::new().prefix("tollhook-demo-").permissions(Permissions::from_mode(0o700)).tempdir();
+    let directory = directory.context("the demo needs a temporary directory; set TMPDIR to a writable one")?;
+    let (secret, token) = (random_text()?, random_text()?);
+    let (shop, shop_address) = Shop::open(&secret).await?;
+    let [public, private] = free_addresses()?;
+    let config = directory.path().join("tollhook.yaml");
+    let text = include_str!("tollhook.yaml")
+        .replace("$LISTEN", &public.to_string())
+        .replace("$ADMIN", &private.to_string())
+        .replace("$SHOP", &shop_address.to_string());
+    for (name, text) in [("tollhook.yaml", &text), ("secret", &secret), ("token", &token)] {
+        fs::write(directory.path().join(name), text)?;
+    }
+
+    // The sidecar heeds the signals, and the provider stops once it has.
+    let stopped = CancellationToken::new();
+    let sidecar = async {
+        let _stopping = stopped.drop_guard_ref();
+        app::serve(&config).await
+    };
+    let mut provider = Provider::new(public, &secret);
+    let sending = async {
+        while !stopped.is_cancelled() && TcpStream::connect(private).await.is_err() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        if !stopped.is_cancelled() {
+            welcome(&admin::login_link(private, &token), public, &config)?;
+            provider.run(&stopped).await;
+        }
+        anyhow::Ok(())
+    };
+    tokio::try_join!(sidecar, sending)?;
+    sum_up(&provider.books, &stored(&config).await?, &shop.books())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn welcome(console: &str, shop: SocketAddr, config: &Path) -> std::io::Result<()> {
+    let text = format!(
+        "\
+A simulated PPay is sending payments, duplicates, forgeries, and late and reordered events
+through tollhook to a shop that often fails.
+
+  Console:   {console}
+  Shop:      http://{shop}/
+  Commands:  tollhook status --config {config}
+
+Order {UNLUCKY_ORDER} will be paid and get nothing. Find out why in the console, and replay it.
+Ctrl-C ends the demo, sums it up and removes its files.
+",
+        config = config.display()
+    );
+    output::raw(text.as_bytes())
+}
+
+/// What the sidecar left on disk.
+async fn stored(config: &Path) -> anyhow::Result<LaneOverview> {
+    let config = Source::read(config)?.load()?;
+    let store = store::open(&config.store, config.declared_routes());
+    store.opened().await?;
+    let overview = store.overview().await;
+    store.close().await;
+    Ok(overview?.lanes.into_values().next().unwrap_or_default())
+}
+
+/// The provider, the store and the shop have each kept their own count.
+fn sum_up(provider: &provider::Books, stored: &LaneOverview, shop: &shop::Books) -> anyhow::Result<()> {
+    let accepted: u64 = stored.counts.values().sum();
+    let rows = [
+        ("sent", provider.sent, "requests by PPay and by forgers"),
+        ("  refused", provider.refused, "forged, or signed too long ago"),
+        ("  absorbed", provider.duplicates, "duplicates, answered with 200"),
+        ("  accepted", accepted, "events, written to disk"),
+        ("    delivered", stored.count(State::Delivered), "handled by the shop"),
+        ("    waiting", stored.waiting(), "a restart would deliver them"),
+        ("    dead letters", stored.count(State::Dead), "kept for a person"),
+        ("    discarded", stored.count(State::Discarded), "by you"),
+        ("shop failures", shop.failures, "crashes, errors and maintenance"),
+        ("handled twice", shop.repeats, "only a replay does that"),
+    ];
+    output::line("")?;
+    output::table(&[], rows.map(|(name, count, meaning)| [name.into(), count.to_string(), meaning.to_owned()]))?;
+    let balanced = provider.sent == provider.refused + provider.duplicates + accepted
+        && stored.count(State::Delivered) <= shop.handled;
+    ensure!(balanced, "the books do not balance: the shop handled {} events", shop.handled);
+    Ok(output::line("The books balance: every acknowledged event is accounted for.")?)
+}
+
+/// As the `ppay` preset assumes.
+fn signature(secret: &str, timestamp: i64, body: &[u8]) -> String {
+    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("HMAC takes any key length");
+    hex::encode(mac.chain_update(format!("{timestamp}.")).chain_update(body).finalize().into_bytes())
+}
+
+fn random_text() -> anyhow::Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes)?;
+    Ok(hex::encode(bytes))
+}
+
+fn free_addresses() -> std::io::Result<[SocketAddr; 2]> {
+    let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+    let (first, second) = (bind()?, bind()?);
+    Ok([first.local_addr()?, second.local_addr()?])
+}
