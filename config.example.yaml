@@ -35,6 +35,7 @@ routes:
     delivery:
       concurrency: 2                  # the app's workers also serve shoppers
       timeout: 120s
+    # reconcile: {url: https://api.example, api_key: {env: PPAY_API_KEY}}  # fetch what never arrived
 
   # - name: stripe
   #   path: /?wc-api=wc_stripe

@@ -45,8 +45,8 @@ struct Outcome {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let jobs = args.jobs.as_deref().map(read_jobs).transpose()?;
     let (api, route) = (Api::connect(&args.config)?, format!("/routes/{}", segment(&args.route)));
-    if let Some(jobs) = jobs.as_deref().filter(|_| args.forget) {
-        let ids: Vec<_> = JobList::parse(jobs)?.jobs.into_iter().map(|job| job.id).collect();
+    if let Some(jobs) = jobs.as_ref().filter(|_| args.forget) {
+        let ids: Vec<_> = JobList::read(jobs.clone()).await?.jobs.into_iter().map(|job| job.id).collect();
         let forgotten: JobsChanged = api.post(&format!("{route}/jobs/forget"), &ids).await?;
         let news = format!("{} no longer expected.", output::counted(forgotten.changed, "job"));
         if args.json {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::record::update;
+use super::record::{read, update};
 use super::{Error, Result, Run};
 use crate::event::{Facts, Origin, Time};
 use crate::route::destination;
@@ -58,7 +58,7 @@ struct Lister<'a> {
 impl Run {
     pub(super) async fn list_events(&self, api: &EventApi) -> Result<()> {
         let (now, cursor_name) = (Time::now(), format!("reconcile/{}/cursor", self.number));
-        let cursor = update(self.store(), &cursor_name, |cursor: &mut Time| *cursor).await?;
+        let cursor: Time = read(self.store(), &cursor_name).await?;
         // A cursor from the future was written by a clock that has since been put right.
         let resumed = Some(cursor).filter(|&cursor| self.ask.since.is_none() && cursor <= now);
         let from = self.horizon(now).max(resumed.unwrap_or_default() - api.overlap);
@@ -180,7 +180,7 @@ impl Lister<'_> {
         let is_witness = |facts: &&Facts| facts.origin == Origin::Verified && self.is_wanted(facts) == Some(true);
         let keys = page.events.iter().map(|found| &found.event.facts).filter(is_witness).flat_map(|facts| &facts.keys);
         // `tollhook send` makes up events that no provider lists.
-        if let Some(key) = keys.into_iter().find(|key| !key.contains("tollhook")) {
+        if let Some(key) = keys.into_iter().find(|key| !key.starts_with("test_")) {
             let advice = "check that api_key is of the same account and mode as the webhooks";
             return Err(Error::Provider(format!("its list is empty, though it sent {key} in that time; {advice}")));
         }

@@ -75,7 +75,7 @@ impl Checker<'_> {
 
     async fn take_in_source(&self, source: &ListSource) -> Result<()> {
         let (bytes, stale) = read(source, self.run.settings.endpoint.timeout).await.map_err(Error::ListUnread)?;
-        let list = JobList::read(&bytes)?;
+        let list = JobList::read(bytes).await?;
         self.take_in(&list).await?;
         if self.run.ask.dry_run {
             let mut unstored = Vec::new();
@@ -86,7 +86,7 @@ impl Checker<'_> {
             }
             self.check_listed(&unstored, None).await?;
         }
-        stale.map_or(Ok(()), |age| Err(Error::ListUnread(format!("its file was last written {} ago", Period(age)))))
+        stale.map_or(Ok(()), |age| Err(Error::ListStale(Period(age))))
     }
 
     /// Stores the jobs before any is looked up, so that the schedule finishes a run that is cut off.

@@ -29,6 +29,7 @@ pub use tally::{Finding, Line, Tally, Verdict};
 use crate::alert::Alerts;
 use crate::config::Live;
 use crate::event::Name;
+use crate::setting::Period;
 use crate::store::{Store, StoreError};
 use crate::telemetry::Meters;
 
@@ -55,7 +56,7 @@ pub enum Error {
     Observing(Name),
     #[error("the start of the search is in the future")]
     FromTheFuture,
-    #[error("name the route that the job list is for; it must be one that reconciles jobs")]
+    #[error("a job list needs one route whose `reconcile` looks up jobs; if there are several, name it with --route")]
     WhichRoute,
     #[error(
         "route `{0}` expects no job, so nothing was checked; give the shop's open jobs with --jobs, or set reconcile.jobs"
@@ -65,6 +66,8 @@ pub enum Error {
     List(#[from] ListError),
     #[error("cannot read the job list: {0}")]
     ListUnread(String),
+    #[error("the job list was last written {0} ago, so it lacks the newer orders")]
+    ListStale(Period),
     #[error("the provider's API failed: {0}")]
     Provider(String),
     #[error(transparent)]

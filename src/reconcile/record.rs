@@ -85,6 +85,14 @@ impl Record {
     }
 }
 
+pub async fn read<T: Default + DeserializeOwned>(store: &dyn Store, name: &str) -> Result<T> {
+    Ok(decode(store.value(name).await?.as_deref()))
+}
+
+fn decode<T: Default + DeserializeOwned>(text: Option<&str>) -> T {
+    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
 /// Changes a named value, and writes it only if that made a difference.
 pub async fn update<T, R>(store: &dyn Store, name: &str, change: impl Fn(&mut T) -> R) -> Result<R>
 where
@@ -92,7 +100,7 @@ where
 {
     loop {
         let old = store.value(name).await?;
-        let mut value: T = old.as_deref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let mut value: T = decode(old.as_deref());
         let before = serde_json::json!(value);
         let (result, after) = (change(&mut value), serde_json::json!(value));
         if after == before || store.swap(vec![Swap { name: name.into(), old, new: Some(after.to_string()) }]).await? {

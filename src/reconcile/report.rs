@@ -9,6 +9,8 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::record::read;
+use super::schedule::failing_since_name;
 use super::{Ask, Error, JobList, Line, Reconciler, Result, Verdict};
 use crate::alert::History;
 use crate::config::Config;
@@ -111,6 +113,9 @@ impl Report {
                 day.counts().iter().zip(Day::COUNTS).map(|(count, name)| format!("{count} {name}")).collect();
             let _ = writeln!(text, "{}: {}", day.route, counts.join(", "));
         }
+        for remark in &self.remarks {
+            let _ = writeln!(text, "Note: {remark}");
+        }
         let _ = write!(text, "Overdue orders: {}", self.overdue.len());
         for order in self.overdue.iter().take(OVERDUE_IN_A_MESSAGE) {
             let (name, status) = (order.reference.as_ref().unwrap_or(&order.job_id), order.status.as_deref());
@@ -134,6 +139,7 @@ impl Reconciler {
         let mut report =
             Report { date, time_zone, routes: Vec::new(), overdue: Vec::new(), remarks: Vec::new(), error: None };
         self.count_day(&config, &mut report).await?;
+        self.add_failures(&config, &mut report).await?;
         let job_routes = config.routes.iter().filter(|route| route.reconciles_jobs());
         match jobs {
             Some((list, name)) => {
@@ -182,6 +188,21 @@ impl Reconciler {
             report.remarks.push("counts are kept for 40 days, so those of this day are not complete".into());
         }
         report.routes = days.into_iter().map(|(route, day)| Day { route: route.to_string(), ..day }).collect();
+        Ok(())
+    }
+
+    /// A report with no overdue order must not reassure while nobody could have found one.
+    async fn add_failures(&self, config: &Config, report: &mut Report) -> Result<()> {
+        let catalog = self.store.overview().await?.catalog;
+        for route in config.routes.iter().filter(|route| route.reconcile.is_some()) {
+            let Some(number) = catalog.number(&route.name) else { continue };
+            if let Some(since) = read::<Option<Time>>(&*self.store, &failing_since_name(number)).await? {
+                let since = config.time_zone.to_datetime(since.timestamp()).strftime("%F %R");
+                report
+                    .remarks
+                    .push(format!("recovery of {} has failed since {since}, so more may be missing", route.name));
+            }
+        }
         Ok(())
     }
 

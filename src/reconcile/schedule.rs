@@ -9,18 +9,23 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::record::{Record, update};
+use super::record::{Record, read, update};
 use super::{Ask, Reconciler, Result};
 use crate::config::Config;
 use crate::event::Time;
 use crate::route::reconcile::Reconcile;
 use crate::route::{Mode, Route};
 use crate::setting::Period;
+use crate::store::RouteNumber;
 
 /// How often to ask again for the store or the lead.
 const PATIENCE: Duration = Duration::from_secs(1);
 const REPORT_CHECK: Duration = Duration::from_secs(30);
 const LAST_REPORTED: &str = "reconcile/reported";
+
+pub(super) fn failing_since_name(route: RouteNumber) -> String {
+    format!("reconcile/{route}/failing_since")
+}
 
 impl Reconciler {
     /// A new config starts the work afresh.
@@ -66,7 +71,7 @@ impl Reconciler {
 
     async fn run_once(self: &Arc<Self>, route: &Route, settings: &Reconcile) -> Result<()> {
         let run = self.prepare(&route.name, Ask { scheduled: true, ..Ask::default() }).await?;
-        let name = format!("reconcile/{}/failing_since", run.number);
+        let name = failing_since_name(run.number);
         let (tally, now) = (run.finish().await, Time::now());
         let is_failing = tally.error.is_some();
         let failing_since = update(&*self.store, &name, |since: &mut Option<Time>| {
@@ -101,7 +106,7 @@ impl Reconciler {
     }
 
     async fn send_report(self: &Arc<Self>, day: civil::Date) -> Result<()> {
-        if update(&*self.store, LAST_REPORTED, |last: &mut civil::Date| *last != day).await? {
+        if read::<civil::Date>(&*self.store, LAST_REPORTED).await? != day {
             self.alerts.announce(&format!("Report for {day}"), &self.report(day, None).await?.message());
             update(&*self.store, LAST_REPORTED, |last: &mut civil::Date| *last = day).await?;
         }

@@ -84,7 +84,7 @@ pub async fn run(
 ) -> Result<Response> {
     let Search { jobs, since, dry_run } = search?.unwrap_or_default().0;
     let ask = Ask {
-        jobs: jobs.map(|text| JobList::parse(&text)).transpose()?,
+        jobs: read_jobs(jobs).await?,
         since: since.map(|text| admin.time(&text)).transpose()?,
         dry_run,
         scheduled: false,
@@ -117,7 +117,7 @@ pub async fn expect(
     Path(route): Path<String>,
     list: Result<Bytes, BytesRejection>,
 ) -> Result<Json<JobsChanged>> {
-    let list = JobList::read(&list?)?;
+    let list = JobList::read(list?).await?;
     Ok(JobsChanged::of(&list, admin.reconciler.expect(&route, &list).await?))
 }
 
@@ -130,7 +130,7 @@ pub async fn forget(
     Path(route): Path<String>,
     list: Result<Bytes, BytesRejection>,
 ) -> Result<Json<JobsChanged>> {
-    let list = JobList::read(&list?)?;
+    let list = JobList::read(list?).await?;
     Ok(JobsChanged::of(&list, admin.reconciler.forget(&route, &list).await?))
 }
 
@@ -151,8 +151,13 @@ pub async fn report_on(
     order: Result<Json<ReportOrder>, JsonRejection>,
 ) -> Result<Json<Report>> {
     let ReportOrder { date, jobs, route } = order?.0;
-    let jobs = jobs.map(|text| JobList::parse(&text)).transpose()?.map(|list| (list, route));
+    let jobs = read_jobs(jobs).await?.map(|list| (list, route));
     Ok(Json(admin.reconciler.report(admin.day(date.as_deref())?, jobs).await?))
+}
+
+async fn read_jobs(text: Option<String>) -> Result<Option<JobList>> {
+    let Some(text) = text else { return Ok(None) };
+    Ok(Some(JobList::read(text).await?))
 }
 
 impl Dated {

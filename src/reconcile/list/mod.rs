@@ -82,8 +82,9 @@ pub enum Fault {
 }
 
 impl JobList {
-    pub fn read(bytes: &[u8]) -> Result<Self, ListError> {
-        Self::parse(&Self::decode(bytes)?)
+    /// On a thread of its own, since a long list would hold up the shop's pages.
+    pub async fn read(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self, ListError> {
+        tokio::task::spawn_blocking(move || Self::parse(bytes.as_ref())).await.unwrap_or(Err(ListError::NotText))
     }
 
     /// What is not Unicode is taken for Windows-874, which a Thai Excel writes as plain "CSV".
@@ -98,8 +99,8 @@ impl JobList {
         if text.contains('\0') { Err(ListError::NotText) } else { Ok(text) }
     }
 
-    pub fn parse(text: &str) -> Result<Self, ListError> {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    fn parse(bytes: &[u8]) -> Result<Self, ListError> {
+        let text = Self::decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
         let mut reader = Reader::default();
         match trim(&text).chars().next() {
             Some('<') => return Err(ListError::WebPage),

@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 
 fn pairs(bytes: impl AsRef<[u8]>) -> Vec<(String, String)> {
-    let list = JobList::read(bytes.as_ref()).unwrap();
+    let list = JobList::parse(bytes.as_ref()).unwrap();
     list.jobs.into_iter().map(|job| (job.id, job.reference.unwrap_or_default())).collect()
 }
 
@@ -58,13 +58,13 @@ fn ids_alone_need_no_header() {
 #[test]
 fn a_header_alone_says_that_nothing_is_open() {
     for text in ["job_id,reference\n", " job_id \n--------\n(0 rows)\n", "[]"] {
-        assert_eq!(JobList::read(text.as_bytes()), Ok(JobList::default()), "{text}");
+        assert_eq!(JobList::parse(text.as_bytes()), Ok(JobList::default()), "{text}");
     }
 }
 
 #[test]
 fn lines_without_a_job_are_counted() {
-    let list = JobList::read(b"Open orders\n\njob_id,reference\n\n\njob_1,\"a\nb\"\n,ORD-2\n").unwrap();
+    let list = JobList::parse(b"Open orders\n\njob_id,reference\n\n\njob_1,\"a\nb\"\n,ORD-2\n").unwrap();
     assert_eq!(list.ignored, [1, 8]);
 }
 
@@ -91,10 +91,10 @@ fn an_unclear_list_is_refused_with_its_cause() {
         (r#"["job_1", "job_"#, "not a JSON array"),
         (r#"[{"order": 7}]"#, "item 1 of the job list has no job id"),
     ] {
-        let message = JobList::read(text.as_bytes()).unwrap_err().to_string();
+        let message = JobList::parse(text.as_bytes()).unwrap_err().to_string();
         assert!(message.contains(cause), "{text:?} gave: {message}");
     }
-    assert_eq!(JobList::read(&vec![b'a'; MAX_LIST_BYTES + 1]), Err(ListError::TooLarge));
+    assert_eq!(JobList::parse(&vec![b'a'; MAX_LIST_BYTES + 1]), Err(ListError::TooLarge));
 }
 
 proptest! {
@@ -113,7 +113,7 @@ proptest! {
 
     #[test]
     fn any_text_gives_usable_ids_or_an_error(text in "(job_id|[a1ก\u{feff}.,;|\t\r\n\" \\[\\]#-]){0,40}") {
-        for job in JobList::read(text.as_bytes()).unwrap_or_default().jobs {
+        for job in JobList::parse(text.as_bytes()).unwrap_or_default().jobs {
             prop_assert!(job.id.contains(char::is_alphanumeric) && !job.id.contains(char::is_control));
         }
     }

@@ -207,6 +207,7 @@ fn a_list_url_that_gives_nothing_alerts_until_it_works() {
     let jobs = format!("jobs: {{url: '{}/open.php?key=s3cret', headers: {{X-Token: {{env: API_KEY}}}}}}", lists.url());
     let scene = Scene::start_with(&alerts(&receiver, &scratch, ""), &format!("{QUICK}, alert_after: 100ms, {jobs}"));
     wait_for_notice(&receiver, &["reconcile_failing", "the job list is empty"]);
+    assert!(scene.hook.run(&["report"]).stderr.contains("recovery of ppay has failed since"));
 
     scene.ppay.set("job_1", "completed");
     let served = Arc::new(AtomicUsize::new(0));

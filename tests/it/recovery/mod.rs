@@ -4,6 +4,7 @@ mod calls;
 mod jobs;
 mod lists;
 mod providers;
+mod replicas;
 mod report;
 
 use serde_json::Value;

@@ -74,6 +74,17 @@ fn a_reference_stays_text_in_a_terminal_a_spreadsheet_and_the_console() {
     let rows: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).into_records().map(Result::unwrap).collect();
     assert_eq!(rows[0].iter().skip(1).take(4).collect::<Vec<_>>(), ["counts", "ppay", "1", "1"]);
     assert!(rows[1][9].starts_with("'=cmd()") && &rows[1][10] == "job_2", "{csv}");
+
+    let login = scene.hook.admin(Request::get(&format!("/login?token={}", scene.hook.admin_token())));
+    let cookie = login.header("set-cookie").unwrap().split(';').next().unwrap();
+    let get = |path, language| {
+        let request = Request::get(path).with("Cookie", cookie).with("Accept-Language", language);
+        request.send(scene.hook.admin_address()).unwrap().text()
+    };
+    let page = get("/report", "en");
+    assert!(page.contains("Orders overdue now: 2") && page.contains("=cmd()") && !page.contains("[2J<b>"), "{page}");
+    assert!(get("/report", "th").contains("ยังไม่ได้รับเว็บฮุก"));
+    assert_eq!(get("/report.csv", "en"), csv);
 }
 
 #[test]
