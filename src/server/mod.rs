@@ -8,6 +8,8 @@ mod inbound;
 mod refusal;
 mod seat;
 mod tap;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -1,1 +1,371 @@
+use std::sync::Arc;
 
+use http::Request;
+use serde::Deserialize;
+
+use super::*;
+
+const URLENCODED: &str = "application/x-www-form-urlencoded";
+const MULTIPART: &str = "multipart/form-data; boundary=B";
+const FIRST: Verdict = Verdict::Route(0);
+const SECOND: Verdict = Verdict::Route(1);
+const BOTH: Verdict = Verdict::Several(0, 1);
+
+#[derive(Deserialize)]
+struct Written {
+    path: String,
+    host: Option<String>,
+    #[serde(default)]
+    also: Vec<String>,
+    #[serde(default)]
+    except: Vec<Exception>,
+}
+
+fn build(yaml: &str) -> (Arc<Guard>, Vec<String>) {
+    let mut problems = Problems::default();
+    let routes: Vec<Written> = serde_yaml::from_str(yaml).unwrap();
+    let reach = |it: &Written| Reach::new(&it.path, it.host.as_deref(), &it.also, &it.except, &mut problems);
+    let reaches: Vec<_> = routes.iter().map(reach).collect();
+    let guard = Guard::new(&reaches, &mut problems);
+    (guard, problems.into_vec().into_iter().map(|problem| problem.key).collect())
+}
+
+#[track_caller]
+fn guard(yaml: &str) -> Arc<Guard> {
+    let (guard, problems) = build(yaml);
+    assert_eq!(problems, [""; 0]);
+    guard
+}
+
+fn at(path: &str) -> Arc<Guard> {
+    guard(&format!("[{{path: '{path}'}}]"))
+}
+
+/// `request` is a target, with a method before it unless that is POST.
+fn judge(guard: &Arc<Guard>, request: &str, headers: &[(&str, &str)], has_body: bool) -> Verdict {
+    let (method, target) = request.split_once(' ').unwrap_or(("POST", request));
+    let request = headers.iter().fold(Request::builder(), |request, (name, value)| request.header(*name, *value));
+    let request = request.method(method).uri(target).body(()).unwrap();
+    guard.inquire(&request, has_body).map_or(Verdict::Pass, |inquiry| inquiry.verdict())
+}
+
+/// `requests` are separated by white space, and `GET:/x` is a GET.
+#[track_caller]
+fn expect(guard: &Arc<Guard>, verdict: Verdict, requests: &str) {
+    for request in requests.split_whitespace() {
+        assert_eq!(judge(guard, &request.replace("GET:", "GET "), &[], false), verdict, "{request}");
+    }
+}
+
+/// Gives the verdict, and what was handed on before it became a route.
+fn post<'a>(
+    guard: &Arc<Guard>,
+    target: &str,
+    content_type: &str,
+    chunks: impl IntoIterator<Item = &'a [u8]>,
+) -> (Result<Verdict, Unreadable>, Vec<u8>) {
+    let request = Request::post(target).header("content-type", content_type).body(()).unwrap();
+    let mut passed = Vec::new();
+    let read = || {
+        let mut form = Form::new(guard.inquire(&request, true).unwrap(), request.headers())?.unwrap();
+        for (chunk, is_last) in chunks.into_iter().map(|chunk| (chunk, false)).chain([(&b""[..], true)]) {
+            let judged = form.read(chunk, is_last)?;
+            passed.extend(judged.iter().filter(|_| form.verdict() == Verdict::Pass));
+        }
+        Ok(form.verdict())
+    };
+    (read(), passed)
+}
+
+#[track_caller]
+fn form_verdict(guard: &Arc<Guard>, target: &str, content_type: &str, body: &str) -> Result<Verdict, Unreadable> {
+    let verdict = post(guard, target, content_type, [body.as_bytes()]).0;
+    assert_eq!(post(guard, target, content_type, body.as_bytes().chunks(7)).0, verdict, "in pieces");
+    verdict
+}
+
+fn part(disposition: &str, value: &str) -> String {
+    format!("--B\r\nContent-Disposition: form-data; {disposition}\r\n\r\n{value}\r\n")
+}
+
+#[test]
+fn a_script_is_guarded_under_every_spelling_of_its_path() {
+    let guard = at("/pay/hook.php");
+    let spellings = r"/pay/hook.php GET:/pay/hook.php/ /pay/hook.php/x.css //pay//hook.php /x/../pay/./hook.php
+        /pay/x//../hook.php /x/%2e%2e/pay/hook.php /pay/%68ook%2ephp /pay/%2568ook.php /pay%2Fhook.php
+        /x%2F..%2Fpay/hook.php /pay/hook.php;a=b /pay;a/hook.php /;a/pay/hook.php /x/..;/pay/hook.php /pay/hook
+        /pay;a%2Fb/hook.php /pay%5Chook.php /pay/hook.php%00 /PAY/Hook.PHP /pay/hook.php. /pay/hook.php/../../x
+        /index.php/pay/hook.php http://other.example/pay/hook.php";
+    expect(&guard, FIRST, spellings);
+    expect(&guard, Verdict::Pass, "/ /pay /pay/ /pay/hook.phpx /pay/hooks.php /pay/hook.js /old/pay/hook.php /hook.php");
+}
+
+#[test]
+fn a_routed_path_is_guarded_behind_scripts_languages_and_document_roots() {
+    let guard = at("/callback");
+    let spellings = "/index.php/callback /a/app.php/callback /th/callback /en-US/callback /public/index.php/callback
+        /callback.php /callback.json /callback/x/y /index.php?/callback";
+    expect(&guard, FIRST, spellings);
+    expect(&guard, Verdict::Pass, "/callback-help /auth/line/callback /line/callback GET:/callback.js /?a=/callback");
+    expect(&at("/shop/pay"), FIRST, "/shop/index.php/pay /shop/fr/pay");
+    expect(&at("/index.php/pay/ipn"), FIRST, "/pay/ipn");
+    expect(&at("/th/pay/ipn"), FIRST, "/en/pay/ipn /pay/ipn");
+    expect(&at("/ชำระ/ipn"), FIRST, "/%E0%B8%8A%E0%B8%B3%E0%B8%A3%E0%B8%B0/ipn");
+}
+
+#[test]
+fn an_index_stands_for_its_directory_but_not_for_its_neighbours() {
+    let guard = at("/cb/index.php");
+    expect(&guard, FIRST, "/cb/ /cb /cb/index.php/x /cb/x/.. /cb/index");
+    expect(&guard, Verdict::Pass, "/cb/other.php /cb/style.css /index.php /");
+    expect(&at("/"), FIRST, "/ // /index.php");
+    expect(&at("/"), Verdict::Pass, "/cart /cart.php");
+}
+
+#[test]
+fn wordpress_routes_are_guarded_in_all_their_forms() {
+    for path in ["/wp-json/pay/hook", "/?rest_route=/pay/hook", "/wp-json/pay/hook?token=1"] {
+        let spellings = r"/wp-json/PAY/Hook //wp-json/pay/hook/// /%77p-json/pay/hook /wp-json/pay/hook\
+            /index.php/wp-json/pay/%68ook%0ax /indexXphp/wp-json/pay/hook /index.php/wp-json/pay/hook%3Fx
+            /any?rest.route=/PAY/hook/ /wp-json/other?rest_route=/pay/hook%5C /index.php/wp-json/x/../pay/hook";
+        expect(&at(path), FIRST, spellings);
+        expect(&at(path), Verdict::Pass, "/wp-json/pay/hook/x /wp-json/wp/v2/posts /?rest_route=/pay /pay/hook");
+    }
+    for path in ["/?wc-api=wc_pay", "/wc-api/WC_Pay/"] {
+        let spellings = "/x?wc-api=WC_Pay /?wc-api=w!c_p.ay /a/b/wc-api/wc_pay /wc-api/wc_%41pay /wc-api/wc/_pay
+            /?wc-api=wc_%3Cb%3Epay /?wc-api=wc_%2541pay /?wc-api=x&wc-api=wc_pay /wc-api/wc_pay/../../index.php";
+        expect(&at(path), FIRST, spellings);
+        expect(&at(path), Verdict::Pass, "/ /?wc-api=wc_paypal /wc-api/v3/orders /?wc-ajax=wc_pay /?s=wc-api%3Dwc_pay");
+    }
+}
+
+#[test]
+fn magento_prestashop_and_opencart_routes_are_guarded_in_all_their_forms() {
+    let magento = "/stripe/Webhooks/index/a/b /cryozonic-stripe/webhooks /thai_store/stripe/webhooks";
+    expect(&at("/stripe/webhooks"), FIRST, magento);
+    for path in ["/module/pay/webhook", "/index.php?fc=module&module=pay&controller=webhook"] {
+        let spellings = "/fr/module/pay/webhook /?fc=module&controller=Web-hook&module=%2570ay
+            /module/pay/x?controller=webhook /module/x/webhook?module=pay /module/x/module-pay-webhook";
+        expect(&at(path), FIRST, spellings);
+        expect(&at(path), Verdict::Pass, "/module/pay/validation /module/other/webhook /?controller=webhook");
+    }
+    let opencart = at("/index.php?route=payment/omise/webhook");
+    expect(&opencart, FIRST, "/?route=pay-ment/omise/WEBHOOK/x /index.php?route=payment/omise.webhook");
+    expect(&opencart, Verdict::Pass, "/index.php /index.php?route=payment/omise /?route=payment/omise/webhooks");
+}
+
+#[test]
+fn a_query_key_is_read_as_php_and_java_read_it() {
+    let guard = at("/?pay_hook=x");
+    let spellings = "/?%70ay%5Fhook=%78 /?pay.hook=x /?pay+hook=x /?pay[hook=x /?%20+pay_hook=x /?pay_hook%00z=x
+        /?pay_hook=y&pay_hook=x /?pay_hook=x&pay_hook=y GET:/any?pay_hook=X";
+    expect(&guard, FIRST, spellings);
+    expect(&guard, Verdict::Pass, "/?pay-hook=x /?pay_hook=xy /?pay_hook /?a=pay_hook=x");
+    expect(&at("/?ipn"), FIRST, "/?ipn /?ipn=2 /?ipn[]=2");
+}
+
+#[test]
+fn a_request_may_name_one_route_only() {
+    let guard = guard("[{path: /open}, {path: '/?wc-api=wc_pay'}]");
+    expect(&guard, BOTH, "/open?wc-api=wc_pay /open/wc-api/wc_pay");
+    assert_eq!(form_verdict(&guard, "/open", URLENCODED, r#"{"a":"&wc-api=wc_pay&"}"#), Ok(BOTH));
+}
+
+#[test]
+fn only_an_exact_spelling_picks_the_narrower_of_two_routes() {
+    let paths = guard("[{path: /hooks}, {path: /hooks/a}]");
+    expect(&paths, FIRST, "/hooks /hooks/b");
+    expect(&paths, SECOND, "/hooks/a /hooks/a/ /hooks/a?x=1");
+    expect(&paths, BOTH, "/hooks/A /hooks/a/..");
+
+    let queries = guard("[{path: /ipn.php}, {path: '/ipn.php?via=a'}]");
+    expect(&queries, SECOND, "/ipn.php?via=a&n=1");
+    expect(&queries, BOTH, "/ipn.php?via=a&via=b /ipn.php?VIA=a");
+    assert_eq!(form_verdict(&queries, "/ipn.php?via=a", URLENCODED, "via=b"), Ok(BOTH));
+}
+
+#[test]
+fn a_host_picks_among_routes_and_is_no_way_round() {
+    let with_host = |guard: &Arc<Guard>, host| judge(guard, "//hook", &[("host", host)], false);
+    let two = guard("[{path: /hook, host: a.example}, {path: /hook, host: B.example}]");
+    assert_eq!(["A.example.:8443", "b.example", "c.example", ""].map(|it| with_host(&two, it)), [FIRST, SECOND, BOTH, BOTH]);
+    let fallback = guard("[{path: /hook, host: a.example}, {path: /hook}]");
+    assert_eq!(["a.example", "c.example"].map(|it| with_host(&fallback, it)), [FIRST, SECOND]);
+    assert_eq!(with_host(&guard("[{path: /hook, host: a.example}]"), "c.example"), FIRST);
+}
+
+#[test]
+fn aliases_are_guarded_like_the_path() {
+    let guard = guard("[{path: /pay/ipn, also: [/old.php, '/*/pay/ipn', '/?q=pay/ipn']}]");
+    expect(&guard, FIRST, "//OLD.php/x /store2/pay/ipn /index.php?q=Pay/ipn/x");
+    expect(&guard, Verdict::Pass, "/a/b/pay/ipn /?q=pay");
+}
+
+#[test]
+fn an_exception_frees_only_what_no_app_could_read_otherwise() {
+    let by_query = guard("[{path: /pay.php, except: [{query: do=return}]}]");
+    expect(&by_query, Verdict::Pass, "/pay.php?do=return&order=7");
+    expect(&by_query, FIRST, "/pay.php /pay.php?do=return&do=ipn /pay.php?do=return&+do=ipn /pay.php?DO=return");
+    assert_eq!(form_verdict(&by_query, "/pay.php?do=return", URLENCODED, "do=return&a=1"), Ok(Verdict::Pass));
+    assert_eq!(form_verdict(&by_query, "/pay.php?do=return", URLENCODED, "do=ipn"), Ok(FIRST));
+    assert_eq!(form_verdict(&by_query, "/pay.php", URLENCODED, "do=return"), Ok(FIRST));
+
+    let by_method = guard("[{path: /pay.php, except: [{method: get}]}]");
+    expect(&by_method, Verdict::Pass, "GET:/pay.php?order=7");
+    expect(&by_method, FIRST, "/pay.php GET:/pay.php?.method=POST");
+    assert_eq!(judge(&by_method, "GET /pay.php", &[], true), FIRST);
+    assert_eq!(judge(&by_method, "GET /pay.php", &[("x_http_method_override", "POST")], false), FIRST);
+
+    let by_path = guard("[{path: /pay, except: [{path: /pay/done}, {path: '/pay/img/*'}]}, {path: '/?wc-api=x'}]");
+    expect(&by_path, Verdict::Pass, "/pay/done /pay/img/a/b.png");
+    expect(&by_path, FIRST, "/pay/done/.. /pay/img/%2e%2e/ /pay/img/index.php/pay");
+    expect(&by_path, SECOND, "/pay/done?wc-api=x");
+}
+
+#[test]
+fn faulty_settings_are_reported_under_their_key() {
+    for (yaml, key) in [
+        ("[{path: hook}]", "path"),
+        ("[{path: 'https://shop.example/hook'}]", "path"),
+        ("[{path: '/a b'}]", "path"),
+        ("[{path: /a/../b}]", "path"),
+        ("[{path: /a, host: 'https://shop.example'}]", "host"),
+        ("[{path: /a, host: 'shop.example:443'}]", "host"),
+        ("[{path: /a, also: [/b, c]}]", "also.1"),
+        ("[{path: /a, except: [{}]}]", "except.0"),
+        ("[{path: /a, except: [{path: '/a?b'}]}]", "except.0"),
+        ("[{path: /a, except: [{method: 'GET, HEAD'}]}]", "except.0"),
+        ("[{path: /a, except: [{path: /a}]}]", "0.except"),
+        ("[{path: /a}, {path: /b, also: [/a]}]", "0.path"),
+    ] {
+        assert_eq!(build(yaml).1, [key], "{yaml}");
+    }
+}
+
+#[test]
+fn each_of_many_routes_is_found() {
+    let path = |n: usize| [format!("/hooks/r{n}"), format!("/?wc-api=r{n}"), format!("/module/r{n}/ipn")][n % 3].clone();
+    let guard = guard(&(0..500).map(|n| format!("- path: {}\n", path(n))).collect::<String>());
+    (0..500).for_each(|n| expect(&guard, Verdict::Route(n), &path(n)));
+    let maze: String = (0..500).map(|n| format!("/hooks/../r{n}")).collect();
+    assert!(matches!(judge(&guard, &maze, &[], false), Verdict::Several(..)));
+}
+
+#[test]
+fn only_pairs_that_could_pick_another_handler_steer() {
+    let guard = guard("[{path: '/?action=ipn'}, {path: '/?via=a'}]");
+    let steers = ["rest.route=/x", "_method=PUT", "action=IPN", "+via=b", "action=paid", "id=7"];
+    assert_eq!(steers.map(|pair| guard.steers(pair, "via=a")), [true, true, true, true, false, false]);
+}
+
+#[test]
+fn a_urlencoded_form_names_a_route_however_it_is_padded() {
+    let guard = guard("[{path: '/?pay_hook=x'}]");
+    let long = |text: &str| text.repeat(9000);
+    for (body, verdict) in [
+        (format!("a={}&pay.hook=x", long("a")), FIRST),
+        (format!("{}pay_hook=x", long("+%20")), FIRST),
+        (format!("pay_hook%00{}=x", long("a")), FIRST),
+        (format!("pay_hook={}x", long("+")), FIRST),
+        (format!("pay_hook={}", long("text+")), Verdict::Pass),
+        (format!("a={}pay_hook=x", long("a")), Verdict::Pass),
+        ("pay_hook=xy&b=pay_hook%3Dx".into(), Verdict::Pass),
+    ] {
+        assert_eq!(form_verdict(&guard, "/", "APPLICATION/X-WWW-FORM-URLENCODED,x", &body), Ok(verdict), "{body:.40}");
+    }
+}
+
+#[test]
+fn a_multipart_form_names_a_route_however_its_parts_are_written() {
+    let guard = at("/?pay_hook=x");
+    let file = part(r#"name="f"; filename="name=pay_hook""#, &format!("x\r\n--Bx\r\n{}", "pay_hook=x&".repeat(900)));
+    for (body, verdict) in [
+        (file.clone() + &part(r#"name="pay_hook""#, "x"), FIRST),
+        (part("name='pay.hook'", "x"), FIRST),
+        (part(r#"name="a"; NAME=pay_hook"#, "x"), FIRST),
+        (part("name=pay_hook", "x").replace('\r', ""), FIRST),
+        (part("name=other", "x").replace('\r', ""), Verdict::Pass),
+        (file + &part(r#"name="pay_hook""#, ""), Verdict::Pass),
+    ] {
+        assert_eq!(form_verdict(&guard, "/", MULTIPART, &(body.clone() + "--B--\r\n")), Ok(verdict), "{body:.80}");
+    }
+}
+
+#[test]
+fn a_form_that_servers_would_read_differently_is_unreadable() {
+    let guard = at("/?pay_hook=x");
+    for (content_type, outcome) in [
+        ("multipart/form-data; xboundary=B; boundary=C", Err(Unreadable::Boundary)),
+        ("multipart/form-data; boundary=B; boundary=C", Err(Unreadable::Boundary)),
+        ("multipart/form-data; boundary=B,C", Err(Unreadable::Boundary)),
+        ("multipart/form-data; boundary=B, application/x-www-form-urlencoded", Err(Unreadable::ContentType)),
+        ("application/x-www-form-urlencoded; charset=ibm037", Err(Unreadable::Charset)),
+        ("application/x-www-form-urlencoded; charset=\"UTF-16\"", Err(Unreadable::Charset)),
+        ("application/x-www-form-urlencoded; charset=MS874", Ok(Verdict::Pass)),
+        ("multipart/form-data; charset=TIS-620; boundary=\"----WebKitFormBoundary=_7\"", Ok(Verdict::Pass)),
+    ] {
+        assert_eq!(form_verdict(&guard, "/", content_type, ""), outcome, "{content_type}");
+    }
+    for body in [
+        part("name=pay_\r\nhook", "x"),
+        part("name*=UTF-8''pay_hook", "x"),
+        part("name=\"=?utf-8?q?pay=5Fhook?=\"", "x"),
+        part("name=pay_hook\r\n\0", "x"),
+        part(&format!("a={}; name=pay_hook", "a".repeat(5000)), "x"),
+        part("a=\"\n\n\"; name=pay_hook", "x"),
+    ] {
+        assert_eq!(form_verdict(&guard, "/", MULTIPART, &(body + "--B--")), Err(Unreadable::PartHeaders));
+    }
+    let unfinished = part("name=pay_hook", "x") + "--";
+    assert_eq!(form_verdict(&guard, "/", MULTIPART, &unfinished), Err(Unreadable::PartEnd));
+}
+
+#[test]
+fn a_form_gets_one_verdict_however_it_is_split_and_passes_whole_or_without_its_clue() {
+    let guard = at("/?k=hit");
+    let long = "a".repeat(2100);
+    let (watched, other) = (part("name=k", "hit"), part("name=a", "b"));
+    let kinds: [(_, &[&str]); 2] = [
+        (URLENCODED, &["k=hit", "k=hi", "&", "&", "+", "%20", "%2", "t", "a=", &long]),
+        (MULTIPART, &[&watched, &other, &other, "--B", "--B--", "\r\n", "\n", "x", &long]),
+    ];
+    let mut seen = std::collections::BTreeSet::new();
+    for seed in 0..3000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (content_type, words) = kinds[seed as usize % 2];
+        let body: String = (0..rng.usize(..10)).map(|_| words[rng.usize(..words.len())]).collect();
+        let whole = post(&guard, "/", content_type, [body.as_bytes()]).0;
+        let size = rng.usize(1..=1 << (seed % 12)).max(body.len() / 200);
+        let (split, passed) = post(&guard, "/", content_type, body.as_bytes().chunks(size));
+        assert_eq!(split, whole, "seed {seed}");
+        assert!(body.as_bytes().starts_with(&passed), "seed {seed}");
+        match whole {
+            Ok(Verdict::Pass) => assert_eq!(passed.len(), body.len(), "seed {seed}"),
+            _ => assert_ne!(post(&guard, "/", content_type, [&passed[..]]).0, Ok(FIRST), "seed {seed}"),
+        }
+        seen.insert(format!("{content_type} {:?}", whole.ok()));
+    }
+    assert_eq!(seen.len(), 5, "{seen:?}");
+}
+
+#[test]
+fn no_stack_of_disguises_hides_a_path() {
+    let guard = at("/pay/hook.php");
+    for seed in 0..3000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut target = String::new();
+        for segment in ["pay", "hook.php"] {
+            for _ in 0..rng.usize(..3) {
+                target += ["/", "/.", "/x/..", "/x/%2E%2e", "/;a", "/x/..;b", "/x%2f.."][rng.usize(..7)];
+            }
+            target += if target.is_empty() || rng.u8(..4) > 0 { "/" } else { "%2F" };
+            target.extend(segment.bytes().map(|byte| match rng.u8(..5) {
+                0 => format!("%{byte:02x}"),
+                1 => char::from(byte).to_uppercase().to_string(),
+                _ => char::from(byte).to_string(),
+            }));
+            target += ["", "", ";a=b", ";a%2Fb"][rng.usize(..4)];
+        }
+        expect(&guard, FIRST, &target);
+    }
+}
