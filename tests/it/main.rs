@@ -11,6 +11,7 @@ mod lifecycle;
 mod log;
 mod monitoring;
 mod providers;
+mod proxy;
 mod recovery;
 mod refusals;
 mod reload;

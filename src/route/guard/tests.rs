@@ -97,7 +97,11 @@ fn a_script_is_guarded_under_every_spelling_of_its_path() {
         /pay;a%2Fb/hook.php /pay%5Chook.php /pay/hook.php%00 /PAY/Hook.PHP /pay/hook.php. /pay/hook.php/../../x
         /index.php/pay/hook.php http://other.example/pay/hook.php";
     expect(&guard, FIRST, spellings);
-    expect(&guard, Verdict::Pass, "/ /pay /pay/ /pay/hook.phpx /pay/hooks.php /pay/hook.js /old/pay/hook.php /hook.php");
+    expect(
+        &guard,
+        Verdict::Pass,
+        "/ /pay /pay/ /pay/hook.phpx /pay/hooks.php /pay/hook.js /old/pay/hook.php /hook.php",
+    );
 }
 
 #[test]
@@ -188,7 +192,10 @@ fn only_an_exact_spelling_picks_the_narrower_of_two_routes() {
 fn a_host_picks_among_routes_and_is_no_way_round() {
     let with_host = |guard: &Arc<Guard>, host| judge(guard, "//hook", &[("host", host)], false);
     let two = guard("[{path: /hook, host: a.example}, {path: /hook, host: B.example}]");
-    assert_eq!(["A.example.:8443", "b.example", "c.example", ""].map(|it| with_host(&two, it)), [FIRST, SECOND, BOTH, BOTH]);
+    assert_eq!(
+        ["A.example.:8443", "b.example", "c.example", ""].map(|it| with_host(&two, it)),
+        [FIRST, SECOND, BOTH, BOTH]
+    );
     let fallback = guard("[{path: /hook, host: a.example}, {path: /hook}]");
     assert_eq!(["a.example", "c.example"].map(|it| with_host(&fallback, it)), [FIRST, SECOND]);
     assert_eq!(with_host(&guard("[{path: /hook, host: a.example}]"), "c.example"), FIRST);
@@ -244,7 +251,8 @@ fn faulty_settings_are_reported_under_their_key() {
 
 #[test]
 fn each_of_many_routes_is_found() {
-    let path = |n: usize| [format!("/hooks/r{n}"), format!("/?wc-api=r{n}"), format!("/module/r{n}/ipn")][n % 3].clone();
+    let path =
+        |n: usize| [format!("/hooks/r{n}"), format!("/?wc-api=r{n}"), format!("/module/r{n}/ipn")][n % 3].clone();
     let guard = guard(&(0..500).map(|n| format!("- path: {}\n", path(n))).collect::<String>());
     (0..500).for_each(|n| expect(&guard, Verdict::Route(n), &path(n)));
     let maze: String = (0..500).map(|n| format!("/hooks/../r{n}")).collect();

@@ -60,7 +60,8 @@ fn a_kept_connection_that_dies_repeats_a_get_but_never_a_post() {
     let posts = Arc::new(Mutex::new(Vec::new()));
     let (dropped, posted) = (unanswered.clone(), posts.clone());
     let hook = before_raw_app("", move |mut visitor| {
-        let mut read = || visitor.read_request().inspect(|it| posted.lock().extend(it.header("X-Post").map(String::from)));
+        let mut read =
+            || visitor.read_request().inspect(|it| posted.lock().extend(it.header("X-Post").map(String::from)));
         read()?;
         visitor.write(Response::new(200).bytes())?;
         let second = visitor.read_request()?;

@@ -100,7 +100,8 @@ fn running_out_of_file_descriptors_does_not_end_the_process() {
 #[cfg(target_os = "linux")]
 fn a_gibibyte_each_way_keeps_memory_flat() {
     const SIZE: u64 = 1 << 30;
-    let write_filler = |connection: &mut Connection| (0..SIZE / MIB).try_for_each(|_| connection.write(vec![0; MIB as usize]));
+    let write_filler =
+        |connection: &mut Connection| (0..SIZE / MIB).try_for_each(|_| connection.write(vec![0; MIB as usize]));
     let read_filler = |connection: &mut Connection| {
         let mut buffer = vec![0; MIB as usize];
         (0..SIZE / MIB).try_for_each(|_| connection.0.read_exact(&mut buffer))

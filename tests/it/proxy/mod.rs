@@ -67,7 +67,8 @@ fn form(target: &str, body: impl AsRef<[u8]>) -> Request {
 /// A form whose parts have these ends of `Content-Disposition`, and these values.
 fn multipart(target: &str, parts: &[(&str, &[u8])]) -> Request {
     let part = |(disposition, value): &(&str, &[u8])| {
-        [format!("--B0undary\r\nContent-Disposition: form-data; {disposition}\r\n\r\n").as_bytes(), value, b"\r\n"].concat()
+        [format!("--B0undary\r\nContent-Disposition: form-data; {disposition}\r\n\r\n").as_bytes(), value, b"\r\n"]
+            .concat()
     };
     let body: Vec<_> = parts.iter().flat_map(part).chain(*b"--B0undary--\r\n").collect();
     Request::post(target, body).with("Content-Type", "multipart/form-data; boundary=B0undary")

@@ -79,7 +79,9 @@ async fn http2_reaches_the_app_as_http1() {
     assert!(send(upload.clone()).await == (200, upload.body.clone().into()));
     let page = &shop.requests()[0];
     assert_eq!(page.target, "/upload?a=b");
-    for (name, value) in [("Host", "shop.example"), ("Cookie", "a=1; b=2"), ("Content-Length", &upload.body.len().to_string())] {
+    for (name, value) in
+        [("Host", "shop.example"), ("Cookie", "a=1; b=2"), ("Content-Length", &upload.body.len().to_string())]
+    {
         assert!(has_line(&page.headers, name, value), "{:?}", page.headers);
     }
 

@@ -30,7 +30,8 @@ fn the_visitor_gets_the_reply_as_it_was_sent() {
 
 #[test]
 fn headers_for_one_hop_end_there() {
-    let shop = Shop::answering(|_| Response::new(200).and("Connection", "X-Inner").and("X-Inner", 1).and("Keep-Alive", 5));
+    let shop =
+        Shop::answering(|_| Response::new(200).and("Connection", "X-Inner").and("X-Inner", 1).and("Keep-Alive", 5));
     let hook = Tollhook::start(&shop, "");
     let request = Request::post("/", "x")
         .and("Connection", "X-Outer, Host, Content-Length")
@@ -76,7 +77,9 @@ fn a_delivery_keeps_the_spelling_of_its_own_request_on_a_shared_connection() {
     let event = |n: usize| ppay(&format!("evt_{n}")).and(spellings[n], "yes");
     let decoy = in_chunks(Request::post("/page", event(0).bytes()), 7);
     let mut connection = connect(&hook);
-    connection.write([decoy.bytes(), in_chunks(event(1), 7).bytes(), event(2).bytes(), event(0).bytes()].concat()).unwrap();
+    connection
+        .write([decoy.bytes(), in_chunks(event(1), 7).bytes(), event(2).bytes(), event(0).bytes()].concat())
+        .unwrap();
     (0..4).for_each(|_| assert_eq!(connection.read_response().unwrap().status, 200));
 
     let seen = shop.wait_for(4);
@@ -144,7 +147,9 @@ fn a_sender_that_waits_for_100_gets_it_unless_it_is_refused_on_its_head() {
 
 #[test]
 fn an_http_1_0_visitor_needs_no_host_and_gets_no_chunks() {
-    let shop = Shop::answering(|_| Reply::Raw("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n".into()));
+    let shop = Shop::answering(|_| {
+        Reply::Raw("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n".into())
+    });
     let answer = exchange(&Tollhook::start(&shop, ""), "GET / HTTP/1.0\r\n\r\n");
     assert!(answer.starts_with("HTTP/1.0 200 OK\r\n") && answer.ends_with("\r\n\r\nok"), "{answer}");
 }
