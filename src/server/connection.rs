@@ -104,8 +104,8 @@ impl<H: Handler> Session<H> {
             .with_upgrades();
         let is_too_slow = tokio::select! {
             biased;
-            () = drive(Pin::new(&mut connection), seat, |connection| connection.graceful_shutdown()) => false,
             () = seat.told(Order::TimeOut) => true,
+            () = drive(Pin::new(&mut connection), seat, |connection| connection.graceful_shutdown()) => false,
         };
         // After an upgrade, the tunnel has the stream.
         let Some(mut stream) = connection.into_parts().map(|parts| parts.io.into_inner().stream) else { return Ok(()) };

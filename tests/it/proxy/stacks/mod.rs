@@ -1,1 +1,167 @@
+//! The guard and the recipes, before real servers.
 
+mod servers;
+mod spellings;
+
+use servers::{DELIVERY_KEY, PASSWORD, Site};
+use spellings::{PATHS, QUERIES, WORDPRESS, bulky_forms, forms, methods, mutations, targets};
+
+use super::*;
+use crate::support::{ANY_SECRET, PPAY_SECRET, Response, now, ppay, signed_ppay, stripe, wait_until};
+
+/// The docs' block number `index` in this language.
+fn recipe(language: &str, index: usize) -> &'static str {
+    let block = include_str!("../../../../docs/recipes.md").split(&format!("```{language}\n")).nth(index + 1);
+    block.unwrap().split("```").next().unwrap()
+}
+
+fn before(site: &Site, yaml: &str) -> Tollhook {
+    let mut hook = Tollhook::new(&site.url(), &yaml.replace("http://127.0.0.1:8080", &site.url()));
+    hook.env("OMISE_SECRET", ANY_SECRET).env("DELIVERY_KEY", DELIVERY_KEY).serve();
+    hook
+}
+
+fn is_reached(answer: io::Result<Response>) -> bool {
+    answer.is_ok_and(|answer| answer.header("X-Reached").is_some())
+}
+
+/// `effective` is how many of the requests must reach a handler directly for the test to mean something.
+#[track_caller]
+fn assert_none_gets_through(site: &Site, hook: &Tollhook, requests: &[Request], effective: usize) {
+    let direct = requests.iter().filter(|request| is_reached(request.send(site.address()))).count();
+    assert!(direct >= effective, "only {direct} of {} reach a handler directly", requests.len());
+    let through = requests.iter().filter(|request| is_reached(request.send(hook.address())));
+    assert_eq!(through.map(|request| request.bytes().escape_ascii().to_string()).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(site.reached(), [""; 0]);
+}
+
+fn assert_guarded(site: &Site) -> Tollhook {
+    let routes = [("hook", "/pay/hook.php"), ("cb", "/cb/index.php"), ("key", "/?pay_hook=x")];
+    let hook =
+        before(site, &routes.iter().fold("routes:\n".into(), |all: String, (name, path)| all + &route(name, path, "")));
+    let known = [targets(&[PATHS, QUERIES]), forms("pay_hook", "x")].concat();
+    let others = [methods("/pay/hook.php"), bulky_forms("pay_hook", "x")].concat();
+    assert_none_gets_through(site, &hook, &[known.clone(), others].concat(), 25);
+    assert_none_gets_through(site, &hook, &mutations(&known, 2500), 250);
+    assert_none_gets_through(site, &hook, &mutations(&forms("pay_hook", "x"), 1500), 150);
+
+    let pages = targets(&["/pay/hooks.php /pay/hook-help /old/pay/hook /cb/other.php /?pay_hook=y /?q=pay_hook%3Dx"]);
+    let upload = multipart("/", &[("name=\"note\"", b"pay_hook=x"), ("name=file; filename=a.bin", &noise(1_500_000))]);
+    for request in pages.into_iter().chain([form("/checkout", "note=a+b&pay_hook=y"), upload]) {
+        let (direct, through) = (site.send(&request), hook.send(&request));
+        assert!(direct.text().starts_with("page"), "{}: {}", request.target, direct.text());
+        assert_eq!((through.status, through.text()), (200, direct.text()), "{}", request.target);
+    }
+    hook
+}
+
+#[track_caller]
+fn assert_delivered(site: &Site, hook: &Tollhook, event: Request, target: &str) {
+    hook.accept(&event);
+    wait_until("the handler to run", || !site.reached().is_empty());
+    assert_eq!(site.reached(), [format!("{target} {}", event.body.len())]);
+}
+
+#[test]
+#[ignore = "needs Apache and PHP-FPM"]
+fn nothing_unsigned_reaches_a_handler_on_apache() {
+    let site = Site::php().on_apache("");
+    let hook = assert_guarded(&site);
+    // This stack reads a long chunked body as empty.
+    let event = signed_ppay(vec![b' '; 40_000], PPAY_SECRET, now());
+    hook.accept(&in_chunks(event.to("/pay/hook.php"), 7));
+    wait_until("the handler to run", || !site.reached().is_empty());
+    assert_eq!(site.reached(), ["/pay/hook.php 40000"]);
+}
+
+#[test]
+#[ignore = "needs nginx and PHP-FPM"]
+fn nothing_unsigned_reaches_a_handler_on_nginx() {
+    let site = Site::php().on_nginx();
+    assert_delivered(&site, &assert_guarded(&site), ppay("evt_1").to("/pay%2Fhook.php"), "/pay/hook.php");
+}
+
+#[test]
+#[ignore = "needs Tomcat"]
+fn nothing_unsigned_reaches_a_handler_on_tomcat() {
+    let site = Site::tomcat("ROOT", &["/pay/hook.php"]);
+    assert_delivered(&site, &assert_guarded(&site), ppay("evt_1").to("/pay;a/hook.php"), "/pay/hook.php");
+}
+
+#[test]
+#[ignore = "needs Apache, PHP-FPM and a second address"]
+fn a_page_for_localhost_stays_forbidden() {
+    let site = Site::php().on_apache("");
+    let page = Request::get("/local/");
+    assert_eq!(site.send(&page).status, 200);
+    for host in ["127.0.0.1", "localhost", "0.0.0.0"] {
+        let hook = before(&site, &format!("upstream: http://{host}:{}", site.address().port()));
+        assert_eq!([&page, &Request::get("/")].map(|request| hook.send(request).status), [403, 200], "{host}");
+    }
+}
+
+#[test]
+#[ignore = "needs Apache and PHP-FPM"]
+fn the_plain_php_recipe_works() {
+    let site = Site::php().on_apache(recipe("apache", 0));
+    let hook = before(&site, recipe("yaml", 1));
+    assert_eq!(hook.send(&Request::get("/pay/hook.php?do=return&order=7")).text(), "thank you");
+    let forgery = Request::post("/pay/hook.php", "{}");
+    assert_eq!((hook.send(&forgery).status, site.send(&forgery).status), (401, 403));
+    assert_delivered(&site, &hook, ppay("evt_1").to("/pay/hook.php"), "/pay/hook.php");
+}
+
+#[test]
+#[ignore = "needs Tomcat"]
+fn the_tomcat_recipe_works() {
+    let site = Site::tomcat("shop", &["/pay/notify", "/servlet/PayNotify"]);
+    let hook = before(&site, recipe("yaml", 2));
+    let forgeries = targets(&["/shop;a/pay/notify;jsessionid=1 /shop/x/..;/servlet/PayNotify"]);
+    assert_none_gets_through(&site, &hook, &forgeries, 2);
+    assert_eq!(hook.send(&Request::get("/shop/cart?note=hi")).text().trim(), "page hi");
+    assert_delivered(&site, &hook, ppay("evt_1").to("/shop/servlet/PayNotify"), "/shop/pay/notify");
+}
+
+/// Logs in, uploads and follows a permalink, and tells what was seen.
+fn use_wordpress(send: impl Fn(&Request) -> Response) -> Vec<String> {
+    let login = send(&form("/wp-login.php", format!("log=admin&pwd={PASSWORD}")));
+    let cookies = login.headers.iter().filter(|(name, _)| name == "Set-Cookie");
+    let cookies: Vec<_> = cookies.map(|(_, value)| value.split(';').next().unwrap()).collect();
+    let signed_in = |request: Request| request.with("Cookie", cookies.join("; "));
+    let nonce = send(&signed_in(Request::get("/wp-admin/admin-ajax.php?action=rest-nonce"))).text();
+    let text = "receipt\n".repeat(50_000);
+    let upload = multipart("/wp-json/wp/v2/media", &[("name=\"file\"; filename=\"receipt.txt\"", text.as_bytes())]);
+    let upload = send(&signed_in(upload).with("X-WP-Nonce", nonce));
+    assert_eq!((login.status, cookies.len(), upload.status), (302, 4, 201), "{}", upload.text());
+    assert!(send(&Request::get(upload.json()["source_url"].as_str().unwrap())).text() == text);
+
+    let redirects = [login.clone(), send(&Request::get("/?p=1")), send(&Request::get("/wp-admin/"))];
+    let redirects = redirects.map(|it| format!("{} {}", it.status, it.header("Location").unwrap()));
+    cookies.iter().map(|cookie| cookie.split('=').next().unwrap().into()).chain(redirects).collect()
+}
+
+fn assert_wordpress_recipe_works(site: Site) {
+    let site = site.install_wordpress();
+    let hook = before(&site, recipe("yaml", 0));
+    assert_eq!(use_wordpress(|request| hook.send(request)), use_wordpress(|request| site.send(request)));
+    let behind_tls = hook.send(&Request::get("/wp-admin/").with("X-Forwarded-Proto", "https"));
+    assert!(behind_tls.header("Location").unwrap().starts_with("https://shop.example/wp-login.php"));
+
+    let known = [targets(&[WORDPRESS]), forms("rest_route", "/omise/webhooks"), forms("wc-api", "wc_stripe")].concat();
+    let others = [methods("/wp-json/omise/webhooks"), bulky_forms("rest_route", "/omise/webhooks")].concat();
+    assert_none_gets_through(&site, &hook, &[known.clone(), others].concat(), 45);
+    assert_none_gets_through(&site, &hook, &mutations(&known, 250), 50);
+    assert_delivered(&site, &hook, stripe("evt_1").to("/wc-api/wc_stripe"), "/?wc-api=wc_stripe");
+}
+
+#[test]
+#[ignore = "needs WordPress, MariaDB, Apache and PHP-FPM"]
+fn the_wordpress_recipe_works_on_apache() {
+    assert_wordpress_recipe_works(Site::wordpress().on_apache(""));
+}
+
+#[test]
+#[ignore = "needs WordPress, MariaDB, nginx and PHP-FPM"]
+fn the_wordpress_recipe_works_on_nginx() {
+    assert_wordpress_recipe_works(Site::wordpress().on_nginx());
+}
