@@ -28,6 +28,8 @@ static ACCEPT_ERRORS: Throttle = Throttle::new(1, Duration::from_secs(10));
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
+    // Accepted connections inherit this. Nothing else notices a WebSocket whose visitor has vanished.
+    socket.set_keepalive(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }

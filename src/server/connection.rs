@@ -60,29 +60,19 @@ pub async fn serve<H: Handler>(stream: TcpStream, seat: Arc<Seat>, handler: Arc<
     let session = Arc::new(Session { handler, visit: Visit { seat: seat.clone(), is_tls: tls.is_some() } });
     tokio::select! {
         biased;
+        () = seat.told(Order::Close) => {}
         // A failure concerns this sender alone, and anyone can cause one.
         _ = session.run(stream, tls) => {}
-        () = seat.told(Order::Close) => {}
     }
 }
 
 impl<H: Handler> Session<H> {
     /// Each stage is boxed when it is reached, so that a silent connection holds no buffers.
     async fn run(self: Arc<Self>, stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<()> {
-        stream.set_nodelay(true)?;
-        let mut first = [0; 4];
-        tokio::select! {
+        let (stream, is_http2) = tokio::select! {
             biased;
-            peeked = stream.peek(&mut first) => peeked?,
             () = self.visit.seat.told(Order::TimeOut) => return Ok(()),
-        };
-        let (stream, is_http2): (Box<dyn Stream>, _) = match tls {
-            None => (Box::new(stream), first == *b"PRI "),
-            Some(config) => {
-                let stream = Box::pin(TlsAcceptor::from(config).accept(stream)).await?;
-                let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-                (Box::new(stream), is_http2)
-            }
+            greeted = greet(stream, tls) => greeted?,
         };
         if is_http2 { Box::pin(self.http2(stream)).await } else { Box::pin(self.http1(stream)).await }
     }
@@ -145,6 +135,17 @@ impl<H: Handler> Session<H> {
             Ok(response.map(|body| Answer { body, _busy: busy }))
         }
     }
+}
+
+/// Waits for the first bytes and any TLS handshake, and says whether HTTP/2 follows.
+async fn greet(stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<(Box<dyn Stream>, bool)> {
+    stream.set_nodelay(true)?;
+    let mut first = [0; 4];
+    stream.peek(&mut first).await?;
+    let Some(config) = tls else { return Ok((Box::new(stream), first == *b"PRI ")) };
+    let stream = Box::pin(TlsAcceptor::from(config).accept(stream)).await?;
+    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+    Ok((Box::new(stream), is_http2))
 }
 
 /// Runs a connection to its end, and has it `finish` when the seat is told to.

@@ -1,7 +1,6 @@
 //! The open connections. One patrol applies their time limits, so that a request needs no timer; and
 //! a full house makes room instead of refusing, so that idlers cannot keep a webhook out.
 
-use std::cmp::Reverse;
 use std::future::poll_fn;
 use std::net::IpAddr;
 use std::sync::atomic::AtomicU8;
@@ -81,13 +80,6 @@ impl Activity {
         let writing = self.write_blocked.and_then(|since| overdue(since, WRITE_TIMEOUT, Order::Close));
         waiting.max(writing).max(is_shutdown.then_some(Order::Finish))
     }
-
-    /// Larger for a connection that is less of a loss. One that has a request in flight goes only
-    /// when nobody has been idle for a second.
-    fn staleness(&self, now: Instant) -> Duration {
-        let age = now.saturating_duration_since(self.since);
-        if self.requests == 0 { age } else { (age / 10).min(Duration::from_secs(1)) }
-    }
 }
 
 impl Seats {
@@ -136,7 +128,7 @@ impl Seats {
     }
 
     fn evict(&self, target: impl FnOnce(usize) -> usize) {
-        let (now, mut open) = (Instant::now(), self.open());
+        let mut open = self.open();
         let weight = |activity: &Activity| activity.requests.max(1);
         let mut load = open.iter().map(|(_, activity)| weight(activity)).sum();
         let target = target(load);
@@ -146,16 +138,17 @@ impl Seats {
         if let Some(held) = EVICTIONS.allow() {
             warn!(limit = self.limit, held, "too many connections; closing those that have waited longest");
         }
-        open.sort_by_key(|(_, activity)| Reverse(activity.staleness(now)));
-        for (seat, activity) in &open {
-            if load > target {
+        // Idle ones go first, except the newest: those may be providers that have only just connected.
+        open.sort_by_key(|(_, activity)| activity.since);
+        let idle = || open.iter().filter(|(_, activity)| activity.requests == 0);
+        for (seat, activity) in idle().take(idle().count().saturating_sub(target / 4)).chain(&open) {
+            if load > target && !seat.is_told(Order::Close) {
                 load -= weight(activity);
                 seat.give(Order::Close);
             }
         }
     }
 
-    /// Oldest first.
     fn open(&self) -> Vec<(Arc<Seat>, Activity)> {
         let mut open = Vec::new();
         self.taken.lock().retain(|seat| {

@@ -309,6 +309,7 @@ fn a_form_that_servers_would_read_differently_is_unreadable() {
         ("multipart/form-data; boundary=B, application/x-www-form-urlencoded", Err(Unreadable::ContentType)),
         ("application/x-www-form-urlencoded; charset=ibm037", Err(Unreadable::Charset)),
         ("application/x-www-form-urlencoded; charset=\"UTF-16\"", Err(Unreadable::Charset)),
+        ("multipart/related; type=\"text/xml\"; boundary=\"uuid:1\"", Ok(Verdict::Pass)),
         ("application/x-www-form-urlencoded; charset=MS874", Ok(Verdict::Pass)),
         ("multipart/form-data; charset=TIS-620; boundary=\"----WebKitFormBoundary=_7\"", Ok(Verdict::Pass)),
     ] {

@@ -73,6 +73,7 @@ fn ordinary_forms_exceptions_and_observed_routes_pass_untouched() {
         form("/checkout", format!("a={}&watched=1", "a".repeat(200_000))),
         form("/pay.php?do=return", "order=7"),
         multipart("/upload", &[("name=\"wc-api\"", b"other"), ("name=\"f\"; filename=\"ใบเสร็จ.pdf\"", &file)]),
+        Request::post("/api", "{}").with("Content-Type", "multipart/form-data"),
         Request::post("/api", r#"{"x":"&wc-api=wc_pay&"}"#),
     ] {
         for sent in [request.clone(), in_chunks(request.clone(), 1000)] {

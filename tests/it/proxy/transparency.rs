@@ -84,7 +84,7 @@ fn a_delivery_keeps_the_spelling_of_its_own_request_on_a_shared_connection() {
 
     let seen = shop.wait_for(4);
     for (n, spelling) in spellings.iter().enumerate() {
-        let delivery = seen.iter().find(|request| request.body == event(n).body).unwrap();
+        let delivery = seen.iter().find(|request| request.id() == event(n).id()).unwrap();
         assert!(has_line(&delivery.headers, spelling, "yes"), "{delivery:?}");
         assert_eq!(delivery.header("Content-Length"), Some(&*delivery.body.len().to_string()));
     }

@@ -69,7 +69,9 @@ impl Form {
         let names = |kind: &[u8]| {
             types.iter().any(|it| it.as_bytes().windows(kind.len()).any(|word| word.eq_ignore_ascii_case(kind)))
         };
-        let (is_urlencoded, is_multipart) = (names(b"x-www-form-urlencoded"), names(b"multipart/"));
+        // Scripts often call JSON multipart by mistake. Without a boundary, no server reads it as a form.
+        let (is_urlencoded, is_multipart) =
+            (names(b"x-www-form-urlencoded"), names(b"multipart/") && names(b"boundary"));
         let Some(content_type) = types.iter().next().filter(|_| is_urlencoded || is_multipart) else { return Ok(None) };
         if is_urlencoded && is_multipart || types.iter().any(|other| other != content_type) {
             return Err(Unreadable::ContentType);

@@ -106,9 +106,7 @@ fn boundary(content_type: &[u8]) -> Option<&[u8]> {
         [b'"', inner @ .., b'"'] => inner,
         _ => value,
     };
-    let is_plain = lower[..at].trim_ascii_end().ends_with(b";")
-        && memmem::find(&lower[at + 9 + value.len()..], b"boundary").is_none()
-        && !lower[..at].contains(&b'"')
+    let is_plain = memmem::find(&lower[at + 9 + value.len()..], b"boundary").is_none()
         && (1..=MAX_BOUNDARY).contains(&boundary.len())
         && boundary.trim_ascii() == boundary
         && !boundary.iter().any(|byte| b"\"\\,".contains(byte) || !byte.is_ascii())

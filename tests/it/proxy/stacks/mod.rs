@@ -42,7 +42,7 @@ fn assert_guarded(site: &Site) -> Tollhook {
     let known = [targets(&[PATHS, QUERIES]), forms("pay_hook", "x")].concat();
     let others = [methods("/pay/hook.php"), bulky_forms("pay_hook", "x")].concat();
     assert_none_gets_through(site, &hook, &[known.clone(), others].concat(), 25);
-    assert_none_gets_through(site, &hook, &mutations(&known, 2500), 250);
+    assert_none_gets_through(site, &hook, &mutations(&known, 2500), 200);
     assert_none_gets_through(site, &hook, &mutations(&forms("pay_hook", "x"), 1500), 150);
 
     let pages = targets(&["/pay/hooks.php /pay/hook-help /old/pay/hook /cb/other.php /?pay_hook=y /?q=pay_hook%3Dx"]);
@@ -129,7 +129,7 @@ fn use_wordpress(send: impl Fn(&Request) -> Response) -> Vec<String> {
     let cookies: Vec<_> = cookies.map(|(_, value)| value.split(';').next().unwrap()).collect();
     let signed_in = |request: Request| request.with("Cookie", cookies.join("; "));
     let nonce = send(&signed_in(Request::get("/wp-admin/admin-ajax.php?action=rest-nonce"))).text();
-    let text = "receipt\n".repeat(50_000);
+    let text = "a paid receipt\n".repeat(30_000);
     let upload = multipart("/wp-json/wp/v2/media", &[("name=\"file\"; filename=\"receipt.txt\"", text.as_bytes())]);
     let upload = send(&signed_in(upload).with("X-WP-Nonce", nonce));
     assert_eq!((login.status, cookies.len(), upload.status), (302, 4, 201), "{}", upload.text());

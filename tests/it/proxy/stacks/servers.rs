@@ -155,7 +155,10 @@ impl Site {
             <Engine name="e" defaultHost="h"><Host name="h" appBase="webapps"/></Engine></Service></Server>"#
         );
         site.write("conf/server.xml", &server);
-        site.write("conf/context.xml", r#"<Context allowCasualMultipartParsing="true"/>"#);
+        site.write(
+            "conf/context.xml",
+            r#"<Context allowCasualMultipartParsing="true"><JarScanner scanClassPath="false"/></Context>"#,
+        );
         let jsp = "<servlet-name>jsp</servlet-name><servlet-class>org.apache.jasper.servlet.JspServlet</servlet-class>";
         site.write("conf/web.xml", &format!("<web-app><servlet>{jsp}</servlet></web-app>"));
         let servlet = |name: &str, patterns: &[&str]| {
