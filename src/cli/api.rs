@@ -10,7 +10,6 @@ use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use http::{Request, StatusCode, request};
 use http_body_util::BodyExt;
 use jiff::tz::TimeZone;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -141,9 +140,9 @@ impl Api {
     }
 }
 
-/// Text as one segment of a path.
+/// Text as one segment of a path. Letters are escaped too, or the id `export` would name an endpoint.
 pub fn segment(text: &str) -> String {
-    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+    text.bytes().map(|byte| format!("%{byte:02X}")).collect()
 }
 
 /// The name for the audit trail.

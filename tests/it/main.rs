@@ -10,6 +10,7 @@ mod handlers;
 mod lifecycle;
 mod log;
 mod monitoring;
+mod operations;
 mod providers;
 mod proxy;
 mod recovery;

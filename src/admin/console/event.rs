@@ -54,7 +54,7 @@ impl EventPage<'_> {
         match (delivery.cause, delivery.next_attempt) {
             (Some(cause), _) => v.t.of_cause(&cause).into(),
             (_, Some(_)) if self.is_paused => v.t.route_is_paused.into(),
-            (_, Some(due)) if due > v.now => v.fill(v.t.next_attempt, v.relative(&due)),
+            (_, Some(due)) if due.seconds() > v.now.seconds() + 1 => v.fill(v.t.next_attempt, v.relative(&due)),
             (_, Some(_)) => v.t.due_now.into(),
             (None, None) => v.relative(&delivery.changed),
         }

@@ -115,19 +115,18 @@ impl Viewer {
 
     /// `5 min ago`, or `in 5 min`.
     pub fn relative(&self, &time: &Time) -> String {
-        if time > self.now {
-            self.fill(self.t.from_now, self.span(time.since(self.now)))
-        } else {
-            self.fill(self.t.ago, self.span(self.now.since(time)))
+        match time.seconds() - self.now.seconds() {
+            -1..=1 => self.t.just_now.into(),
+            ahead => self.fill(if ahead > 0 { self.t.from_now } else { self.t.ago }, self.span(ahead.unsigned_abs())),
         }
     }
 
-    fn span(&self, span: Duration) -> String {
-        match span.as_secs() {
-            seconds @ ..60 => self.fill(self.t.seconds, seconds),
-            seconds @ ..7200 => self.fill(self.t.minutes, seconds / 60),
-            seconds @ ..172_800 => self.fill(self.t.hours, seconds / 3600),
-            seconds => self.fill(self.t.days, seconds / 86_400),
+    fn span(&self, seconds: u64) -> String {
+        match seconds {
+            ..60 => self.fill(self.t.seconds, seconds),
+            60..7200 => self.fill(self.t.minutes, seconds / 60),
+            7200..172_800 => self.fill(self.t.hours, seconds / 3600),
+            _ => self.fill(self.t.days, seconds / 86_400),
         }
     }
 

@@ -21,6 +21,7 @@ words! {
     other_code: "th", "en";
     other_language: "ไทย", "English";
     ago: "{} ago", "{}ที่แล้ว";
+    just_now: "just now", "เมื่อสักครู่";
     from_now: "in {}", "อีก {}";
     seconds: "{} s", "{} วินาที";
     minutes: "{} min", "{} นาที";
@@ -70,9 +71,9 @@ words! {
     all_well: "All is well", "ทุกอย่างปกติ";
     needs_attention: "Something needs attention", "มีเรื่องที่ต้องตรวจสอบ";
     waiting: "Waiting", "รอส่ง";
-    oldest: "The oldest came {}", "เก่าที่สุดเข้ามาเมื่อ {}";
+    oldest: "Oldest: {}", "เก่าที่สุด: {}";
     nothing_waits: "The app is up to date", "แอปได้รับครบแล้ว";
-    need_a_person: "Replay or discard them", "ต้องส่งซ้ำหรือยกเลิก";
+    need_a_person: "Replay or discard them", "ต้องส่งซ้ำหรือทิ้ง";
     none_dead: "None needs you", "ไม่มีรายการค้าง";
     last_event: "Last event", "อีเวนต์ล่าสุด";
     store: "Store", "ที่เก็บข้อมูล";
@@ -100,8 +101,8 @@ words! {
     last_matched: "last matched: {}", "ตรงกันล่าสุด: {}";
     retired: "retired", "เลิกใช้แล้ว";
     pause: "Pause", "หยุดชั่วคราว";
-    resume: "Resume", "ส่งต่อ";
-    pause_hint: "Events are still accepted, and wait until you resume.", "ยังรับอีเวนต์ตามปกติ แต่จะพักไว้จนกว่าจะสั่งส่งต่อ";
+    resume: "Resume", "ทำงานต่อ";
+    pause_hint: "Events are still accepted, and wait until you resume.", "ยังรับอีเวนต์ตามปกติ แต่จะพักไว้จนกว่าจะสั่งให้ทำงานต่อ";
     now_paused: "The route is paused.", "หยุดเส้นทางชั่วคราวแล้ว";
     now_resumed: "The route is delivering again.", "เส้นทางกลับมาส่งตามปกติแล้ว";
 
@@ -128,7 +129,7 @@ words! {
     no_events: "No events match.", "ไม่พบอีเวนต์ที่ตรงกัน";
     never_came: "If the provider sent it, it may have been refused.", "หากผู้ให้บริการส่งมาแล้ว คำขอนั้นอาจถูกปฏิเสธ";
     no_dead: "No dead letters here.", "ไม่มีรายการที่ส่งไม่สำเร็จ";
-    dead_hint: "tollhook has stopped trying these, and keeps them until you replay or discard them.", "tollhook หยุดส่งรายการเหล่านี้แล้ว และจะเก็บไว้จนกว่าคุณจะส่งซ้ำหรือยกเลิก";
+    dead_hint: "tollhook has stopped trying these, and keeps them until you replay or discard them.", "tollhook หยุดส่งรายการเหล่านี้แล้ว และจะเก็บไว้จนกว่าคุณจะส่งซ้ำหรือทิ้ง";
     exact_hits: "Events with exactly this reference or id.", "อีเวนต์ที่มีเลขอ้างอิงหรือรหัสนี้ตรงกันทุกตัวอักษร";
     search_bodies: "Search the bodies too", "ค้นหาในเนื้อหาด้วย";
     body_hits: "Events that have this text anywhere in their body.", "อีเวนต์ที่มีข้อความนี้อยู่ในเนื้อหา";
@@ -139,7 +140,7 @@ words! {
     delivering: "Delivering", "กำลังส่ง";
     pending: "Pending", "รอส่ง";
     delivered: "Delivered", "ส่งสำเร็จ";
-    discarded: "Discarded", "ยกเลิกแล้ว";
+    discarded: "Discarded", "ทิ้งแล้ว";
     skipped: "Skipped", "ข้าม";
     exhausted: "Every retry failed", "ลองส่งครบทุกครั้งแล้วยังไม่สำเร็จ";
     too_old: "Too old to send without a person's look", "เก่าเกินกว่าจะส่งโดยไม่มีคนตรวจสอบ";
@@ -149,7 +150,7 @@ words! {
     filtered: "Its type is not wanted here", "ปลายทางนี้ไม่รับอีเวนต์ประเภทนี้";
     replaced: "The real event came in its place", "อีเวนต์จริงเข้ามาแทนแล้ว";
     already_recovered: "A recovered copy was already sent", "ส่งสำเนาที่กู้คืนไปแล้ว";
-    next_attempt: "Next attempt {}", "จะส่งครั้งถัดไป{}";
+    next_attempt: "Next attempt: {}", "ส่งครั้งถัดไป: {}";
     due_now: "Waiting for its turn", "รอคิวส่ง";
     route_is_paused: "Its route is paused", "เส้นทางนี้หยุดชั่วคราวอยู่";
 
@@ -173,15 +174,15 @@ words! {
 
     replay: "Replay", "ส่งซ้ำ";
     retry_now: "Retry now", "ส่งทันที";
-    discard: "Discard", "ยกเลิก";
+    discard: "Discard", "ทิ้งรายการ";
     erase: "Erase", "ลบข้อมูล";
     replay_all: "Replay all…", "ส่งซ้ำทั้งหมด…";
-    discard_all: "Discard all…", "ยกเลิกทั้งหมด…";
+    discard_all: "Discard all…", "ทิ้งทั้งหมด…";
     replay_selected: "Replay selected…", "ส่งซ้ำที่เลือก…";
-    discard_selected: "Discard selected…", "ยกเลิกที่เลือก…";
+    discard_selected: "Discard selected…", "ทิ้งที่เลือก…";
     erase_data: "Erase personal data…", "ลบข้อมูลส่วนบุคคล…";
     reason: "Reason", "เหตุผล";
-    reason_hint: "Why? It is kept in the audit trail", "ระบุเหตุผล เพื่อบันทึกในประวัติ";
+    reason_hint: "Reason, for the audit trail", "ระบุเหตุผล เพื่อบันทึกในประวัติ";
     cancel: "Go back", "ย้อนกลับ";
     replay_means: "Each is signed afresh and sent to the app. Waiting ones are sent now.", "แต่ละรายการจะถูกลงลายเซ็นใหม่แล้วส่งไปยังแอป รายการที่รอส่งจะถูกส่งทันที";
     discard_means: "The app will not get them, unless you replay them later.", "แอปจะไม่ได้รับรายการเหล่านี้ เว้นแต่คุณจะส่งซ้ำภายหลัง";
@@ -190,7 +191,7 @@ words! {
     left_out: "Left out, as this does not apply in their state: {}.", "ไม่รวม {} เพราะสถานะไม่รองรับการดำเนินการนี้";
     newest_of_them: "The newest of them", "รายการล่าสุด";
     were_replayed: "Replayed {}.", "ส่งซ้ำแล้ว {}";
-    were_discarded: "Discarded {}.", "ยกเลิกแล้ว {}";
+    were_discarded: "Discarded {}.", "ทิ้งแล้ว {}";
     were_erased: "Erased {}.", "ลบข้อมูลแล้ว {}";
     nothing_done: "Nothing was done: things had changed since you opened the page.", "ไม่ได้ดำเนินการ เพราะสถานะเปลี่ยนไปหลังจากที่คุณเปิดหน้านี้";
 
@@ -198,11 +199,11 @@ words! {
     who: "Who", "ผู้ดำเนินการ";
     action: "Action", "การดำเนินการ";
     target: "On", "รายการ";
-    no_audit: "Nobody has replayed, discarded, erased, paused or resumed anything yet.", "ยังไม่มีการส่งซ้ำ ยกเลิก ลบข้อมูล หรือหยุดเส้นทาง";
+    no_audit: "Nobody has replayed, discarded, erased, paused or resumed anything yet.", "ยังไม่มีการส่งซ้ำ ทิ้ง ลบข้อมูล หรือหยุดเส้นทาง";
 
     cause: "Cause", "สาเหตุ";
     sender: "Sender", "ผู้ส่ง";
-    refusals_hint: "The latest requests that this replica turned away. They are kept in memory only, and never reach the app.", "คำขอล่าสุดที่เครื่องนี้ปฏิเสธ เก็บไว้ในหน่วยความจำเท่านั้น และไม่ถูกส่งไปยังแอป";
+    refusals_hint: "The latest requests that this replica turned away. They are forgotten when it restarts.", "คำขอล่าสุดที่เครื่องนี้ปฏิเสธ รายการนี้จะหายไปเมื่อเริ่มระบบใหม่";
     no_refusals: "Nothing has been refused since tollhook started.", "ยังไม่มีคำขอที่ถูกปฏิเสธตั้งแต่ tollhook เริ่มทำงาน";
     missing_signature: "No signature", "ไม่มีลายเซ็น";
     wrong_signature: "Wrong signature", "ลายเซ็นไม่ถูกต้อง";

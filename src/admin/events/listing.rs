@@ -9,7 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::selection::Ids;
 use super::{Detail, Selection, Summary};
 use crate::admin::{Admin, Error, Result};
-use crate::store::{Filter, Query, Search};
+use crate::store::{Filter, Found, Query, Search};
 
 const DEFAULT_LIMIT: usize = 100;
 const LARGEST_LIMIT: usize = 1000;
@@ -70,14 +70,12 @@ pub(super) fn scans(filter: &Filter) -> bool {
 }
 
 pub async fn list(admin: &Admin, selection: Selection, paging: &Paging) -> Result<EventPage<Summary>> {
-    let page = read(admin, selection, paging, false).await?;
-    let events = page.events.into_iter().map(|detail| detail.summary).collect();
-    Ok(EventPage { events, next: page.next, left: page.left, bodies: page.bodies })
+    read(admin, selection, paging, false, |found| Summary::of(&found.event)).await
 }
 
 /// Whole events, with their requests.
 pub async fn export(admin: &Admin, selection: Selection, paging: &Paging) -> Result<EventPage<Detail>> {
-    read(admin, selection, paging, true).await
+    read(admin, selection, paging, true, Detail::from).await
 }
 
 pub async fn show(admin: &Admin, id: &str, route: Option<String>) -> Result<Detail> {
@@ -89,7 +87,13 @@ pub async fn show(admin: &Admin, id: &str, route: Option<String>) -> Result<Deta
     found.map(Detail::from).ok_or_else(|| Error::NotFound(format!("the event `{id}` has expired")))
 }
 
-async fn read(admin: &Admin, mut selection: Selection, paging: &Paging, whole: bool) -> Result<EventPage<Detail>> {
+async fn read<T>(
+    admin: &Admin,
+    mut selection: Selection,
+    paging: &Paging,
+    whole: bool,
+    view: fn(Found) -> T,
+) -> Result<EventPage<T>> {
     let limit = paging.limit()?;
     let mut cursor = None;
     if let Some(text) = &paging.cursor {
@@ -107,7 +111,7 @@ async fn read(admin: &Admin, mut selection: Selection, paging: &Paging, whole: b
     let started = Instant::now();
     loop {
         let page = admin.store.find(query.clone()).await?;
-        events.extend(page.events.into_iter().map(Detail::from));
+        events.extend(page.events.into_iter().map(view));
         (query.cursor, query.limit) = (page.next, limit.saturating_sub(events.len()));
         // The store bounds the bytes of one page, so requests are not gathered from several.
         let is_full = query.limit == 0 || whole && !events.is_empty();

@@ -50,14 +50,15 @@ pub async fn run(action: Action, args: Args) -> Result<ExitCode> {
         super::list::print(&plan.sample, &api.zone)?;
     }
     if args.dry_run || plan.count == 0 {
+        // "Replay whatever is dead" may find nothing. "Replay order 5012" must not do nothing.
+        let is_named = !instruction.selection.id.is_empty() || instruction.selection.search.is_some();
+        ensure!(args.dry_run || plan.matched == 0 && !is_named, "{}", forecast(&plan));
         if args.json {
             output::json(&plan)?
         } else {
             output::line(forecast(&plan))?
         }
-        // An empty set is a result; events that were named and stay as they were are a failure.
-        let was_in_vain = !args.dry_run && (plan.matched > 0 || !instruction.selection.id.is_empty());
-        return Ok(if was_in_vain { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+        return Ok(ExitCode::SUCCESS);
     }
     output::remark(forecast(&plan));
     if !args.yes {

@@ -1,0 +1,74 @@
+//! `status`, `pause`, `resume` and `drain`.
+
+use std::fs::{self, File};
+
+use super::*;
+
+#[test]
+fn a_pause_holds_across_a_kill_and_only_for_its_route() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::start(&shop, &(ppay_route("") + stripe_route("").trim_start_matches("routes:\n")));
+    assert!(run(&hook, "pause pay").failed().contains("the routes are: ppay, stripe"));
+    run(&hook, "pause ppay").ok();
+    hook.accept(&ppay("evt_before"));
+    hook.kill();
+    hook.serve();
+    hook.accept(&ppay("evt_after"));
+    hook.accept(&stripe("evt_stripe"));
+    hook.wait_for_state("evt_stripe", "delivered");
+
+    let route = &run(&hook, "status --json").json()["routes"][0];
+    assert_eq!((&route["paused"], &route["backlog"]["waiting"]), (&true.into(), &2.into()));
+    assert_eq!(route["backlog"]["oldest_waiting"], hook.events(&["evt_before"])[0]["received"]);
+    assert!(run(&hook, "drain --timeout 300ms").failed().contains("2 still waiting; route ppay is paused"));
+    assert_eq!(shop.ids(), ["evt_stripe"]);
+
+    run(&hook, "resume ppay").ok();
+    run(&hook, "drain").ok();
+    assert_eq!(shop.count(), 3);
+}
+
+#[test]
+fn drain_waits_for_an_app_that_is_down_and_says_so() {
+    let shop = Shop::down();
+    let hook = Tollhook::start(&shop, &ppay_route(""));
+    hook.accept(&ppay("evt_1"));
+    let mut drain = Process::spawn(hook.command(&["drain"]).stderr(File::create(hook.path("drain")).unwrap()));
+    let said = || fs::read_to_string(hook.path("drain")).unwrap();
+    wait_until("drain to name the cause", || said().contains("app of route ppay is down"));
+    assert!(said().contains("1 waiting"));
+    assert!(run(&hook, "status").ok().contains("down (breaker open)"));
+    assert!(drain.0.try_wait().unwrap().is_none());
+
+    shop.resume();
+    assert!(drain.wait().success());
+    assert_eq!(shop.ids(), ["evt_1"]);
+}
+
+#[test]
+fn drain_fails_while_there_is_a_dead_letter() {
+    let (_shop, hook) = with_dead_letters(&["evt_1"]);
+    assert!(run(&hook, "drain").failed().contains("1 dead letter"));
+    run(&hook, "events discard evt_1 --reason refunded --yes").ok();
+    assert_eq!(run(&hook, "drain --json").json()["drained"], true);
+}
+
+#[test]
+fn status_shows_secrets_alerts_and_a_route_that_has_left_the_config() {
+    let (_shop, hook) = with_dead_letters(&["evt_1"]);
+    let status =
+        wait_for("the alert", || Some(run(&hook, "status --json").json()).filter(|s| s["alerts"][0].is_object()));
+    let secret = &status["routes"][0]["secrets"][0];
+    assert_eq!((&status["alerts"][0]["rule"], &secret["source"]), (&"dead_letters".into(), &"PPAY_SECRET".into()));
+    assert!(secret["last_matched"].is_string() && status["store"]["disk"]["free"].as_u64() > Some(0));
+    assert!(!status.to_string().contains(PPAY_SECRET));
+    assert_eq!(keys(&hook, &format!("--secret {}", secret["fingerprint"].as_str().unwrap())), ["evt_1"]);
+
+    hook.reload(&stripe_route(""));
+    let routes = &run(&hook, "status --json").json()["routes"];
+    assert_eq!(routes[0]["secrets"][0]["last_matched"], Value::Null);
+    assert_eq!((&routes[1]["configured"], &routes[1]["backlog"]["dead"]), (&false.into(), &1.into()));
+    assert!(run(&hook, "status").ok().contains("left the config"));
+    assert_eq!(keys(&hook, "--route ppay"), ["evt_1"]);
+    assert!(run(&hook, "drain").failed().contains("1 dead letter"));
+}
