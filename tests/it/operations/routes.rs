@@ -1,6 +1,7 @@
 //! `status`, `pause`, `resume` and `drain`.
 
 use std::fs::{self, File};
+use std::process::Stdio;
 
 use super::*;
 
@@ -33,7 +34,9 @@ fn drain_waits_for_an_app_that_is_down_and_says_so() {
     let shop = Shop::down();
     let hook = Tollhook::start(&shop, &ppay_route(""));
     hook.accept(&ppay("evt_1"));
-    let mut drain = Process::spawn(hook.command(&["drain"]).stderr(File::create(hook.path("drain")).unwrap()));
+    let mut drain = Process::spawn(
+        hook.command(&["drain"]).stdout(Stdio::null()).stderr(File::create(hook.path("drain")).unwrap()),
+    );
     let said = || fs::read_to_string(hook.path("drain")).unwrap();
     wait_until("drain to name the cause", || said().contains("app of route ppay is down"));
     assert!(said().contains("1 waiting"));
