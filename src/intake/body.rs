@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http_body_util::BodyExt;
-use hyper::body::Body;
-use tokio::time::{Instant, timeout_at};
+use hyper::body::{Body, Frame};
+use tokio::time::{Instant, sleep_until};
 
 use super::Denial;
 use super::budget::{Budget, Share};
@@ -22,25 +23,40 @@ pub(super) async fn read(
     limit: usize,
     budget: &Arc<Budget>,
 ) -> Result<(Bytes, Option<Share>), Denial> {
-    let started = Instant::now();
-    let (mut share, mut length) = (None::<Share>, 0);
-    while !body.is_end_stream() {
-        let deadline = started + READ_TIME + Duration::from_secs((length / BYTES_A_SECOND) as u64);
-        let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| Denial::TooSlow)? else { break };
-        let Ok(piece) = frame.map_err(|_| Denial::Broken)?.into_data() else { continue };
-        if share.is_none() && body.is_end_stream() && piece.len() <= limit.min(FREE_SIZE) {
-            return Ok((piece, None));
-        }
-        length = share.get_or_insert_with(|| budget.share(limit)).add(&piece)?;
+    let mut arrived = body.frame().now_or_never().map(plain);
+    if let Some(Some(Ok(frame))) = &arrived
+        && let Some(piece) =
+            frame.data_ref().filter(|piece| body.is_end_stream() && piece.len() <= limit.min(FREE_SIZE))
+    {
+        return Ok((piece.clone(), None));
     }
-    Ok((share.as_mut().map_or(Ok(Bytes::new()), Share::finish)?, share))
+    let (started, mut share) = (Instant::now(), budget.share(limit));
+    loop {
+        let deadline = started + READ_TIME + Duration::from_secs((share.length() / BYTES_A_SECOND) as u64);
+        let next = match arrived.take() {
+            Some(next) => next,
+            None => tokio::select! {
+                biased;
+                next = body.frame() => plain(next),
+                () = share.lost() => return Err(Denial::Busy),
+                () = sleep_until(deadline) => return Err(Denial::TooSlow),
+            },
+        };
+        let Some(frame) = next else { return Ok((share.finish()?, Some(share))) };
+        if let Ok(piece) = frame?.into_data() {
+            share.add(&piece)?;
+        }
+    }
+}
+
+fn plain<E>(next: Option<Result<Frame<Bytes>, E>>) -> Option<Result<Frame<Bytes>, Denial>> {
+    next.map(|frame| frame.map_err(|_| Denial::Broken))
 }
 
 #[cfg(test)]
 mod tests {
     use futures_util::{StreamExt, stream};
     use http_body_util::StreamBody;
-    use hyper::body::Frame;
 
     use super::*;
 

@@ -9,11 +9,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Denial;
 
 const ALLOWANCE: usize = 24 << 20;
+/// Blocks of one size can always be used again. Growing buffers left the heap at three times the allowance.
+const BLOCK: usize = 4 << 10;
+/// A request's task and head.
+const REQUEST_COST: usize = 4 << 10;
+/// A connection's own buffer grows with what it is sent, up to this.
+const LARGEST_READ_BUFFER: usize = 64 << 10;
 
 #[derive(Default)]
 pub(super) struct Budget(Mutex<Ledger>);
@@ -28,8 +35,11 @@ struct Ledger {
 }
 
 struct Partial {
-    bytes: Vec<u8>,
+    blocks: Vec<Vec<u8>>,
+    charge: usize,
     since: Instant,
+    /// Its drop wakes the reader.
+    _alive: oneshot::Sender<()>,
 }
 
 /// One body's part of the budget, which is given back on drop.
@@ -37,48 +47,58 @@ pub(super) struct Share {
     budget: Arc<Budget>,
     id: u64,
     limit: usize,
-    /// What the finished body takes.
+    length: usize,
+    /// The charge for the finished body.
     kept: usize,
+    alive: oneshot::Receiver<()>,
 }
 
 impl Budget {
     pub fn share(self: &Arc<Self>, limit: usize) -> Share {
+        let (_alive, alive) = oneshot::channel();
         let mut ledger = self.0.lock();
         ledger.last_id += 1;
         let id = ledger.last_id;
-        ledger.reading.insert(id, Partial { bytes: Vec::new(), since: Instant::now() });
-        Share { budget: self.clone(), id, limit, kept: 0 }
+        ledger.reading.insert(id, Partial { blocks: Vec::new(), charge: 0, since: Instant::now(), _alive });
+        ledger.charge(id, REQUEST_COST, limit);
+        Share { budget: self.clone(), id, limit, length: 0, kept: 0, alive }
     }
 }
 
 impl Share {
-    /// Tells how long the body is now.
-    pub fn add(&mut self, piece: &[u8]) -> Result<usize, Denial> {
-        let mut ledger = self.budget.0.lock();
-        let bytes = &ledger.reading.get(&self.id).ok_or(Denial::Busy)?.bytes;
-        let (length, capacity) = (bytes.len() + piece.len(), bytes.capacity());
-        if length > self.limit {
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    pub fn add(&mut self, piece: &[u8]) -> Result<(), Denial> {
+        self.length += piece.len();
+        if self.length > self.limit {
             return Err(Denial::TooLarge);
         }
-        let wanted = if length > capacity { (capacity * 2).clamp(length, self.limit) } else { capacity };
-        // A route that allows bodies larger than the allowance gets room for them.
-        while wanted > capacity && ledger.used + wanted - capacity > ALLOWANCE.max(2 * self.limit) {
-            if ledger.drop_costliest() == Some(self.id) {
-                return Err(Denial::Busy);
-            }
+        let charge = REQUEST_COST + self.length.next_multiple_of(BLOCK) + LARGEST_READ_BUFFER.min(2 * self.length);
+        let mut ledger = self.budget.0.lock();
+        let blocks = &mut ledger.charge(self.id, charge, self.limit).ok_or(Denial::Busy)?.blocks;
+        let mut rest = piece;
+        while !rest.is_empty() {
+            let mut block = blocks.pop_if(|last| last.len() < BLOCK).unwrap_or_else(|| Vec::with_capacity(BLOCK));
+            let (fitting, later) = rest.split_at(rest.len().min(BLOCK - block.len()));
+            block.extend_from_slice(fitting);
+            blocks.push(block);
+            rest = later;
         }
-        let bytes = &mut ledger.reading.get_mut(&self.id).ok_or(Denial::Busy)?.bytes;
-        bytes.reserve_exact(wanted - bytes.len());
-        bytes.extend_from_slice(piece);
-        ledger.used += bytes.capacity() - capacity;
-        Ok(length)
+        Ok(())
+    }
+
+    /// Waits until the body is dropped to make room for others.
+    pub async fn lost(&mut self) {
+        _ = (&mut self.alive).await;
     }
 
     /// The whole body, which still counts until the share is dropped.
     pub fn finish(&mut self) -> Result<Bytes, Denial> {
-        let Partial { bytes, .. } = self.budget.0.lock().reading.remove(&self.id).ok_or(Denial::Busy)?;
-        self.kept = bytes.capacity();
-        Ok(bytes.into())
+        let whole = self.budget.0.lock().reading.remove(&self.id).ok_or(Denial::Busy)?;
+        self.kept = whole.charge;
+        Ok(whole.blocks.concat().into())
     }
 }
 
@@ -91,16 +111,21 @@ impl Drop for Share {
 }
 
 impl Ledger {
-    fn drop_costliest(&mut self) -> Option<u64> {
-        let now = Instant::now();
-        let cost = |partial: &Partial| partial.bytes.capacity() as u128 * ((now - partial.since).as_millis() + 1);
-        let (&id, _) = self.reading.iter().max_by_key(|(_, partial)| cost(partial))?;
-        self.remove(id);
-        Some(id)
+    /// Raises a body's charge, and makes room for that. None if the body itself has had to go.
+    fn charge(&mut self, id: u64, charge: usize, limit: usize) -> Option<&mut Partial> {
+        self.used += charge - std::mem::replace(&mut self.reading.get_mut(&id)?.charge, charge);
+        // A route that allows bodies larger than the allowance gets room for them.
+        while self.used > ALLOWANCE.max(2 * limit) && self.reading.contains_key(&id) {
+            let now = Instant::now();
+            let cost = |partial: &Partial| partial.charge as u128 * ((now - partial.since).as_millis() + 1);
+            let (&costliest, _) = self.reading.iter().max_by_key(|(_, partial)| cost(partial))?;
+            self.remove(costliest);
+        }
+        self.reading.get_mut(&id)
     }
 
     fn remove(&mut self, id: u64) {
-        self.used -= self.reading.remove(&id).map_or(0, |partial| partial.bytes.capacity());
+        self.used -= self.reading.remove(&id).map_or(0, |partial| partial.charge);
     }
 }
 
@@ -120,19 +145,18 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_new_body_pushes_out_stalled_ones_whether_they_are_few_and_large_or_many_and_small() {
-        for size in [4 * MIB, 12 << 10] {
+        for (count, size) in [(6, 4 * MIB), (1000, 12 << 10)] {
             let budget = Arc::<Budget>::default();
-            let mut stalled: Vec<_> = (0..ALLOWANCE / size).map(|_| holding(&budget, size)).collect();
+            let stalled: Vec<_> = (0..count).map(|_| holding(&budget, size)).collect();
             tokio::time::advance(Duration::from_secs(1)).await;
 
-            let mut real = budget.share(5 * MIB);
-            for _ in 0..16 {
-                real.add(&[7; 64 << 10]).unwrap();
+            let (body, mut real) = (Vec::from_iter((0..5 * MIB).map(|at| (at % 251) as u8)), budget.share(5 * MIB));
+            for piece in body.chunks(50_000) {
+                real.add(piece).unwrap();
                 assert!(budget.0.lock().used <= ALLOWANCE);
             }
-            assert_eq!(real.finish().unwrap(), vec![7; MIB]);
-            let dropped = stalled.iter_mut().filter_map(|share| share.finish().err()).count();
-            assert_eq!(dropped, MIB.div_ceil(size), "no more go than must");
+            assert!(real.finish().unwrap() == body);
+            assert!(budget.0.lock().used > ALLOWANCE - 3 * size.max(LARGEST_READ_BUFFER) / 2, "no more go than must");
 
             drop((real, stalled));
             assert_eq!(budget.0.lock().used, 0);
@@ -142,15 +166,15 @@ mod tests {
     #[test]
     fn bodies_that_wait_for_the_store_count_and_are_never_dropped() {
         let budget = Arc::<Budget>::default();
-        let mut whole: Vec<_> = (0..6).map(|_| holding(&budget, 4 * MIB)).collect();
+        let mut whole: Vec<_> = (0..5).map(|_| holding(&budget, 4 * MIB)).collect();
         whole.iter_mut().for_each(|share| drop(share.finish().unwrap()));
-        assert_eq!(budget.share(5 * MIB).add(b"x"), Err(Denial::Busy));
+        assert_eq!(budget.share(5 * MIB).add(&vec![0; 4 * MIB]), Err(Denial::Busy));
         whole.pop();
-        assert_eq!(budget.share(5 * MIB).add(b"x"), Ok(1));
+        assert_eq!(budget.share(5 * MIB).add(&vec![0; 4 * MIB]), Ok(()));
     }
 
     #[test]
     fn a_route_may_allow_a_body_larger_than_the_allowance() {
-        assert_eq!(Arc::<Budget>::default().share(32 * MIB).add(&vec![0; 32 * MIB]), Ok(32 * MIB));
+        assert_eq!(Arc::<Budget>::default().share(32 * MIB).add(&vec![0; 32 * MIB]), Ok(()));
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot::{self, Receiver, Sender};
 use tracing::field::display;
 use tracing::info;
 
-use super::budget::Share;
+use super::budget::{Budget, Share};
 use super::examine::{self, Examined, examine};
 use super::{Denial, Head, Intake, Visit};
 use crate::event::{Facts, Origin, Request, Time};
@@ -25,7 +25,7 @@ type Copied = Result<(Bytes, Share), Denial>;
 
 /// Waits for the app's answer to an observed request.
 pub struct Observation {
-    share: Share,
+    budget: Arc<Budget>,
     answer: Sender<Answer>,
 }
 
@@ -50,7 +50,7 @@ impl Intake {
         let (answer, answered) = oneshot::channel();
         let (intake, route) = (self.clone(), route.clone());
         tokio::spawn(async move { intake.judge(&route, head, length, copy, answered).await });
-        (body, Observation { share: self.budget.share(LONGEST_REPLY), answer })
+        (body, Observation { budget: self.budget.clone(), answer })
     }
 
     async fn judge(&self, route: &Route, head: Head, length: u64, copy: Receiver<Copied>, answered: Receiver<Answer>) {
@@ -124,7 +124,7 @@ async fn was_handled(route: &Route, answered: Receiver<Answer>) -> Option<bool> 
 impl Observation {
     pub fn answered<B: Body>(self, response: Response<B>) -> Response<Tapped<B>> {
         let (parts, body) = response.into_parts();
-        let (body, copy) = Tapped::new(body, self.share);
+        let (body, copy) = Tapped::new(body, self.budget.share(LONGEST_REPLY));
         // Nobody listens if the request would have been refused.
         _ = self.answer.send(Answer { status: parts.status, headers: parts.headers.clone(), body: copy });
         Response::from_parts(parts, body)
@@ -155,7 +155,7 @@ impl<B: Body<Data = Bytes> + Unpin> Body for Tapped<B> {
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         let copied = match (&frame, &mut self.tap) {
-            (Some(Ok(frame)), Some((share, _))) => frame.data_ref().map_or(Ok(0), |piece| share.add(piece)).map(drop),
+            (Some(Ok(frame)), Some((share, _))) => frame.data_ref().map_or(Ok(()), |piece| share.add(piece)),
             (Some(Err(_)), _) => Err(Denial::Broken),
             _ => Ok(()),
         };

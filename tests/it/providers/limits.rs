@@ -35,6 +35,14 @@ fn a_body_past_max_body_gets_413_and_is_not_waited_for() {
 }
 
 #[test]
+fn a_body_that_stalls_gets_408() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &ppay_route(""));
+    assert_eq!(begin(&hook, "Content-Length: 100").read_response().unwrap().status, 408);
+    assert_eq!(hook.wait_for_log("refused")["cause"], "too_slow");
+}
+
+#[test]
 fn a_flood_of_refusals_is_counted_whole_and_logged_in_part() {
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, &ppay_route(""));
@@ -63,7 +71,8 @@ fn real_events_pass_in_little_memory_beside_stalled_and_oversized_bodies() {
         connection
     };
 
-    let mut small: Vec<_> = (0..2000).map(|_| stall("Content-Length: 20000", "", 1000)).collect();
+    let sizes = [0, 1000, 150_000].into_iter().cycle().take(2000);
+    let slow: Vec<_> = sizes.map(|length| stall("Content-Length: 200000", "", length)).collect();
     let large = thread::scope(|scope| {
         let almost_whole =
             || Vec::from_iter((0..25).map(|_| stall(&format!("Content-Length: {MAX_BODY}"), "", MAX_BODY - 1)));
@@ -80,9 +89,8 @@ fn real_events_pass_in_little_memory_beside_stalled_and_oversized_bodies() {
     let status = std::fs::read_to_string(format!("/proc/{}/status", hook.pid())).unwrap();
     let peak =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
-    println!("peak memory: {peak:?} KiB");
-    assert!(peak.unwrap() < 128 << 10);
+    assert!(peak.unwrap() < 128 << 10, "{peak:?} KiB");
     assert_eq!(shop.wait_for(51).len(), 51);
-    assert_eq!(small[0].read_response().unwrap().status, 408);
-    drop(large);
+    assert!(hook.metric("tollhook_unavailable_total", &["busy"]) > 0.0);
+    drop((slow, large));
 }
