@@ -25,7 +25,7 @@ pub struct Headers(Bytes);
 
 impl Headers {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.0.split(|&byte| byte == b'\n').filter_map(|line| {
+        self.lines().filter_map(|line| {
             let (name, rest) = line.split_at(memchr::memchr(b':', line)?);
             Some((str::from_utf8(name).ok()?, rest.get(2..)?))
         })
@@ -33,7 +33,15 @@ impl Headers {
 
     /// The first value under `name`, in any letter case.
     pub fn get(&self, name: &str) -> Option<&[u8]> {
-        self.iter().find(|(found, _)| found.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+        self.lines().find_map(|line| {
+            let (found, rest) = line.split_at_checked(name.len())?;
+            rest.strip_prefix(b": ").filter(|_| found.eq_ignore_ascii_case(name.as_bytes()))
+        })
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        let mut start = 0;
+        memchr::memchr_iter(b'\n', &self.0).map(move |end| &self.0[std::mem::replace(&mut start, end + 1)..end])
     }
 }
 

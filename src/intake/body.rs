@@ -45,6 +45,10 @@ pub(super) async fn read(
         let Some(frame) = next else { return Ok((share.finish()?, Some(share))) };
         if let Ok(piece) = frame?.into_data() {
             share.add(&piece)?;
+            // Those that have lost their room must run before their connections' buffers are freed.
+            if budget.is_crowded() {
+                tokio::task::yield_now().await;
+            }
         }
     }
 }

@@ -54,6 +54,10 @@ pub(super) struct Share {
 }
 
 impl Budget {
+    pub fn is_crowded(&self) -> bool {
+        self.0.lock().used > ALLOWANCE / 2
+    }
+
     pub fn share(self: &Arc<Self>, limit: usize) -> Share {
         let (_alive, alive) = oneshot::channel();
         let mut ledger = self.0.lock();

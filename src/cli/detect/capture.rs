@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use http::Uri;
@@ -46,9 +46,13 @@ impl Capture {
 
     fn from_json(file: &[u8]) -> Result<Self> {
         // The parser's own message may quote the file, which may hold a token.
-        let saved: Saved = serde_json::from_slice(file)
-            .ok()
-            .with_context(|| format!("it has no headers or no body as text; {FORMS}"))?;
+        let saved: Saved = serde_json::from_slice(file).map_err(|error| {
+            if error.is_data() {
+                anyhow!("it has no headers or no body as text; {FORMS}")
+            } else {
+                anyhow!("line {} is not valid JSON", error.line())
+            }
+        })?;
         let lines = saved.headers.iter().flat_map(|(name, values)| values.0.iter().map(move |value| (name, value)));
         let lines = lines.filter(|(name, value)| header_name(name).is_ok() && !value.contains('\n'));
         let request = Request {
@@ -75,7 +79,7 @@ impl Capture {
             match (header, words.next(), words.next()) {
                 (Some(header), ..) => headers.push(header),
                 (None, Some(first), Some(second)) if number == 1 => (method, target) = (first, second),
-                _ => anyhow::bail!("line {number} is not a header; {FORMS}"),
+                _ => bail!("line {number} is not a header; {FORMS}"),
             }
         }
         ensure!(!rest.is_empty(), "it has no body; {FORMS}");
@@ -91,14 +95,17 @@ impl Capture {
     }
 
     /// The request with each body that the provider may have sent, since saving a file adds white
-    /// space at its end and changes its line endings.
+    /// space and changes line endings.
     pub fn readings(&self) -> impl Iterator<Item = Request> {
         let saved = &self.request.body[..];
         let mut bodies = vec![saved.to_vec(), saved.trim_ascii().to_vec()];
         if let Ok(text) = str::from_utf8(saved) {
             let unix = text.trim_ascii().replace("\r\n", "\n");
+            let trimmed = Vec::from_iter(unix.lines().map(str::trim_ascii_end)).join("\n");
             let windows = unix.replace('\n', "\r\n");
-            bodies.extend([format!("{unix}\n"), format!("{windows}\r\n"), unix, windows].map(String::into_bytes));
+            bodies.extend(
+                [format!("{unix}\n"), format!("{windows}\r\n"), unix, windows, trimmed].map(String::into_bytes),
+            );
         }
         let distinct: Vec<_> = (0..bodies.len()).filter(|&index| !bodies[..index].contains(&bodies[index])).collect();
         distinct.into_iter().map(move |index| Request { body: bodies[index].clone().into(), ..self.request.clone() })

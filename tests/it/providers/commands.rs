@@ -107,7 +107,8 @@ fn detect_reads_a_capture_however_it_was_saved() {
     let plain = format!("POST /hook HTTP/1.1\nHost: shop.example\n{headers}\n{body}");
     let windows = format!("\u{feff}{}\r\n", plain.replace('\n', "\r\n"));
     let json = serde_json::json!({"headers": {"X-Time": ["1790000000"], "X-Sig": signature}, "body": body});
-    let files: [Vec<u8>; 5] = [
+    let files: [Vec<u8>; 6] = [
+        plain.replace('\n', "  \n").into(),
         plain.into(),
         format!("\n{headers}\n{body}\n\n").into(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
