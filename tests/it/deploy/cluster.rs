@@ -48,7 +48,7 @@ impl Cluster {
             "kube-apiserver --etcd-servers={clients} --bind-address=127.0.0.1 --secure-port={port} --permit-address-sharing
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24
              --tls-cert-file=cert --tls-private-key-file=key --token-auth-file=tokens --authorization-mode=RBAC
-             --service-account-issuer=test --service-account-key-file=key --service-account-signing-key-file=key"
+             --service-account-issuer=test --service-account-key-file=cert --service-account-signing-key-file=key"
         ));
         let cluster = Self { _servers: [apiserver, etcd], _ports: ports, directory };
         wait_until("kube-apiserver", || cluster.kubectl("get --raw /readyz").code == Some(0));
