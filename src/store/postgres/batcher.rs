@@ -15,7 +15,11 @@ struct Call<In, Out> {
     reply: oneshot::Sender<Result<Out>>,
 }
 
-pub struct Batcher<In, Out>(mpsc::UnboundedSender<Call<In, Out>>);
+pub struct Batcher<In, Out> {
+    calls: mpsc::UnboundedSender<Call<In, Out>>,
+    /// Each call holds a clone while it waits.
+    waiting: Arc<()>,
+}
 
 impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
     /// `work` gives one output for each input. The workers end when the batcher is dropped.
@@ -28,12 +32,17 @@ impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
         for _ in 0..workers {
             tokio::spawn(serve(receiver.clone(), work.clone()));
         }
-        Self(sender)
+        Self { calls: sender, waiting: Arc::default() }
+    }
+
+    pub fn waiting(&self) -> usize {
+        Arc::strong_count(&self.waiting) - 1
     }
 
     pub async fn call(&self, input: In, bytes: usize) -> Result<Out> {
         let (reply, answer) = oneshot::channel();
-        self.0.send(Call { input, bytes, reply }).map_err(|_| StoreError::Closed)?;
+        let _waiting = self.waiting.clone();
+        self.calls.send(Call { input, bytes, reply }).map_err(|_| StoreError::Closed)?;
         answer.await.unwrap_or(Err(StoreError::Closed))
     }
 }

@@ -20,7 +20,7 @@ pub struct Changes<'a> {
     names_added: Vec<NameRow>,
     names_removed: Vec<NameRow>,
     queued: Vec<QueueRow>,
-    unqueued: Vec<QueueRow>,
+    unqueued: BTreeMap<String, Vec<i64>>,
     /// Chains whose parked deliveries may have lost what they were waiting for, with their lanes.
     loosened: BTreeSet<(String, i64)>,
     tallies: BTreeMap<(String, State), i64>,
@@ -125,7 +125,9 @@ impl<'a> Changes<'a> {
         {
             self.loosened.insert((lane.clone(), *chain));
         }
-        self.unqueued.extend(before);
+        if let Some(before) = before {
+            self.unqueued.entry(before.lane).or_default().push(before.serial);
+        }
         self.queued.extend(after);
     }
 
@@ -133,7 +135,8 @@ impl<'a> Changes<'a> {
         self.names_added.sort_unstable();
         self.names_added.dedup_by_key(|row| (row.handle, row.serial));
         let lanes: BTreeSet<_> = self.loosened.iter().map(|(lane, _)| lane).collect();
-        let locks = lanes.into_iter().map(|lane| Some(lock(lane)));
+        let mut steps = Vec::from_iter(lanes.into_iter().map(|lane| lock(lane)));
+        steps.extend(self.unqueued.into_iter().map(unqueue));
         let writes = [
             unless_empty(&self.names_added, add_names),
             unless_empty(&self.names_removed, remove_names),
@@ -142,7 +145,6 @@ impl<'a> Changes<'a> {
             unless_empty(&self.removed, remove_events),
             unless_empty(&self.requests_added, add_requests),
             unless_empty(&self.requests_removed, remove_requests),
-            unless_empty(&self.unqueued, unqueue),
             unless_empty(&self.queued, queue),
             unless_empty(&Vec::from_iter(self.loosened.iter().map(|&(_, chain)| chain)), unpark),
             unless_empty(&Vec::from_iter(self.tallies.iter().filter(|&(_, &count)| count != 0)), add_tallies),
@@ -150,7 +152,8 @@ impl<'a> Changes<'a> {
         let due: BTreeSet<_> =
             self.queued.iter().filter(|row| !(row.leased && row.held)).map(|row| &row.lane).collect();
         let rings = unless_empty(&Vec::from_iter(due), |lanes| ring(column(lanes, |&lane| lane.clone())));
-        locks.chain(writes).chain([rings]).flatten().collect()
+        steps.extend(writes.into_iter().chain([rings]).flatten());
+        steps
     }
 }
 
@@ -177,10 +180,12 @@ fn add_names(rows: &[NameRow]) -> Step<'static> {
 /// A reference can have very many events, but its rank is known: the serial.
 fn remove_names(rows: &[NameRow]) -> Step<'static> {
     step!(
-        "DELETE FROM tollhook_names AS name
-         USING unnest($1::bytea[], $2::int4[], $3::int2[], $4::int8[], $5::int8[]) AS old (digest, route, kind, rank, serial)
-         WHERE (name.digest, name.route, name.kind, name.serial) = (old.digest, old.route, old.kind, old.serial)
-           AND name.rank BETWEEN coalesce(old.rank, 0) AND coalesce(old.rank, 9223372036854775807)",
+        "DELETE FROM tollhook_names WHERE ctid = ANY (ARRAY (
+             SELECT (SELECT ctid FROM tollhook_names
+                     WHERE (digest, route, kind, serial) = (old.digest, old.route, old.kind, old.serial)
+                       AND rank BETWEEN coalesce(old.rank, 0) AND coalesce(old.rank, 9223372036854775807))
+             FROM unnest($1::bytea[], $2::int4[], $3::int2[], $4::int8[], $5::int8[])
+                 AS old (digest, route, kind, rank, serial)))",
         column(rows, |row| row.handle.digest.to_vec()),
         column(rows, |row| row.handle.route.cast_signed()),
         column(rows, |row| row.handle.kind as i16),
@@ -189,34 +194,34 @@ fn remove_names(rows: &[NameRow]) -> Step<'static> {
     )
 }
 
-fn add_events(records: &[&Record]) -> Step<'static> {
-    let sql = "INSERT INTO tollhook_events
-                   (serial, has_request, progress, changed, finished, states, dead, salt, route, facts, received)
-               SELECT * FROM unnest($1::int8[], $2::bool[], $3::bytea[], $4::int8[], $5::int8[], $6::int4[], $7::bool[],
-                                    $8::int8[], $9::int4[], $10::bytea[], $11::int8[])";
-    let mut step = step!(
-        sql,
-        column(records, |record| i64::from(record.event.id.salt)),
-        column(records, |record| record.route.cast_signed()),
-        column(records, |record| encode(&record.event.facts)),
-        column(records, |record| record.event.facts.received.millis()),
-    );
-    step.params.splice(..0, update_events(records).params);
-    step
+macro_rules! insert_events {
+    () => {
+        "INSERT INTO tollhook_events
+         SELECT * FROM unnest($1::int8[], $2::int8[], $3::int4[], $4::bool[], $5::bytea[], $6::bytea[],
+                              $7::int8[], $8::int8[], $9::int8[], $10::int4[], $11::bool[])"
+    };
 }
 
 fn update_events(records: &[&Record]) -> Step<'static> {
+    let sql = concat!(
+        insert_events!(),
+        " ON CONFLICT (serial) DO UPDATE SET (has_request, progress, changed, finished, states, dead) =
+              (excluded.has_request, excluded.progress, excluded.changed, excluded.finished, excluded.states, excluded.dead)"
+    );
+    Step { sql, ..add_events(records) }
+}
+
+fn add_events(records: &[&Record]) -> Step<'static> {
     let events = column(records, |record| &record.event);
     step!(
-        "UPDATE tollhook_events AS event
-         SET has_request = next.has_request, progress = next.progress, changed = next.changed,
-             finished = next.finished, states = next.states, dead = next.dead
-         FROM unnest($1::int8[], $2::bool[], $3::bytea[], $4::int8[], $5::int8[], $6::int4[], $7::bool[])
-             AS next (serial, has_request, progress, changed, finished, states, dead)
-         WHERE event.serial = next.serial",
+        insert_events!(),
         column(records, |record| record.serial()),
+        column(&events, |event| i64::from(event.id.salt)),
+        column(records, |record| record.route.cast_signed()),
         column(&events, |event| event.has_request),
+        column(&events, |event| encode(&event.facts)),
         column(&events, |event| encode(&event.progress)),
+        column(&events, |event| event.facts.received.millis()),
         column(&events, |event| {
             event.progress.deliveries.iter().map(|delivery| delivery.changed).fold(Time::MIN, Time::max).millis()
         }),
@@ -242,13 +247,8 @@ fn remove_requests(serials: &[i64]) -> Step<'static> {
     step!("DELETE FROM tollhook_requests WHERE serial = ANY ($1)", serials.to_vec())
 }
 
-fn unqueue(rows: &[QueueRow]) -> Step<'static> {
-    step!(
-        "DELETE FROM tollhook_queue AS queue USING unnest($1::text[], $2::int8[]) AS old (lane, serial)
-         WHERE (queue.lane, queue.serial) = (old.lane, old.serial)",
-        column(rows, |row| row.lane.clone()),
-        column(rows, |row| row.serial),
-    )
+fn unqueue((lane, serials): (String, Vec<i64>)) -> Step<'static> {
+    step!("DELETE FROM tollhook_queue WHERE lane = $1 AND serial = ANY ($2)", lane, serials)
 }
 
 fn queue(rows: &[QueueRow]) -> Step<'static> {
@@ -275,7 +275,7 @@ fn unpark(chains: &[i64]) -> Step<'static> {
         "WITH unparked AS (
              UPDATE tollhook_queue SET place = 0 WHERE ctid = ANY (ARRAY (
                  SELECT (SELECT ctid FROM tollhook_queue WHERE chain = loosened AND place IN (1, 2)
-                         ORDER BY happened, serial LIMIT 1)
+                         ORDER BY due LIMIT 1)
                  FROM unnest($1::int8[]) AS loosened))
              RETURNING lane)
          SELECT pg_notify('tollhook', lane) FROM unparked",

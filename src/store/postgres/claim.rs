@@ -5,13 +5,13 @@
 //! The others are parked where claims no longer see them, so that a long chain is passed over once.
 //! A chain with parked deliveries always has one that is leased or ready.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use tokio_postgres::Row;
 
 use super::changes::Changes;
-use super::database::{Database, Outcome, Step, Transaction, column, lock, step};
+use super::database::{Database, Outcome, Step, Transaction, lock, step};
 use super::leases::Leases;
 use super::row::{Record, decode, lane_key};
 use crate::event::{State, Time};
@@ -25,7 +25,7 @@ const PARKING_TIME: Duration = Duration::from_millis(200);
 /// When to look again at an event that another transaction has locked.
 const SOON: Duration = Duration::from_millis(20);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Place {
     Ready,
     Parked,
@@ -48,9 +48,7 @@ pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> Outco
 
     let heads = loop {
         let Sorted { heads, moves } = sort(&rows, &busy, claim.now);
-        if !moves.is_empty() {
-            tx.query(move_to_places(&lane, &moves)).await?;
-        }
+        tx.run_all(&Vec::from_iter(moves.into_iter().map(|moved| move_to(&lane, moved)))).await?;
         if heads.len() >= claim.max || rows.len() < width || began.elapsed() > PARKING_TIME {
             break heads;
         }
@@ -81,25 +79,28 @@ pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> Outco
 struct Sorted {
     /// What may go now, in order.
     heads: Vec<i64>,
-    moves: Vec<(i64, Place)>,
+    moves: BTreeMap<Place, Vec<i64>>,
 }
 
 fn sort(candidates: &[Row], busy: &HashSet<i64>, now: Time) -> Sorted {
     let (mut sorted, mut seen) = (Sorted::default(), HashSet::new());
+    let mut put = |serial, place| sorted.moves.entry(place).or_default().push(serial);
     for row in candidates {
         let serial: i64 = row.get("serial");
         match row.get("chain") {
             None => sorted.heads.push(serial),
-            Some(chain) if busy.contains(&chain) => sorted.moves.push((serial, Place::Parked)),
+            Some(chain) if busy.contains(&chain) => put(serial, Place::Parked),
             Some(chain) => {
                 let (head, is_due): (i64, _) = (row.get("head"), row.get::<_, i64>("head_due") <= now.millis());
                 if seen.insert(chain) {
                     sorted.heads.extend(is_due.then_some(head));
-                    sorted.moves.extend(row.get::<_, bool>("head_parked").then_some((head, Place::Ready)));
+                    if row.get("head_parked") {
+                        put(head, Place::Ready);
+                    }
                 }
                 if serial != head {
                     let strict = !is_due && row.get("head_tried");
-                    sorted.moves.push((serial, if strict { Place::ParkedForStrictOrder } else { Place::Parked }));
+                    put(serial, if strict { Place::ParkedForStrictOrder } else { Place::Parked });
                 }
             }
         }
@@ -118,9 +119,9 @@ async fn lease(
         return Ok((records, leases));
     }
     let sql = "SELECT event.*, (SELECT request FROM tollhook_requests WHERE serial = event.serial)
-               FROM unnest($1::int8[]) WITH ORDINALITY AS wanted (serial, position)
-               JOIN tollhook_events AS event USING (serial)
-               ORDER BY position LIMIT $2 FOR UPDATE OF event SKIP LOCKED";
+               FROM unnest($1::int8[]) WITH ORDINALITY AS wanted (serial, position),
+               LATERAL (SELECT * FROM tollhook_events WHERE serial = wanted.serial FOR UPDATE SKIP LOCKED) AS event
+               ORDER BY position LIMIT $2";
     for row in tx.query(step!(sql, wanted, claim.max.min(WIDEST) as i64)).await? {
         let mut record = Record::read(&row, &tx.catalog)?;
         let has_lapsed = abandoned.contains(&record.serial());
@@ -198,14 +199,8 @@ fn candidates<'a>(lane: &'a str, claim: &Claim, width: usize) -> Step<'a> {
     )
 }
 
-fn move_to_places<'a>(lane: &'a str, moves: &[(i64, Place)]) -> Step<'a> {
-    step!(
-        "UPDATE tollhook_queue AS queue SET place = next.place FROM unnest($2::int8[], $3::int2[]) AS next (serial, place)
-         WHERE queue.ctid = (SELECT ctid FROM tollhook_queue WHERE lane = $1 AND serial = next.serial)",
-        lane,
-        column(moves, |&(serial, _)| serial),
-        column(moves, |&(_, place)| place as i16),
-    )
+fn move_to(lane: &str, (place, serials): (Place, Vec<i64>)) -> Step<'_> {
+    step!("UPDATE tollhook_queue SET place = $3 WHERE lane = $1 AND serial = ANY ($2)", lane, serials, place as i16)
 }
 
 fn next_due<'a>(lane: &'a str, claim: &Claim) -> Step<'a> {

@@ -27,6 +27,7 @@ const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 ///
 /// Statements are planned once, perhaps while the tables are empty, and a queue's statistics are
 /// never current. So the planner is left only the way that holds at any size: through the indexes.
+/// For the same reason no statement joins a table in a way whose order the planner could turn round.
 const SESSION: &str = "
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') <> 'remote_apply';
     SET default_transaction_isolation = 'read committed';

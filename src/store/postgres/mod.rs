@@ -27,7 +27,7 @@ pub use endpoint::Endpoint;
 use leases::Leases;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{
     Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
@@ -39,6 +39,10 @@ use crate::event::{Command, Event, EventId, Lane, Note, Time};
 const OPENING_PATIENCE: Duration = Duration::from_millis(1500);
 /// One batch is gathered while the other commits.
 const ADMIT_WORKERS: usize = 2;
+/// While this many providers wait for an answer, claims give way for a moment. Providers time out,
+/// and deliveries can wait.
+const BURST: usize = 16;
+const GIVE_WAY: Duration = Duration::from_millis(25);
 const GENERAL_CONNECTIONS: usize = 6;
 
 pub struct PostgresStore {
@@ -151,6 +155,9 @@ impl Store for PostgresStore {
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         let database = self.database().await?;
+        if self.admissions.waiting() >= BURST {
+            sleep(GIVE_WAY).await;
+        }
         within(PROMPT, || claim::claim(database, &self.shared.leases, &claim)).await
     }
 

@@ -62,9 +62,11 @@ CREATE TABLE tollhook_queue (
     lapses timestamptz,
     PRIMARY KEY (lane, serial)
 ) WITH (autovacuum_vacuum_scale_factor = 0.01, vacuum_index_cleanup = on);
-CREATE INDEX tollhook_queue_due ON tollhook_queue (lane, place, due, serial);
+-- Each query of the queue can use only one of these without sorting.
+CREATE INDEX tollhook_queue_ready ON tollhook_queue (lane, due, serial) WHERE place = 0;
+CREATE INDEX tollhook_queue_aside ON tollhook_queue (lane, place, due) WHERE place IN (2, 3);
 CREATE INDEX tollhook_queue_chain ON tollhook_queue (chain, happened, serial) WHERE chain IS NOT NULL;
-CREATE INDEX tollhook_queue_parked ON tollhook_queue (chain, happened, serial) WHERE place IN (1, 2);
+CREATE INDEX tollhook_queue_parked ON tollhook_queue (chain, due) WHERE place IN (1, 2);
 
 -- How many deliveries are in each state. Each connection adds to rows of its own, so none waits.
 CREATE TABLE tollhook_tallies (

@@ -70,8 +70,9 @@ pub async fn swap(database: &Database, swaps: &[Swap]) -> Outcome<bool> {
     let last = Vec::from_iter(last);
     tx.query(step!(
         "WITH next AS (SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bytea[], $4::bytea[]) AS next (head, digest, name, value)),
-         removed AS (DELETE FROM tollhook_values AS old USING next
-                     WHERE (old.head, old.digest) = (next.head, next.digest) AND next.value IS NULL)
+         removed AS (DELETE FROM tollhook_values WHERE ctid = ANY (ARRAY (
+             SELECT (SELECT ctid FROM tollhook_values WHERE (head, digest) = (next.head, next.digest))
+             FROM next WHERE value IS NULL)))
          INSERT INTO tollhook_values SELECT * FROM next WHERE value IS NOT NULL
          ON CONFLICT (head, digest) DO UPDATE SET value = excluded.value",
         column(&last, |&(name, _)| head(name)),

@@ -174,3 +174,48 @@ async fn the_certificate_is_checked_as_far_as_sslmode_asks() {
         assert!(error.contains(want) && error.is_empty() == want.is_empty(), "{host} {mode} {roots:?}: {error}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn plans_made_while_the_tables_were_empty_still_read_few_rows() {
+    const BACKLOG: usize = 5000;
+    async fn do_one_of_everything(store: &Rig, name: &str) {
+        let drafts = [-2, -1].map(|created| event(&format!("{name} {created}")).about(name, created).received(-9));
+        store.offer_all([drafts.clone(), drafts].concat()).await;
+        for _ in 0..2 {
+            for lease in store.lease(claim(Order::Serial, 2, -9)).await {
+                store.end(&lease, Next::Delivered, -9).await;
+            }
+        }
+        for (old, new) in [(None, Some("1".into())), (Some("1".into()), None)] {
+            assert!(store.swap(vec![Swap { name: name.into(), old, new }]).await.unwrap());
+        }
+        store.matching(Filter { search: Some(Search::Exact(name.into())), ..Filter::default() }).await;
+        store.find(Query::new(Filter::default(), 9)).await.unwrap();
+        store.overview().await.unwrap();
+        let retention = Retention { keys: [(ROUTE.into(), Duration::ZERO)].into(), ..Retention::default() };
+        store.expire(retention, at(0)).await.unwrap();
+    }
+    let mut postgres = Postgres::start();
+    postgres.write("postgresql.auto.conf", "autovacuum = off");
+    postgres.crash();
+    postgres.resume();
+    let store = Rig::postgres(&postgres.url("shop")).ready().await;
+    do_one_of_everything(&store, "first").await;
+    postgres.sql("shop", "ANALYZE");
+    do_one_of_everything(&store, "second").await;
+
+    let names = || (0..BACKLOG).map(|number| number.to_string());
+    store.offer_all(names().map(|name| event(&name).about(&name, 0))).await;
+    store.swap(names().map(|name| Swap { name, old: None, new: Some(String::new()) }).collect()).await.unwrap();
+    do_one_of_everything(&store, "third").await;
+    assert_eq!(store.lease(claim(Order::Serial, 9, 0)).await.len(), 9);
+    store.close().await;
+
+    // A connection's counts are published when it ends.
+    let connections = "SELECT count(*) FROM pg_stat_activity WHERE usename = 'shop'";
+    wait_until("the connections to end", || postgres.sql("shop", connections) == "0");
+    let reads = "SELECT indexrelname, idx_tup_read AS count FROM pg_stat_user_indexes
+                 UNION ALL SELECT relname, seq_tup_read FROM pg_stat_user_tables";
+    assert_eq!(postgres.sql("shop", &format!("SELECT * FROM ({reads}) AS reads WHERE count >= {BACKLOG}")), "");
+}
