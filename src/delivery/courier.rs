@@ -16,15 +16,8 @@ use crate::route::Route;
 use crate::route::destination::Destination;
 use crate::setting::Secret;
 
-/// These belong to the provider's own connection, or could turn the app to another handler.
-const NOT_PASSED_ON: [&str; 13] = [
-    "connection",
-    "expect",
-    "keep-alive",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "upgrade",
+/// These could turn the app to another handler.
+const OVERRIDES: [&str; 6] = [
     "x-http-method",
     "x-http-method-override",
     "x-method-override",
@@ -95,7 +88,7 @@ impl Courier {
         let request = self.route.sign(request, parcel.facts, parcel.now)?;
 
         let mut lines = Lines::with_capacity(24);
-        lines.extend(request.headers.iter().filter(|(name, _)| !is_among(name, &NOT_PASSED_ON)));
+        lines.extend(request.headers.iter().filter(|(name, _)| !is_among(name, &OVERRIDES)));
         // A `Host` that the guard took for this route by default might select another site.
         if let Some(host) = &self.route.host
             && !request.headers.get("host").is_some_and(|sent| names_host(sent, host))
@@ -122,6 +115,7 @@ impl Courier {
     /// Adds what every attempt carries.
     fn finish(&self, parcel: &Parcel, request: &Request, target: Uri, lines: Lines) -> Result<http::Request<Body>> {
         let (id, number) = (parcel.id.to_string(), parcel.number.to_string());
+        // Bound again, so that it may borrow the two.
         let mut lines: Lines = lines;
         set(&mut lines, "Tollhook-Event-Id", id.as_bytes());
         set(&mut lines, "Tollhook-Attempt", number.as_bytes());

@@ -163,13 +163,16 @@ async fn a_clock_that_went_back_before_a_restart_strands_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failing_store_repeats_nothing() {
+async fn a_failing_store_repeats_nothing_and_bounds_what_a_kill_would() {
     let rig = Rig::new("", 0);
     rig.store.failing.store(true, Relaxed);
     for number in 0..50 {
         rig.accept(&format!("evt_{number}")).await;
     }
-    seconds(3600).await;
+    for _ in 0..10_000 {
+        tokio::time::sleep(ANSWER_TIME).await;
+        assert!(rig.app.calls().len() as u64 <= rig.count(State::Delivered).await + 2);
+    }
     assert_eq!((rig.app.calls().len(), rig.count(State::Delivered).await), (50, 50));
 }
 
