@@ -1,18 +1,16 @@
 //! Rules that keep tollhook from talking to itself.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use crate::client::Url;
 
-/// Whether a connection to `url` would arrive at `listener`. Names other than localhost are not looked up.
+/// Whether a connection to `url` would arrive at `listener`. A name is looked up only if the ports agree.
 pub fn leads_to(url: &Url, listener: SocketAddr) -> bool {
-    let addresses = match url.host().parse::<IpAddr>() {
-        Ok(address) if !address.is_unspecified() => vec![address.to_canonical()],
-        Err(_) if !url.host().eq_ignore_ascii_case("localhost") => Vec::new(),
-        _ => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+    let arrives = |found: SocketAddr| match found.ip().to_canonical() {
+        address if address.is_unspecified() => listener.ip().is_unspecified() || listener.ip().is_loopback(),
+        address => address == listener.ip() || covers(listener.ip(), address) && is_own(address),
     };
-    let arrives = |address: IpAddr| address == listener.ip() || covers(listener.ip(), address) && is_own(address);
-    url.port() == listener.port() && addresses.into_iter().any(arrives)
+    url.port() == listener.port() && (url.host(), url.port()).to_socket_addrs().into_iter().flatten().any(arrives)
 }
 
 /// Whether the two cannot both be listened on.
@@ -46,7 +44,6 @@ mod tests {
             ("http://127.0.0.1:8080", "0.0.0.0:8480", false),
             ("http://127.0.0.2:8480", "127.0.0.1:8480", false),
             ("http://198.51.100.7:8480", "0.0.0.0:8480", false),
-            ("http://shop:8480", "0.0.0.0:8480", false),
         ] {
             assert_eq!(leads_to(&url.parse().unwrap(), listener.parse().unwrap()), leads, "{url} and {listener}");
         }

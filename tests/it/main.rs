@@ -4,6 +4,7 @@ mod config;
 mod delivery;
 mod demo;
 mod deploy;
+mod docs;
 mod duplicates;
 mod durability;
 mod handlers;

@@ -1,0 +1,116 @@
+//! What the docs show works.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_yaml::Value;
+
+use crate::support::*;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let docs = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    pages
+        .chain([Path::new(ROOT).join("README.md")])
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+        .collect()
+}
+
+#[test]
+fn every_yaml_example_passes_check() {
+    let mut examples = 0;
+    for (page, text) in pages() {
+        for block in text.split("```yaml\n").skip(1) {
+            let example = block.split("```").next().unwrap();
+            let output = check(example);
+            assert_eq!(output.code, Some(0), "in {}:\n{example}\n{}", page.display(), output.stderr);
+            examples += 1;
+        }
+    }
+    assert!(examples >= 5);
+}
+
+#[test]
+fn the_example_config_needs_only_its_one_secret_and_its_commented_lines_are_valid_too() {
+    let path = format!("{ROOT}/config.example.yaml");
+    Tollhook::new("", "").unset("STRIPE_SECRET").unset("ADMIN_TOKEN").run(&["check", "--config", &path]).ok();
+
+    let is_setting = |comment: &str| {
+        let (key, _) = comment.trim_start_matches([' ', '-']).split_once(':').unwrap_or((" ", ""));
+        key.chars().all(|letter| letter.is_ascii_lowercase() || letter == '_')
+    };
+    let uncomment = |line: &str| match line.trim_start().strip_prefix("# ") {
+        Some(comment) if is_setting(comment) => line.replacen("# ", "", 1),
+        _ => line.into(),
+    };
+    let whole = fs::read_to_string(path).unwrap().lines().map(uncomment).collect::<Vec<_>>().join("\n");
+    assert!(check(&whole).ok().contains("wc_stripe"));
+}
+
+#[test]
+fn the_reference_names_every_key() {
+    fn keys(schema: &serde_json::Value) -> Vec<&String> {
+        let own = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+        let inner =
+            schema.as_object().into_iter().flat_map(|map| map.values()).chain(schema.as_array().into_iter().flatten());
+        own.chain(inner.flat_map(keys)).collect()
+    }
+    let reference = fs::read_to_string(format!("{ROOT}/docs/configuration.md")).unwrap();
+    let code = reference.split('`').skip(1).step_by(2);
+    let words: Vec<_> =
+        code.flat_map(|code| code.split(|letter: char| !letter.is_alphanumeric() && letter != '_')).collect();
+    let schema = Tollhook::new("", "").run(&["schema"]).json();
+    let lacking: Vec<_> = keys(&schema).into_iter().filter(|key| !words.contains(&key.as_str())).collect();
+    assert!(lacking.is_empty(), "docs/configuration.md lacks {lacking:?}");
+}
+
+#[test]
+fn every_link_to_a_file_leads_to_one() {
+    for (page, text) in pages() {
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        for link in links.filter(|link| !link.contains("://")) {
+            assert!(page.parent().unwrap().join(link).exists(), "{} links to {link}", page.display());
+        }
+    }
+}
+
+/// Checks a whole config, or some of its top-level keys, with every secret and file that it names provided.
+fn check(example: &str) -> Output {
+    let mut config: Value = serde_yaml::from_str(example).unwrap_or_else(|error| panic!("{error} in\n{example}"));
+    let mut hook = Tollhook::new("", "");
+    let keys = config.as_mapping_mut().unwrap_or_else(|| panic!("this has no top-level keys:\n{example}"));
+    keys.entry("upstream".into()).or_insert("http://127.0.0.1:8080".into());
+    provide("", &mut config, &mut hook);
+    hook.write("tollhook.yaml", serde_yaml::to_string(&config).unwrap());
+    hook.run(&["check"])
+}
+
+fn provide(key: &str, value: &mut Value, hook: &mut Tollhook) {
+    let secret = match key {
+        "postgres" => "postgres://tollhook@127.0.0.1/tollhook",
+        "url" | "heartbeat" => "https://hooks.example/path",
+        _ => ANY_SECRET,
+    };
+    let mut put_in_file = |path: &mut Value, content: &str| {
+        let name = path.as_str().unwrap().replace('/', "_");
+        hook.write(&name, content);
+        *path = name.into();
+    };
+    match value {
+        Value::Mapping(_) if key == "tls" => {
+            let made = rcgen::generate_simple_self_signed(["shop.example".into()]).unwrap();
+            put_in_file(&mut value["cert"], &made.cert.pem());
+            put_in_file(&mut value["key"], &made.signing_key.serialize_pem());
+        }
+        Value::String(_) if key == "ca" || key.ends_with("_ca") => {
+            put_in_file(value, &rcgen::generate_simple_self_signed(["ca.example".into()]).unwrap().cert.pem());
+        }
+        Value::Mapping(map) if map.contains_key("file") => put_in_file(&mut value["file"], secret),
+        Value::Mapping(map) if map.contains_key("env") => _ = hook.env(value["env"].as_str().unwrap(), secret),
+        Value::Mapping(map) => map.iter_mut().for_each(|(key, value)| provide(key.as_str().unwrap(), value, hook)),
+        Value::Sequence(items) => items.iter_mut().for_each(|item| provide(key, item, hook)),
+        _ => {}
+    }
+}
