@@ -57,3 +57,36 @@ fn restore_fixed(new: &mut Config, running: &Config) -> Vec<&'static str> {
     ];
     keys.into_iter().filter_map(|(key, has_changed)| has_changed.then_some(key)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn files_that_go_missing_close_the_admin_token_but_neither_https_nor_alerts() {
+        let directory = tempfile::tempdir().unwrap();
+        let made = rcgen::generate_simple_self_signed(["shop.example".into()]).unwrap();
+        let files = [
+            ("cert", made.cert.pem()),
+            ("key", made.signing_key.serialize_pem()),
+            ("token", "a-token-that-is-long-enough".into()),
+            ("slack", "https://hooks.example/x".into()),
+        ];
+        files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());
+        let text = "{upstream: 'https://app.example', upstream_ca: cert, tls: {cert: cert, key: key},
+            admin: {token: {file: token}}, alerts: {to: [{slack: {url: {file: slack}}}]}}";
+        let source = Source::new(&directory.path().join("tollhook.yaml"), text);
+        let running = source.load().unwrap();
+        let has_old_certificate =
+            |config: &Config| Arc::ptr_eq(config.tls.as_ref().unwrap(), running.tls.as_ref().unwrap());
+        assert!(!has_old_certificate(&source.refresh(&running).unwrap()));
+
+        files.iter().for_each(|(name, _)| fs::remove_file(directory.path().join(name)).unwrap());
+        let refreshed = source.refresh(&running).unwrap();
+        assert!(running.admin.token.is_some() && refreshed.admin.token.is_none());
+        assert!(has_old_certificate(&refreshed) && refreshed.trust == running.trust && refreshed.alerts.to.len() == 1);
+    }
+}
