@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
@@ -13,6 +14,7 @@ use subtle::ConstantTimeEq;
 
 use crate::config::Config;
 use crate::setting::{Secret, read_text};
+use crate::telemetry::log::Throttle;
 
 /// The generated token's name in the store's directory.
 pub const FILE_NAME: &str = "admin.token";
@@ -63,7 +65,13 @@ fn generate(directory: &Path) -> io::Result<()> {
 
 /// Compares digests, so that the time taken tells nothing of the token's length either.
 pub(super) fn matches(token: &Secret, offered: &[u8]) -> bool {
-    Sha256::digest(token.expose()).as_slice().ct_eq(Sha256::digest(offered.trim_ascii()).as_slice()).into()
+    static WRONG_TOKENS: Throttle = Throttle::new(5, Duration::from_mins(1));
+    let (wanted, offered) = (Sha256::digest(token.expose()), Sha256::digest(offered.trim_ascii()));
+    let matches = bool::from(wanted.as_slice().ct_eq(offered.as_slice()));
+    if !matches && let Some(held) = WRONG_TOKENS.allow() {
+        tracing::warn!(held, "a wrong admin token was refused");
+    }
+    matches
 }
 
 pub(super) fn is_borne(token: &Secret, headers: &HeaderMap) -> bool {

@@ -27,6 +27,8 @@ type Fields = Query<Vec<(String, String)>>;
 struct ListPage<'a> {
     v: &'a Viewer,
     is_dead: bool,
+    /// An earlier page has shown events, so an empty one does not mean that there are none.
+    is_sequel: bool,
     selection: Selection,
     page: EventPage<Summary>,
     routes: Vec<event::Name>,
@@ -50,7 +52,8 @@ fn read(v: &Viewer, Query(fields): Fields) -> Result<(Selection, Paging)> {
     Ok((selection.anchored(&v.zone, v.now)?, paging))
 }
 
-async fn list(admin: &Admin, v: &Viewer, fields: Fields, is_dead: bool) -> Result<Response> {
+async fn list(admin: &Admin, v: &Viewer, mut fields: Fields, is_dead: bool) -> Result<Response> {
+    let is_sequel = fields.pop_if(|(name, _)| name == "sequel").is_some();
     let (mut selection, paging) = read(v, fields)?;
     if let Some(id) = selection.search.as_ref().and_then(|text| text.trim().parse::<EventId>().ok())
         && admin.store.get(id).await?.is_some()
@@ -63,7 +66,7 @@ async fn list(admin: &Admin, v: &Viewer, fields: Fields, is_dead: bool) -> Resul
     let found = events::list(admin, selection.clone(), &Paging { limit: Some(ROWS), ..paging }).await?;
     let mut routes: Vec<_> = admin.live.current().routes.iter().map(|route| route.name.clone()).collect();
     routes.extend(selection.route.as_deref().map(Into::into).filter(|departed| !routes.contains(departed)));
-    Ok(page(&ListPage { v, is_dead, selection, page: found, routes }))
+    Ok(page(&ListPage { v, is_dead, is_sequel, selection, page: found, routes }))
 }
 
 pub async fn export(
@@ -98,7 +101,8 @@ impl ListPage<'_> {
     }
 
     fn next_url(&self) -> Option<String> {
-        self.page.next.as_ref().map(|cursor| format!("{}?{}&cursor={cursor}", self.path(), self.selection.query()))
+        let sequel = if self.is_sequel || !self.page.events.is_empty() { "&sequel" } else { "" };
+        Some(format!("{}?{}&cursor={}{sequel}", self.path(), self.selection.query(), self.page.next.as_ref()?))
     }
 
     /// Whether any field but the search is filled in.

@@ -125,6 +125,8 @@ words! {
     clear: "Clear", "ล้าง";
     select: "Select", "เลือก";
     older: "Older", "เก่ากว่านี้";
+    keep_searching: "Search the older events", "ค้นหาต่อในรายการที่เก่ากว่า";
+    no_more: "There are no more.", "ไม่มีรายการเพิ่มเติม";
     export: "Export CSV", "ส่งออก CSV";
     no_events: "No events match.", "ไม่พบอีเวนต์ที่ตรงกัน";
     never_came: "If the provider sent it, it may have been refused.", "หากผู้ให้บริการส่งมาแล้ว คำขอนั้นอาจถูกปฏิเสธ";

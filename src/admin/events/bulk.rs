@@ -70,7 +70,7 @@ pub struct Tally {
     pub count: u64,
     /// Those that the action applies to, by their state before it.
     pub states: BTreeMap<State, u64>,
-    /// The newest few of them.
+    /// A few of them: the newest in a first count, else the oldest.
     pub sample: Vec<Summary>,
     pub counted: Counted,
 }
@@ -115,8 +115,16 @@ impl Running {
     }
 }
 
-/// Checks the instruction and starts the work.
-pub async fn act(admin: &Admin, action: Action, instruction: Instruction) -> Result<Running> {
+/// Checks the instruction and starts the work, counting first if the caller has not.
+pub async fn act(admin: &Admin, action: Action, mut instruction: Instruction) -> Result<Running> {
+    if !instruction.dry_run && instruction.counted.is_none() {
+        let count = start(admin, action, Instruction { dry_run: true, ..instruction.clone() }).await?;
+        instruction.counted = Some(count.finished().await?.counted);
+    }
+    start(admin, action, instruction).await
+}
+
+async fn start(admin: &Admin, action: Action, instruction: Instruction) -> Result<Running> {
     let Instruction { mut selection, dry_run, counted, reason, who } = instruction;
     if selection.is_everything() {
         return Err(Error::Invalid(format!("say which events to {}: give ids or a filter", action.as_str())));
@@ -180,22 +188,22 @@ impl Job {
         walked.map(|()| tally)
     }
 
-    /// Newest first, so that the walk never meets an event that arrives meanwhile.
+    /// A count goes newest first, and so never meets an event that arrives meanwhile. The action then
+    /// goes oldest first, or a replayed refund could reach the app before its payment is queued.
     async fn walk(&self, store: &dyn Store, filter: Filter) -> Result<()> {
-        let cursor = self.counted.map(|counted| counted.newest.saturating_add(1));
-        let mut query = Query { cursor, ..Query::new(filter, PAGE) };
+        let was_counted = |serial: u64| self.counted.is_none_or(|counted| serial <= counted.newest);
+        let mut query = Query { oldest_first: self.counted.is_some(), ..Query::new(filter, PAGE) };
         let mut batch = Vec::new();
         while !self.progress.is_closed() {
             let page = store.find(query.clone()).await?;
-            self.progress.send_modify(|tally| {
-                batch.extend(page.events.into_iter().filter_map(|found| self.weigh(found.event, tally)));
-            });
-            if self.action != Action::Erase || batch.len() >= ERASED_AT_ONCE || page.next.is_none() {
+            query.cursor = page.next.filter(|&serial| was_counted(serial));
+            let events = page.events.into_iter().map(|found| found.event).filter(|event| was_counted(event.id.serial));
+            self.progress.send_modify(|tally| batch.extend(events.filter_map(|event| self.weigh(event, tally))));
+            if self.action != Action::Erase || batch.len() >= ERASED_AT_ONCE || query.cursor.is_none() {
                 let changed = self.change(store, std::mem::take(&mut batch)).await?;
                 self.progress.send_modify(|tally| tally.count += changed);
             }
-            query.cursor = page.next;
-            if page.next.is_none() {
+            if query.cursor.is_none() {
                 break;
             }
         }

@@ -142,4 +142,5 @@ fn commands_say_what_to_do_when_the_server_is_down_or_the_token_is_wrong() {
     hook.serve();
     hook.env("ADMIN_TOKEN", "another-token-of-enough-length-0123456789");
     assert!(run(&hook, "status").failed().contains("refused the token from ADMIN_TOKEN"));
+    hook.wait_for_log("a wrong admin token was refused");
 }

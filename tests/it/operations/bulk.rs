@@ -83,9 +83,16 @@ fn listings_exports_and_actions_cover_many_pages() {
     let csv = run(&hook, "events export").ok();
     assert_eq!(csv.lines().count(), 1 + EVENTS);
     assert_eq!(hook.admin(Request::get("/events.csv")).text(), csv);
+    let page = hook.admin(Request::get("/events")).text();
+    let older = page.split(r#"class="button more" href=""#).nth(1).unwrap().split('"').next().unwrap();
+    let page = hook.admin(Request::get(&older.replace("&#38;", "&"))).text();
+    assert!(page.contains(&format!(">{}<", listed[50])) && !page.contains(&format!(">{}<", listed[49])));
 
     assert_eq!(run(&hook, "events discard --route ppay --reason load --yes --json").json()["count"], EVENTS);
     assert_eq!(keys(&hook, "--state discarded").len(), EVENTS);
+    let replayed = post(&hook, "replay", json!({"selection": {"state": ["discarded"]}, "reason": "load"})).json();
+    assert_eq!(replayed["sample"][0]["key"], listed[EVENTS - 1], "the oldest is queued first");
+    assert_eq!(keys(&hook, "--state pending").len(), EVENTS);
     assert_eq!(audit_trail(&hook)[0]["count"], EVENTS);
 }
 
