@@ -13,7 +13,8 @@ use serde_json::value::RawValue;
 use header::Header;
 
 pub const MAX_LIST_BYTES: usize = 16 << 20;
-const MAX_JOBS: usize = 250_000;
+/// A run over this many still fits a sidecar's memory.
+const MAX_JOBS: usize = 150_000;
 const MAX_CELL_BYTES: usize = 1000;
 
 /// A job for which the shop awaits a final webhook.
