@@ -1,0 +1,151 @@
+"""Requests a second, against nginx as a plain proxy."""
+
+import re
+import socket
+import subprocess
+from functools import partial
+from pathlib import Path
+
+from bench import Bench
+from rig import HOOK, MIB, PROXY, Load, Tollhook, events, free_port, nginx, requests_served, route, wait_until, wrk
+
+
+def acknowledge(bench: Bench, kind: str = "new", size: int = 2048, connections: int = 64, **config: object) -> Load:
+    with bench.tollhook(**config) as hook:
+        return wrk(hook.url + HOOK, bench.seconds, events(kind, size), connections, refused=kind == "forged")
+
+
+def proxied(bench: Bench, size: int = 2048, connections: int = 64) -> Load:
+    return wrk(bench.nginx_url(HOOK), bench.seconds, events(size=size), connections)
+
+
+def time_drain(hook: Tollhook, app: int, count: int) -> Load:
+    """Resumes the route, and times it until the app has had `count` events."""
+    target = requests_served(app) + count
+    hook.run("resume", "pay")
+    seconds = wait_until(lambda: requests_served(app) >= target, every=0.02)
+    hook.run("drain")
+    return Load(count, count / seconds, 0)
+
+
+def drain(bench: Bench) -> Load:
+    with bench.tollhook(routes=[route(delivery={"concurrency": 64})]) as hook:
+        hook.run("pause", "pay")
+        return time_drain(hook, bench.app, hook.fill(100_000))
+
+
+def intake(bench: Bench) -> None:
+    ours, peer = partial(acknowledge, bench), partial(proxied, bench)
+    bench.compare("Durable acknowledgements", ours, "nginx", peer)
+    busy = partial(ours, routes=[route(delivery={"concurrency": 64})])
+    bench.compare("The same, delivering at concurrency 64", busy, "nginx", peer)
+    bench.compare("Duplicates absorbed", partial(ours, "duplicate"), "new", ours)
+    bench.compare("Forgeries refused", partial(ours, "forged"), "nginx", peer)
+    bench.compare("Draining a backlog at concurrency 64", partial(drain, bench), "nginx", peer)
+
+
+def pages(bench: Bench) -> None:
+    with bench.tollhook(routes=[route(), route("woo", "/?wc-api=wc_stripe")]) as hook:
+        for name, path in [("Pages, tiny", "/cart"), ("Pages, 30 kB", "/page")]:
+            ours, peer = (partial(wrk, url, bench.seconds) for url in (hook.url + path, bench.nginx_url(path)))
+            bench.compare(name, ours, "nginx", peer)
+        for size in [2_000, 20_000, 200_000]:
+            form = b"&".join(b"field_%d=some+text%%21" % number for number in range(size // 23))
+            script = replay(bench, post("/checkout", "application/x-www-form-urlencoded", form))
+            urls = (hook.url, bench.nginx_url("/"))
+            ours, peer = (partial(wrk, url, bench.seconds, script) for url in urls)
+            bench.compare(f"Form posts of {size // 1000} kB through the guard", ours, "nginx", peer)
+
+
+def shapes(bench: Bench) -> None:
+    for name, size, connections in [("200 B", 200, 64), ("100 KiB", 100 << 10, 16), ("1 MiB", MIB, 16)]:
+        ours = partial(acknowledge, bench, "new", size, connections)
+        bench.compare(f"Events of {name}", ours, "nginx", partial(proxied, bench, size, connections))
+    alone = partial(acknowledge, bench, connections=1)
+    bench.compare("One connection alone", alone, "nginx", partial(proxied, bench, connections=1))
+    for count in [50, 500]:
+        routes = [route(f"other{number}", f"/webhooks/other{number}") for number in range(count - 1)] + [route()]
+        bench.compare(f"{count} routes", partial(acknowledge, bench, routes=routes), "one", partial(acknowledge, bench))
+    bench.compare("A disk that takes 5 ms to sync", partial(slow_disk, bench), "limit", lambda: Load(0, 64 / 0.005, 0))
+
+
+def slow_disk(bench: Bench) -> Load:
+    hook = bench.tollhook()
+    hook.wrapper = ["strace", "-Dfo/dev/null", "--seccomp-bpf", "-efdatasync", "-einject=fdatasync:delay_exit=5000"]
+    with hook:
+        return wrk(hook.url + HOOK, bench.seconds, events())
+
+
+def tls(bench: Bench) -> None:
+    cert, key = bench.directory / "cert.pem", bench.directory / "key.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=shop.test"]
+    subprocess.run([*request, "-out", str(cert), "-keyout", str(key)], check=True, capture_output=True)
+    server = f"listen PORT ssl http2; ssl_certificate {cert}; ssl_certificate_key {key}; ssl_protocols TLSv1.3; {PROXY}"
+    with (
+        nginx(bench.directory, 2, server, bench.app) as port,
+        bench.tollhook(tls={"cert": str(cert), "key": str(key)}) as hook,
+    ):
+        ours, peer = (f"https://127.0.0.1:{number}" for number in (hook.port, port))
+        for name, path, script in [("Events over TLS", HOOK, events()), ("Pages of 30 kB over TLS", "/page", [])]:
+            first, second = (partial(wrk, url + path, bench.seconds, script) for url in (ours, peer))
+            bench.compare(name, first, "nginx", second)
+        first, second = (partial(h2load, url + "/cart", bench.seconds) for url in (ours, peer))
+        bench.compare("Tiny pages over HTTP/2", first, "nginx", second)
+
+
+def h2load(url: str, seconds: int) -> Load:
+    report = subprocess.run(["h2load", "-c8", "-m8", f"-D{seconds}", url], capture_output=True, text=True, check=True)
+    found = re.search(r"(\d+) 2xx, 0 3xx, 0 4xx, 0 5xx", report.stdout)
+    if not found or "protocol: h2" not in report.stdout:
+        raise RuntimeError(report.stdout)
+    return Load(int(found[1]), int(found[1]) / seconds, 0)
+
+
+def signatures(bench: Bench) -> None:
+    """One small event for each kind of signature, sent again and again: verified, parsed and absorbed."""
+    for provider in [
+        "stripe",
+        "standard-webhooks",
+        "shopify",
+        "paystack",
+        "xendit",
+        "line",
+        "2c2p",
+        "adyen",
+        "midtrans",
+    ]:
+        hook = bench.tollhook(routes=[route(provider=provider)])
+        hook.environment["SECRET"] = "0123456789abcdef" * 4
+        script = replay(bench, capture_send(hook))
+        with hook:
+            ours, peer = (partial(wrk, url, bench.seconds, script) for url in (hook.url, bench.nginx_url("/")))
+            bench.compare(f"Verifying {provider}", ours, "nginx", peer)
+
+
+def capture_send(hook: Tollhook) -> bytes:
+    """What `tollhook send` posts."""
+    port = free_port()
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        hook.configure(listen=f"127.0.0.1:{port}")
+        sender = subprocess.Popen(
+            [hook.binary, "send"], cwd=hook.directory, env=hook.environment, stdout=subprocess.DEVNULL
+        )
+        listener.settimeout(10)
+        with listener.accept()[0] as connection, connection.makefile("rb") as stream:
+            head = b"".join(iter(stream.readline, b"\r\n"))
+            body = stream.read(int(head.lower().split(b"content-length:")[1].split()[0]))
+            sender.kill()
+            sender.wait()
+    hook.configure(listen=f"127.0.0.1:{hook.port}")
+    return head + b"\r\n" + body
+
+
+def post(path: str, content_type: str, body: bytes) -> bytes:
+    head = f"POST {path} HTTP/1.1\r\nHost: shop.test\r\nContent-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body
+
+
+def replay(bench: Bench, request: bytes) -> list[str]:
+    file: Path = bench.directory / "request"
+    file.write_bytes(request)
+    return ["replay.lua", str(file)]

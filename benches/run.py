@@ -1,0 +1,59 @@
+#!/usr/bin/env python3
+"""Measures tollhook against its peers, on loopback. docs/performance.md has the method."""
+
+import argparse
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import peers
+import rates
+import sizes
+import soak
+from bench import Bench
+from rig import APP, PROXY, nginx
+
+ROOT = Path(__file__).resolve().parent.parent
+PARTS: dict[str, Callable[[Bench], None]] = {
+    part.__name__: part
+    for part in [
+        rates.intake,
+        rates.pages,
+        rates.shapes,
+        rates.tls,
+        rates.signatures,
+        sizes.sizes,
+        sizes.full,
+        sizes.reconcile,
+        peers.postgres,
+        peers.qhook,
+        soak.soak,
+    ]
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; the default is all but qhook and soak")
+    parser.add_argument("--binary", type=Path, help="the default is a new release build")
+    parser.add_argument("--seconds", type=int, default=4, help="the length of each run")
+    parser.add_argument("--rounds", type=int, default=5, help="how many runs a median is taken of")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {', '.join(unknown)}")
+    if not options.binary:
+        subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
+    binary = (options.binary or ROOT / "target/release/tollhook").resolve()
+
+    # Beside the build, since the system's temporary directory may be in memory, where a sync is free.
+    with tempfile.TemporaryDirectory(dir=binary.parent) as name:
+        directory = Path(name)
+        with nginx(directory, 1, APP) as app, nginx(directory, 2, f"listen PORT; {PROXY}", app) as proxy:
+            for part in options.parts or [part for part in PARTS if part not in ("qhook", "soak")]:
+                print(f"\n{part}")
+                PARTS[part](Bench(binary, directory, options.seconds, options.rounds, app, proxy))
+
+
+if __name__ == "__main__":
+    main()

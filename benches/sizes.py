@@ -1,0 +1,126 @@
+"""Time, memory and disk through a store's whole life, at two sizes, to show how each grows."""
+
+import json
+import shutil
+import threading
+from collections.abc import Iterator
+from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from statistics import median
+
+from bench import Bench, row
+from rates import acknowledge, time_drain
+from rig import HOOK, TOKEN, Load, Tollhook, disk_use, events, get, route, timed, wait_until, wrk
+
+# The body, and the head that events.lua sends with it.
+BYTES_RECEIVED = 2048 + 200
+
+Figures = Iterator[tuple[str, str]]
+
+
+def sizes(bench: Bench) -> None:
+    with bench.tollhook() as hook:
+        row("Memory when idle", f"{hook.memory('VmRSS'):.1f} MiB")
+    for small, large in zip(list(life(bench, 100_000)), life(bench, 1_000_000), strict=True):
+        row(small[0], small[1], large[1])
+
+
+def life(bench: Bench, size: int) -> Figures:
+    with bench.tollhook(routes=[route(delivery={"concurrency": 64})]) as hook:
+        hook.run("pause", "pay")
+        count = hook.fill(size)
+
+        def footprint(stage: str) -> Figures:
+            yield f"{stage}: peak memory", f"{hook.memory():.0f} MiB"
+            yield (
+                f"{stage}: disk per byte received",
+                f"{disk_use(hook.directory / 'data') / count / BYTES_RECEIVED:.2f}",
+            )
+
+        yield "Events", f"{count:,}"
+        yield from footprint("Waiting")
+        hook.kill()
+        yield "Service again after SIGKILL", seconds(hook.start())
+        yield "  peak memory", f"{hook.memory():.0f} MiB"
+        hook.kill()
+        shutil.rmtree(hook.directory / "data/index")
+        yield "Index rebuilt from nothing", seconds(hook.start())
+        yield "  peak memory", f"{hook.memory():.0f} MiB"
+        yield from look_ups(hook)
+        yield from copies(bench, hook)
+        yield "Draining", f"{time_drain(hook, bench.app, count).rate:,.0f}/s"
+        yield from footprint("Drained")
+        hook.run("pause", "pay")
+        yield "Replaying all", seconds(hook.run("events", "replay", "--route=pay", "--reason=benchmark", "--yes"))
+        yield "Discarding all", seconds(hook.run("events", "discard", "--route=pay", "--reason=benchmark", "--yes"))
+        hook.configure(store={"keep_bodies": "1s"})
+        journal = hook.directory / "data/journal"
+        yield "Expiring all bodies", seconds(wait_until(lambda: disk_use(journal) < count * 400, every=0.2))
+        yield from footprint("Expired")
+
+
+def seconds(value: float) -> str:
+    return f"{value:.2f} s" if value >= 0.2 else f"{value * 1000:.0f} ms"
+
+
+def look_ups(hook: Tollhook) -> Figures:
+    newest = hook.api("/events?limit=1")["events"][0]
+    for name, arguments in [
+        ("status", ["status"]),
+        ("First page of events", ["events", "list", "--limit=50"]),
+        ("Look-up by reference", ["events", "list", "--search", newest["reference"]]),
+        ("Look-up by the provider's id", ["events", "show", newest["key"]]),
+    ]:
+        yield name, seconds(median(hook.run(*arguments) for _ in range(5)))
+    yield "Search through every body", seconds(hook.run("events", "list", "--search=in no body"))
+    pages = ["/", "/events", f"/events/{newest['id']}", "/dead", "/refusals", "/audit", "/report"]
+    fetch = partial(get, headers={"Authorization": f"Bearer {TOKEN}"})
+    yield (
+        "Slowest console page",
+        seconds(max(timed(partial(fetch, f"http://127.0.0.1:{hook.admin}{page}")) for page in pages)),
+    )
+
+
+def copies(bench: Bench, hook: Tollhook) -> Figures:
+    yield "Export as CSV", seconds(hook.run("events", "export"))
+    backup = hook.directory / "backup"
+    yield "Backup", seconds(hook.run("backup", str(backup)))
+    restored = bench.tollhook()
+    yield "Restore", seconds(restored.run("restore", str(backup)))
+    shutil.rmtree(restored.directory)
+    backup.unlink()
+
+
+def full(bench: Bench) -> None:
+    with bench.tollhook() as hook:
+        hook.fill(1_000_000)
+        hook.run("pause", "pay")
+
+        def with_a_million() -> Load:
+            hook.run("resume", "pay")
+            load = wrk(hook.url + HOOK, bench.seconds, events())
+            hook.run("pause", "pay")
+            return load
+
+        bench.compare("Acknowledgements with a million stored", with_a_million, "empty", partial(acknowledge, bench))
+
+
+class JobApi(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    wbufsize = -1
+
+    def do_GET(self) -> None:
+        body = json.dumps({"jobId": self.path.rsplit("/")[-1], "status": "completed"}).encode()
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+
+
+def reconcile(bench: Bench) -> None:
+    with ThreadingHTTPServer(("127.0.0.1", 0), JobApi) as api:
+        threading.Thread(target=api.serve_forever, daemon=True).start()
+        settings = {"url": f"http://127.0.0.1:{api.server_port}", "api_key": {"env": "SECRET"}, "rate": "100000/s"}
+        for count in [10_000, 100_000]:
+            with bench.tollhook(routes=[route(provider="ppay", reconcile=settings | {"confirmed": True})]) as hook:
+                (hook.directory / "jobs").write_text("".join(f"job_{number}\n" for number in range(count)))
+                took = hook.run("reconcile", "pay", "--jobs=jobs")
+                row(f"Recovering {count:,} jobs", seconds(took), f"{hook.memory():.0f} MiB")
+        api.shutdown()
