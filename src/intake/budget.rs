@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::Denial;
 
 const ALLOWANCE: usize = 24 << 20;
-/// Blocks of one size can always be used again. Growing buffers left the heap at three times the allowance.
+/// Blocks of one size can always be used again, where growing buffers would leave holes in the heap.
 const BLOCK: usize = 4 << 10;
 /// A request's task and head.
 const REQUEST_COST: usize = 4 << 10;

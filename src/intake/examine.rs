@@ -14,9 +14,9 @@ use crate::route::{Handshake, Route};
 use crate::signature::{NoSecret, Rejection, StandardWebhooks};
 use crate::store::NewEvent;
 
-/// These describe one connection, and would be wrong on the delivery's.
-const HOP_BY_HOP: [&str; 8] =
-    ["connection", "expect", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"];
+pub(super) const EVENT_ID: &str = "tollhook-event-id";
+/// The server has taken out the other hop-by-hop headers and tollhook's own. These it keeps for its own ends.
+const NOT_STORED: [&str; 6] = ["connection", "expect", "te", "trailer", "upgrade", EVENT_ID];
 
 pub(super) enum Examined {
     Event(Facts),
@@ -125,18 +125,6 @@ fn slack_challenge(body: &[u8]) -> Option<Reply> {
 }
 
 fn end_to_end(headers: Headers) -> Headers {
-    let is_dropped = |name: &str| is_own(name) || HOP_BY_HOP.iter().any(|hop| hop.eq_ignore_ascii_case(name));
-    if !headers.iter().any(|(name, _)| is_dropped(name)) {
-        return headers;
-    }
-    let connection = headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case("connection"));
-    let named: Vec<_> = connection.flat_map(|(_, value)| value.split(|&byte| byte == b',')).collect();
-    let is_named = |name: &str| named.iter().any(|named| named.trim_ascii().eq_ignore_ascii_case(name.as_bytes()));
-    headers.iter().filter(|(name, _)| !is_dropped(name) && !is_named(name)).collect()
-}
-
-/// PHP reads `Tollhook_Attempt` and `Tollhook.Attempt` as `Tollhook-Attempt`.
-fn is_own(name: &str) -> bool {
-    name.split_at_checked(8)
-        .is_some_and(|(start, rest)| start.eq_ignore_ascii_case("tollhook") && rest.starts_with(['-', '_', '.']))
+    let is_stored = |(name, _): &(&str, &[u8])| !NOT_STORED.iter().any(|other| other.eq_ignore_ascii_case(name));
+    if headers.iter().all(|line| is_stored(&line)) { headers } else { headers.iter().filter(is_stored).collect() }
 }

@@ -5,6 +5,7 @@ mod budget;
 mod examine;
 mod observe;
 mod refusals;
+mod sightings;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -20,10 +21,11 @@ use tracing::{error, info};
 
 use budget::Budget;
 pub use examine::new_event;
-use examine::{Examined, examine};
+use examine::{EVENT_ID, Examined, examine};
 pub use observe::{Observation, Tapped};
 use refusals::Refusals;
 pub use refusals::Refused;
+use sightings::Sightings;
 
 use crate::event::{Headers, Request, Time};
 use crate::route::Route;
@@ -51,6 +53,7 @@ pub struct Intake {
     budget: Arc<Budget>,
     refusals: Refusals,
     outages: Throttle,
+    sightings: Sightings,
 }
 
 /// Why a request gets no acknowledgement.
@@ -85,14 +88,21 @@ struct Visit<'a> {
 impl Intake {
     pub fn new(store: Arc<dyn Store>, meters: Arc<Meters>) -> Arc<Self> {
         let outages = refusals::throttle();
-        Arc::new(Self { store, meters, budget: Arc::default(), refusals: Refusals::default(), outages })
+        Arc::new(Self {
+            store,
+            meters,
+            budget: Arc::default(),
+            refusals: Refusals::default(),
+            outages,
+            sightings: Sightings::default(),
+        })
     }
 
     /// Answers a request to a route in enforce mode.
     pub async fn accept(&self, route: &Route, head: Head, body: impl Body<Data = Bytes> + Unpin) -> Reply {
         let started = Instant::now();
         let visit = self.visit(route, &head);
-        let delivery_of = head.headers.get("tollhook-event-id").and_then(|id| str::from_utf8(id).ok()?.parse().ok());
+        let delivery_of = head.headers.get(EVENT_ID).and_then(|id| str::from_utf8(id).ok()?.parse().ok());
         let mut request = examine::request(head);
         let read = match examine::head(route, visit.client, &request, body.size_hint().lower()) {
             Ok(()) => body::read(body, route.max_body, &self.budget).await,

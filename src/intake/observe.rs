@@ -8,7 +8,6 @@ use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
 use hyper::body::{Body, Frame, SizeHint};
 use tokio::sync::oneshot::{self, Receiver, Sender};
-use tracing::field::display;
 use tracing::info;
 
 use super::budget::{Budget, Share};
@@ -55,8 +54,8 @@ impl Intake {
 
     async fn judge(&self, route: &Route, head: Head, length: u64, copy: Receiver<Copied>, answered: Receiver<Answer>) {
         let (visit, now) = (self.visit(route, &head), Time::now());
-        let (name, client) = (&*route.name, display(visit.client));
-        info!(route = name, method = head.method.as_str(), url = head.uri.path(), client, "would capture");
+        let name = &*route.name;
+        self.sightings.list(route, &head);
         let mut request = examine::request(head);
         if let Err(denial) = examine::head(route, visit.client, &request, length) {
             return self.would_deny(&visit, &denial, None);

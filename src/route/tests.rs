@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::setting::Problems;
 
-/// Its secret is the value of a variable that Cargo sets, and that is valid as text and as base64.
+/// Its secret is the value of a variable that Cargo sets, and that is valid as text but not as hex.
 fn build(keys: &str) -> Result<Route, String> {
     let yaml = format!("{{name: hook, path: /hook, secrets: [{{env: CARGO_PKG_NAME}}], {keys}}}");
     let mut problems = Problems::default();

@@ -121,7 +121,6 @@ impl HeaderScheme {
 fn separator(setting: Option<&str>, prefixes: &str) -> Result<char, &'static str> {
     let usual = if prefixes.contains(',') { Ok(' ') } else { Ok(',') };
     match setting.map_or(usual, str::parse) {
-        _ if prefixes.contains(char::is_control) => Err("the `prefix` has a control character; remove it"),
         Ok(separator) if prefixes.contains(separator) => Err("the `prefix` has this character too; name another"),
         Ok(separator) if separator == ' ' || separator.is_ascii_punctuation() => Ok(separator),
         _ => Err("write one punctuation mark or a space, in quotes"),

@@ -76,6 +76,9 @@ impl Scheme {
     /// None means that nothing is checked, unless there are problems.
     pub fn new(settings: SignatureSettings, endpoint: Endpoint, problems: &mut Problems) -> Option<Self> {
         let (algorithm, key_form) = (settings.algorithm.unwrap_or_default(), settings.key.unwrap_or_default());
+        if settings.prefixes().concat().contains(char::is_control) {
+            problems.add("prefix", "a header cannot hold a control character; remove it");
+        }
         let proof = match algorithm {
             Algorithm::None => return None,
             Algorithm::Token => {

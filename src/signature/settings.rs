@@ -110,9 +110,6 @@ impl SignatureSettings {
         for (key, _) in keys.into_iter().filter(|(key, is_set)| *is_set && !used.contains(key)) {
             problems.add(key, format_args!("the algorithm `{}` has no use for this; remove it", algorithm.as_str()));
         }
-        if self.prefixes().concat().contains(char::is_control) {
-            problems.add("prefix", "remove the control character");
-        }
     }
 
     pub(super) fn required_header(&self, problems: &mut Problems) -> Option<String> {
