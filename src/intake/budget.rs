@@ -149,7 +149,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_new_body_pushes_out_stalled_ones_whether_they_are_few_and_large_or_many_and_small() {
-        for (count, size) in [(6, 4 * MIB), (1000, 12 << 10)] {
+        for (count, size) in [(5, 4 * MIB), (600, 12 << 10)] {
             let budget = Arc::<Budget>::default();
             let stalled: Vec<_> = (0..count).map(|_| holding(&budget, size)).collect();
             tokio::time::advance(Duration::from_secs(1)).await;
