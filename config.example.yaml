@@ -17,6 +17,7 @@ admin:
 
 store:
   path: ./data                        # must outlive the process: it holds the events that are waiting
+  # postgres: {env: DATABASE_URL}     # instead, for more than one replica
   keep_bodies: 14d                    # of finished events
 
 # Have someone told when an event cannot be delivered, and when tollhook itself has died.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::database::{Step, column, lock, step};
 use super::leases::TERM;
-use super::row::{Handle, Kind, Record, encode, fingerprint, lane_key, state_bit, state_bits};
+use super::row::{Handle, Kind, Record, encode, fingerprint, lane_key, slot, state_bit, state_bits};
 use crate::event::{Delivery, Request, State, Time};
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Changes<'a> {
     names_added: Vec<NameRow>,
     names_removed: Vec<NameRow>,
     queued: Vec<QueueRow>,
-    unqueued: BTreeMap<String, Vec<i64>>,
+    unqueued: Vec<QueueRow>,
     /// Chains whose parked deliveries may have lost what they were waiting for, with their lanes.
     loosened: BTreeSet<(String, i64)>,
     tallies: BTreeMap<(String, State), i64>,
@@ -125,9 +125,7 @@ impl<'a> Changes<'a> {
         {
             self.loosened.insert((lane.clone(), *chain));
         }
-        if let Some(before) = before {
-            self.unqueued.entry(before.lane).or_default().push(before.serial);
-        }
+        self.unqueued.extend(before);
         self.queued.extend(after);
     }
 
@@ -136,7 +134,6 @@ impl<'a> Changes<'a> {
         self.names_added.dedup_by_key(|row| (row.handle, row.serial));
         let lanes: BTreeSet<_> = self.loosened.iter().map(|(lane, _)| lane).collect();
         let mut steps = Vec::from_iter(lanes.into_iter().map(|lane| lock(lane)));
-        steps.extend(self.unqueued.into_iter().map(unqueue));
         let writes = [
             unless_empty(&self.names_added, add_names),
             unless_empty(&self.names_removed, remove_names),
@@ -145,6 +142,7 @@ impl<'a> Changes<'a> {
             unless_empty(&self.removed, remove_events),
             unless_empty(&self.requests_added, add_requests),
             unless_empty(&self.requests_removed, remove_requests),
+            unless_empty(&self.unqueued, unqueue),
             unless_empty(&self.queued, queue),
             unless_empty(&Vec::from_iter(self.loosened.iter().map(|&(_, chain)| chain)), unpark),
             unless_empty(&Vec::from_iter(self.tallies.iter().filter(|&(_, &count)| count != 0)), add_tallies),
@@ -206,7 +204,8 @@ fn update_events(records: &[&Record]) -> Step<'static> {
     let sql = concat!(
         insert_events!(),
         " ON CONFLICT (serial) DO UPDATE SET (has_request, progress, changed, finished, states, dead) =
-              (excluded.has_request, excluded.progress, excluded.changed, excluded.finished, excluded.states, excluded.dead)"
+              (excluded.has_request, excluded.progress, excluded.changed, excluded.finished, excluded.states,
+               excluded.dead)"
     );
     Step { sql, ..add_events(records) }
 }
@@ -247,17 +246,19 @@ fn remove_requests(serials: &[i64]) -> Step<'static> {
     step!("DELETE FROM tollhook_requests WHERE serial = ANY ($1)", serials.to_vec())
 }
 
-fn unqueue((lane, serials): (String, Vec<i64>)) -> Step<'static> {
-    step!("DELETE FROM tollhook_queue WHERE lane = $1 AND serial = ANY ($2)", lane, serials)
+fn unqueue(rows: &[QueueRow]) -> Step<'static> {
+    step!("DELETE FROM tollhook_queue WHERE slot = ANY ($1)", column(rows, |row| slot(&row.lane, row.serial)))
 }
 
 fn queue(rows: &[QueueRow]) -> Step<'static> {
     step!(
         "INSERT INTO tollhook_queue
-         SELECT lane, serial, chain, happened, due, tried, turn, CASE WHEN term IS NULL THEN 0 ELSE 3 END,
+         SELECT slot, lane, serial, chain, happened, due, tried, turn, CASE WHEN term IS NULL THEN 0 ELSE 3 END,
                 clock_timestamp() + make_interval(secs => term)
-         FROM unnest($1::text[], $2::int8[], $3::int8[], $4::int8[], $5::int8[], $6::bool[], $7::int8[], $8::float8[])
-             AS next (lane, serial, chain, happened, due, tried, turn, term)",
+         FROM unnest($1::bytea[], $2::text[], $3::int8[], $4::int8[], $5::int8[], $6::int8[], $7::bool[],
+                     $8::int8[], $9::float8[])
+             AS next (slot, lane, serial, chain, happened, due, tried, turn, term)",
+        column(rows, |row| slot(&row.lane, row.serial)),
         column(rows, |row| row.lane.clone()),
         column(rows, |row| row.serial),
         column(rows, |row| row.chain),

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use tokio_postgres::Row;
 
 use super::changes::Changes;
-use super::database::{Database, Outcome, Step, Transaction, lock, step};
+use super::database::{Database, Outcome, Step, Transaction, column, lock, step};
 use super::leases::Leases;
-use super::row::{Record, decode, lane_key};
+use super::row::{Record, decode, lane_key, slot};
 use crate::event::{State, Time};
 use crate::store::{Claim, Claimed, Lease, LeaseId, Order};
 
@@ -70,7 +70,7 @@ pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> Outco
     let lapses = leased.iter().filter(is_foreign).filter(|row| !is_taken(row));
     let lapses =
         lapses.map(|row| claim.now + Duration::try_from_secs_f64(row.get("lasts")).unwrap_or_default().max(SOON));
-    let not_before = if taken.len() < wanted.len().min(claim.max) { claim.now + SOON } else { Time::MIN };
+    let not_before = if taken.is_empty() && !wanted.is_empty() { claim.now + SOON } else { Time::MIN };
     let due = last.iter().map(|row| Time::from_millis(row.get("due")).max(not_before));
     Ok(Claimed { next_due: lapses.chain(due).min(), leases: taken })
 }
@@ -118,10 +118,15 @@ async fn lease(
     if wanted.is_empty() {
         return Ok((records, leases));
     }
-    let sql = "SELECT event.*, (SELECT request FROM tollhook_requests WHERE serial = event.serial)
-               FROM unnest($1::int8[]) WITH ORDINALITY AS wanted (serial, position),
-               LATERAL (SELECT * FROM tollhook_events WHERE serial = wanted.serial FOR UPDATE SKIP LOCKED) AS event
-               ORDER BY position LIMIT $2";
+    // The bytes are bounded, or large bodies could make every claim time out.
+    let sql = "SELECT * FROM (
+                   SELECT *, sum(length(request)) OVER (ORDER BY position) - length(request) AS bytes_before FROM (
+                       SELECT position, event.*, (SELECT request FROM tollhook_requests WHERE serial = event.serial)
+                       FROM unnest($1::int8[]) WITH ORDINALITY AS wanted (serial, position),
+                       LATERAL (SELECT * FROM tollhook_events WHERE serial = wanted.serial FOR UPDATE SKIP LOCKED)
+                           AS event
+                       ORDER BY position LIMIT $2) AS locked) AS weighed
+               WHERE coalesce(bytes_before, 0) < 4 << 20 ORDER BY position";
     for row in tx.query(step!(sql, wanted, claim.max.min(WIDEST) as i64)).await? {
         let mut record = Record::read(&row, &tx.catalog)?;
         let has_lapsed = abandoned.contains(&record.serial());
@@ -178,15 +183,16 @@ fn candidates<'a>(lane: &'a str, claim: &Claim, width: usize) -> Step<'a> {
         "WITH candidate AS MATERIALIZED (
              SELECT *, row_number() OVER () AS position FROM (
                  (SELECT serial, chain FROM tollhook_queue
-                  WHERE $4 AND lane = $1 AND place = 0 AND due <= $2 AND NOT tried ORDER BY due DESC, serial DESC LIMIT $3)
+                  WHERE $4 AND lane = $1 AND place = 0 AND due <= $2 AND NOT tried
+                  ORDER BY due DESC, serial DESC LIMIT $3)
                  UNION ALL
                  (SELECT serial, chain FROM tollhook_queue
                   WHERE lane = $1 AND place = 0 AND due <= $2 AND (tried OR NOT $4) ORDER BY due, serial LIMIT $3)
                  LIMIT $3) AS due)
          SELECT member.serial, chains.chain, head.serial AS head, head.due AS head_due, head.tried AS head_tried,
                 head.place <> 0 AS head_parked
-         FROM (SELECT chain, array_agg(serial) AS serials, array_agg(position) AS positions FROM candidate GROUP BY chain)
-             AS chains
+         FROM (SELECT chain, array_agg(serial) AS serials, array_agg(position) AS positions
+               FROM candidate GROUP BY chain) AS chains
          LEFT JOIN LATERAL (SELECT * FROM tollhook_queue WHERE chain = chains.chain AND ($5 OR due <= $2 OR NOT tried)
                             ORDER BY happened, serial LIMIT 1) AS head ON true
          CROSS JOIN LATERAL unnest(serials, positions) AS member (serial, position)
@@ -199,8 +205,9 @@ fn candidates<'a>(lane: &'a str, claim: &Claim, width: usize) -> Step<'a> {
     )
 }
 
-fn move_to(lane: &str, (place, serials): (Place, Vec<i64>)) -> Step<'_> {
-    step!("UPDATE tollhook_queue SET place = $3 WHERE lane = $1 AND serial = ANY ($2)", lane, serials, place as i16)
+fn move_to(lane: &str, (place, serials): (Place, Vec<i64>)) -> Step<'static> {
+    let slots = column(&serials, |&serial| slot(lane, serial));
+    step!("UPDATE tollhook_queue SET place = $2 WHERE slot = ANY ($1)", slots, place as i16)
 }
 
 fn next_due<'a>(lane: &'a str, claim: &Claim) -> Step<'a> {

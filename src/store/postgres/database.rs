@@ -165,7 +165,8 @@ impl Database {
     pub async fn migrate(&self) -> Outcome<()> {
         let tx = Transaction { client: Some(self.pool.get().await?), catalog: Arc::default() };
         let look = step!(
-            "SELECT EXISTS (SELECT FROM pg_tables WHERE tablename = 'tollhook_store' AND schemaname = ANY (current_schemas(false))),
+            "SELECT EXISTS (SELECT FROM pg_tables
+                            WHERE tablename = 'tollhook_store' AND schemaname = ANY (current_schemas(false))),
                     current_setting('fsync') = 'on'"
         );
         let [_, _, found] = tx.run([step!("BEGIN"), lock("schema"), look]).await?;

@@ -130,8 +130,9 @@ async fn stretch(tx: &Transaction, query: &Query, most: usize) -> Outcome<(Stret
     if filter.states == [State::Dead] && !filter.with_observed {
         return Ok((Stretch { sql: candidates!("dead"), low, high, source: None }, None));
     }
-    let ends =
-        "SELECT coalesce(min(serial), 0), coalesce(max(serial), 0) FROM tollhook_events WHERE serial BETWEEN $1 AND $2";
+    let ends = "SELECT
+        coalesce((SELECT serial FROM tollhook_events WHERE serial >= $1 ORDER BY serial LIMIT 1), $2),
+        coalesce((SELECT serial FROM tollhook_events WHERE serial <= $2 ORDER BY serial DESC LIMIT 1), $1)";
     let ends = tx.query(step!(ends, low, high)).await?;
     let (first, last): (i64, i64) = (ends[0].try_get(0)?, ends[0].try_get(1)?);
     let (low, high, next) = match query.oldest_first {
@@ -165,7 +166,9 @@ pub async fn overview(database: &Database) -> Outcome<Overview> {
     let tx = database.begin().await?;
     let sql = "SELECT lane, state, sum(count)::int8, (
                    SELECT received FROM tollhook_events WHERE serial = (
-                       SELECT serial FROM tollhook_queue WHERE lane = tally.lane ORDER BY serial LIMIT 1))
+                       SELECT serial FROM tollhook_queue
+                       WHERE slot > convert_to(tally.lane, 'UTF8') AND slot < convert_to(tally.lane || chr(1), 'UTF8')
+                       ORDER BY slot LIMIT 1))
                FROM tollhook_tallies AS tally GROUP BY lane, state HAVING sum(count) > 0";
     let mut overview = Overview { catalog: (*tx.catalog).clone(), ..Overview::default() };
     for row in tx.query(step!(sql)).await? {

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::changes::{Changes, ring};
 use super::database::{Database, Outcome, column, step};
+use super::row::slot;
 use crate::event::Name;
 use crate::store::{Lease, LeaseId, Settled, Settlement};
 
@@ -76,20 +77,19 @@ impl Leases {
             "WITH mine AS MATERIALIZED (
                  SELECT position, queue.ctid AS found,
                         (SELECT ctid FROM tollhook_queue WHERE ctid = queue.ctid FOR UPDATE SKIP LOCKED) AS locked
-                 FROM unnest($1::text[], $2::int8[], $3::int8[]) WITH ORDINALITY AS held (lane, serial, turn, position)
-                 LEFT JOIN LATERAL (SELECT ctid, * FROM tollhook_queue WHERE (lane, serial) = (held.lane, held.serial) LIMIT 1)
-                     AS queue ON queue.turn = held.turn AND queue.place = 3),
+                 FROM unnest($1::bytea[], $2::int8[]) WITH ORDINALITY AS held (slot, turn, position)
+                 LEFT JOIN LATERAL (SELECT ctid, * FROM tollhook_queue WHERE slot = held.slot LIMIT 1) AS queue
+                     ON queue.turn = held.turn AND queue.place = 3),
              extended AS (
-                 UPDATE tollhook_queue SET lapses = clock_timestamp() + make_interval(secs => $4)
+                 UPDATE tollhook_queue SET lapses = clock_timestamp() + make_interval(secs => $3)
                  WHERE ctid = ANY (ARRAY (SELECT locked FROM mine)))
              SELECT found IS NOT NULL, locked IS NOT NULL FROM mine ORDER BY position",
-            &lanes,
-            column(&leases, |((serial, ..), _)| *serial),
+            column(&leases, |((serial, ..), held)| slot(&held.lane, *serial)),
             column(&leases, |((_, turn, _), _)| *turn),
             term.as_secs_f64(),
         );
         let tx = database.begin().await?;
-        let [rows, _] = tx.run([extend, ring(if term.is_zero() { lanes.clone() } else { Vec::new() })]).await?;
+        let [rows, _] = tx.run([extend, ring(if term.is_zero() { lanes } else { Vec::new() })]).await?;
         tx.commit().await?;
         let mut all = self.0.lock();
         for ((key, _), row) in leases.iter().zip(&rows) {

@@ -42,6 +42,11 @@ pub fn lane_key(route: RouteNumber, destination: &str) -> String {
     format!("{route}/{destination}")
 }
 
+/// The key of a row of the queue. A lane's rows sort by serial.
+pub fn slot(lane: &str, serial: i64) -> Vec<u8> {
+    [lane.as_bytes(), &[0], &serial.to_be_bytes()].concat()
+}
+
 /// The lane under its route's name, then under each former one.
 pub fn lanes_of(key: &str, catalog: &Catalog) -> Option<Vec<Lane>> {
     let (number, destination) = key.split_once('/')?;

@@ -49,6 +49,8 @@ CREATE TABLE tollhook_names (
 
 -- A row for each delivery that is pending or leased.
 CREATE TABLE tollhook_queue (
+    -- The lane, a zero byte and the serial. Of a key in two columns, the planner may use only the first.
+    slot bytea PRIMARY KEY,
     lane text COLLATE "C" NOT NULL,
     serial bigint NOT NULL,
     -- Shared by the deliveries of one reference in one lane.
@@ -59,8 +61,7 @@ CREATE TABLE tollhook_queue (
     turn bigint NOT NULL,
     -- 0 ready, 1 parked, 2 parked only because the order is strict, 3 leased.
     place smallint NOT NULL,
-    lapses timestamptz,
-    PRIMARY KEY (lane, serial)
+    lapses timestamptz
 ) WITH (autovacuum_vacuum_scale_factor = 0.01, vacuum_index_cleanup = on);
 -- Each query of the queue can use only one of these without sorting.
 CREATE INDEX tollhook_queue_ready ON tollhook_queue (lane, due, serial) WHERE place = 0;

@@ -69,7 +69,8 @@ pub async fn swap(database: &Database, swaps: &[Swap]) -> Outcome<bool> {
     let last: BTreeMap<_, _> = swaps.iter().map(|swap| (swap.name.as_str(), swap.new.as_deref())).collect();
     let last = Vec::from_iter(last);
     tx.query(step!(
-        "WITH next AS (SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bytea[], $4::bytea[]) AS next (head, digest, name, value)),
+        "WITH next AS (SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bytea[], $4::bytea[])
+                           AS next (head, digest, name, value)),
          removed AS (DELETE FROM tollhook_values WHERE ctid = ANY (ARRAY (
              SELECT (SELECT ctid FROM tollhook_values WHERE (head, digest) = (next.head, next.digest))
              FROM next WHERE value IS NULL)))

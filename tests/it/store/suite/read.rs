@@ -97,7 +97,8 @@ pub async fn large_bodies_page_too(store: Rig) {
     assert!(store.find(query.clone()).await.unwrap().events.len() < 5);
     let sizes = store.all(query).await.into_iter().map(|found| found.request.unwrap().body.len());
     assert_eq!(Vec::from_iter(sizes), [5 << 20; 5]);
-    assert_eq!(store.take(0).await.len(), 5);
+    let first = store.claim(claim(Order::Serial, 9, 0)).await.unwrap().leases.len();
+    assert!(first < 5 && first + store.take(0).await.len() == 5, "{first}");
 }
 
 pub async fn the_overview_counts_each_lane(mut store: Rig) {
