@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use http::header::{CONTENT_TYPE, HOST};
 use http::{HeaderName, HeaderValue, Method, Request, Uri, Version};
+use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
 use super::{ConfigArg, output};
@@ -129,7 +130,8 @@ fn explain(config: &Config, mut request: Request<String>) -> anyhow::Result<Expl
 
 fn reason(route: &Route, finding: &Finding) -> String {
     let how = if finding.is_exact { "it is" } else { "the app could take it for" };
-    let what = if finding.address != route.path { "an alias" } else { "the path" };
+    let is_own = percent_decode_str(&finding.address).eq(percent_decode_str(&route.path));
+    let what = if is_own { "the path" } else { "an alias" };
     let host = route.host.as_ref().map(|host| format!(" (host {host})")).unwrap_or_default();
     let freed = finding.freed_by.as_ref().map(|rule| format!(", but the exception `{rule}` frees it"));
     format!("{how} {}, {what} of the route {}{host}{}", finding.address, route.name, freed.unwrap_or_default())

@@ -22,7 +22,8 @@ use super::{Body, Error, Reply, Timeout};
 
 /// For the lookup, the connection and the TLS handshake together.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
-const MAX_REPLY_HEADERS: usize = 1000;
+/// Some shops set hundreds of cookies. hyper prepares this many slots for every reply.
+const MAX_REPLY_HEADERS: usize = 256;
 /// Of a reply's head, and of what is buffered in each direction.
 const MAX_BUFFER: usize = 128 * 1024;
 

@@ -137,3 +137,30 @@ pub async fn fetch(request: Request<Bytes>, timeout: Duration, limit: usize) -> 
     let url = Url::try_from(request.uri().clone()).map_err(|error| Error::Connect(error.to_string()))?;
     Client::new(&url).fetch(request, timeout, limit).await
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// Fetches from a server whose reply never ends.
+    async fn fetch_endless(timeout: Duration, limit: usize) -> Error {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let request = Request::get(format!("http://{}/", listener.local_addr().unwrap())).body(Bytes::new()).unwrap();
+        tokio::spawn(async move {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            stream.read_u8().await.unwrap();
+            stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+            while stream.write_all(b"more").await.is_ok() {}
+        });
+        fetch(request, timeout, limit).await.unwrap_err()
+    }
+
+    #[tokio::test]
+    async fn an_endless_reply_meets_the_size_limit_or_the_timeout() {
+        assert!(matches!(fetch_endless(Duration::from_secs(60), 1000).await, Error::TooLarge(1000)));
+        assert!(matches!(fetch_endless(Duration::from_millis(500), usize::MAX).await, Error::Timeout(_)));
+    }
+}

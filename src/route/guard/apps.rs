@@ -12,9 +12,8 @@ const MODULE: &[u8] = b"module";
 const CONTROLLER: &[u8] = b"controller";
 pub const METHOD_OVERRIDE: &[u8] = b"_method";
 
-/// Keys by which these apps pick a handler, whatever the path says.
-pub const STEERING_KEYS: [&[u8]; 8] =
-    [REST_ROUTE, WC_API, OPENCART_ROUTE, b"_route_", b"fc", MODULE, CONTROLLER, METHOD_OVERRIDE];
+/// Keys that override the path, and whose names no other app would use for plain data.
+pub const OVERRIDING_KEYS: [&[u8]; 4] = [REST_ROUTE, WC_API, b"_route_", METHOD_OVERRIDE];
 
 /// The keys that settle the handler by themselves. With these, the rest of a route's query is only data.
 pub const DECIDING_KEYS: [&[&[u8]]; 4] = [&[REST_ROUTE], &[WC_API], &[OPENCART_ROUTE], &[MODULE, CONTROLLER]];

@@ -76,11 +76,12 @@ impl Guard {
         let routes: Vec<_> = routes.into_iter().collect();
         let mut guard = Self::index(&routes);
         for id in 0..guard.addresses.len() {
-            guard.addresses[id].shadows = guard.named_by(&guard.addresses[id].literal);
+            let evidence = Evidence::of(&guard, &guard.addresses[id].literal.example(""));
+            guard.addresses[id].shadows = evidence.addresses(&guard).into_vec();
         }
         let guard = Arc::new(guard);
-        for (position, reach) in routes.iter().enumerate() {
-            problems.within(position, |problems| guard.check_own_address(position, &routes, reach, problems));
+        for route in 0..routes.len() {
+            problems.within(route, |problems| guard.check_own_address(route, &routes, problems));
         }
         guard
     }
@@ -98,7 +99,8 @@ impl Guard {
             let mut evidence = Evidence::default();
             evidence.note(self, &field, Source::Query);
             !evidence.is_empty()
-                || apps::STEERING_KEYS.contains(&&*key)
+                || apps::OVERRIDING_KEYS.contains(&&*key)
+                || evidence.has(&key) && apps::DECIDING_KEYS.iter().any(|keys| keys.contains(&&*key))
                 || field::pairs(own_query.as_bytes()).any(|own| field::fold_key(&own.key) == key)
         })
     }
@@ -157,12 +159,8 @@ impl Guard {
         id
     }
 
-    fn named_by(&self, literal: &Literal) -> Vec<AddressId> {
-        let evidence = Evidence::of(self, &literal.example(""));
-        evidence.addresses(self).into_vec()
-    }
-
-    fn check_own_address(self: &Arc<Self>, route: usize, routes: &[&Reach], reach: &Reach, problems: &mut Problems) {
+    fn check_own_address(self: &Arc<Self>, route: usize, routes: &[&Reach], problems: &mut Problems) {
+        let reach = routes[route];
         let Some(own) = reach.addresses.first().map(|address| &address.literal) else { return };
         match self.inquire(&own.example(&reach.host), true).map(|inquiry| inquiry.verdict()) {
             Some(Verdict::Pass) => problems.add(

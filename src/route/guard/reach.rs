@@ -55,6 +55,9 @@ pub(super) enum Clue {
 impl Reach {
     /// Checks all four settings, under the keys `path`, `host`, `also` and `except`.
     pub fn new(path: &str, host: Option<&str>, also: &[String], except: &[Exception], problems: &mut Problems) -> Self {
+        if path.split('/').any(|segment| segment == "*") {
+            problems.add("path", "events are delivered here, so write one real path; `*` belongs under `also`");
+        }
         let own = problems.check("path", Address::new(path));
         let aliases = also.iter().enumerate().map(|(n, url)| problems.check(&format!("also.{n}"), Address::new(url)));
         let aliases: Vec<_> = aliases.flatten().collect();

@@ -236,6 +236,7 @@ fn faulty_settings_are_reported_under_their_key() {
         ("[{path: 'https://shop.example/hook'}]", "path"),
         ("[{path: '/a b'}]", "path"),
         ("[{path: /a/../b}]", "path"),
+        ("[{path: '/hooks/*'}]", "path"),
         ("[{path: /a, host: 'https://shop.example'}]", "host"),
         ("[{path: /a, host: 'shop.example:443'}]", "host"),
         ("[{path: /a, also: [/b, c]}]", "also.1"),
@@ -261,8 +262,9 @@ fn each_of_many_routes_is_found() {
 
 #[test]
 fn only_pairs_that_could_pick_another_handler_steer() {
+    assert!(at("/?route=pay/ipn").steers("route=other", ""));
     let guard = guard("[{path: '/?action=ipn'}, {path: '/?via=a'}]");
-    let steers = ["rest.route=/x", "_method=PUT", "action=IPN", "+via=b", "action=paid", "id=7"];
+    let steers = ["rest.route=/x", "_method=PUT", "action=IPN", "+via=b", "action=paid", "route=7"];
     assert_eq!(steers.map(|pair| guard.steers(pair, "via=a")), [true, true, true, true, false, false]);
 }
 

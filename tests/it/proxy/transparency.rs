@@ -158,7 +158,7 @@ fn an_http_1_0_visitor_needs_no_host_and_gets_no_chunks() {
 fn sloppy_replies_of_old_servers_come_through() {
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, "");
-    let many = format!("HTTP/1.1 200 OK\r\n{}X-A: b c\r\n\r\nok", "Set-Cookie: a=b\r\n".repeat(300));
+    let many = format!("HTTP/1.1 200 OK\r\n{}X-A: b c\r\n\r\nok", "Set-Cookie: a=b\r\n".repeat(250));
     for reply in [
         &b"HTTP/1.0 200 OK\r\nX-A: b c\r\n\r\nok"[..],
         b"HTTP/1.1 200\nX-A: b c\nContent-Length: 2\n\nok",
