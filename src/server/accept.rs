@@ -15,7 +15,8 @@ use super::connection::{self, Handler};
 use super::seat::Seats;
 use crate::telemetry::log::Throttle;
 
-const MAX_CONNECTIONS: usize = 4096;
+/// Their buffers then stay well within a sidecar's 128 MiB.
+const MAX_CONNECTIONS: usize = 3000;
 /// For the store, deliveries and the admin listener.
 const RESERVED_FILES: u64 = 256;
 const BACKLOG: u32 = 4096;

@@ -89,7 +89,11 @@ impl Heads {
 
     /// Whether the sender is in the middle of a request.
     pub fn expects_more(&self) -> bool {
-        self.partial() > 0 || !matches!(self.position, Position::Head | Position::Elsewhere)
+        self.partial() > 0 || self.is_in_body()
+    }
+
+    pub fn is_in_body(&self) -> bool {
+        !matches!(self.position, Position::Head | Position::Elsewhere)
     }
 
     /// Says how many of `bytes` belong to the current body.

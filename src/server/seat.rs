@@ -3,8 +3,8 @@
 
 use std::future::poll_fn;
 use std::net::IpAddr;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -26,8 +26,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a connection gets to close by itself.
 const FAREWELL: Duration = Duration::from_secs(5);
-/// Requests that share an HTTP/2 connection count as connections; this often, room is made for them.
-const STREAMS_PER_CHECK: usize = 16;
+/// An unfinished upload holds the buffers of about this many idle connections.
+const UPLOAD_WEIGHT: usize = 3;
 
 static EVICTIONS: Throttle = Throttle::new(1, Duration::from_secs(10));
 
@@ -44,6 +44,7 @@ pub enum Order {
 pub struct Seats {
     limit: usize,
     taken: Mutex<Vec<Weak<Seat>>>,
+    growths: AtomicUsize,
 }
 
 /// One connection's share of the state.
@@ -63,9 +64,15 @@ struct Activity {
     since: Instant,
     head_began: Option<Instant>,
     write_blocked: Option<Instant>,
+    is_uploading: bool,
 }
 
 impl Activity {
+    /// How much of the limit the connection takes. Each request on HTTP/2 counts.
+    fn weight(&self) -> usize {
+        if self.is_uploading { UPLOAD_WEIGHT } else { self.requests.max(1) }
+    }
+
     fn due(&self, now: Instant, is_shutdown: bool) -> Option<Order> {
         let head_timeout = if is_shutdown { HEAD_TIMEOUT_IN_SHUTDOWN } else { HEAD_TIMEOUT };
         let overdue = |since: Instant, limit, order| match now.saturating_duration_since(since) {
@@ -84,18 +91,22 @@ impl Activity {
 
 impl Seats {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, taken: Mutex::default() })
+        Arc::new(Self { limit, taken: Mutex::default(), growths: AtomicUsize::new(0) })
     }
 
     pub fn take(self: &Arc<Self>, peer: IpAddr) -> Arc<Seat> {
-        if self.taken.lock().len() >= self.limit {
-            self.keep_within_limit();
-        }
+        self.grow();
         let now = Instant::now();
         let seat = Arc::new(Seat {
             peer: Peer::new(peer),
             heads: Mutex::default(),
-            activity: Mutex::new(Activity { requests: 0, since: now, head_began: Some(now), write_blocked: None }),
+            activity: Mutex::new(Activity {
+                requests: 0,
+                since: now,
+                head_began: Some(now),
+                write_blocked: None,
+                is_uploading: false,
+            }),
             order: AtomicU8::new(0),
             waker: AtomicWaker::new(),
             seats: self.clone(),
@@ -118,19 +129,21 @@ impl Seats {
         self.evict(|load| load.saturating_sub(self.batch()));
     }
 
-    fn keep_within_limit(&self) {
-        self.evict(|_| self.limit.saturating_sub(self.batch()));
+    /// Called whenever the load rises.
+    fn grow(&self) {
+        if self.growths.fetch_add(1, Relaxed).is_multiple_of(self.batch()) {
+            self.evict(|_| self.limit.saturating_sub(self.batch()));
+        }
     }
 
-    /// Finding whom to close means looking at everyone, so several go at once.
+    /// Finding whom to close means looking at everyone, so it is done for several at once.
     fn batch(&self) -> usize {
         self.limit.div_ceil(64)
     }
 
     fn evict(&self, target: impl FnOnce(usize) -> usize) {
         let mut open = self.open();
-        let weight = |activity: &Activity| activity.requests.max(1);
-        let mut load = open.iter().map(|(_, activity)| weight(activity)).sum();
+        let mut load = open.iter().map(|(_, activity)| activity.weight()).sum();
         let target = target(load);
         if load <= target {
             return;
@@ -138,12 +151,15 @@ impl Seats {
         if let Some(held) = EVICTIONS.allow() {
             warn!(limit = self.limit, held, "too many connections; closing those that have waited longest");
         }
-        // Idle ones go first, except the newest: those may be providers that have only just connected.
+        // Idle ones go first, then uploads. The newest of each are spared, since a provider is among them.
         open.sort_by_key(|(_, activity)| activity.since);
-        let idle = || open.iter().filter(|(_, activity)| activity.requests == 0);
-        for (seat, activity) in idle().take(idle().count().saturating_sub(target / 4)).chain(&open) {
+        let oldest = |is_kind: fn(&Activity) -> bool| {
+            let kind = open.iter().filter(move |(_, activity)| is_kind(activity));
+            kind.clone().take(kind.count().saturating_sub(target / 8))
+        };
+        for (seat, activity) in oldest(|it| it.requests == 0).chain(oldest(|it| it.is_uploading)).chain(&open) {
             if load > target && !seat.is_told(Order::Close) {
-                load -= weight(activity);
+                load -= activity.weight();
                 seat.give(Order::Close);
             }
         }
@@ -171,8 +187,8 @@ impl Seat {
             activity.since = Instant::now();
         }
         drop(activity);
-        if requests.is_multiple_of(STREAMS_PER_CHECK) {
-            self.seats.keep_within_limit();
+        if requests > 1 {
+            self.seats.grow();
         }
         Busy(self.clone())
     }
@@ -180,6 +196,13 @@ impl Seat {
     /// Part of a head has come, and the rest has not.
     pub fn await_head(&self) {
         self.activity.lock().head_began.get_or_insert_with(Instant::now);
+    }
+
+    pub fn set_uploading(&self, is_uploading: bool) {
+        self.activity.lock().is_uploading = is_uploading;
+        if is_uploading {
+            self.seats.grow();
+        }
     }
 
     pub fn set_write_blocked(&self, is_blocked: bool) {

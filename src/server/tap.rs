@@ -19,11 +19,12 @@ pub struct Tap<S> {
     seat: Arc<Seat>,
     large_head: Option<SemaphorePermit<'static>>,
     is_write_blocked: bool,
+    is_uploading: bool,
 }
 
 impl<S> Tap<S> {
     pub fn new(stream: S, seat: Arc<Seat>) -> Self {
-        Self { stream, seat, large_head: None, is_write_blocked: false }
+        Self { stream, seat, large_head: None, is_write_blocked: false, is_uploading: false }
     }
 
     fn note_write<T>(&mut self, outcome: Poll<T>) -> Poll<T> {
@@ -34,8 +35,7 @@ impl<S> Tap<S> {
         outcome
     }
 
-    fn note_wait(&mut self) -> io::Result<()> {
-        let partial = self.seat.heads.lock().partial();
+    fn note_wait(&mut self, partial: usize) -> io::Result<()> {
         if partial > 0 {
             self.seat.await_head();
         }
@@ -52,9 +52,16 @@ impl<S: AsyncRead + Unpin> AsyncRead for Tap<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let before = buf.filled().len();
         let outcome = Pin::new(&mut self.stream).poll_read(cx, buf);
-        match outcome {
-            Poll::Ready(_) => self.seat.heads.lock().feed(&buf.filled()[before..]),
-            Poll::Pending => self.note_wait()?,
+        let mut heads = self.seat.heads.lock();
+        heads.feed(&buf.filled()[before..]);
+        let (partial_head, is_in_body) = (heads.partial(), heads.is_in_body());
+        drop(heads);
+        if is_in_body != self.is_uploading {
+            self.is_uploading = is_in_body;
+            self.seat.set_uploading(is_in_body);
+        }
+        if outcome.is_pending() {
+            self.note_wait(partial_head)?;
         }
         outcome
     }

@@ -49,6 +49,17 @@ fn thousands_of_idle_and_slow_connections_leave_room_for_webhooks() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn thousands_of_stalled_forms_leave_room_for_webhooks() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &(ppay_route("") + &route("woo", "/?wc-api=wc_pay", "")));
+    let _crowd = crowd(&hook, 2500, &stalled(form("/checkout", format!("a={}", "b".repeat(16_000)))));
+    hook.wait_for_log("too many connections");
+    hook.accept(&ppay("evt_1"));
+    assert!(peak_memory(&hook) < 128 * MIB, "{} MiB", peak_memory(&hook) / MIB);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn hundreds_of_oversized_bodies_leave_room_for_webhooks() {
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, &ppay_route("max_body: 1MiB"));

@@ -3,7 +3,7 @@
 mod multipart;
 mod urlencoded;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use encoding_rs::Encoding;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
@@ -37,7 +37,7 @@ pub struct Form {
     parser: Parser,
     fields: Fields,
     /// The bytes of a field that is not yet judged.
-    held: BytesMut,
+    held: Vec<u8>,
 }
 
 enum Parser {
@@ -82,7 +82,7 @@ impl Form {
             false => Parser::Urlencoded(Urlencoded::default()),
         };
         let fields = Fields { verdict: inquiry.verdict(), inquiry, are_new: false };
-        Ok(Some(Self { parser, fields, held: BytesMut::new() }))
+        Ok(Some(Self { parser, fields, held: Vec::new() }))
     }
 
     /// Takes the body's next bytes and gives back those that `verdict` now covers, however the body
@@ -96,7 +96,9 @@ impl Form {
         if std::mem::take(&mut self.fields.are_new) {
             self.fields.verdict = self.fields.inquiry.verdict();
         }
-        Ok(self.held.split_to(if is_last { self.held.len() } else { judged }).freeze())
+        // The rest is copied, so that a sender who pauses does not keep the whole chunk's memory.
+        let rest = if is_last { Vec::new() } else { self.held.split_off(judged) };
+        Ok(std::mem::replace(&mut self.held, rest).into())
     }
 
     pub fn verdict(&self) -> Verdict {
