@@ -4,10 +4,10 @@
 //! the caller asks for that.
 
 mod body;
+mod checked;
 mod connection;
 mod dial;
 mod error;
-mod pinned;
 mod pool;
 mod spelling;
 mod tls;
@@ -21,6 +21,7 @@ use http::header::HOST;
 use http::{Request, Response, Version};
 
 pub use body::{Body, BoxError, Reply};
+pub use checked::checked_by;
 pub use dial::Stream;
 pub use error::Error;
 pub use spelling::spelled_request;

@@ -8,7 +8,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use tokio_rustls::TlsConnector;
 
-use super::pinned::Pinned;
+use super::checked_by;
 
 /// The system's certificate authorities, and any private ones.
 #[derive(Clone, Debug, Default)]
@@ -53,9 +53,10 @@ impl Trust {
     /// Believes the first certificate in `pem` whatever its names, and no other.
     pub fn pinned(pem: &str) -> Result<Self, BadCertificate> {
         let certificate = read_certificates(pem)?.swap_remove(0);
-        let pinned =
-            Pinned { certificate: certificate.clone(), algorithms: crypto().signature_verification_algorithms };
-        let config = builder().dangerous().with_custom_certificate_verifier(Arc::new(pinned)).with_no_client_auth();
+        let pinned = certificate.clone();
+        let config = checked_by(move |certificate, _, _, _| {
+            if *certificate == pinned { Ok(()) } else { Err(rustls::CertificateError::UnknownIssuer.into()) }
+        });
         Ok(Self { private: [certificate].into(), config: Arc::new(Arc::new(config).into()) })
     }
 
@@ -71,7 +72,7 @@ impl Trust {
     }
 }
 
-fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+pub(super) fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
     let builder = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
     builder.expect("ring supports the default versions")
 }

@@ -136,7 +136,7 @@ impl<S: Sender> Plan<S> {
         if let Next::Dead(cause) = next {
             self.meter.dead(cause);
             let (Lane { route, destination }, id) = (&self.lane, lease.id.event);
-            tracing::error!(route = &**route, destination = &**destination, %id, cause = cause.as_str(), "dead letter");
+            tracing::error!(route = &**route, destination = &**destination, event = %id, cause = cause.as_str(), "dead letter");
         }
         Settlement { lease: lease.id.clone(), attempt, next, now }
     }
@@ -153,7 +153,7 @@ impl<S: Sender> Plan<S> {
                 tracing::$level!(
                     route = &*self.lane.route,
                     destination = &*self.lane.destination,
-                    id = %lease.id.event,
+                    event = %lease.id.event,
                     key = lease.facts.keys.first().map(String::as_str),
                     reference = lease.facts.reference.as_deref(),
                     attempt = attempt.number,
@@ -162,7 +162,7 @@ impl<S: Sender> Plan<S> {
                     ms = attempt.duration_ms,
                     retry_in_s = retry_in,
                     detail = Some(&*attempt.detail).filter(|detail| !detail.is_empty()),
-                    sent_as = Some(&*label).filter(|label| !label.is_empty()),
+                    label = Some(&*label).filter(|label| !label.is_empty()),
                     "attempt"
                 )
             };

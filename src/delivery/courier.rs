@@ -11,7 +11,7 @@ use super::attempt::{Parcel, Sender};
 use super::reply::{Reply, Verdict};
 use crate::client::{Body, Client, Timeout, spelled_request};
 use crate::config::Config;
-use crate::event::{Headers, Origin, Request};
+use crate::event::{Headers, Origin, Request, reads_as};
 use crate::route::Route;
 use crate::route::destination::Destination;
 use crate::setting::Secret;
@@ -119,7 +119,7 @@ impl Courier {
         let mut lines: Lines = lines;
         set(&mut lines, "Tollhook-Event-Id", id.as_bytes());
         set(&mut lines, "Tollhook-Attempt", number.as_bytes());
-        if !lines.iter().any(|(name, _)| is_same(name, "Idempotency-Key")) {
+        if !lines.iter().any(|(name, _)| reads_as(name, "Idempotency-Key")) {
             lines.push(("Idempotency-Key", id.as_bytes()));
         }
         for header in &self.destination.headers {
@@ -167,18 +167,12 @@ fn names_host(header: &[u8], host: &str) -> bool {
 }
 
 fn set<'a>(lines: &mut Lines<'a>, name: &'a str, value: &'a [u8]) {
-    lines.retain(|(other, _)| !is_same(other, name));
+    lines.retain(|(other, _)| !reads_as(other, name));
     lines.push((name, value));
 }
 
 fn is_among(name: &str, names: &[&str]) -> bool {
-    names.iter().any(|other| is_same(name, other))
-}
-
-/// PHP reads `X_Foo`, `X.Foo` and `x-foo` as one header.
-fn is_same(name: &str, other: &str) -> bool {
-    let folded = |byte: u8| if matches!(byte, b'_' | b'.') { b'-' } else { byte.to_ascii_lowercase() };
-    name.len() == other.len() && name.bytes().map(folded).eq(other.bytes().map(folded))
+    names.iter().any(|other| reads_as(name, other))
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ pub use command::{Command, Note, Scope, Verb};
 pub use delivery::{Attempt, Cause, Delivery, Next, Outcome, State};
 pub use id::EventId;
 pub use progress::{Progress, Resend};
-pub use request::{Headers, Request};
+pub use request::{Headers, Request, reads_as};
 pub use time::Time;
 
 /// The name of a route or of a destination.

@@ -45,6 +45,12 @@ impl Headers {
     }
 }
 
+/// Whether an app could take one header name for the other. PHP reads `X_Foo`, `X.Foo` and `x-foo` as one.
+pub fn reads_as(name: &str, other: &str) -> bool {
+    let fold = |byte: u8| if byte.is_ascii_alphanumeric() { byte.to_ascii_lowercase() } else { b'-' };
+    name.len() == other.len() && name.bytes().map(fold).eq(other.bytes().map(fold))
+}
+
 /// The names and values must be valid in HTTP, and so hold no line feed.
 impl<N: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(N, V)> for Headers {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(lines: I) -> Self {

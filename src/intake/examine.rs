@@ -14,9 +14,8 @@ use crate::route::{Handshake, Route};
 use crate::signature::{NoSecret, Rejection, StandardWebhooks};
 use crate::store::NewEvent;
 
-pub(super) const EVENT_ID: &str = "tollhook-event-id";
 /// The server has taken out the other hop-by-hop headers and tollhook's own. These it keeps for its own ends.
-const NOT_STORED: [&str; 6] = ["connection", "expect", "te", "trailer", "upgrade", EVENT_ID];
+const NOT_STORED: [&str; 5] = ["connection", "expect", "te", "trailer", "upgrade"];
 
 pub(super) enum Examined {
     Event(Facts),

@@ -21,13 +21,13 @@ use tracing::{error, info};
 
 use budget::Budget;
 pub use examine::new_event;
-use examine::{EVENT_ID, Examined, examine};
+use examine::{Examined, examine};
 pub use observe::{Observation, Tapped};
 use refusals::Refusals;
 pub use refusals::Refused;
 use sightings::Sightings;
 
-use crate::event::{Headers, Request, Time};
+use crate::event::{EventId, Headers, Request, Time};
 use crate::route::Route;
 use crate::signature::{NoSecret, Rejection};
 use crate::store::{Admission, NewEvent, Store, StoreError};
@@ -41,10 +41,12 @@ type Reply = Response<Full<Bytes>>;
 pub struct Head {
     pub method: Method,
     pub uri: Uri,
-    /// In the sender's spelling.
+    /// In the sender's spelling, and prepared for the app.
     pub headers: Headers,
     /// As far as trusted proxies tell.
     pub client: IpAddr,
+    /// The event that the request claims to deliver, as one of tollhook's own attempts does.
+    pub delivery_of: Option<EventId>,
 }
 
 pub struct Intake {
@@ -102,7 +104,7 @@ impl Intake {
     pub async fn accept(&self, route: &Route, head: Head, body: impl Body<Data = Bytes> + Unpin) -> Reply {
         let started = Instant::now();
         let visit = self.visit(route, &head);
-        let delivery_of = head.headers.get(EVENT_ID).and_then(|id| str::from_utf8(id).ok()?.parse().ok());
+        let delivery_of = head.delivery_of;
         let mut request = examine::request(head);
         let read = match examine::head(route, visit.client, &request, body.size_hint().lower()) {
             Ok(()) => body::read(body, route.max_body, &self.budget).await,

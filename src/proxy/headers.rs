@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use smallvec::SmallVec;
 
 use super::tunnel;
+use crate::event::reads_as;
 
 pub const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
@@ -135,10 +136,6 @@ pub fn drop_reserved(headers: &mut HeaderMap) {
             return headers[name].as_bytes().eq_ignore_ascii_case(b"100-continue");
         }
         let name = name.as_str();
-        let reads_as = |name: &str, known: &str| {
-            let fold = |byte: u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
-            name.len() == known.len() && name.bytes().map(fold).eq(known.bytes())
-        };
         name.get(..OWN_PREFIX.len()).is_some_and(|start| reads_as(start, OWN_PREFIX))
             || URL_OVERRIDES.iter().any(|known| reads_as(name, known))
             || NO_TWINS.iter().any(|known| reads_as(name, known) && name != *known)

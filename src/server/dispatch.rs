@@ -52,13 +52,12 @@ impl Handler for Dispatcher {
     async fn handle(&self, request: Request<Incoming>, visit: &Visit) -> Response<Self::Body> {
         let config = self.live.current();
         // The app never sees this from outside, but it tells intake that a delivery has come back.
-        let event_id = request.headers().get(EVENT_ID).cloned();
+        let delivery_of = request.headers().get(EVENT_ID).and_then(|id| id.to_str().ok()?.parse().ok());
         let mut request = request.map(Inbound::new);
         match self.admit(&config, &mut request, visit).await {
             Ok(None) => self.pass(&config, request, visit).await.map(Either::Left),
             Ok(Some(route)) if route.mode == Mode::Enforce => {
-                request.headers_mut().extend(event_id.map(|id| (EVENT_ID, id)));
-                let head = head(&config, route, &request, visit);
+                let head = Head { delivery_of, ..head(&config, route, &request, visit) };
                 self.intake.accept(route, head, request.into_body()).await.map(|body| Either::Left(Either::Right(body)))
             }
             Ok(Some(route)) => Box::pin(self.observe(&config, route, request, visit)).await.map(Either::Right),
@@ -189,6 +188,7 @@ fn head(config: &Config, route: &Route, request: &Request<Inbound>, visit: &Visi
         uri: request.uri().clone(),
         headers: lines.collect::<Headers>(),
         client: proxy::client_address(request.headers(), &visit.seat.peer, &config.trusted_proxies),
+        delivery_of: None,
     }
 }
 

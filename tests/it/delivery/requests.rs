@@ -29,7 +29,7 @@ fn a_delivery_is_the_providers_request_with_a_few_additions() {
 
     let line = hook.wait_for_log(r#""message":"attempt""#);
     assert_eq!([&line["key"], &line["outcome"]], ["evt_1", "success"]);
-    assert_eq!(line["sent_as"], "X-PPay-Delivery=dl_7 X-PPay-Attempt=3");
+    assert_eq!(line["label"], "X-PPay-Delivery=dl_7 X-PPay-Attempt=3");
     assert!(!hook.log().contains(STRIPE_SECRET));
 }
 

@@ -1,7 +1,7 @@
 //! Rows, packed into pages on the shelf, because sled's memory and time follow its number of
 //! entries. Memory holds a summary of each page, and a few pages whole.
 
-use std::collections::{BTreeMap, HashMap, hash_map};
+use std::collections::{BTreeMap, btree_map};
 
 use smallvec::SmallVec;
 
@@ -16,7 +16,7 @@ pub type PageNumber = u32;
 
 pub const KEY_PREFIX: u8 = b'p';
 const ROWS: usize = 32;
-const CLEAN_PAGES_CACHED: usize = 256;
+const CLEAN_PAGES_CACHED: usize = 128;
 
 pub fn page_of(serial: u64) -> PageNumber {
     PageNumber::try_from(serial / ROWS as u64).unwrap_or(PageNumber::MAX)
@@ -25,6 +25,7 @@ pub fn page_of(serial: u64) -> PageNumber {
 pub struct Page {
     number: PageNumber,
     rows: Vec<Option<Row>>,
+    is_changed: bool,
 }
 
 impl Page {
@@ -35,7 +36,7 @@ impl Page {
 
     fn decode(number: PageNumber, bytes: &[u8]) -> Result<Self> {
         let rows = postcard::from_bytes(bytes).ok().filter(|rows: &Vec<_>| rows.len() == ROWS);
-        Ok(Self { number, rows: rows.ok_or_else(garbled)? })
+        Ok(Self { number, rows: rows.ok_or_else(garbled)?, is_changed: false })
     }
 }
 
@@ -104,7 +105,7 @@ pub struct Pages {
     pub shelf: Box<dyn Shelf>,
     /// Every page. One that has changed since it was shelved has no summary, and is in the cache.
     summaries: BTreeMap<PageNumber, Option<Box<Summary>>>,
-    cache: HashMap<PageNumber, Page>,
+    cache: BTreeMap<PageNumber, Page>,
     changed: Vec<PageNumber>,
     /// The sum of the summaries' checksums.
     pub checksum: u64,
@@ -126,7 +127,7 @@ impl FoundPages {
 impl Pages {
     pub fn new(shelf: Box<dyn Shelf>, FoundPages(summaries): FoundPages) -> Self {
         let checksum = summaries.values().flatten().map(|summary| u64::from(summary.checksum)).sum();
-        Self { shelf, summaries, cache: HashMap::new(), changed: Vec::new(), checksum }
+        Self { shelf, summaries, cache: BTreeMap::new(), changed: Vec::new(), checksum }
     }
 
     /// The first page in `range`, or the last if `backwards`, that is worth reading.
@@ -146,14 +147,14 @@ impl Pages {
     /// What the shelf gives is checked against the summary, so it is never taken on trust.
     pub fn page(&mut self, number: PageNumber) -> Result<&mut Page> {
         if self.cache.len() >= self.changed.len() + CLEAN_PAGES_CACHED {
-            self.cache.retain(|number, _| matches!(self.summaries.get(number), Some(None)));
+            self.cache.retain(|_, page| page.is_changed);
         }
         let vacancy = match self.cache.entry(number) {
-            hash_map::Entry::Occupied(cached) => return Ok(cached.into_mut()),
-            hash_map::Entry::Vacant(vacancy) => vacancy,
+            btree_map::Entry::Occupied(cached) => return Ok(cached.into_mut()),
+            btree_map::Entry::Vacant(vacancy) => vacancy,
         };
         let Some(Some(summary)) = self.summaries.get(&number) else {
-            return Ok(vacancy.insert(Page { number, rows: vec![None; ROWS] }));
+            return Ok(vacancy.insert(Page { number, rows: vec![None; ROWS], is_changed: false }));
         };
         let key = key(number);
         let bytes = self.shelf.get(&key)?.filter(|bytes| checksum(&key, bytes) == summary.checksum);
@@ -167,13 +168,10 @@ impl Pages {
     /// The row's place, for a change.
     pub fn place(&mut self, serial: u64) -> Result<&mut Option<Row>> {
         let number = page_of(serial);
-        self.page(number)?;
-        match self.summaries.insert(number, None) {
-            Some(None) => {}
-            shelved => {
-                self.checksum -= shelved.flatten().map_or(0, |summary| u64::from(summary.checksum));
-                self.changed.push(number);
-            }
+        if !std::mem::replace(&mut self.page(number)?.is_changed, true) {
+            let shelved = self.summaries.insert(number, None).flatten();
+            self.checksum -= shelved.map_or(0, |summary| u64::from(summary.checksum));
+            self.changed.push(number);
         }
         Ok(&mut self.page(number)?.rows[serial as usize % ROWS])
     }
@@ -187,6 +185,7 @@ impl Pages {
         let mut changes = Vec::with_capacity(self.changed.len() + 1);
         for number in self.changed.drain(..) {
             let key = key(number);
+            self.cache.entry(number).and_modify(|page| page.is_changed = false);
             let Some(page) = self.cache.get(&number).filter(|page| page.rows().next().is_some()) else {
                 self.summaries.remove(&number);
                 changes.push((key, None));
