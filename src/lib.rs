@@ -1,37 +1,28 @@
 //! tollhook: a reverse proxy that makes a legacy shop's payment webhooks safe.
 //!
-//! The library exists for the binary and its tests; it is not a stable API.
+//! The library exists for the binary and its tests; it is not a stable API. Only what they need is
+//! public, so that the compiler can find dead code in the rest.
 
-pub mod admin;
-
-pub mod alert;
-
-pub mod app;
-
-pub mod cli;
-
-pub mod client;
-
-pub mod config;
-
-pub mod delivery;
-
+mod admin;
+mod alert;
+mod app;
+mod cli;
+mod client;
+mod config;
+mod delivery;
 pub mod event;
-
-pub mod intake;
-
-pub mod proxy;
-
-pub mod reconcile;
-
-pub mod route;
-
-pub mod server;
-
-pub mod setting;
-
-pub mod signature;
-
+mod intake;
+mod proxy;
+mod reconcile;
+mod route;
+mod server;
+mod setting;
+mod signature;
 pub mod store;
+mod telemetry;
 
-pub mod telemetry;
+pub use cli::main;
+pub use client::{Stream, crypto};
+pub use config::alerts::Rule;
+pub use route::Provider;
+pub use setting::{FilePath, Problems};

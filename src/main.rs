@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    tollhook::cli::main()
+    tollhook::main()
 }

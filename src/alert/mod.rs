@@ -21,22 +21,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-pub use history::{History, Pulse, Slot};
+pub use history::History;
 pub use ledger::Alert;
 pub use notice::Notice;
-pub use post::{PostError, beat, post};
+pub use post::{beat, post};
 
 use crate::config::{Config, Live};
 use crate::event::{Name, Time};
+use crate::store::json::{decode, encode};
 use crate::store::leader::Leader;
-use crate::store::{Result, Store, StoreError, Swap};
+use crate::store::{Result, Store, Swap, within};
 use crate::telemetry::Meters;
 use courier::Fault;
 use ledger::Ledger;
@@ -207,17 +206,4 @@ impl Alerts {
 
 async fn patiently<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     within(STORE_PATIENCE, call).await
-}
-
-async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(limit, call).await.unwrap_or_else(|_| Err(StoreError::Unavailable("it does not answer".into())))
-}
-
-fn encode(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("every key is text")
-}
-
-/// A value that cannot be read is started afresh: that is better than no alerts at all.
-fn decode<T: DeserializeOwned + Default>(text: Option<&str>) -> T {
-    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{Request, Response, StatusCode};
 use serde_json::{Value, json};
 
 use super::notice::Notice;
-use crate::client;
+use crate::client::{self, AGENT};
 use crate::config::alerts::{Channel, Service};
+use crate::event::Time;
 use crate::setting::Secret;
 use crate::telemetry::Inert;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_LIMIT: usize = 1 << 20;
-const AGENT: &str = concat!("tollhook/", env!("CARGO_PKG_VERSION"));
 /// Discord may block a request whose agent has another form.
 const DISCORD_AGENT: &str = concat!("DiscordBot (tollhook, ", env!("CARGO_PKG_VERSION"), ")");
 
@@ -132,17 +132,20 @@ fn judge(service: &Service, reply: &Response<Bytes>) -> Result<(), PostError> {
     Err(PostError::Lasting(format!("{reason}; check {suspect}")))
 }
 
+/// Discord and Telegram give the wait in the body.
 fn retry_after(reply: &Response<Bytes>) -> Option<Duration> {
     let body: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
-    let header = || reply.headers().get(RETRY_AFTER)?.to_str().ok()?.trim().parse().ok();
-    let seconds = body["retry_after"].as_f64().or(body["parameters"]["retry_after"].as_f64()).or_else(header)?;
-    Duration::try_from_secs_f64(seconds).ok()
+    match body["retry_after"].as_f64().or(body["parameters"]["retry_after"].as_f64()) {
+        Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        None => client::retry_after(reply.headers(), Time::now),
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use http::header::RETRY_AFTER;
+
     use super::*;
-    use crate::event::Time;
 
     fn chat_texts(text: &str) -> [String; 4] {
         let notice = Notice::message("Title", text, Time::MIN);

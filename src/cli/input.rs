@@ -1,4 +1,4 @@
-//! What `send` and `detect` are given: a route of the config, and a file.
+//! What commands are given: a route of the config, and a file.
 
 use std::fs::File;
 use std::io::{Read, stdin};
@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 
 use crate::config::Settings;
+use crate::reconcile::{JobList, MAX_LIST_BYTES};
 use crate::route::{Route, RouteSettings};
 use crate::setting::Problems;
 
@@ -36,14 +37,22 @@ pub fn route(settings: &Settings, name: Option<&str>) -> Result<Route> {
     }
 }
 
-/// `-` is standard input.
-pub fn file(path: &Path, limit: usize) -> Result<Vec<u8>> {
+/// `-` is standard input. One byte past the limit is read, to show that there is more.
+fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let read = || {
         let source: Box<dyn Read> = if path == "-" { Box::new(stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
         source.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
     };
-    let bytes = read().with_context(|| format!("cannot read {}", path.display()))?;
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn file(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let bytes = read(path, limit)?;
     ensure!(bytes.len() <= limit, "{} is larger than {}", path.display(), ByteSize(limit as u64));
     Ok(bytes)
+}
+
+pub fn job_list(path: &Path) -> Result<String> {
+    Ok(JobList::decode(&read(path, MAX_LIST_BYTES)?)?.into())
 }

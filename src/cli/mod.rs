@@ -1,7 +1,7 @@
 //! The command line: a file for each command.
 
 mod alerts;
-pub mod api;
+mod api;
 mod backup;
 mod check;
 mod completions;
@@ -12,7 +12,7 @@ mod events;
 mod explain;
 mod init;
 mod input;
-pub mod output;
+mod output;
 mod pause;
 mod reconcile;
 mod repair;

@@ -8,7 +8,6 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-pub use crate::admin::Csv;
 use crate::event::Time;
 use crate::setting::Period;
 use crate::telemetry::{Inert, is_active};

@@ -1,15 +1,14 @@
 //! `tollhook reconcile`.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::api::{Api, segment};
-use super::{ConfigArg, output};
+use super::{ConfigArg, input, output};
 use crate::admin::api::reconcile::{JobsChanged, Search};
-use crate::reconcile::{Finding, JobList, Line, MAX_LIST_BYTES, Tally, Verdict};
+use crate::reconcile::{Finding, JobList, Line, Tally, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +42,7 @@ struct Outcome {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let jobs = args.jobs.as_deref().map(read_jobs).transpose()?;
+    let jobs = args.jobs.as_deref().map(input::job_list).transpose()?;
     let (api, route) = (Api::connect(&args.config)?, format!("/routes/{}", segment(&args.route)));
     if let Some(jobs) = jobs.as_ref().filter(|_| args.forget) {
         let ids: Vec<_> = JobList::read(jobs.clone()).await?.jobs.into_iter().map(|job| job.id).collect();
@@ -82,18 +81,6 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Some(error) => bail!("more may be missing: {error}"),
         None => Ok(ExitCode::SUCCESS),
     }
-}
-
-/// A job list's text.
-pub fn read_jobs(path: &Path) -> Result<String> {
-    let read = || {
-        let source: Box<dyn Read> =
-            if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-        let mut bytes = Vec::new();
-        source.take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
-    };
-    let bytes = read().with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(JobList::decode(&bytes)?.into())
 }
 
 fn show(Outcome { tally, findings }: &Outcome, api: &Api) -> Result<()> {

@@ -6,8 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use super::api::Api;
-use super::reconcile::read_jobs;
-use super::{ConfigArg, output};
+use super::{ConfigArg, input, output};
 use crate::admin::api::reconcile::ReportOrder;
 use crate::admin::report::{OVERDUE_COLUMNS, counts_row, csv, overdue_row};
 use crate::reconcile::report::{Day, Report};
@@ -34,8 +33,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let order =
-        ReportOrder { date: args.date, jobs: args.jobs.as_deref().map(read_jobs).transpose()?, route: args.route };
+    let order = ReportOrder {
+        date: args.date,
+        jobs: args.jobs.as_deref().map(input::job_list).transpose()?,
+        route: args.route,
+    };
     let spinner = output::spinner("Making the report");
     let report: Report = Api::connect(&args.config)?.post("/report", &order).await?;
     spinner.finish_and_clear();

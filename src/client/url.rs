@@ -6,7 +6,6 @@ use std::str::FromStr;
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Uri};
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
 
 /// A URL that starts with `http://` or `https://`.
 #[derive(Clone, PartialEq, Eq, Hash, JsonSchema)]
@@ -30,10 +29,6 @@ pub enum BadUrl {
 }
 
 impl Url {
-    pub fn uri(&self) -> &Uri {
-        &self.uri
-    }
-
     pub fn is_https(&self) -> bool {
         self.uri.scheme_str() == Some("https")
     }
@@ -103,11 +98,7 @@ impl FromStr for Url {
     }
 }
 
-impl<'de> Deserialize<'de> for Url {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        crate::setting::from_text(deserializer)
-    }
-}
+crate::setting::deserialize_from_text!(Url);
 
 impl fmt::Debug for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

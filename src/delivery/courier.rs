@@ -9,7 +9,7 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::attempt::{Parcel, Sender};
 use super::reply::{Reply, Verdict};
-use crate::client::{Body, Client, Timeout, spelled_request};
+use crate::client::{AGENT, Body, Client, Timeout, spelled_request};
 use crate::config::Config;
 use crate::event::{Headers, Origin, Request, reads_as};
 use crate::route::Route;
@@ -105,7 +105,7 @@ impl Courier {
         let kind = parcel.facts.kind.as_ref().filter(|kind| kind.bytes().all(|byte| byte.is_ascii_graphic()));
 
         let mut lines: Lines = request.headers.iter().filter(|(name, _)| is_among(name, &COPIED)).collect();
-        lines.push(("User-Agent", concat!("tollhook/", env!("CARGO_PKG_VERSION")).as_bytes()));
+        lines.push(("User-Agent", AGENT.as_bytes()));
         lines.push(("Tollhook-Route", self.route.name.as_bytes()));
         lines.extend(kind.map(|kind| ("Tollhook-Event-Type", kind.as_bytes())));
         lines.extend(signature.iter().flatten().map(|(name, value)| (*name, value.as_bytes())));

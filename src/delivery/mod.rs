@@ -28,7 +28,6 @@ use attempt::Plan;
 use clock::Clock;
 use courier::Courier;
 pub use pacer::Pacer;
-pub use reply::retry_after;
 use scheduler::Standing;
 
 use crate::client::Client;

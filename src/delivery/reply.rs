@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use http::header::{LOCATION, RETRY_AFTER};
+use http::header::LOCATION;
 use http::{HeaderMap, Response, StatusCode};
 
-use crate::client;
+use crate::client::{self, retry_after};
 use crate::event::Time;
 use crate::route::destination::{Fault, Success};
 
@@ -92,13 +92,6 @@ fn judge(status: StatusCode, fault: Option<Fault>, headers: &HeaderMap, secrets:
     }
 }
 
-/// Seconds, or an HTTP date.
-pub fn retry_after(headers: &HeaderMap, now: impl FnOnce() -> Time) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    let until_date = || jiff::fmt::rfc2822::parse(text).ok().map(|date| Time::from(date.timestamp()).since(now()));
-    text.parse().ok().map(Duration::from_secs).or_else(until_date)
-}
-
 /// Up to `longest` bytes of `text`, with stars in place of secrets.
 fn redact(text: &[u8], longest: usize, secrets: &[&[u8]]) -> String {
     let text = &text[..text.len().min(longest.saturating_add(TELLTALE))];
@@ -130,21 +123,6 @@ mod tests {
             ("k3y, whsec_", 99, "***, whsec_"),
         ] {
             assert_eq!(redact(text.as_bytes(), longest, &secrets), want);
-        }
-    }
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        let now = || Time::from_seconds(1_445_412_390);
-        for (text, want) in [
-            ("120", Some(120)),
-            ("Wed, 21 Oct 2015 07:28:00 GMT", Some(90)),
-            ("Wed, 21 Oct 2015 07:00:00 GMT", Some(0)),
-            ("-5", None),
-            ("soon", None),
-        ] {
-            let headers = HeaderMap::from_iter([(RETRY_AFTER, text.parse().unwrap())]);
-            assert_eq!(retry_after(&headers, now), want.map(Duration::from_secs), "{text}");
         }
     }
 }

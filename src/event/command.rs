@@ -68,6 +68,11 @@ impl Scope {
         if self.destination.is_none() && self.states.is_empty() {
             return Some(delivery.state) == event_state;
         }
+        self.allows(delivery)
+    }
+
+    /// Whether the delivery meets the fields that are set.
+    pub fn allows(&self, delivery: &Delivery) -> bool {
         self.destination.as_ref().is_none_or(|name| *name == delivery.destination)
             && (self.states.is_empty() || self.states.contains(&delivery.state))
     }

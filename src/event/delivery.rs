@@ -1,6 +1,7 @@
 //! An event's way to one destination.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Name, Time};
 
@@ -9,7 +10,7 @@ const ATTEMPTS_KEPT: usize = 32;
 
 /// Ordered by how much a person should care: an event shows the first state that any of its
 /// deliveries is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Dead,
@@ -46,7 +47,7 @@ impl State {
 }
 
 /// Why a delivery is dead or skipped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Exhausted,
@@ -116,7 +117,7 @@ pub struct Attempt {
     pub excerpt: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Success,

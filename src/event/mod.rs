@@ -13,12 +13,13 @@ mod time;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use command::{Command, Note, Scope, Verb};
 pub use delivery::{Attempt, Cause, Delivery, Next, Outcome, State};
 pub use id::EventId;
 pub use progress::{Progress, Resend};
-pub use request::{Headers, Request, reads_as};
+pub use request::{Headers, Request, reads_as, without_bom};
 pub use time::Time;
 
 /// The name of a route or of a destination.
@@ -68,7 +69,7 @@ impl Facts {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
     /// Sent by the provider, and verified.
@@ -80,6 +81,13 @@ pub enum Origin {
     Recovered,
     /// Handled by the app in observe mode. Only its keys are kept, and listings leave it out.
     Observed,
+}
+
+impl Origin {
+    /// Whether a duplicate of this origin is noted on the event that it repeats.
+    pub fn counts_as_resend(self) -> bool {
+        matches!(self, Self::Verified | Self::Unsigned)
+    }
 }
 
 /// Tells secrets apart without showing them.

@@ -63,3 +63,8 @@ impl<N: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(N, V)> for Headers {
         Self(block.into())
     }
 }
+
+/// UTF-8 without its byte order mark, which JSON parsers refuse.
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}

@@ -22,7 +22,6 @@ use tracing::{error, info};
 use budget::Budget;
 pub use examine::new_event;
 use examine::{Examined, examine};
-pub use observe::{Observation, Tapped};
 use refusals::Refusals;
 pub use refusals::Refused;
 use sightings::Sightings;

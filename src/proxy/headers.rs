@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::tunnel;
 use crate::event::reads_as;
 
-pub const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 /// Some frameworks route by these instead of the path, which the guard has judged.

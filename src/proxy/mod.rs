@@ -8,7 +8,7 @@ use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderValue, Request, Response, StatusCode, Version};
 use hyper::body::Body as HttpBody;
 
-pub use headers::{Malformed, Peer, X_FORWARDED_FOR, client_address, drop_reserved, prepare};
+pub use headers::{Malformed, Peer, client_address, drop_reserved, prepare};
 pub use tunnel::Tunnel;
 
 use crate::client::{self, Body, BoxError, Reply, Timeout};

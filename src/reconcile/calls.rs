@@ -9,8 +9,8 @@ use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::client::{self, Client};
-use crate::delivery::{Pacer, retry_after};
+use crate::client::{self, AGENT, Client, retry_after};
+use crate::delivery::Pacer;
 use crate::event::Time;
 use crate::route::destination::Rate;
 use crate::route::reconcile::Endpoint;
@@ -123,7 +123,6 @@ impl Calls {
 }
 
 pub fn get(target: &str, headers: &HeaderMap) -> Result<Request<Bytes>, CallError> {
-    const AGENT: &str = concat!("tollhook/", env!("CARGO_PKG_VERSION"));
     let mut request = Request::get(target).body(Bytes::new()).map_err(|_| CallError::Url)?;
     request.headers_mut().clone_from(headers);
     request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));

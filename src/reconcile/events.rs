@@ -8,11 +8,11 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::record::{read, update};
 use super::{Error, Result, Run};
 use crate::event::{Facts, Origin, Time};
 use crate::route::destination;
 use crate::route::reconcile::{ApiKind, EventApi};
+use crate::store::json::{read, update};
 use crate::store::{Filter, NewEvent, Query};
 
 const PAGE_SIZE: &str = "100";

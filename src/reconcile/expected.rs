@@ -89,6 +89,14 @@ impl<'a> Book<'a> {
         Ok(values.into_iter().filter_map(|(_, text)| Expected::decode(text)).collect())
     }
 
+    /// The page that follows `after`, which then moves to its end.
+    pub async fn next_page(&self, after: &mut Option<String>) -> Result<Option<Vec<Expected>>> {
+        let page = self.page(after.as_deref()).await?;
+        let Some(last) = page.last() else { return Ok(None) };
+        *after = Some(last.job_id.clone());
+        Ok(Some(page))
+    }
+
     /// If another run has written the job since it was read, that run's version stays.
     pub async fn save(&self, job: &Expected) -> Result<()> {
         self.store.swap(vec![self.swap(job, Some(job.encode()))]).await?;

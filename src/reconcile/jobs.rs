@@ -61,10 +61,7 @@ impl Checker<'_> {
             None => Ok(()),
         };
         let mut after = None;
-        loop {
-            let page = self.book.page(after.as_deref()).await?;
-            let Some(last) = page.last() else { break };
-            after = Some(last.job_id.clone());
+        while let Some(page) = self.book.next_page(&mut after).await? {
             stream::iter(page).map(Ok).try_for_each_concurrent(LOOKUPS_AT_ONCE, |job| self.check(job, None)).await?;
         }
         if after.is_none() && self.api.list.is_none() && !self.run.ask.scheduled {

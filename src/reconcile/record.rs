@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
 use crate::event::Time;
-use crate::store::{Result, RouteNumber, Store, StoreError, Swap};
+use crate::store::json::update;
+use crate::store::{Result, RouteNumber, Store, StoreError};
 
 const RECORDS: &str = "reconcile/records";
 
@@ -82,30 +82,6 @@ impl Record {
             self.forgotten
         };
         Self { began: self.began.or(Self::new(keep, now).began), keep, forgotten }
-    }
-}
-
-pub async fn read<T: Default + DeserializeOwned>(store: &dyn Store, name: &str) -> Result<T> {
-    Ok(decode(store.value(name).await?.as_deref()))
-}
-
-fn decode<T: Default + DeserializeOwned>(text: Option<&str>) -> T {
-    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-}
-
-/// Changes a named value, and writes it only if that made a difference.
-pub async fn update<T, R>(store: &dyn Store, name: &str, change: impl Fn(&mut T) -> R) -> Result<R>
-where
-    T: Default + Serialize + DeserializeOwned,
-{
-    loop {
-        let old = store.value(name).await?;
-        let mut value: T = decode(old.as_deref());
-        let before = serde_json::json!(value);
-        let (result, after) = (change(&mut value), serde_json::json!(value));
-        if after == before || store.swap(vec![Swap { name: name.into(), old, new: Some(after.to_string()) }]).await? {
-            return Ok(result);
-        }
     }
 }
 

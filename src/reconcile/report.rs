@@ -9,13 +9,13 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::record::read;
 use super::schedule::failing_since_name;
 use super::{Ask, Error, JobList, Line, Reconciler, Result, Verdict};
 use crate::alert::History;
 use crate::config::Config;
 use crate::event::{APP, Cause, Event, EventId, Name, Origin, State, Time};
 use crate::route::{Route, bounded};
+use crate::store::json::read;
 use crate::store::{Filter, Found, Query};
 
 const OVERDUE_IN_A_MESSAGE: usize = 10;
@@ -228,16 +228,14 @@ impl Reconciler {
 
     async fn add_expected(&self, route: &Route, report: &mut Report) -> Result<()> {
         let (book, now, mut after) = (self.book(&route.name).await?, Time::now(), None);
-        loop {
-            let page = book.page(after.as_deref()).await?;
-            let Some(last) = page.last() else { return Ok(()) };
-            after = Some(last.job_id.clone());
+        while let Some(page) = book.next_page(&mut after).await? {
             for job in page.into_iter().filter(|job| job.lookups > 0 || job.due <= now) {
                 if !book.is_settled(&job.job_id).await? {
                     report.overdue.push(Overdue::awaited(route, job.job_id, job.reference, job.status, job.error));
                 }
             }
         }
+        Ok(())
     }
 
     /// The jobs whose event is dead, or has waited for too long. Of the jobs `among`, any that waits.
@@ -255,13 +253,12 @@ impl Reconciler {
         .await
     }
 
-    async fn scan(&self, mut query: Query, mut each: impl FnMut(Found)) -> Result<()> {
-        loop {
-            let page = self.store.find(query.clone()).await?;
-            page.events.into_iter().for_each(&mut each);
-            let Some(next) = page.next else { return Ok(()) };
-            query.cursor = Some(next);
+    async fn scan(&self, query: Query, mut each: impl FnMut(Found)) -> Result<()> {
+        let mut pages = query.pages(&*self.store);
+        while let Some(page) = pages.next().await? {
+            page.into_iter().for_each(&mut each);
         }
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::record::{Record, read, update};
+use super::record::Record;
 use super::{Ask, Reconciler, Result};
 use crate::config::Config;
 use crate::event::Time;
@@ -17,6 +17,7 @@ use crate::route::reconcile::Reconcile;
 use crate::route::{Mode, Route};
 use crate::setting::Period;
 use crate::store::RouteNumber;
+use crate::store::json::{read, update};
 
 /// How often to ask again for the store or the lead.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -64,15 +64,13 @@ impl Envelope {
 /// Only a verified request will do: anyone can send to a route that checks no signature.
 async fn latest_real_request(store: &dyn Store, route: &Route) -> Result<Option<Request>> {
     const PAGES: usize = 100;
-    let mut query = Query::new(Filter { route: Some(route.name.clone()), ..Filter::default() }, 200);
+    let mut pages = Query::new(Filter { route: Some(route.name.clone()), ..Filter::default() }, 200).pages(store);
     for _ in 0..PAGES {
-        let page = store.find(query.clone()).await?;
-        let mut events = page.events.iter().map(|found| &found.event);
+        let Some(page) = pages.next().await? else { break };
+        let mut events = page.iter().map(|found| &found.event);
         if let Some(event) = events.find(|event| event.facts.origin == Origin::Verified && event.has_request) {
             return Ok(store.get(event.id).await?.and_then(|found| found.request));
         }
-        let Some(next) = page.next else { break };
-        query.cursor = Some(next);
     }
     Ok(None)
 }

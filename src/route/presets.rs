@@ -5,10 +5,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer};
 
 use super::RouteSettings;
-use crate::setting::{closest, from_text, same_word};
+use crate::setting::{closest, deserialize_from_text, same_word};
 
 macro_rules! presets {
     ($($name:literal)*) => {
@@ -65,11 +64,7 @@ impl fmt::Debug for Provider {
     }
 }
 
-impl<'de> Deserialize<'de> for Provider {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        from_text(deserializer)
-    }
-}
+deserialize_from_text!(Provider);
 
 impl JsonSchema for Provider {
     fn schema_name() -> Cow<'static, str> {

@@ -132,11 +132,7 @@ macro_rules! words {
             }
         }
 
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                $crate::setting::from_text(deserializer)
-            }
-        }
+        $crate::setting::deserialize_from_text!($name);
     };
 }
 

@@ -40,6 +40,18 @@ pub fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(deser
     deserializer.deserialize_str(Text(PhantomData))
 }
 
+/// Implements `Deserialize` with [`from_text`].
+macro_rules! deserialize_from_text {
+    ($($kind:ty),*) => {$(
+        impl<'de> serde::Deserialize<'de> for $kind {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::setting::from_text(deserializer)
+            }
+        }
+    )*};
+}
+pub(crate) use deserialize_from_text;
+
 /// The known word that a mistyped one was most likely meant to be.
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();

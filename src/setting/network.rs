@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
 
 /// An address and a port to listen on, such as `0.0.0.0:8480` or `[::1]:9480`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
@@ -30,11 +29,7 @@ impl FromStr for Listen {
     }
 }
 
-impl<'de> Deserialize<'de> for Listen {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        super::from_text(deserializer)
-    }
-}
+super::deserialize_from_text!(Listen);
 
 /// A range of addresses such as `10.0.0.0/8`, or one address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
@@ -51,8 +46,4 @@ impl FromStr for Network {
     }
 }
 
-impl<'de> Deserialize<'de> for Network {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        super::from_text(deserializer)
-    }
-}
+super::deserialize_from_text!(Network);

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
 
 /// A length of time with its unit, such as `90s`, `5 min`, `1h 30m` or `7d`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
@@ -29,11 +28,7 @@ impl FromStr for Period {
     }
 }
 
-impl<'de> Deserialize<'de> for Period {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        super::from_text(deserializer)
-    }
-}
+super::deserialize_from_text!(Period);
 
 /// The two largest units, which is all that a reader needs.
 impl fmt::Display for Period {

@@ -9,6 +9,7 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use self::Part::{Body, BodyHash, Id, Method, Path, Timestamp, Url, Version};
 use super::timestamp::Unit;
 use super::{Algorithm, Encoding, Endpoint, Key, KeyForm, Scheme, SignatureSettings};
 use crate::event::{Request, Time};
@@ -23,11 +24,38 @@ const MOST_TIMESTAMPS: usize = 3;
 const MOST_IDS: usize = 8;
 
 const JOINERS: [&str; 9] = [".", "", ":", "\n", "|", ",", ";", "-", "_"];
-/// The orders in which providers put the timestamp, body, id, URL, path, method, version and body hash.
-const UNTIMED: [&str; 5] = ["b", "ub", "ib", "pb", "mpb"];
-const TIMED: [&str; 13] = ["tb", "bt", "vtb", "itb", "tib", "tub", "utb", "tpb", "tmpb", "mptb", "mpbt", "tmub", "th"];
+/// The orders in which providers put the parts of a message.
+const UNTIMED: [&[Part]; 5] = [&[Body], &[Url, Body], &[Id, Body], &[Path, Body], &[Method, Path, Body]];
+const TIMED: [&[Part]; 13] = [
+    &[Timestamp, Body],
+    &[Body, Timestamp],
+    &[Version, Timestamp, Body],
+    &[Id, Timestamp, Body],
+    &[Timestamp, Id, Body],
+    &[Timestamp, Url, Body],
+    &[Url, Timestamp, Body],
+    &[Timestamp, Path, Body],
+    &[Timestamp, Method, Path, Body],
+    &[Method, Path, Timestamp, Body],
+    &[Method, Path, Body, Timestamp],
+    &[Timestamp, Method, Url, Body],
+    &[Timestamp, BodyHash],
+];
 const ORDINARY_HEADERS: [&str; 8] =
     ["accept", "cf-", "connection", "content-", "host", "user-agent", "x-forwarded-", "x-real-ip"];
+
+#[derive(PartialEq)]
+enum Part {
+    Body,
+    BodyHash,
+    Timestamp,
+    Id,
+    Url,
+    Path,
+    Method,
+    /// The signature's own prefix, such as `v0`.
+    Version,
+}
 
 /// What to put in a route.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -177,19 +205,19 @@ impl<'a> Sighting<'a> {
         guesses
     }
 
-    fn messages(&self, order: &str, ids: &[&str]) -> Vec<String> {
-        let ids = if order.contains('i') { ids } else { &[""] };
+    fn messages(&self, order: &[Part], ids: &[&str]) -> Vec<String> {
+        let ids = if order.contains(&Id) { ids } else { &[""] };
         let joiners = if order.len() > 1 { &JOINERS[..] } else { &[""] };
         let parts = ids.iter().map(|id| {
-            Vec::from_iter(order.chars().map(|part| match part {
-                'b' => "{body}".into(),
-                'h' => "{body_sha256}".into(),
-                't' => "{timestamp}".into(),
-                'u' => "{url}".into(),
-                'p' => "{path}".into(),
-                'm' => "{method}".into(),
-                'i' => format!("{{header.{id}}}"),
-                _ => self.prefix.trim_end_matches(['=', ',', ':', ' ']).into(),
+            Vec::from_iter(order.iter().map(|part| match part {
+                Body => "{body}".into(),
+                BodyHash => "{body_sha256}".into(),
+                Timestamp => "{timestamp}".into(),
+                Url => "{url}".into(),
+                Path => "{path}".into(),
+                Method => "{method}".into(),
+                Id => format!("{{header.{id}}}"),
+                Version => self.prefix.trim_end_matches(['=', ',', ':', ' ']).into(),
             }))
         });
         parts.flat_map(|parts| joiners.iter().map(move |joiner| parts.join(joiner))).collect()

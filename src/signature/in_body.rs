@@ -15,6 +15,7 @@ use subtle::ConstantTimeEq;
 
 use super::key::Digest;
 use super::{Encoding, Key, Rejection};
+use crate::event::without_bom;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum InBody {
@@ -89,7 +90,7 @@ impl InBody {
 }
 
 fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Rejection> {
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)).map_err(|_| Rejection::Missing)
+    serde_json::from_slice(without_bom(body)).map_err(|_| Rejection::Missing)
 }
 
 /// A string's content, or any other value as it was sent.

@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use super::header_name;
 use crate::event::Request;
-use crate::setting::from_text;
+use crate::setting::deserialize_from_text;
 
 /// Where the provider sends its requests.
 #[derive(Clone, Copy, Debug, Default)]
@@ -90,11 +89,7 @@ impl FromStr for Slot {
     }
 }
 
-impl<'de> Deserialize<'de> for Template {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        from_text(deserializer)
-    }
-}
+deserialize_from_text!(Template);
 
 impl Template {
     pub(super) fn usual(is_timed: bool) -> Self {

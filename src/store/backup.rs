@@ -14,7 +14,7 @@ use futures_util::{Stream, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Filter, Found, Query, Store, StoreError, Swap};
-use crate::event::{Event, Name, Request, Time};
+use crate::event::{Event, Name, Request, Time, without_bom};
 
 const VERSION: u32 = 1;
 const PAGE: usize = 512;
@@ -133,14 +133,7 @@ fn everything(limit: usize) -> Query {
 }
 
 async fn newest_serial(store: &dyn Store) -> Result<Option<u64>, StoreError> {
-    let mut query = everything(1);
-    loop {
-        let page = store.find(query.clone()).await?;
-        if !page.events.is_empty() || page.next.is_none() {
-            return Ok(page.events.first().map(|found| found.event.id.serial));
-        }
-        query.cursor = page.next;
-    }
+    Ok(everything(1).fill(store).await?.first().map(|event| event.id.serial))
 }
 
 async fn values(store: &dyn Store, after: Option<String>) -> Result<(Vec<Line>, Stage), StoreError> {
@@ -185,7 +178,7 @@ impl<R: BufRead> Reader<R> {
         let mut head = Vec::new();
         source.by_ref().take(16 << 20).read_until(b'\n', &mut head)?;
         // A copy saved on Windows may have gained a byte order mark, and carriage returns.
-        head.drain(..if head.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 });
+        let head = without_bom(&head).to_vec();
         // The version is read on its own, since a newer head may have another shape.
         let any: serde_json::Value = serde_json::from_slice(&head).map_err(|_| BackupError::NotABackup)?;
         let version = any["tollhook_backup"]["version"].as_u64().ok_or(BackupError::NotABackup)?;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Result, Store, StoreError, Swap};
+use super::{Result, Store, StoreError, Swap, within};
 
 pub(super) const NAME: &str = "leader";
 const TERM: Duration = Duration::from_secs(20);
@@ -61,9 +61,8 @@ impl Leader {
         let Some(store) = self.store.as_deref() else { return };
         let campaigning = async {
             loop {
-                let round = timeout(TERM / 2, self.campaign(store)).await;
-                self.standing.lock().error =
-                    round.unwrap_or(Err(StoreError::Unavailable("it does not answer".into()))).err();
+                let round = within(TERM / 2, self.campaign(store)).await;
+                self.standing.lock().error = round.err();
                 sleep(RENEW_EVERY).await;
             }
         };

@@ -5,12 +5,14 @@ mod bells;
 mod catalog;
 pub mod embedded;
 mod error;
+pub mod json;
 pub mod leader;
 mod lease;
 mod postgres;
 mod query;
 mod retention;
 mod settings;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,9 +24,10 @@ pub use bells::Bells;
 pub use catalog::{Catalog, DeclaredRoute, RouteNumber};
 pub use error::{Result, StoreError};
 pub use lease::{Claim, Claimed, Lease, LeaseId, Order, Settled, Settlement};
-pub use query::{Filter, Found, Page, Query, Search};
+pub use query::{Filter, Found, Page, Pages, Query, Search};
 pub use retention::Retention;
 pub use settings::{Settings, StoreSettings, open};
+pub use waiting::within;
 
 use crate::event::{Command, Delivery, EventId, Facts, Lane, Name, Note, Request, State, Time};
 

@@ -1,6 +1,7 @@
 //! Looking events up.
 
-use crate::event::{Event, EventId, Name, Origin, Request, State, Time};
+use super::{Result, Store};
+use crate::event::{Delivery, Event, EventId, Name, Origin, Request, State, Time};
 
 /// An event must meet every condition that is set.
 #[derive(Clone, Debug, Default)]
@@ -59,6 +60,37 @@ impl Query {
     pub fn new(filter: Filter, limit: usize) -> Self {
         Self { filter, cursor: None, limit, oldest_first: false, with_requests: false }
     }
+
+    pub fn pages(self, store: &dyn Store) -> Pages<'_> {
+        Pages { store, query: Some(self) }
+    }
+
+    /// Reads pages until there are at least `limit` events, or no more.
+    pub async fn fill(self, store: &dyn Store) -> Result<Vec<Event>> {
+        let (limit, mut pages, mut events) = (self.limit, self.pages(store), Vec::new());
+        while events.len() < limit
+            && let Some(page) = pages.next().await?
+        {
+            events.extend(page.into_iter().map(|found| found.event));
+        }
+        Ok(events)
+    }
+}
+
+/// A query's pages, one after another.
+pub struct Pages<'a> {
+    store: &'a dyn Store,
+    /// None after the last page.
+    query: Option<Query>,
+}
+
+impl Pages<'_> {
+    pub async fn next(&mut self) -> Result<Option<Vec<Found>>> {
+        let Some(query) = self.query.take() else { return Ok(None) };
+        let page = self.store.find(query.clone()).await?;
+        self.query = page.next.map(|next| Query { cursor: Some(next), ..query });
+        Ok(Some(page.events))
+    }
 }
 
 impl Filter {
@@ -67,9 +99,8 @@ impl Filter {
     pub fn matches(&self, event: &Event, request: Option<&Request>) -> bool {
         let facts = &event.facts;
         let deliveries = &event.progress.deliveries;
-        let by_delivery = |delivery: &crate::event::Delivery| {
-            self.matches_delivery(&delivery.destination, delivery.state, delivery.changed)
-        };
+        let by_delivery =
+            |delivery: &Delivery| self.matches_delivery(&delivery.destination, delivery.state, delivery.changed);
         (self.ids.is_empty() || self.ids.contains(&event.id))
             && self.route.as_ref().is_none_or(|route| *route == event.route)
             && self.matches_received(facts.received)

@@ -171,7 +171,7 @@ fn a_missing_or_blank_secret_stops_start_up() {
 
 #[test]
 fn what_init_writes_passes_check_once_the_secret_that_it_names_is_set() {
-    for provider in tollhook::route::Provider::ALL {
+    for provider in tollhook::Provider::ALL {
         let mut hook = with_config("");
         fs::remove_file(hook.path("tollhook.yaml")).unwrap();
         let advice = hook.run(&["init", "--provider", provider.name(), "--upstream", "http://127.0.0.1:8480"]).ok();

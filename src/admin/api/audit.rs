@@ -1,3 +1,5 @@
+//! The audit trail, over the API.
+
 use std::sync::Arc;
 
 use axum::Json;

@@ -1,3 +1,5 @@
+//! A backup, over the API.
+
 use std::sync::Arc;
 
 use axum::body::Body;

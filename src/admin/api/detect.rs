@@ -1,3 +1,5 @@
+//! A route's signature scheme, over the API.
+
 use std::sync::Arc;
 
 use axum::Json;

@@ -1,3 +1,5 @@
+//! Listing events and acting on them, over the API.
+
 use std::convert::Infallible;
 use std::sync::Arc;
 

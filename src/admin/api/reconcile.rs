@@ -1,3 +1,5 @@
+//! Recovery, expected jobs and the report, over the API.
+
 use std::convert::Infallible;
 use std::sync::Arc;
 

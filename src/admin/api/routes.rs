@@ -1,3 +1,5 @@
+//! Pausing and resuming, over the API.
+
 use std::sync::Arc;
 
 use axum::Json;

@@ -7,7 +7,7 @@ use utoipa::openapi::{
 use utoipa::{OpenApi, PartialSchema, ToSchema};
 
 use crate::admin::Failure;
-use crate::event::{Cause, EventId, Origin, Outcome, State, Time};
+use crate::event::{EventId, State, Time};
 
 #[derive(OpenApi)]
 #[openapi(servers((url = "/api/v1")), security(("token" = [])), components(schemas(Failure, State)))]
@@ -40,15 +40,7 @@ macro_rules! text_schemas {
     )*};
 }
 
-fn one_of(values: impl IntoIterator<Item = &'static str>) -> ObjectBuilder {
-    ObjectBuilder::new().enum_values(Some(values))
-}
-
 text_schemas! {
     Time => ObjectBuilder::new().format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime))),
     EventId => ObjectBuilder::new().examples(["ev_42_9f3c1b07"]),
-    State => one_of(State::ALL.map(State::as_str)),
-    Outcome => one_of(["success", "failure", "unknown", "app_down"]),
-    Origin => one_of(["verified", "unsigned", "recovered", "observed"]),
-    Cause => one_of(["exhausted", "too_old", "outcome_unknown", "recovered", "filtered", "replaced", "already_recovered", "damaged"]),
 }

@@ -1,3 +1,5 @@
+//! The status, over the API.
+
 use std::sync::Arc;
 
 use axum::Json;

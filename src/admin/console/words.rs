@@ -5,7 +5,7 @@ use crate::config::alerts::Rule;
 use crate::event::{Cause, Origin, Outcome, State};
 use crate::telemetry::Refusal;
 
-macro_rules! words {
+macro_rules! phrases {
     ($($name:ident: $english:literal, $thai:literal;)*) => {
         pub struct Words {
             $(pub $name: &'static str,)*
@@ -16,7 +16,7 @@ macro_rules! words {
     };
 }
 
-words! {
+phrases! {
     code: "en", "th";
     other_code: "th", "en";
     other_language: "ไทย", "English";

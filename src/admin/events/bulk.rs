@@ -259,10 +259,7 @@ fn moved(event: &Event, scope: &Scope, counted: Time, now: Time) -> bool {
     let is_new = |time: Time| counted < time && time <= now;
     let progress = &event.progress;
     let was_resent = progress.resends.iter().any(|resend| is_new(resend.at));
-    let mut deliveries = progress.deliveries.iter().filter(|delivery| {
-        scope.destination.as_ref().is_none_or(|name| *name == delivery.destination)
-            && (scope.states.is_empty() || scope.states.contains(&delivery.state))
-    });
+    let mut deliveries = progress.deliveries.iter().filter(|delivery| scope.allows(delivery));
     progress.notes.iter().any(|note| is_new(note.at))
         || deliveries.any(|delivery| is_new(delivery.changed) && (was_resent || !delivery.state.is_waiting()))
 }

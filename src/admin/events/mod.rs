@@ -8,4 +8,4 @@ mod view;
 pub use bulk::{Action, Counted, Instruction, Running, Tally, act};
 pub use listing::{EventPage, Paging, export, list, show};
 pub use selection::{Selection, parse_state};
-pub use view::{AttemptView, DeliveryView, Detail, Header, Moment, NoteView, RequestView, Summary};
+pub use view::{DeliveryView, Detail, Moment, RequestView, Summary};

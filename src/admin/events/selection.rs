@@ -157,7 +157,7 @@ impl Selection {
         let Some(text) = self.search.as_deref().map(str::trim) else { return Ok(None) };
         let scans = match self.bodies {
             Some(bodies) => bodies,
-            None => first(store, exactly(text), 1).await?.is_empty(),
+            None => Query::new(exactly(text), 1).fill(store).await?.is_empty(),
         };
         Ok(Some(if scans { Search::Text(text.into()) } else { Search::Exact(text.into()) }))
     }
@@ -165,11 +165,11 @@ impl Selection {
     async fn named(&self, store: &dyn Store, id: &str, ids: Ids) -> Result<Vec<EventId>> {
         let route = self.route.as_deref().map(Into::into);
         let mut events = match id.parse() {
-            Ok(id) => first(store, Filter { ids: vec![id], ..Filter::default() }, 1).await?,
+            Ok(id) => Query::new(Filter { ids: vec![id], ..Filter::default() }, 1).fill(store).await?,
             Err(_) => Vec::new(),
         };
         if events.is_empty() {
-            events = first(store, Filter { route, ..exactly(id) }, MOST_NAMESAKES).await?;
+            events = Query::new(Filter { route, ..exactly(id) }, MOST_NAMESAKES).fill(store).await?;
             let has_key = |event: &Event| event.facts.keys.iter().any(|key| key == id);
             let by_key = events.iter().any(has_key);
             events.retain(|event| if by_key { has_key(event) } else { event.facts.alias.as_deref() == Some(id) });
@@ -189,18 +189,4 @@ impl Selection {
 
 fn exactly(text: &str) -> Filter {
     Filter { search: Some(Search::Exact(text.into())), ..Filter::default() }
-}
-
-/// The newest matches of an indexed filter.
-async fn first(store: &dyn Store, filter: Filter, limit: usize) -> Result<Vec<Event>> {
-    let mut query = Query::new(filter, limit);
-    let mut events = Vec::new();
-    loop {
-        let page = store.find(query.clone()).await?;
-        events.extend(page.events.into_iter().map(|found| found.event));
-        query.cursor = page.next;
-        if page.next.is_none() || events.len() >= limit {
-            return Ok(events);
-        }
-    }
 }

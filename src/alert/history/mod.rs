@@ -18,8 +18,9 @@ use tokio::sync::Mutex;
 
 pub use pulse::Pulse;
 
-use super::{ALL_VALUES, decode, encode};
+use super::ALL_VALUES;
 use crate::event::{Lane, Name, Time};
+use crate::store::json::{decode, encode};
 use crate::store::{Result, Store, Swap};
 use crate::telemetry::{Counts, Meters};
 
@@ -74,10 +75,6 @@ impl History {
         let mut totals = ByRoute::new();
         self.visit(from, until, |_, routes| add(&mut totals, routes)).await?;
         Ok(totals)
-    }
-
-    pub async fn pulse(&self, route: &str) -> Result<Pulse> {
-        Ok(self.pulses().await?.remove(route).unwrap_or_default())
     }
 
     pub async fn pulses(&self) -> Result<BTreeMap<Name, Pulse>> {

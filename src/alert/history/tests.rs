@@ -83,7 +83,7 @@ async fn each_secrets_last_match_outlives_the_process() {
         accept(&history, start()).await;
         history.flush(start()).await.unwrap();
     }
-    let secrets = replica(&store).pulse("shop").await.unwrap().secrets;
+    let secrets = replica(&store).pulses().await.unwrap().remove("shop").unwrap().secrets;
     let found: Vec<_> = secrets.iter().map(|matched| (matched.mark.fingerprint, matched.at.seconds())).collect();
     assert_eq!(found, [(2, 30), (1, 20)]);
 }

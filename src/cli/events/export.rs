@@ -1,3 +1,5 @@
+//! `tollhook events export`.
+
 use std::process::ExitCode;
 
 use anyhow::Result;

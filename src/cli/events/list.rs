@@ -1,3 +1,5 @@
+//! `tollhook events list`.
+
 use std::process::ExitCode;
 
 use anyhow::Result;

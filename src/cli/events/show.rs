@@ -1,3 +1,5 @@
+//! `tollhook events show`.
+
 use std::io;
 use std::process::ExitCode;
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use crate::setting::{Period, Problems, from_text};
+use crate::setting::{Period, Problems, deserialize_from_text};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -119,11 +119,7 @@ impl FromStr for Percent {
     }
 }
 
-impl<'de> Deserialize<'de> for Percent {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        from_text(deserializer)
-    }
-}
+deserialize_from_text!(Percent);
 
 /// Rounds down, so that a share just under 99% does not read as 99%.
 impl fmt::Display for Percent {
@@ -151,8 +147,4 @@ impl FromStr for DiskFloor {
     }
 }
 
-impl<'de> Deserialize<'de> for DiskFloor {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        from_text(deserializer)
-    }
-}
+deserialize_from_text!(DiskFloor);

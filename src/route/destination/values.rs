@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::setting::{Period, SecretSource, from_text};
+use crate::setting::{Period, SecretSource, deserialize_from_text};
 
 /// A number of attempts in a length of time, such as `10/s`, `300/m` or `1/5s`. A bare number is per second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
@@ -76,16 +76,6 @@ impl FromStr for AfterUnknown {
         }
         text.parse().map(|Period(wait)| Self::Wait(wait)).map_err(|error| format!("{error}, or never"))
     }
-}
-
-macro_rules! deserialize_from_text {
-    ($($kind:ty),*) => {$(
-        impl<'de> Deserialize<'de> for $kind {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                from_text(deserializer)
-            }
-        }
-    )*};
 }
 
 deserialize_from_text!(Rate, StatusPattern, AfterUnknown);

@@ -24,11 +24,11 @@ impl<'a> Field<'a> {
     /// From `key=value` in a query or a urlencoded form.
     pub fn encoded(pair: &'a [u8], is_cut: bool) -> Self {
         let (key, value) = memchr::memchr(b'=', pair).map_or((pair, &[][..]), |at| (&pair[..at], &pair[at + 1..]));
-        Self { key: decode(key), value, is_encoded: true, is_cut }
+        Self { key: unescape(key), value, is_encoded: true, is_cut }
     }
 
     pub fn value(&self) -> Cow<'a, [u8]> {
-        if self.is_encoded { decode(self.value) } else { self.value.into() }
+        if self.is_encoded { unescape(self.value) } else { self.value.into() }
     }
 }
 
@@ -36,7 +36,8 @@ pub fn pairs(query: &[u8]) -> impl Iterator<Item = Field<'_>> {
     query.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()).map(|pair| Field::encoded(pair, false))
 }
 
-fn decode(text: &[u8]) -> Cow<'_, [u8]> {
+/// A key or a value of a query or a urlencoded form.
+pub fn unescape(text: &[u8]) -> Cow<'_, [u8]> {
     if !text.contains(&b'+') {
         return percent_decode(text).into();
     }

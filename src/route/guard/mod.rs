@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 use http::Request;
 
+pub use field::unescape;
 pub use form::{Form, Unreadable};
 pub use inquiry::{Finding, Inquiry, Verdict};
 pub use reach::{Exception, Reach};

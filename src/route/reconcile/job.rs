@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::settings::{JobSettings, ReconcileSettings};
 use super::template::{Template, Values, descend};
-use crate::event::{Request, Time};
+use crate::event::{Request, Time, without_bom};
 use crate::route::bounded;
 use crate::route::select::{Content, Fields, Reader, Selector};
 
@@ -99,8 +99,7 @@ impl Mapping {
     }
 
     pub fn read(&self, id: &str, reply: &[u8]) -> Result<Job, BadJob> {
-        let reply = reply.strip_prefix("\u{feff}".as_bytes()).unwrap_or(reply);
-        let reply: &RawValue = serde_json::from_slice(reply).map_err(|_| BadJob::NotJson)?;
+        let reply: &RawValue = serde_json::from_slice(without_bom(reply)).map_err(|_| BadJob::NotJson)?;
         let wrapped = self.under.as_deref().and_then(|path| descend(reply, path));
         // An envelope can have a state and an id of its own, and so can a bare job's `data`.
         let jobs = wrapped.into_iter().chain([reply]).filter_map(|json| self.job(json));

@@ -11,7 +11,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderValue};
 
 pub use endpoint::{Endpoint, escaped};
-pub use job::{BadJob, Job, Mapping, Pairing};
+pub use job::{Job, Mapping, Pairing};
 pub use settings::{ApiKind, ReconcileSettings};
 use settings::{JobSettings, JobsSettings};
 

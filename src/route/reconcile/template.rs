@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::event::Time;
-use crate::setting::from_text;
+use crate::setting::deserialize_from_text;
 
 /// JSON as text, with `{jobId}`, `{status}`, `{reference}`, `{time}`, `{job}` or `{job.a.b}` where a value or a part
 /// of a string goes.
@@ -119,11 +118,7 @@ impl FromStr for Template {
     }
 }
 
-impl<'de> Deserialize<'de> for Template {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        from_text(deserializer)
-    }
-}
+deserialize_from_text!(Template);
 
 #[cfg(test)]
 mod tests {

@@ -8,12 +8,12 @@ use encoding_rs::{Encoding, WINDOWS_1252};
 use flate2::read::MultiGzDecoder;
 use sha2::{Digest, Sha256};
 
-use crate::event::Request;
+use crate::event::{Request, without_bom};
+use crate::route::guard::unescape;
 
 /// A body that would grow past this is left packed, and so has no fields.
 const MAX_UNPACKED: usize = 8 << 20;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Content<'a> {
     request: &'a Request,
@@ -44,7 +44,8 @@ impl<'a> Content<'a> {
     }
 
     pub(super) fn text(&self) -> &str {
-        str::from_utf8(self.unmarked()).unwrap_or_else(|_| self.recoded.get_or_init(|| self.decode(&self.body).into()))
+        str::from_utf8(without_bom(&self.body))
+            .unwrap_or_else(|_| self.recoded.get_or_init(|| self.decode(&self.body).into()))
     }
 
     pub(super) fn header(&self, name: &str) -> Option<Cow<'_, str>> {
@@ -52,22 +53,18 @@ impl<'a> Content<'a> {
     }
 
     pub(super) fn form_field(&self, name: &str) -> Option<Cow<'_, str>> {
-        self.field(self.unmarked().trim_ascii_end(), name)
+        self.field(without_bom(&self.body).trim_ascii_end(), name)
     }
 
     pub(super) fn query_field(&self, name: &str) -> Option<Cow<'_, str>> {
         self.field(self.request.query.as_ref()?.as_bytes(), name)
     }
 
-    fn unmarked(&self) -> &[u8] {
-        self.body.strip_prefix(BOM).unwrap_or(&self.body)
-    }
-
     /// The last value under `name`, which is the one that PHP takes.
     fn field(&self, pairs: &[u8], name: &str) -> Option<Cow<'_, str>> {
         pairs.rsplit(|&byte| byte == b'&').find_map(|pair| {
             let (key, value) = pair.split_at(memchr::memchr(b'=', pair)?);
-            (unescape(key) == name.as_bytes()).then(|| self.decode(&unescape(&value[1..])).into_owned().into())
+            (*unescape(key) == *name.as_bytes()).then(|| self.decode(&unescape(&value[1..])).into_owned().into())
         })
     }
 
@@ -97,9 +94,4 @@ fn gunzip(body: &[u8]) -> Option<Vec<u8>> {
     let mut unpacked = Vec::new();
     MultiGzDecoder::new(body).take(MAX_UNPACKED as u64).read_to_end(&mut unpacked).ok()?;
     (unpacked.len() < MAX_UNPACKED).then_some(unpacked)
-}
-
-fn unescape(escaped: &[u8]) -> Vec<u8> {
-    let spaced: Vec<_> = escaped.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-    percent_encoding::percent_decode(&spaced).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use tracing::{error, info};
 
 use super::disk::Disk;
@@ -10,6 +10,7 @@ use super::engine::{Engine, Held};
 use super::fault::{Fault, Result, contain_panic};
 use super::journal::{Journal, Segment, SegmentNumber};
 use crate::event::Time;
+use crate::store::waiting::Condition;
 use crate::store::{Bells, DeclaredRoute, StoreError};
 
 /// A batch takes no more jobs once its frame has this size.
@@ -55,7 +56,7 @@ impl<F: FnMut(&mut Engine) -> Result<T> + Send, T: Send> Job for Call<F, T> {
 
 /// What the store's callers share with its keeper.
 pub struct Shared {
-    pub condition: watch::Sender<Result<(), StoreError>>,
+    pub condition: Condition,
     pub bells: Bells,
     /// Those of the latest config that the store accepted.
     pub routes: parking_lot::Mutex<Vec<DeclaredRoute>>,

@@ -20,7 +20,6 @@ mod writer;
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use directory::Directory;
@@ -34,15 +33,12 @@ use writer::Message;
 
 use super::{
     Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
-    Retention, Settled, Settlement, Store, StoreError, Swap,
+    Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
 };
 use crate::event::{Command, EventId, Lane, Note, Time};
 
 /// The version of everything in the directory but the index, which is rebuilt when it changes.
 const FORMAT: u32 = 1;
-
-/// How long a call waits for the store to open. Providers allow a few seconds for an answer.
-const OPENING_PATIENCE: Duration = Duration::from_millis(1500);
 
 pub type EmbeddedStore = Embedded<WriterThread>;
 
@@ -115,9 +111,7 @@ impl<R: Runner> Embedded<R> {
         &self,
         work: impl FnMut(&mut Engine) -> fault::Result<T> + Send + 'static,
     ) -> Result<T> {
-        if self.shared.condition.borrow().is_err() {
-            tokio::time::timeout(OPENING_PATIENCE, self.opened()).await.unwrap_or(Err(StoreError::Opening))?;
-        }
+        waiting::usable(&self.shared.condition).await?;
         let (job, answer) = Call::new(work);
         self.runner.submit(job);
         answer.await.unwrap_or(Err(StoreError::Closed))
@@ -157,9 +151,7 @@ impl<R: Runner> Embedded<R> {
 #[async_trait]
 impl<R: Runner> Store for Embedded<R> {
     async fn opened(&self) -> Result<()> {
-        let mut condition = self.shared.condition.subscribe();
-        let settled = condition.wait_for(|condition| *condition != Err(StoreError::Opening)).await;
-        settled.map_or(Err(StoreError::Closed), |condition| condition.clone())
+        waiting::opened(&self.shared.condition).await
     }
 
     async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()> {

@@ -117,7 +117,7 @@ impl<'a> Batch<'a> {
         let NewEvent { route, facts, request, deliveries, label } = arrival.event;
         if let Some(original) = arrival.repeats(&self.known) {
             let original = &mut self.records.get_mut(&original)?.event;
-            if !matches!(facts.origin, Origin::Recovered | Origin::Observed) {
+            if facts.origin.counts_as_resend() {
                 original.progress.resent(Resend { at: facts.received, label: label.clone() });
             }
             return Some(Admission::Duplicate(original.id));

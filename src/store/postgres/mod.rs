@@ -27,16 +27,14 @@ pub use endpoint::Endpoint;
 use leases::Leases;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::{
     Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
-    Retention, Settled, Settlement, Store, StoreError, Swap,
+    Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
 };
 use crate::event::{Command, Event, EventId, Lane, Note, Time};
 
-/// How long a call waits for the store to open.
-const OPENING_PATIENCE: Duration = Duration::from_millis(1500);
 /// One batch is gathered while the other commits.
 const ADMIT_WORKERS: usize = 2;
 /// While this many providers wait for an answer, claims give way for a moment. Providers time out,
@@ -57,7 +55,7 @@ struct Shared {
     /// For acknowledgements and renewals, which must not queue behind other work.
     urgent: Database,
     general: Database,
-    condition: watch::Sender<Result<()>>,
+    condition: waiting::Condition,
     routes: Mutex<Vec<DeclaredRoute>>,
     leases: Leases,
     bells: Bells,
@@ -112,9 +110,7 @@ impl PostgresStore {
     }
 
     async fn database(&self) -> Result<&Database> {
-        if self.shared.condition.borrow().is_err() {
-            timeout(OPENING_PATIENCE, self.opened()).await.unwrap_or(Err(StoreError::Opening))?;
-        }
+        waiting::usable(&self.shared.condition).await?;
         Ok(&self.shared.general)
     }
 
@@ -133,9 +129,7 @@ impl Drop for PostgresStore {
 #[async_trait]
 impl Store for PostgresStore {
     async fn opened(&self) -> Result<()> {
-        let mut condition = self.shared.condition.subscribe();
-        let settled = condition.wait_for(|condition| *condition != Err(StoreError::Opening)).await;
-        settled.map_or(Err(StoreError::Closed), |condition| condition.clone())
+        waiting::opened(&self.shared.condition).await
     }
 
     async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()> {

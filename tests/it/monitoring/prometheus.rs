@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tollhook::config::alerts::Rule;
+use tollhook::Rule;
 
 use crate::support::{
     Output, PPAY_PATH, PPAY_SECRET, Request, Shop, Tollhook, now, ppay, ppay_body, ppay_route, signed_ppay, wait_until,

@@ -1,6 +1,6 @@
 //! `send` and `detect`.
 
-use tollhook::route::Provider;
+use tollhook::Provider;
 
 use super::{base64_mac, fixture, fixtures, hook_route, stored};
 use crate::support::*;

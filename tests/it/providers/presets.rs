@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tollhook::route::Provider;
+use tollhook::Provider;
 
 use super::{Fixture, fixtures};
 use crate::support::*;

@@ -9,7 +9,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair}
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use tollhook::client::{Stream, crypto};
+use tollhook::{Stream, crypto};
 
 use super::*;
 use crate::support::{Response, Shop, ppay, ppay_route};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 use tollhook::event::*;
-use tollhook::setting::{FilePath, Problems};
 use tollhook::store::*;
+use tollhook::{FilePath, Problems};
 
 use crate::support::PATIENCE;
 

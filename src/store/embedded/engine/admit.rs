@@ -14,7 +14,7 @@ impl Engine {
         let route = self.enrol(&event.route)?;
         let facts = &event.facts;
         if let Some(original) = self.original(route, &facts.keys)? {
-            if matches!(facts.origin, Origin::Verified | Origin::Unsigned)
+            if facts.origin.counts_as_resend()
                 && let Some(mut tracked) = self.progress(original)?
                 && tracked.progress.resent(Resend { at: facts.received, label: std::mem::take(&mut event.label) })
             {

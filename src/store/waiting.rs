@@ -1,0 +1,33 @@
+//! Waiting for a store that is opening, or slow.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::{Result, StoreError};
+
+/// How long a call waits for the store to open. Providers allow a few seconds for an answer.
+const OPENING_PATIENCE: Duration = Duration::from_millis(1500);
+
+/// Whether a store can be used, or why not.
+pub type Condition = watch::Sender<Result<()>>;
+
+/// The result of the first attempt to open, or of a later one.
+pub async fn opened(condition: &Condition) -> Result<()> {
+    let mut condition = condition.subscribe();
+    let settled = condition.wait_for(|condition| *condition != Err(StoreError::Opening)).await;
+    settled.map_or(Err(StoreError::Closed), |condition| condition.clone())
+}
+
+/// Like [`opened`], but gives up soon.
+pub async fn usable(condition: &Condition) -> Result<()> {
+    if condition.borrow().is_ok() {
+        return Ok(());
+    }
+    timeout(OPENING_PATIENCE, opened(condition)).await.unwrap_or(Err(StoreError::Opening))
+}
+
+pub async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(limit, call).await.unwrap_or_else(|_| Err(StoreError::Unavailable("it does not answer".into())))
+}
