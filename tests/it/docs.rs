@@ -67,13 +67,23 @@ fn the_reference_names_every_key() {
 }
 
 #[test]
-fn every_link_to_a_file_leads_to_one() {
+fn every_link_leads_to_its_file_and_heading() {
     for (page, text) in pages() {
-        let links = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
         for link in links.filter(|link| !link.contains("://")) {
-            assert!(page.parent().unwrap().join(link).exists(), "{} links to {link}", page.display());
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.parent().unwrap().join(file) };
+            let has_heading =
+                || fs::read_to_string(&target).unwrap().lines().filter_map(anchor).any(|it| it == heading);
+            assert!(target.exists() && (heading.is_empty() || has_heading()), "{} links to {link}", page.display());
         }
     }
+}
+
+/// The name by which a link finds the line, if it is a heading.
+fn anchor(line: &str) -> Option<String> {
+    let title = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    Some(title.chars().filter(|&letter| letter.is_alphanumeric() || "-_".contains(letter)).collect())
 }
 
 /// Checks a whole config, or some of its top-level keys, with every secret and file that it names provided.
@@ -93,7 +103,7 @@ fn provide(key: &str, value: &mut Value, hook: &mut Tollhook) {
         "url" | "heartbeat" => "https://hooks.example/path",
         _ => ANY_SECRET,
     };
-    let mut put_in_file = |path: &mut Value, content: &str| {
+    let put_in_file = |path: &mut Value, content: &str| {
         let name = path.as_str().unwrap().replace('/', "_");
         hook.write(&name, content);
         *path = name.into();

@@ -19,18 +19,6 @@ fn replicas<const N: usize>(shop: &Shop, postgres: &Postgres, yaml: &str) -> [To
     std::array::from_fn(|_| replica(shop, &postgres.url("shop"), yaml))
 }
 
-#[track_caller]
-fn assert_refuses_webhooks_and_passes_pages(hook: &Tollhook, id: &str) {
-    let refused = hook.send(&ppay(id));
-    assert_eq!((refused.status, refused.header("retry-after").is_some()), (503, true));
-    assert_eq!(hook.send(&Request::get("/cart")).status, 200);
-    assert_eq!(hook.admin(Request::get("/readyz")).status, 200);
-}
-
-fn accept_eventually(hook: &Tollhook, id: &str) {
-    wait_until("the database to be used again", || hook.send(&ppay(id)).status == 200);
-}
-
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn nothing_is_lost_when_one_is_killed_one_freezes_and_the_database_crashes() {
@@ -81,19 +69,19 @@ fn pages_pass_while_the_database_is_away_and_webhooks_resume_by_themselves() {
     let (mut postgres, shop) = (Postgres::start(), Shop::start());
     postgres.crash();
     let [hook] = replicas(&shop, &postgres, &ppay_route(""));
-    assert_refuses_webhooks_and_passes_pages(&hook, "at_start");
+    hook.assert_only_pages_pass("at_start");
     postgres.resume();
-    accept_eventually(&hook, "at_start");
+    hook.accept_eventually("at_start");
 
     postgres.freeze();
-    assert_refuses_webhooks_and_passes_pages(&hook, "hanging");
+    hook.assert_only_pages_pass("hanging");
     postgres.thaw();
-    accept_eventually(&hook, "hanging");
+    hook.accept_eventually("hanging");
 
     postgres.crash();
-    assert_refuses_webhooks_and_passes_pages(&hook, "crashed");
+    hook.assert_only_pages_pass("crashed");
     postgres.resume();
-    accept_eventually(&hook, "crashed");
+    hook.accept_eventually("crashed");
     wait_until("all three", || shop.ids().into_iter().collect::<HashSet<_>>().len() == 3);
 }
 
@@ -107,7 +95,7 @@ fn the_password_is_never_shown_and_can_change_without_a_restart() {
     let status = hook.run(&["status"]);
 
     hook.write("url", format!("\u{feff}{url}\r\n"));
-    accept_eventually(&hook, "evt_1");
+    hook.accept_eventually("evt_1");
     hook.write("url", url.replace(Postgres::PASSWORD, "un@escaped-passw0rd"));
     let complaint = hook.run(&["check"]).failed();
     assert!(complaint.contains("store.postgres") && complaint.contains("percent-encoded"), "{complaint}");

@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::{assert_only_pages_pass, files, position};
+use super::{files, position};
 use crate::support::{Shop, Tollhook, ppay, ppay_route};
 
 fn ids(count: usize) -> Vec<String> {
@@ -60,7 +60,7 @@ fn a_damaged_journal_is_named_and_repair_saves_the_rest() {
     });
     shop.resume();
     hook.serve();
-    assert_only_pages_pass(&hook);
+    hook.assert_only_pages_pass("evt_refused");
     assert!(hook.wait_for_log("0000000001.journal").to_string().contains("tollhook repair"));
     hook.stop();
 

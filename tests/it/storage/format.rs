@@ -3,7 +3,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{assert_only_pages_pass, files};
+use super::files;
 use crate::support::{PPAY_SECRET, Request, Shop, Tollhook, ppay, ppay_route};
 
 #[test]
@@ -18,7 +18,7 @@ fn a_store_of_a_newer_format_is_named_and_left_untouched() {
     let before = contents(&hook);
 
     hook.serve();
-    assert_only_pages_pass(&hook);
+    hook.assert_only_pages_pass("evt_refused");
     hook.wait_for_log("format 2");
     hook.stop();
     assert!(hook.run(&["repair"]).failed().contains("format 2"));

@@ -3,15 +3,10 @@ use std::path::PathBuf;
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
-use super::assert_only_pages_pass;
 use crate::support::{PPAY_SECRET, Request, Shop, Tollhook, now, ppay, ppay_route, signed_ppay, wait_until};
 
 fn bulky(id: usize) -> Request {
     signed_ppay(format!(r#"{{"id":"evt_{id}","pad":"{}"}}"#, "x".repeat(8000)), PPAY_SECRET, now())
-}
-
-fn wait_for_acceptance(hook: &Tollhook, id: &str) {
-    wait_until("the store to accept again", || hook.send(&ppay(id)).status == 200);
 }
 
 #[test]
@@ -23,11 +18,11 @@ fn a_disk_that_refuses_writes_gives_503_and_the_store_resumes_by_itself() {
     let limit =
         |bytes| prlimit(Pid::from_raw(hook.pid() as i32), Resource::Fsize, Rlimit { current: bytes, maximum: None });
     limit(Some(0)).unwrap();
-    assert_only_pages_pass(&hook);
-    assert_only_pages_pass(&hook);
+    hook.assert_only_pages_pass("evt_refused");
+    hook.assert_only_pages_pass("evt_refused");
     limit(None).unwrap();
 
-    wait_for_acceptance(&hook, "evt_refused");
+    hook.accept_eventually("evt_refused");
     hook.wait_for_state("evt_refused", "delivered");
     hook.kill();
     hook.serve();
@@ -53,10 +48,10 @@ fn a_disk_that_something_else_filled_works_again_once_there_is_space() {
     (0..50).for_each(|id| hook.accept(&bulky(id)));
     assert!(fs::write(&filler, vec![0; 16 << 20]).is_err());
     shop.resume();
-    assert_only_pages_pass(&hook);
+    hook.assert_only_pages_pass("evt_refused");
 
     fs::remove_file(filler).unwrap();
-    wait_for_acceptance(&hook, "evt_after");
+    hook.accept_eventually("evt_after");
     wait_until("every delivery", || hook.events(&["--state", "delivered"]).len() == 51);
     assert_eq!(shop.requests().iter().filter_map(Request::id).count(), 51);
 }

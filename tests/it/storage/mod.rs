@@ -9,7 +9,7 @@ mod retention;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::{Request, Tollhook, ppay};
+use crate::support::Tollhook;
 
 fn files(directory: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -29,13 +29,4 @@ fn position(bytes: &[u8], text: &str) -> Option<usize> {
 
 fn on_disk(hook: &Tollhook, text: &str) -> bool {
     files(&hook.path("data")).iter().any(|file| position(&fs::read(file).unwrap_or_default(), text).is_some())
-}
-
-#[track_caller]
-fn assert_only_pages_pass(hook: &Tollhook) {
-    let refusal = hook.send(&ppay("evt_refused"));
-    assert_eq!(refusal.status, 503);
-    assert!(refusal.header("Retry-After").is_some());
-    assert_eq!(hook.send(&Request::get("/page")).status, 200);
-    assert_eq!(hook.admin(Request::get("/readyz")).status, 200);
 }

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{PPAY_SECRET, Port, Request, Response, STRIPE_SECRET, Shop, wait_for, wait_until};
+use super::{PPAY_SECRET, Port, Request, Response, STRIPE_SECRET, Shop, ppay, wait_for, wait_until};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_tollhook");
 const ADMIN_TOKEN: &str = "admin-token-for-tests-0123456789abcdef";
@@ -290,6 +290,22 @@ impl Tollhook {
     #[track_caller]
     pub fn accept(&self, request: &Request) {
         assert_eq!(self.send(request).status, 200, "for {}", request.text());
+    }
+
+    /// Sends the PPay event until the store takes it.
+    #[track_caller]
+    pub fn accept_eventually(&self, id: &str) {
+        wait_until("the store to accept again", || self.send(&ppay(id)).status == 200);
+    }
+
+    /// The PPay event is put off, as when the store is unusable.
+    #[track_caller]
+    pub fn assert_only_pages_pass(&self, id: &str) {
+        let refusal = self.send(&ppay(id));
+        assert_eq!(refusal.status, 503);
+        assert!(refusal.header("Retry-After").is_some());
+        assert_eq!(self.send(&Request::get("/page")).status, 200);
+        assert_eq!(self.admin(Request::get("/readyz")).status, 200);
     }
 
     /// To the admin listener, with the token.
