@@ -7,6 +7,8 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::when::NotATime;
+use crate::reconcile::{self, ListError};
 use crate::store::StoreError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -49,6 +51,28 @@ impl IntoResponse for Error {
         let failure = Failure { error: self.to_string() };
         // The console makes a page of the extension.
         (self.status(), Extension(failure.clone()), Json(failure)).into_response()
+    }
+}
+
+impl From<reconcile::Error> for Error {
+    fn from(error: reconcile::Error) -> Self {
+        match error {
+            reconcile::Error::Store(error) => Self::Store(error),
+            reconcile::Error::NoRoute(_) => Self::NotFound(error.to_string()),
+            _ => Self::Invalid(error.to_string()),
+        }
+    }
+}
+
+impl From<ListError> for Error {
+    fn from(error: ListError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<NotATime> for Error {
+    fn from(error: NotATime) -> Self {
+        Self::Invalid(error.to_string())
     }
 }
 

@@ -17,7 +17,7 @@ use crate::setting::{Secret, read_text};
 use crate::telemetry::log::Throttle;
 
 /// The generated token's name in the store's directory.
-pub const FILE_NAME: &str = "admin.token";
+const FILE_NAME: &str = "admin.token";
 
 pub fn file(store_directory: &Path) -> PathBuf {
     store_directory.join(FILE_NAME)
@@ -45,6 +45,12 @@ pub fn load(config: &Config) -> io::Result<Secret> {
     }
 }
 
+pub fn random() -> io::Result<String> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+    Ok(hex::encode(bytes))
+}
+
 /// None locks everyone out.
 pub(super) async fn current(config: Arc<Config>) -> Option<Secret> {
     tokio::task::spawn_blocking(move || load(&config).ok()).await.ok()?
@@ -52,12 +58,11 @@ pub(super) async fn current(config: Arc<Config>) -> Option<Secret> {
 
 /// The file appears whole or not at all, and of replicas that share it, the first one wins.
 fn generate(directory: &Path) -> io::Result<()> {
-    let mut token = [0; 32];
-    getrandom::fill(&mut token).map_err(io::Error::other)?;
+    let token = random()?;
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
     let draft = directory.join(format!("{FILE_NAME}.{:08x}", fastrand::u32(..)));
     let mut out = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
-    let written = writeln!(out, "{}", hex::encode(token)).and_then(|()| out.sync_all());
+    let written = writeln!(out, "{token}").and_then(|()| out.sync_all());
     let linked = written.and_then(|()| fs::hard_link(&draft, file(directory)));
     fs::remove_file(draft)?;
     linked.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })

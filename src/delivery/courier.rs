@@ -14,17 +14,8 @@ use crate::config::Config;
 use crate::event::{Headers, Origin, Request, reads_as};
 use crate::route::Route;
 use crate::route::destination::Destination;
+use crate::route::guard::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
 use crate::setting::Secret;
-
-/// These could turn the app to another handler.
-const OVERRIDES: [&str; 6] = [
-    "x-http-method",
-    "x-http-method-override",
-    "x-method-override",
-    "x-original-host",
-    "x-original-url",
-    "x-rewrite-url",
-];
 
 /// All that a copy gets of the provider's headers, since any other may hold a credential.
 const COPIED: [&str; 2] = ["content-type", "content-encoding"];
@@ -88,7 +79,7 @@ impl Courier {
         let request = self.route.sign(request, parcel.facts, parcel.now)?;
 
         let mut lines = Lines::with_capacity(24);
-        lines.extend(request.headers.iter().filter(|(name, _)| !is_among(name, &OVERRIDES)));
+        lines.extend(request.headers.iter().filter(|(name, _)| !is_override(name)));
         // A `Host` that the guard took for this route by default might select another site.
         if let Some(host) = &self.route.host
             && !request.headers.get("host").is_some_and(|sent| names_host(sent, host))
@@ -169,6 +160,13 @@ fn names_host(header: &[u8], host: &str) -> bool {
 fn set<'a>(lines: &mut Lines<'a>, name: &'a str, value: &'a [u8]) {
     lines.retain(|(other, _)| !reads_as(other, name));
     lines.push((name, value));
+}
+
+/// Whether the header could turn the app to another handler.
+fn is_override(name: &str) -> bool {
+    is_among(name, &METHOD_OVERRIDE_HEADERS)
+        || is_among(name, &URL_OVERRIDE_HEADERS)
+        || reads_as(name, "x-original-host")
 }
 
 fn is_among(name: &str, names: &[&str]) -> bool {

@@ -10,12 +10,11 @@ use smallvec::SmallVec;
 
 use super::tunnel;
 use crate::event::reads_as;
+use crate::route::guard::URL_OVERRIDE_HEADERS;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
-/// Some frameworks route by these instead of the path, which the guard has judged.
-const URL_OVERRIDES: [&str; 2] = ["x-original-url", "x-rewrite-url"];
 const OWN_PREFIX: &str = "tollhook-";
 /// PHP reads `X_Forwarded_For` as `X-Forwarded-For`, so these pass in their proper spelling only.
 const NO_TWINS: [&str; 5] =
@@ -137,7 +136,7 @@ pub fn drop_reserved(headers: &mut HeaderMap) {
         }
         let name = name.as_str();
         name.get(..OWN_PREFIX.len()).is_some_and(|start| reads_as(start, OWN_PREFIX))
-            || URL_OVERRIDES.iter().any(|known| reads_as(name, known))
+            || URL_OVERRIDE_HEADERS.iter().any(|known| reads_as(name, known))
             || NO_TWINS.iter().any(|known| reads_as(name, known) && name != *known)
     });
 }

@@ -10,7 +10,7 @@ use super::guard::Reach;
 use super::reconcile::{Pairing, Reconcile};
 use super::select::{Reader, Selector};
 use super::settings::{AckSettings, DedupeSettings, Off, Unsigned};
-use super::{Ack, Handshake, Identity, Route, RouteSettings, Sample, Verifier};
+use super::{Ack, Handshake, Identity, Route, RouteSettings, Sample, Verifier, is_plain_name};
 use crate::event::Name;
 use crate::setting::{Period, Problems, Secret, TextOr};
 use crate::signature::{Algorithm, Endpoint, Scheme, SignatureSettings, header_name};
@@ -178,8 +178,7 @@ fn ack(own: AckSettings, preset: AckSettings, problems: &mut Problems) -> Ack {
 }
 
 fn name(text: &str) -> Result<Name, &'static str> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    let is_name = is_plain && text.len() <= 64 && text.starts_with(|first: char| first.is_ascii_alphanumeric());
+    let is_name = is_plain_name(text) && text.starts_with(|first: char| first.is_ascii_alphanumeric());
     is_name
         .then(|| text.into())
         .ok_or("use up to 64 ASCII letters, digits, `-`, `_` and `.`, with a letter or digit first")

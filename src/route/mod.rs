@@ -130,3 +130,8 @@ impl Route {
         label
     }
 }
+
+/// Whether a route's or a copy's name is safe in a URL, a header and a label.
+fn is_plain_name(text: &str) -> bool {
+    text.len() <= 64 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}

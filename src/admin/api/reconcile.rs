@@ -19,7 +19,7 @@ use super::JSON_LINES;
 use crate::admin::{Admin, Error, Result, parse_time};
 use crate::event::Time;
 use crate::reconcile::report::Report;
-use crate::reconcile::{self, Ask, Expected, JobList, Line, ListError};
+use crate::reconcile::{self, Ask, Expected, JobList, Line};
 
 pub(super) fn router() -> OpenApiRouter<Arc<Admin>> {
     OpenApiRouter::new()
@@ -176,7 +176,7 @@ impl JobsChanged {
 
 impl Admin {
     fn time(&self, text: &str) -> Result<Time> {
-        parse_time(text, &self.live.current().time_zone, Time::now()).map_err(|error| Error::Invalid(error.to_string()))
+        Ok(parse_time(text, &self.live.current().time_zone, Time::now())?)
     }
 
     /// The day in the shop's time zone that a person means.
@@ -186,21 +186,5 @@ impl Admin {
             return Err(Error::Invalid("that day has not begun in the shop's time zone".into()));
         }
         Ok(self.live.current().time_zone.to_datetime(time.timestamp()).date())
-    }
-}
-
-impl From<reconcile::Error> for Error {
-    fn from(error: reconcile::Error) -> Self {
-        match error {
-            reconcile::Error::Store(error) => Self::Store(error),
-            reconcile::Error::NoRoute(_) => Self::NotFound(error.to_string()),
-            _ => Self::Invalid(error.to_string()),
-        }
-    }
-}
-
-impl From<ListError> for Error {
-    fn from(error: ListError) -> Self {
-        Self::Invalid(error.to_string())
     }
 }

@@ -111,10 +111,7 @@ impl Selection {
     }
 
     fn period(&self, zone: &TimeZone, now: Time) -> Result<(Option<Time>, Option<Time>)> {
-        let read = |text: &Option<String>| {
-            let time = text.as_ref().map(|text| parse_time(text, zone, now));
-            time.transpose().map_err(|error| Error::Invalid(error.to_string()))
-        };
+        let read = |text: &Option<String>| text.as_ref().map(|text| parse_time(text, zone, now)).transpose();
         match (read(&self.since)?, read(&self.until)?) {
             (Some(since), Some(until)) if since >= until => Err(Error::Invalid(
                 "`since` must be earlier than `until`; a date stands for the start of that day".into(),

@@ -34,7 +34,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     let directory =
         tempfile::Builder::new().prefix("tollhook-demo-").permissions(Permissions::from_mode(0o700)).tempdir();
     let directory = directory.context("the demo needs a temporary directory; set TMPDIR to a writable one")?;
-    let (secret, token) = (random_text()?, random_text()?);
+    let (secret, token) = (admin::token::random()?, admin::token::random()?);
     let (shop, shop_address) = Shop::open(&secret).await?;
     let [public, private] = free_addresses()?;
     let config = directory.path().join("tollhook.yaml");
@@ -123,12 +123,6 @@ fn sum_up(provider: &provider::Books, stored: &LaneOverview, shop: &shop::Books)
 fn signature(secret: &str, timestamp: i64, body: &[u8]) -> String {
     let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("HMAC takes any key length");
     hex::encode(mac.chain_update(format!("{timestamp}.")).chain_update(body).finalize().into_bytes())
-}
-
-fn random_text() -> anyhow::Result<String> {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes)?;
-    Ok(hex::encode(bytes))
 }
 
 fn free_addresses() -> std::io::Result<[SocketAddr; 2]> {

@@ -16,6 +16,7 @@ pub use success::{Fault, Success};
 pub use values::{AfterUnknown, HeaderText, Rate};
 
 use super::guard::Shape;
+use super::is_plain_name;
 use crate::client::Url;
 use crate::event::{APP, Cause, Delivery, Name, Time};
 use crate::setting::{List, Period, Problems, Secret};
@@ -126,7 +127,7 @@ impl Destination {
         let name = settings.name.as_deref().unwrap_or_default();
         if name.is_empty() {
             problems.add("", "a copy needs a `name`, such as erp");
-        } else if name.len() > 64 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
+        } else if !is_plain_name(name) {
             problems.add("name", "use up to 64 ASCII letters, digits, `-`, `_` and `.`");
         } else if earlier.iter().any(|other| &*other.name == name) {
             problems

@@ -12,6 +12,11 @@ const MODULE: &[u8] = b"module";
 const CONTROLLER: &[u8] = b"controller";
 pub const METHOD_OVERRIDE: &[u8] = b"_method";
 
+/// Some frameworks route by these instead of the method.
+pub const METHOD_OVERRIDE_HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+/// And by these instead of the path, which the guard has judged.
+pub const URL_OVERRIDE_HEADERS: [&str; 2] = ["x-original-url", "x-rewrite-url"];
+
 /// Keys that override the path, and whose names no other app would use for plain data.
 pub const OVERRIDING_KEYS: [&[u8]; 4] = [REST_ROUTE, WC_API, b"_route_", METHOD_OVERRIDE];
 

@@ -6,13 +6,12 @@ use http::header::HOST;
 use http::{HeaderMap, HeaderValue, Method, Request, Uri};
 use smallvec::SmallVec;
 
+use super::apps::METHOD_OVERRIDE_HEADERS;
 use super::evidence::{Evidence, Source};
 use super::field::{Field, fold_key};
 use super::literal::Literal;
 use super::reach::fold_host;
 use super::{AddressId, Guard};
-
-const METHOD_OVERRIDE_HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {

@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 use http::Request;
 
+pub use apps::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
 pub use field::unescape;
 pub use form::{Form, Unreadable};
 pub use inquiry::{Finding, Inquiry, Verdict};

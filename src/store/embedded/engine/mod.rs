@@ -25,7 +25,7 @@ use super::index::Index;
 use super::index::row::{LaneNumber, Row};
 use super::journal::{Journal, Location, Position, SegmentNumber};
 use super::record::Record;
-use crate::event::{Event, EventId, Facts, Lane, Progress, Request, Time};
+use crate::event::{Event, EventId, Facts, Lane, Name, Progress, Request, Time};
 use crate::store::{Catalog, DeclaredRoute, RouteNumber};
 
 /// A checkpoint is short, so that no acknowledgement waits long behind it, and frequent enough
@@ -34,14 +34,17 @@ const CHECKPOINT_PAGES: usize = 32;
 const CHECKPOINT_SEGMENTS: SegmentNumber = 2;
 
 /// The leases that this process has handed out and not seen settled. Any other is abandoned.
-pub type Held = HashSet<(RouteNumber, crate::event::Name, u64)>;
+pub type Held = HashSet<HeldLease>;
+
+/// A route, a destination and an event's serial.
+type HeldLease = (RouteNumber, Name, u64);
 
 pub struct Engine {
     journal: Journal,
     index: Index,
     held: Held,
     /// Changes to `held` that take effect with this batch: true for a lease, false for its end.
-    unsynced_held: Vec<(bool, <Held as IntoIterator>::Item)>,
+    unsynced_held: Vec<(bool, HeldLease)>,
     abandoned: HashMap<LaneNumber, Vec<u64>>,
     /// Looked up at most once a batch.
     space: Option<Space>,
