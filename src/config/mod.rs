@@ -28,7 +28,7 @@ pub use source::Source;
 use crate::client::{Client, Trust, Url};
 use crate::event::Name;
 use crate::route::Route;
-use crate::route::guard::Guard;
+use crate::route::guard::{Guard, Verdict};
 use crate::setting::{FilePath, Problems, Secret};
 use crate::store::{self, DeclaredRoute};
 
@@ -66,6 +66,7 @@ impl Config {
             |(index, settings)| problems.within(format!("routes.{index}"), |problems| Route::new(settings, problems));
         let routes: Vec<_> = settings.routes.into_iter().enumerate().map(route).map(Arc::new).collect();
         let trust = settings.upstream_ca.and_then(|file| trust(&file, problems)).unwrap_or_default();
+        let guard = problems.within("routes", |problems| guard(&routes, &settings.upstream, problems));
         let config = Self {
             listen: settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0),
             app: Client::for_app(&settings.upstream, &trust),
@@ -83,7 +84,7 @@ impl Config {
             admin: Admin { listen: settings.admin.listen.0, token },
             store: problems.within("store", |problems| settings.store.build(problems)),
             alerts: problems.within("alerts", |problems| settings.alerts.build(problems)),
-            guard: problems.within("routes", |problems| Guard::new(routes.iter().map(|route| &route.reach), problems)),
+            guard,
             route_index: routes.iter().map(|route| route.name.clone()).zip(0..).collect(),
             routes,
             warnings: Vec::new(),
@@ -94,6 +95,11 @@ impl Config {
 
     pub fn route(&self, name: &str) -> Option<&Arc<Route>> {
         self.routes.get(*self.route_index.get(name)?)
+    }
+
+    /// The route's `renamed_from`, unless another route has taken that name since.
+    pub fn former_name<'a>(&self, route: &'a Route) -> Option<&'a Name> {
+        route.renamed_from.as_ref().filter(|name| self.route(name).is_none())
     }
 
     pub fn declared_routes(&self) -> Vec<DeclaredRoute> {
@@ -109,6 +115,18 @@ impl Config {
     pub fn from_yaml(text: &str) -> Self {
         Source::new("tollhook.yaml".as_ref(), text).load().unwrap_or_else(|error| panic!("{error}"))
     }
+}
+
+/// A handler that `delivery.url` names on the app is guarded too, or a forger could post straight to it.
+fn guard(routes: &[Arc<Route>], upstream: &Url, problems: &mut Problems) -> Arc<Guard> {
+    let written = Guard::new(routes.iter().map(|route| &route.reach), &mut Problems::default());
+    let reach = |route: &Arc<Route>| match route.destinations[0].handler_on(upstream) {
+        Some(handler) if written.verdict_on(handler.clone()) == Verdict::Pass => {
+            route.reach.clone().and(&handler.to_string())
+        }
+        _ => route.reach.clone(),
+    };
+    Guard::new(&routes.iter().map(reach).collect::<Vec<_>>(), problems)
 }
 
 fn trust(authority: &FilePath, problems: &mut Problems) -> Option<Trust> {

@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 
+use http::Uri;
+
 use super::{Config, listeners};
 use crate::client::Url;
+use crate::route::guard::Verdict;
 use crate::setting::Problems;
 
 pub fn check(config: &Config, problems: &mut Problems) {
@@ -15,6 +18,10 @@ pub fn check(config: &Config, problems: &mut Problems) {
     }
     check_listeners(config, problems);
     check_routes(config, problems);
+    if let Verdict::Route(index) = config.guard.verdict_on(Uri::from_static("/")) {
+        let warning = "this route takes the home page too; if the app has one, add `except: [{method: GET}]`";
+        problems.warn(&format!("routes.{index}"), warning);
+    }
     if config.routes.is_empty() {
         problems.warn("routes", "there is no route, so webhooks reach the app unchecked like any other traffic");
     } else if config.alerts.tells_nobody() {

@@ -72,7 +72,7 @@ impl Lanes {
         let upstream = Client::for_app(&config.upstream, &config.trust);
         let mut left = std::mem::take(&mut self.standings);
         for route in &config.routes {
-            let former_name = route.renamed_from.as_ref().filter(|name| config.route(name).is_none());
+            let former_name = config.former_name(route);
             for destination in &route.destinations {
                 let lane = Lane { route: route.name.clone(), destination: destination.name.clone() };
                 let plan = Arc::new(Plan {

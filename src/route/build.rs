@@ -54,10 +54,12 @@ impl Route {
             problems.add("max_age", "zero would hold every event; write a longer time");
         }
         let log_headers = own.log_headers.or(preset.log_headers).map(|names| names.0).unwrap_or_default();
+        let also = own.also.map(|urls| urls.0).unwrap_or_default();
+        let except = own.except.map(|exceptions| exceptions.0).unwrap_or_default();
         Self {
             name: problems.check("name", name(&own.name)).unwrap_or_default(),
             renamed_from: own.renamed_from.and_then(|former| problems.check("renamed_from", name(&former))),
-            reach: Reach::new(&path, host.as_deref(), &own.also, &own.except, problems),
+            reach: Reach::new(&path, host.as_deref(), &also, &except, problems),
             path,
             host,
             provider: own.provider,

@@ -25,11 +25,9 @@ pub struct RouteSettings {
     /// Picks among routes that share a path.
     pub host: Option<String>,
     /// More paths at which the app runs the same handler.
-    #[serde(default)]
-    pub also: Vec<String>,
+    pub also: Option<List<String>>,
     /// Requests that name the route but are not webhooks, and pass to the app unchecked.
-    #[serde(default)]
-    pub except: Vec<Exception>,
+    pub except: Option<List<Exception>>,
     /// A preset, or `custom`.
     pub provider: Provider,
     /// The secrets that the provider signs with. Any one may match.

@@ -1,20 +1,19 @@
 //! Taking deliveries from the queue and giving them back.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use crate::event::{Attempt, Delivery, EventId, Facts, Lane, Next, Request, Time};
+use crate::setting::words;
 
-/// How events that share a reference wait for each other. Two are never in flight together, and
-/// the one that happened first goes first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Order {
-    /// An earlier event that has been tried and is not due holds nothing up.
-    #[default]
-    Serial,
-    /// A later event waits for as long as an earlier one is pending.
-    Strict,
+words! {
+    /// How events that share a reference wait for each other. Two are never in flight together, and
+    /// the one that happened first goes first.
+    #[derive(Default)]
+    pub enum Order {
+        /// An earlier event that has been tried and is not due holds nothing up.
+        #[default]
+        Serial = "serial",
+        /// A later event waits for as long as an earlier one is pending.
+        Strict = "strict",
+    }
 }
 
 #[derive(Clone, Debug)]

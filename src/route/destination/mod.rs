@@ -93,9 +93,8 @@ impl Destination {
         if app.name.is_some() {
             problems.add("delivery.name", "only a copy has a name; remove it");
         }
-        let mut all = vec![Arc::new(
-            problems.within("delivery", |problems| Self::new(APP.into(), app, Shape::of(path), problems)),
-        )];
+        let mut all =
+            vec![Arc::new(problems.within("delivery", |problems| Self::new(APP.into(), app, path, problems)))];
         for (index, copy) in copies.into_iter().enumerate() {
             let copy = problems.within(format_args!("copies.{index}"), |problems| Self::copy(copy, &all, problems));
             all.push(Arc::new(copy));
@@ -105,6 +104,12 @@ impl Destination {
 
     pub fn is_copy(&self) -> bool {
         &*self.name != APP
+    }
+
+    /// Where `url` leads if that is on `upstream`. A bare `/` is the home page, and no handler's own address.
+    pub fn handler_on(&self, upstream: &Url) -> Option<&Uri> {
+        let is_upstream = self.server.as_ref().is_none_or(|server| server.origin() == upstream.origin());
+        self.target.as_ref().filter(|&target| is_upstream && target != "/")
     }
 
     /// The delivery that an event of this type starts with, if it is accepted `now`.
@@ -136,15 +141,17 @@ impl Destination {
         if settings.url.is_none() {
             problems.add("", "a copy needs a `url`, such as https://erp.example/hooks");
         }
-        let mut copy = Self::new(name.into(), settings, Shape::default(), problems);
+        let mut copy = Self::new(name.into(), settings, "", problems);
         if let Some(secret) = &copy.sign_with {
-            copy.copy_signer = problems.check("sign_with", StandardWebhooks::new(secret));
+            let fault = "Standard Webhooks needs a base64 secret; make one with `openssl rand -base64 32`";
+            copy.copy_signer = problems.check("sign_with", StandardWebhooks::new(secret).map_err(|_| fault));
             copy.lacks_secret |= copy.copy_signer.is_none();
         }
         copy
     }
 
-    fn new(name: Name, settings: DeliverySettings, shape: Shape, problems: &mut Problems) -> Self {
+    /// `path` tells what the handler is like, unless `url` has another.
+    fn new(name: Name, settings: DeliverySettings, path: &str, problems: &mut Problems) -> Self {
         let concurrency = settings.concurrency.unwrap_or(2);
         if !(1..=MAX_CONCURRENCY).contains(&concurrency) {
             problems.add("concurrency", format_args!("use a number from 1 to {MAX_CONCURRENCY}"));
@@ -162,6 +169,7 @@ impl Destination {
             .collect();
         let sign_with = settings.sign_with.map(|source| problems.check("sign_with", source.read()));
         let (server, target) = settings.url.and_then(|url| problems.check("url", parse_url(&url))).unwrap_or_default();
+        let shape = Shape::of(target.as_ref().and_then(Uri::path_and_query).map_or(path, |target| target.as_str()));
         Self {
             name,
             server,

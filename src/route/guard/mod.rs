@@ -6,6 +6,7 @@
 
 mod apps;
 mod evidence;
+mod exception;
 mod field;
 mod form;
 mod inquiry;
@@ -19,13 +20,14 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use http::Request;
+use http::{Request, Uri};
 
 pub use apps::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
 pub use field::unescape;
+pub use exception::Exception;
 pub use form::{Form, Unreadable};
 pub use inquiry::{Finding, Inquiry, Verdict};
-pub use reach::{Exception, Reach};
+pub use reach::Reach;
 pub use shape::Shape;
 
 use crate::setting::Problems;
@@ -92,6 +94,13 @@ impl Guard {
     /// the request is known to have none.
     pub fn inquire<B>(self: &Arc<Self>, request: &Request<B>, has_body: bool) -> Option<Inquiry> {
         Inquiry::open(self, request, has_body)
+    }
+
+    /// The verdict on a plain GET of `target`.
+    pub fn verdict_on(self: &Arc<Self>, target: Uri) -> Verdict {
+        let mut request = Request::new(());
+        *request.uri_mut() = target;
+        self.inquire(&request, false).map_or(Verdict::Pass, |inquiry| inquiry.verdict())
     }
 
     /// Whether a raw `key=value`, added to a route's `own_query`, could make the app run another handler.

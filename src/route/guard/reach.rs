@@ -1,11 +1,9 @@
 //! The requests that belong to one route.
 
-use http::Method;
 use http::uri::{Authority, PathAndQuery};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::apps::{self, DECIDING_KEYS, MAGENTO_HANDLERS};
+use super::exception::Exception;
 use super::field::{self, Field, MAX_FOLDED, fold_key, fold_value};
 use super::literal::Literal;
 use super::path::{Extent, Folded, PathPattern, script_name};
@@ -15,18 +13,6 @@ use crate::setting::Problems;
 /// A route under one of these is also served under any other language, and under none.
 const LANGUAGES: [&str; 16] =
     ["de", "en", "es", "fr", "id", "it", "ja", "ko", "ms", "nl", "pl", "pt", "ru", "th", "vi", "zh"];
-
-/// Requests that pass to the app unchecked although they name the route. All that is given must hold.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Exception {
-    /// A path, exactly as it is requested. A final `*` stands for any rest.
-    path: Option<String>,
-    /// A method, such as GET.
-    method: Option<String>,
-    /// Query parameters, such as `action=return`. A key alone matches any value.
-    query: Option<String>,
-}
 
 /// A route's path, host, aliases and exceptions, ready for the guard.
 #[derive(Clone, Debug, Default)]
@@ -61,12 +47,18 @@ impl Reach {
         let own = problems.check("path", Address::new(path));
         let aliases = also.iter().enumerate().map(|(n, url)| problems.check(&format!("also.{n}"), Address::new(url)));
         let aliases: Vec<_> = aliases.flatten().collect();
-        let exceptions = except.iter().enumerate().map(|(n, it)| problems.check(&format!("except.{n}"), it.literal()));
+        let exceptions = except.iter().enumerate().map(|(n, it)| problems.check(&format!("except.{n}"), it.literals()));
         Self {
-            exceptions: exceptions.flatten().collect(),
+            exceptions: exceptions.flatten().flatten().collect(),
             addresses: own.map(|own| [own].into_iter().chain(aliases).collect()).unwrap_or_default(),
             host: host.and_then(|host| problems.check("host", check_host(host))).unwrap_or_default(),
         }
+    }
+
+    /// With one more alias, if `url` can be one.
+    pub fn and(mut self, url: &str) -> Self {
+        self.addresses.extend(Address::new(url));
+        self
     }
 }
 
@@ -83,34 +75,13 @@ pub(super) fn fold_host(host: &str) -> String {
     name.trim_end_matches('.').to_ascii_lowercase()
 }
 
-fn check_url(url: &str) -> Result<(), String> {
+pub(super) fn check_url(url: &str) -> Result<(), String> {
     if !url.starts_with('/') {
         Err(format!("`{url}` must start with /, as in /webhooks/stripe or /?wc-api=wc_stripe; leave out the host"))
     } else if url.contains('#') || url.parse::<PathAndQuery>().is_err() {
         Err(format!("`{url}` holds a character that a URL cannot; write a space as %20 and # as %23"))
     } else {
         Ok(())
-    }
-}
-
-impl Exception {
-    fn literal(&self) -> Result<Literal, String> {
-        let (path, mut query) = (self.path.as_deref(), self.query.as_deref().map(|it| it.trim_start_matches('?')));
-        if let Some(path) = path {
-            check_url(path)?;
-            if path.contains('?') {
-                return Err(format!("`{path}` has a query; put that part under `query`"));
-            }
-        }
-        query.take_if(|query| field::pairs(query.as_bytes()).next().is_none());
-        let method = self.method.as_ref().map(|method| {
-            let fault = |_| format!("`{method}` is not a method; write one, such as GET");
-            method.to_ascii_uppercase().parse::<Method>().map_err(fault)
-        });
-        if path.is_none() && query.is_none() && method.is_none() {
-            return Err("this would free every request; give a `path`, a `method` or a `query`".into());
-        }
-        Ok(Literal::new(method.transpose()?, path, query))
     }
 }
 

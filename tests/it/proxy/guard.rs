@@ -110,3 +110,52 @@ fn explain_says_what_would_happen_and_why_without_any_secret() {
         assert_eq!((&said["action"], &said["route"]), (&json!(action), &route), "{args:?}");
     }
 }
+
+#[test]
+fn the_handler_that_a_delivery_url_names_on_the_app_is_guarded_too() {
+    let shop = Shop::start();
+    let routes = [
+        route("a", "/a", "delivery: {url: /internal/a.php}"),
+        route("b", "/b", &format!("delivery: {{url: '{}/internal/b.php'}}", shop.url())),
+        route("c", "/c", "delivery: {url: /a}"),
+        route("d", "/d", "delivery: {url: 'http://127.0.0.1:1/elsewhere'}"),
+        route("e", "/e", "delivery: {url: /}"),
+    ];
+    let hook = Tollhook::start(&shop, &format!("routes:\n{}", routes.concat()));
+    for target in ["/internal/a.php", "//internal/a.php/x", "/internal/b.php", "/a"] {
+        assert_eq!(hook.send(&Request::post(target, "{}")).status, 401, "{target}");
+    }
+    hook.accept(&ppay("evt_1").to("/a"));
+    assert_eq!(shop.wait_for(1)[0].target, "/internal/a.php");
+    for page in ["/", "/elsewhere", "/internal/other.php"] {
+        assert_eq!(hook.send(&Request::get(page)).status, 200, "{page}");
+    }
+}
+
+#[test]
+fn check_warns_of_a_route_that_takes_the_home_page() {
+    for (path, more, warns) in
+        [("/", "", true), ("/index.php", "", true), ("/", "except: [{method: GET}]", false), ("/?ipn", "", false)]
+    {
+        let hook = Tollhook::new("http://127.0.0.1:1", &format!("routes:\n{}", route("pay", path, more)));
+        assert_eq!(hook.run(&["check", "--json"]).ok().contains("home page"), warns, "{path} {more}");
+    }
+}
+
+#[test]
+fn also_and_except_take_their_short_and_long_forms() {
+    for (more, request, action) in [
+        ("also: /old", "POST /old", "enforce"),
+        ("except: /pay/thanks", "POST /pay/thanks", "pass"),
+        ("except: ['/pay?do=return']", "POST /pay?do=return", "pass"),
+        ("except: ['/pay?do=return']", "POST /pay?do=notify", "enforce"),
+        ("except: {method: [GET, HEAD]}", "HEAD /pay", "pass"),
+        ("except: {method: [GET, HEAD]}", "PUT /pay", "enforce"),
+        ("except: [{query: {do: a b, step: 2}}]", "POST /pay?step=2&do=a+b", "pass"),
+        ("except: [{query: {do: a b, step: 2}}]", "POST /pay?step=2", "enforce"),
+    ] {
+        let hook = Tollhook::new("http://127.0.0.1:1", &format!("routes:\n{}", route("pay", "/pay", more)));
+        let (method, target) = request.split_once(' ').unwrap();
+        assert_eq!(hook.run(&["explain", "--json", "-X", method, target]).json()["action"], action, "{more}");
+    }
+}
