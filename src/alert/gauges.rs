@@ -1,5 +1,6 @@
 //! The /metrics page: the meters, and what only the store knows.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -68,10 +69,14 @@ fn render_routes(page: &mut Exposition, routes: &[RouteState]) {
 
     page.gauge("tollhook_secret_last_matched_timestamp_seconds", "When each secret last verified a request.");
     for route in routes {
+        // By source alone: this page needs no token, and a weak secret could be guessed from its fingerprint.
+        let mut latest = BTreeMap::new();
         for matched in &route.pulse.secrets {
-            let fingerprint = matched.mark.fingerprint_text();
-            let labels = [("route", &*route.name), ("secret", &matched.mark.source), ("fingerprint", &fingerprint)];
-            page.sample(&labels, matched.at.seconds());
+            let at = latest.entry(&matched.mark.source).or_insert(matched.at);
+            *at = matched.at.max(*at);
+        }
+        for (source, at) in latest {
+            page.sample(&[("route", &route.name), ("secret", source)], at.seconds());
         }
     }
 }

@@ -104,6 +104,14 @@ impl Ledger {
         self.revision
     }
 
+    /// An alert goes with its route, or it would be announced as cleared while its cause lasts.
+    pub(super) fn follow_rename(&mut self, former: &Name, name: &Name) {
+        for entry in self.open.iter_mut().filter(|entry| entry.alert.route.as_ref() == Some(former)) {
+            entry.alert.route = Some(name.clone());
+            self.revision += 1;
+        }
+    }
+
     /// Brings the figures in open alerts up to date, which is worth neither a write nor a message.
     pub(super) fn refresh(&mut self, findings: &[Finding]) {
         for Entry { alert, .. } in &mut self.open {

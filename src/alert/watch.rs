@@ -58,6 +58,11 @@ impl Watch {
         let snapshot = alerts.snapshot(&self.config, now).await?;
         {
             let books = &mut *alerts.books.lock();
+            for route in self.config.routes.iter().filter(|_| leading) {
+                if let Some(former) = self.config.former_name(route) {
+                    books.shared.follow_rename(former, &route.name);
+                }
+            }
             let findings = rules::evaluate(&snapshot, &alerting.thresholds, &books.shared);
             books.shared.refresh(&findings);
             books.leading = leading;

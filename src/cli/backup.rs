@@ -49,7 +49,7 @@ pub async fn backup(args: Args) -> Result<ExitCode> {
     if args.json {
         output::json(&json!({"file": args.file, "bytes": size, "backup": contents}))?;
     } else {
-        output::line(format!("Saved {} to {name} ({}).", describe(contents), ByteSize(size)))?;
+        output::line(format!("Saved {} to {name}: {}.", describe(contents), ByteSize(size)))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -114,5 +114,5 @@ fn verify(file: &mut File) -> Result<Contents> {
 }
 
 fn describe(contents: Contents) -> String {
-    format!("{}, {} of them waiting or dead,", output::counted(contents.events, "event"), contents.open)
+    format!("{} ({} waiting or dead)", output::counted(contents.events, "event"), contents.open)
 }

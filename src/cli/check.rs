@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::{ConfigArg, output};
+use crate::admin::Mask;
 use crate::config::{Config, ConfigError};
 
 #[derive(clap::Args)]
@@ -32,8 +33,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 const COLUMNS: [&str; 4] = ["name", "address", "provider", "mode"];
 
 fn rows(config: &Config) -> impl Iterator<Item = [String; 4]> {
-    (config.routes.iter())
-        .map(|route| [route.name.to_string(), route.address(), route.provider.to_string(), route.mode.as_str().into()])
+    config.routes.iter().map(|route| {
+        let address = Mask::default().url(&route.address());
+        [route.name.to_string(), address, route.provider.to_string(), route.mode.as_str().into()]
+    })
 }
 
 fn summary(config: &Config) -> serde_json::Value {

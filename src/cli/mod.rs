@@ -36,6 +36,9 @@ use crate::setting::Problems;
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
+    // Lets `--config` stand anywhere. clap hands its value on to the command's own.
+    #[command(flatten)]
+    _config: ConfigArg,
 }
 
 #[derive(Subcommand)]

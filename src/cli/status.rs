@@ -48,7 +48,8 @@ fn print_health(status: &Status) -> io::Result<()> {
         output::line("Alerts: none")?;
     }
     status.alerts.iter().try_for_each(|alert| {
-        output::line(format!("Alert for {}: {}", output::age(alert.since, status.now), alert.text))
+        let route = alert.route.as_ref().map(|route| format!(" on route {route}")).unwrap_or_default();
+        output::line(format!("Alert for {}{route}: {}", output::age(alert.since, status.now), alert.text))
     })
 }
 

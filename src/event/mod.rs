@@ -10,6 +10,7 @@ mod progress;
 mod request;
 mod time;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -106,7 +107,9 @@ impl SecretMark {
 
     /// Whether a person who typed `text` meant this secret.
     pub fn is_named(&self, text: &str) -> bool {
-        let source = &*self.source;
-        text == source || source.rsplit('/').next() == Some(text) || text.eq_ignore_ascii_case(&self.fingerprint_text())
+        // A file may be typed with more or fewer of its directories than the config gives.
+        let [source, typed] = [&*self.source, text].map(|path| Path::new(path.strip_prefix("./").unwrap_or(path)));
+        typed.file_name().is_some() && (source.ends_with(typed) || typed.is_absolute() && typed.ends_with(source))
+            || text.eq_ignore_ascii_case(&self.fingerprint_text())
     }
 }

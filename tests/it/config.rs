@@ -202,3 +202,14 @@ fn the_committed_schema_is_current() {
     let committed = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/config.schema.json")).unwrap();
     assert!(with_config("").run(&["schema"]).ok() == committed, "run `cargo run -- schema > config.schema.json`");
 }
+
+#[test]
+fn check_masks_a_token_in_a_routes_path() {
+    let shown = with_config(CLEAN.replace("/webhooks/stripe", "/hook.php?token=t0ps3cret")).run(&["check"]).ok();
+    assert!(shown.contains("/hook.php?token=[masked]"), "{shown}");
+}
+
+#[test]
+fn a_word_may_have_any_letter_case() {
+    with_config(format!("{CLEAN}    mode: Enforce\n    delivery: {{order: Strict}}\n")).run(&["check"]).ok();
+}

@@ -1,5 +1,6 @@
 //! Pages of events, and single ones.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::selection::Ids;
 use super::{Detail, Selection, Summary};
 use crate::admin::{Admin, Error, Result};
+use crate::route::Verifier;
 use crate::store::{Filter, Found, Query, Search};
 
 const DEFAULT_LIMIT: usize = 100;
@@ -127,6 +129,25 @@ impl Admin {
         if let Some(route) = selection.route.as_deref().filter(|route| !route.trim().is_empty()) {
             self.check_route(route).await?;
         }
+        if let Some(secret) = selection.secret.as_deref().filter(|secret| !secret.trim().is_empty()) {
+            self.check_secret(secret).await?;
+        }
         selection.filter(&*self.store, &self.live.current().time_zone, ids).await
+    }
+
+    /// A mistyped name must not look like a leaked secret that let nothing in. It may be the secret
+    /// itself, so the error does not repeat it.
+    async fn check_secret(&self, name: &str) -> Result<()> {
+        let (config, pulses) = (self.live.current(), self.alerts.history().pulses().await?);
+        let keys = config.routes.iter().flat_map(|route| &route.verifier).flat_map(Verifier::keys);
+        let matches = pulses.values().flat_map(|pulse| &pulse.secrets);
+        let known: Vec<_> = keys.map(|key| &key.mark).chain(matches.map(|matched| &matched.mark)).collect();
+        let anywhere = Filter { secret: Some(name.into()), ..Filter::default() };
+        if known.iter().any(|mark| mark.is_named(name)) || !Query::new(anywhere, 1).fill(&*self.store).await?.is_empty()
+        {
+            return Ok(());
+        }
+        let sources = Vec::from_iter(known.iter().map(|mark| &*mark.source).collect::<BTreeSet<_>>());
+        Err(Error::NotFound(format!("no secret has that name or fingerprint; the secrets are: {}", sources.join(", "))))
     }
 }

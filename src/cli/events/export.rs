@@ -16,6 +16,9 @@ pub struct Args {
     /// Print whole events, with their requests and attempts, one JSON object a line
     #[arg(long)]
     json: bool,
+    /// Print CSV, which is the default
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
     #[command(flatten)]
     selection: SelectionArgs,
 }

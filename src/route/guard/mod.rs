@@ -23,8 +23,8 @@ use std::sync::Arc;
 use http::{Request, Uri};
 
 pub use apps::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
-pub use field::unescape;
 pub use exception::Exception;
+pub use field::unescape;
 pub use form::{Form, Unreadable};
 pub use inquiry::{Finding, Inquiry, Verdict};
 pub use reach::Reach;

@@ -152,3 +152,21 @@ fn the_first_channel_is_told_what_is_already_open() {
     watched.hook.reload(&(alerts("disk_free: 100%") + &ppay_route("")));
     watched.expect("firing", "low_disk");
 }
+
+#[test]
+fn an_open_alert_goes_with_its_route_through_a_rename() {
+    let mut watched = Watched::new(&(alerts("") + &ppay_route("delivery: {retry: {schedule: []}}")));
+    watched.hook.serve();
+    watched.shop.answer(|_| 500);
+    watched.hook.accept(&ppay("evt_1"));
+    let firing = watched.expect("firing", "dead_letters");
+
+    watched.hook.stop();
+    watched.hook.configure(&(alerts("") + &ppay_route("renamed_from: ppay").replacen("name: ppay", "name: pay", 1)));
+    watched.hook.serve();
+    wait_until("the new name", || watched.hook.run(&["status"]).ok().contains(" on route pay: 1 event"));
+    watched.hook.run(&["events", "discard", "evt_1", "--reason", "refunded", "--yes"]).ok();
+    let resolved = watched.expect("resolved", "dead_letters");
+    assert!(resolved["route"] == "pay" && resolved["since"] == firing["since"]);
+    assert_eq!(watched.heard("dead_letters"), ["firing", "resolved"]);
+}

@@ -75,3 +75,35 @@ fn status_shows_secrets_alerts_and_a_route_that_has_left_the_config() {
     assert_eq!(keys(&hook, "--route ppay"), ["evt_1"]);
     assert!(run(&hook, "drain").failed().contains("1 dead letter"));
 }
+
+#[test]
+fn a_secret_is_found_however_its_file_is_typed_and_a_wrong_name_is_an_error() {
+    let shop = Shop::start();
+    let route =
+        "routes: [{name: ppay, path: /webhooks/ppay, provider: ppay, secrets: [{file: old}, {env: PPAY_SECRET}]}]";
+    let mut hook = Tollhook::new(&shop.url(), route);
+    hook.write("old", "the leaked one");
+    hook.serve();
+    hook.accept(&signed_ppay(ppay_body("evt_1", "5012"), "the leaked one", now()));
+    for name in ["old", "./old", hook.path("old").to_str().unwrap()] {
+        assert_eq!(keys(&hook, &format!("--secret {name}")), ["evt_1"], "{name}");
+    }
+    assert_eq!(keys(&hook, "--secret PPAY_SECRET"), [""; 0]);
+    let error = hook.run(&["events", "list", "--secret", "the leaked one"]).failed();
+    assert!(error.contains("the secrets are: PPAY_SECRET, old") && !error.contains("leaked"), "{error}");
+
+    let fingerprint = hook.events(&[])[0]["secret_fingerprint"].as_str().unwrap().to_owned();
+    let metrics = knock(&hook, Request::get("/metrics")).text();
+    assert!(metrics.contains(r#"secret="old""#) && !metrics.contains(&fingerprint));
+}
+
+#[test]
+fn the_config_may_be_named_anywhere_in_a_command() {
+    let (_shop, hook) = with_dead_letters(&["evt_1"]);
+    std::fs::copy(hook.path("tollhook.yaml"), hook.path("other.yaml")).unwrap();
+    for line in ["--config FILE events export", "events --config FILE export", "events export --csv --config FILE"] {
+        assert!(run(&hook, &line.replace("FILE", "other.yaml")).ok().contains(",evt_1,"), "{line}");
+        assert!(run(&hook, &line.replace("FILE", "none.yaml")).failed().contains("none.yaml"), "{line}");
+    }
+    run(&hook, "demo --config other.yaml --help").ok();
+}
