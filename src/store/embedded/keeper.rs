@@ -121,7 +121,7 @@ impl Keeper {
         let (journal, _) = match &mut self.salvaged {
             Some(salvaged) => {
                 // Loading the index takes a while, so first see whether the disk takes writes again.
-                salvaged.0.roll(None)?;
+                salvaged.0.resume()?;
                 salvaged
             }
             None => {
@@ -152,7 +152,7 @@ impl Keeper {
                     break;
                 }
             }
-            engine.commit()
+            engine.end_batch()
         });
         if batch.is_empty() {
             batch.extend(jobs);

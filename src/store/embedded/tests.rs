@@ -9,6 +9,9 @@ use futures_util::FutureExt;
 
 use super::MemoryStore;
 use super::disk::Disk;
+use super::engine::Engine;
+use super::fault::Fault;
+use super::keeper::Call;
 use super::memory::disk::MemoryDisk;
 use super::repair::{Lost, repair_disk};
 use crate::event::{APP, Attempt, Delivery, EventId, Facts, Lane, Next, Note, Outcome, Request, State, Time, Verb};
@@ -252,6 +255,44 @@ fn a_lease_outlasts_a_fault_of_the_disk() {
 }
 
 #[test]
+fn a_lease_that_was_written_but_never_handed_out_comes_back() {
+    let store = MemoryStore::new();
+    now(store.admit(event("one", Time::MIN))).unwrap();
+    let (claiming, claimed) = Call::new(|engine: &mut Engine| engine.claim(&claim(Time::MIN)));
+    let (failing, _) = Call::<_, ()>::new(|engine: &mut Engine| {
+        engine.commit()?;
+        Err(Fault::disk("journal")(std::io::ErrorKind::StorageFull.into()))
+    });
+    store.run_together(vec![claiming, failing]);
+    assert!(now(claimed).unwrap().is_err());
+    assert_eq!(deliver(&store, Time::MIN, Next::Delivered), Ok(Some("one".into())));
+}
+
+#[test]
+fn the_number_of_segments_levels_off() {
+    let disk = MemoryDisk::new(SMALL_DISK);
+    let store = MemoryStore::on(disk.clone());
+    for second in 0..1000 {
+        let at = Time::from_seconds(second);
+        now(store.admit(event(&format!("key{second}"), at))).unwrap();
+        deliver(&store, at, Next::Delivered).unwrap();
+        if second % 5 == 0 {
+            now(store.expire(retention(), at)).unwrap();
+        }
+        assert!(disk.list().unwrap().len() < 24, "too many segments after {second} events");
+    }
+}
+
+#[test]
+fn an_imported_event_never_replaces_another() {
+    let (backed_up, store) = (MemoryStore::new(), MemoryStore::new());
+    now(backed_up.admit(event("old", Time::MIN))).unwrap();
+    now(store.admit(event("new", Time::MIN))).unwrap();
+    assert!(now(store.import(everything(&backed_up).unwrap().into_values().collect())).is_err());
+    assert!(everything(&store).unwrap().keys().eq(["new"]));
+}
+
+#[test]
 fn a_store_filled_by_a_backlog_can_drain_expire_and_go_on() {
     let disk = MemoryDisk::new(SMALL_DISK);
     let store = MemoryStore::on(disk.clone());
@@ -326,6 +367,24 @@ fn a_changed_byte_is_noticed_and_repair_loses_no_event_in_silence() {
         losses.extend(harmed.map(|harmed| harmed.lost));
     }
     assert!([Lost::Request, Lost::Keys, Lost::State].iter().all(|lost| losses.contains(lost)));
+}
+
+#[test]
+fn an_interrupted_repair_loses_nothing_more() {
+    for cut in 0.. {
+        let disk = closed_store();
+        // The newest segment's manifest, which alone says that the older segments belong.
+        disk.edit(&disk.list().unwrap().pop().unwrap(), |bytes| bytes[30] ^= 1);
+        disk.plan_trouble(cut, usize::MAX);
+        let finished = repair_disk(&(Arc::new(disk.clone()) as Arc<dyn Disk>), Time::MIN).is_ok();
+        disk.plan_trouble(0, 0);
+        drop(MemoryStore::on(disk.clone()));
+        repair(&disk);
+        assert_eq!(everything(&MemoryStore::on(disk)).unwrap().len(), 46, "cut at step {cut}");
+        if finished {
+            break;
+        }
+    }
 }
 
 #[test]

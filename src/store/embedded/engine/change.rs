@@ -54,6 +54,12 @@ impl Engine {
         if let Some(found) = events.iter().find(|found| found.event.id.serial > Waiting::MAX_SERIAL) {
             return Err(Fault::Refused(StoreError::Unavailable(format!("it cannot hold the id {}", found.event.id))));
         }
+        for Found { event, .. } in &events {
+            if self.index.pages.row(event.id.serial)?.is_some_and(|row| row.salt != event.id.salt) {
+                let why = format!("it has taken new events, and {} would replace one; use an empty store", event.id);
+                return Err(Fault::Refused(StoreError::Unavailable(why)));
+            }
+        }
         self.check_room(events.iter().map(|found| found.event.facts.body_size).sum())?;
         for Found { event, request } in events {
             let route = self.enrol(&event.route)?;

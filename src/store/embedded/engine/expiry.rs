@@ -1,7 +1,7 @@
 //! Giving disk space back: which segments should go, and carrying forward what they still hold.
 //! Each step is short, so that acknowledgements pass between them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::time::Duration;
 
@@ -136,8 +136,12 @@ impl Engine {
             // deleted segment, and have to be rebuilt.
             self.checkpoint()?;
             self.index.pages.shelf.flush()?;
-            self.journal.roll(Some(segment))?;
-            self.index.head.retiring.remove(&segment);
+            // Every deletion begins a segment, so their number falls only if several go together.
+            let needed = self.index.segments_needed();
+            let followers = self.index.head.retiring.iter().skip(1).take_while(|next| !needed.contains(next));
+            let retired: BTreeSet<_> = std::iter::once(segment).chain(followers.copied()).collect();
+            self.journal.roll(retired.iter().copied())?;
+            self.index.head.retiring.retain(|number| !retired.contains(number));
         }
         Ok(true)
     }

@@ -97,7 +97,12 @@ impl Engine {
 
     pub fn commit(&mut self) -> Result<()> {
         self.space = None;
-        self.journal.commit()?;
+        self.journal.commit()
+    }
+
+    /// A job may commit in mid-batch, but a lease reaches its caller only if the whole batch succeeds.
+    pub fn end_batch(&mut self) -> Result<()> {
+        self.commit()?;
         for (leased, lease) in self.unsynced_held.drain(..) {
             if leased {
                 self.held.insert(lease);
@@ -238,7 +243,7 @@ fn catch_up(journal: &mut Journal, fresh: bool, now: Time) -> Result<Index> {
     }
     index.head.retiring.retain(|segment| journal.segments().contains_key(segment));
     index.checkpoint(identity, journal.end())?;
-    if index.points_outside(|segment| journal.segments().contains_key(&segment)) {
+    if index.segments_needed().iter().any(|segment| !journal.segments().contains_key(segment)) {
         return Err(Fault::Index("is older than the last expiry".into()));
     }
     Ok(index)

@@ -186,10 +186,12 @@ impl Index {
         Ok(ids)
     }
 
-    /// Whether anything points into a segment that fails the test. Call after a checkpoint.
-    pub fn points_outside(&self, exists: impl Fn(SegmentNumber) -> bool) -> bool {
-        self.pages.seek(.., false, |_, summary| !summary.segments.iter().all(|&segment| exists(segment))).is_some()
-            || self.values.rows_from(Bound::Unbounded).any(|(_, row)| !exists(row.location.start.segment))
+    /// The segments that anything points into. Call after a checkpoint.
+    pub fn segments_needed(&self) -> BTreeSet<SegmentNumber> {
+        let mut needed = BTreeSet::new();
+        needed.extend(self.pages.segments());
+        needed.extend(self.values.rows_from(Bound::Unbounded).map(|(_, row)| row.location.start.segment));
+        needed
     }
 }
 

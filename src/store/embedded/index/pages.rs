@@ -144,6 +144,11 @@ impl Pages {
         if backwards { pages.rfind(is_wanted) } else { pages.find(is_wanted) }.map(|(&number, _)| number)
     }
 
+    /// The segments that the shelved pages point into, with repeats.
+    pub fn segments(&self) -> impl Iterator<Item = SegmentNumber> {
+        self.summaries.values().flatten().flat_map(|summary| summary.segments.iter().copied())
+    }
+
     /// What the shelf gives is checked against the summary, so it is never taken on trust.
     pub fn page(&mut self, number: PageNumber) -> Result<&mut Page> {
         if self.cache.len() >= self.changed.len() + CLEAN_PAGES_CACHED {

@@ -4,7 +4,7 @@ pub mod frame;
 pub mod segment;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::sync::Arc;
 
@@ -20,6 +20,9 @@ use super::record::{Manifest, Record};
 use crate::store::Catalog;
 
 const OPEN_FILES: usize = 32;
+
+/// A file of this name says that the journal is half repaired: it may look whole, and is not.
+pub const REPAIR_MARK: &str = "repair.unfinished";
 
 pub struct Journal {
     disk: Arc<dyn Disk>,
@@ -43,6 +46,9 @@ struct Active {
 
 impl Journal {
     pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
+        if disk.open(REPAIR_MARK).is_ok() {
+            return Err(Fault::damaged(disk.path(REPAIR_MARK), "shows that a repair was interrupted"));
+        }
         let found = segment::list(&*disk)?;
         let mut journal = Self::of_segments(disk, found.last().copied(), BTreeMap::new(), Catalog::default())?;
         if let Some(&newest) = found.last() {
@@ -196,14 +202,20 @@ impl Journal {
         Ok(())
     }
 
-    /// Starts a new segment, and with it deletes the `retired` one.
-    pub fn roll(&mut self, retired: Option<SegmentNumber>) -> Result<()> {
+    /// Starts a new segment unless one is open for writing.
+    pub fn resume(&mut self) -> Result<()> {
+        if self.active.is_none() { self.roll(None) } else { Ok(()) }
+    }
+
+    /// Starts a new segment, and with it deletes the `retired` ones.
+    pub fn roll(&mut self, retired: impl IntoIterator<Item = SegmentNumber>) -> Result<()> {
+        let retired = BTreeSet::from_iter(retired);
         self.commit()?;
         // Even a failed roll may have fixed the old segment's length, so that one is finished.
         self.active = None;
         let number = self.next_number;
         let segments = self.segments.iter().map(|(&number, &length)| (number, length));
-        let segments = segments.filter(|&(number, _)| Some(number) != retired).collect();
+        let segments = segments.filter(|(number, _)| !retired.contains(number)).collect();
         let mut frame = Frame::first(number);
         frame.push(&Record::Manifest(Manifest { identity: self.identity, segments }));
         frame.push(&Record::Catalog(Cow::Borrowed(&self.catalog)));
@@ -219,9 +231,9 @@ impl Journal {
         frame.advance();
         self.segments.insert(number, frame.start().offset);
         self.active = Some(Active { segment: Arc::new(Segment { number, file, path }), frame });
-        if let Some(retired) = retired {
-            self.segments.remove(&retired);
-            self.open_files.remove(&retired);
+        for number in &retired {
+            self.segments.remove(number);
+            self.open_files.remove(number);
         }
         self.sweep()
     }

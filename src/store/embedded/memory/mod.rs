@@ -72,6 +72,13 @@ impl MemoryStore {
         }
     }
 
+    pub(super) fn run_together(&self, jobs: Vec<Box<dyn Job>>) {
+        if let Some(keeper) = &mut *self.runner.keeper.lock() {
+            keeper.run_batch(jobs.into_iter());
+        }
+        self.retry();
+    }
+
     pub(super) fn checkpoint(&self) {
         if let Some(keeper) = &mut *self.runner.keeper.lock() {
             keeper.checkpoint();

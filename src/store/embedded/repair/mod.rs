@@ -13,7 +13,7 @@ use super::directory::Directory;
 use super::disk::Disk;
 use super::engine::{Engine, Held};
 use super::fault::{Fault, Result};
-use super::journal::{Journal, Segment, SegmentNumber, segment};
+use super::journal::{Journal, REPAIR_MARK, Segment, SegmentNumber, segment};
 use super::keeper::check_segment;
 use super::record::Record;
 use crate::event::{EventId, Name, Time};
@@ -75,6 +75,7 @@ pub(super) fn repair_disk(disk: &Arc<dyn Disk>, now: Time) -> Result<Repaired> {
         Err(fault) => return Err(fault),
     };
     let mut repaired = Repaired { fault: Some(format!("{} {what}", file.display())), ..Repaired::default() };
+    disk.create(REPAIR_MARK).and_then(|_| disk.sync()).map_err(Fault::disk(disk.path(REPAIR_MARK)))?;
     let found = segment::list(&**disk)?;
     let (mut segments, mut salvage) = (BTreeMap::new(), Salvage::new(now));
     for (number, length) in expected_segments(&**disk, &found)? {
@@ -98,6 +99,7 @@ pub(super) fn repair_disk(disk: &Arc<dyn Disk>, now: Time) -> Result<Repaired> {
     let mut engine = Engine::new(journal, index, Held::new());
     repaired.events = engine.mend(&salvage.keyless, now)?;
     engine.close()?;
+    disk.remove(REPAIR_MARK).and_then(|()| disk.sync()).map_err(Fault::disk(disk.path(REPAIR_MARK)))?;
     Ok(repaired)
 }
 
