@@ -4,12 +4,15 @@ provider: custom
 secrets: [{env: MIDTRANS_SECRET}]
 signature: {algorithm: midtrans}
 max_body: 1MiB
+batch: body.refunds
 dedupe:
   key:
     - body.transaction_id
     - body.transaction_status
     - optional: body.fraud_status
     - optional: body.refund_amount # each partial refund is an event
+    - optional: item.refund_chargeback_id
+    - optional: item.bank_confirmed_at # a refund is announced again once the bank has confirmed it
   resent_for: 6h
 type: body.transaction_status
 reference: body.order_id

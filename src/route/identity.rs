@@ -46,9 +46,9 @@ impl Identity {
         self.key.iter().chain([&self.kind, &self.reference, &self.created, &self.batch]).chain(pairing)
     }
 
-    /// A batch with no items, which is how LINE checks a URL.
+    /// A batch with no items, which is how LINE checks a URL. A body with a type of its own is an event.
     pub fn is_empty_batch(&self, fields: &Fields) -> bool {
-        fields.items(&self.batch, 0).is_some()
+        fields.items(&self.batch, 0).is_some() && fields.text(&self.kind).is_none()
     }
 
     pub fn facts(&self, fields: &Fields) -> Facts {

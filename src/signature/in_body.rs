@@ -214,12 +214,11 @@ impl<'a> Midtrans<'a> {
     }
 
     /// Handlers act on the status, which is not signed: a captured "pending" must not become "settlement".
+    /// Midtrans documents that a success has the code 200. It has no whole list of the codes for the rest.
     fn agrees_with(&self, code: &str) -> bool {
         let is_challenged = self.fraud_status.as_deref() == Some("challenge");
         match self.transaction_status.as_deref().unwrap_or_default() {
-            "pending" => code == "201",
-            "deny" | "expire" | "failure" => code != "200" && code != "201",
-            "cancel" => code != "201",
+            "pending" | "deny" | "expire" | "failure" | "cancel" => true,
             "capture" | "authorize" if is_challenged => code == "200" || code == "201",
             _ => code == "200",
         }

@@ -76,12 +76,51 @@ fn every_adyen_item_must_verify() {
 fn a_pending_midtrans_payment_cannot_be_passed_off_as_settled() {
     let (shop, pending) = (Shop::start(), fixture("midtrans"));
     let hook = pending.serve(&shop);
-    for status in
-        ["settlement", "capture", "Settlement", "refund", "expire", r#"pending","transaction_status":"settlement"#]
-    {
+    for status in ["settlement", "capture", "Settlement", "refund", r#"pending","transaction_status":"settlement"#] {
         assert_eq!(hook.send(&Request::post("/hook", pending.body.replace("pending", status))).status, 401, "{status}");
     }
     hook.accept(&pending.request("/hook"));
+}
+
+/// Sends each body twice, and expects the shop to get each once.
+fn assert_told_apart(provider: &str, bodies: &[String]) {
+    let (shop, mut fixture) = (Shop::start(), fixture(provider));
+    let hook = fixture.serve(&shop);
+    for body in bodies {
+        fixture.body.clone_from(body);
+        hook.accept(&fixture.request("/hook"));
+        hook.accept(&fixture.request("/hook"));
+    }
+    let delivered: Vec<_> = shop.wait_for(bodies.len()).iter().map(|request| request.text().to_owned()).collect();
+    assert!(bodies.iter().all(|body| delivered.contains(body)), "{delivered:?}");
+}
+
+#[test]
+fn each_midtrans_refund_and_its_confirmation_is_an_event() {
+    use sha2::{Digest, Sha512};
+    let signature = hex::encode(Sha512::digest(format!("order-1200900.00{}", fixture("midtrans").secret)));
+    let notice = |status, refunds| {
+        json!({
+            "order_id": "order-1", "status_code": "200", "gross_amount": "900.00", "signature_key": signature,
+            "transaction_id": "t-1", "transaction_status": status, "refunds": refunds,
+        })
+        .to_string()
+    };
+    let confirmed = json!({"refund_chargeback_id": 1, "bank_confirmed_at": "2026-02-27 02:30:20"});
+    let bodies = [
+        notice("settlement", json!([])),
+        notice("partial_refund", json!([{"refund_chargeback_id": 1}])),
+        notice("partial_refund", json!([confirmed])),
+        notice("partial_refund", json!([confirmed, {"refund_chargeback_id": 2}])),
+        notice("deny", json!(null)),
+    ];
+    assert_told_apart("midtrans", &bodies);
+}
+
+#[test]
+fn a_xendit_object_can_have_the_same_event_again() {
+    let retrying = |updated| json!({"event": "recurring.cycle.retrying", "data": {"id": "recy_1", "updated": updated}});
+    assert_told_apart("xendit", &["2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"].map(|at| retrying(at).to_string()));
 }
 
 #[test]
@@ -138,7 +177,7 @@ fn xendits_token_reaches_the_shop_and_is_kept_nowhere() {
     hook.accept(&xendit.request("/hook"));
     assert!(shop.wait_for(1)[0].headers.contains(&("X-CALLBACK-TOKEN".into(), xendit.secret.clone())));
 
-    let id = hook.wait_for_state("PAID|inv_1", "delivered")["id"].as_str().unwrap().to_owned();
+    let id = hook.wait_for_state("PAID|inv_1|", "delivered")["id"].as_str().unwrap().to_owned();
     let mut shown = [["events", "show", &id], ["events", "list", "--json"]].map(|args| hook.run(&args).ok()).concat();
     hook.stop();
     let mut folders = vec![hook.path("data")];
