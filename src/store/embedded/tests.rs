@@ -276,10 +276,11 @@ fn the_number_of_segments_levels_off() {
         let at = Time::from_seconds(second);
         now(store.admit(event(&format!("key{second}"), at))).unwrap();
         deliver(&store, at, Next::Delivered).unwrap();
-        if second % 5 == 0 {
+        // Seldom enough for segments to fill up in between.
+        if second % 25 == 0 {
             now(store.expire(retention(), at)).unwrap();
         }
-        assert!(disk.list().unwrap().len() < 24, "too many segments after {second} events");
+        assert!(disk.list().unwrap().len() < 48, "too many segments after {second} events");
     }
 }
 
