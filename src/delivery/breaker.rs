@@ -84,4 +84,19 @@ mod tests {
             assert_eq!((outcomes.last(), breaker.is_open()), (Some(&outcome), open), "{verdicts:?}");
         }
     }
+
+    #[test]
+    fn the_gap_between_probes_doubles_up_to_a_limit() {
+        for (verdict, gaps) in
+            [(NotSent, [250, 250, 500, 1000, 2000, 4000, 5000]), (Unavailable, [250, 250, 500, 1000, 2000, 2000, 2000])]
+        {
+            let (mut breaker, mut now) = (Breaker::default(), Instant::now());
+            breaker.record(NotSent, now);
+            for gap in gaps {
+                breaker.record(verdict, now);
+                now += Duration::from_millis(gap);
+                assert_eq!(breaker.next_probe(), Some(now), "{verdict:?} {gap}");
+            }
+        }
+    }
 }

@@ -117,4 +117,11 @@ mod tests {
             assert_eq!(after_attempt(&retry(AfterUnknown::Never), steps, outcome, &reply, NOW, 0.5), want);
         }
     }
+
+    #[test]
+    fn an_interrupted_attempt_waits_like_an_unknown_one_and_spends_no_step() {
+        let next = after_interruption(&retry(AfterUnknown::Wait(Duration::from_secs(60))), NOW);
+        assert_eq!(next, untouched(Time::from_seconds(60)));
+        assert_eq!(after_interruption(&retry(AfterUnknown::Never), NOW), Next::Dead(Cause::OutcomeUnknown));
+    }
 }

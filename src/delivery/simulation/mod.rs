@@ -24,6 +24,7 @@ use crate::event::{APP, Delivery, EventId, Facts, Lane, Request, State, Time};
 use crate::route::destination::Destination;
 use crate::setting::Problems;
 use crate::store::{Admission, NewEvent, Store};
+use crate::telemetry::LaneMeter;
 
 const MAX_AGE: Duration = Duration::from_hours(35 * 24);
 
@@ -33,6 +34,7 @@ type Reloads = watch::Sender<Standing<Arc<App>>>;
 struct Rig {
     store: Arc<Shaky>,
     app: Arc<App>,
+    meter: Arc<LaneMeter>,
     wall: Wall,
     destination: Arc<Destination>,
     process: Option<(Reloads, JoinHandle<()>)>,
@@ -61,8 +63,15 @@ impl Rig {
     fn new(settings: &str, seed: u64) -> Self {
         let wall = Wall { origin: Instant::now(), millis_at_origin: Arc::new(1_800_000_000_000.into()) };
         let store = Arc::new(Shaky::new(seed));
-        let mut rig =
-            Self { store, app: Arc::default(), wall, destination: destination(settings), process: None, seed };
+        let mut rig = Self {
+            store,
+            app: Arc::default(),
+            meter: Arc::default(),
+            wall,
+            destination: destination(settings),
+            process: None,
+            seed,
+        };
         rig.start();
         rig
     }
@@ -70,7 +79,7 @@ impl Rig {
     fn standing(&self) -> Standing<Arc<App>> {
         let lane = Lane { route: "shop".into(), destination: APP.into() };
         let (destination, sender) = (self.destination.clone(), self.app.clone());
-        (Arc::new(Plan { lane, destination, max_age: MAX_AGE, meter: Arc::default(), sender }), true)
+        (Arc::new(Plan { lane, destination, max_age: MAX_AGE, meter: self.meter.clone(), sender }), true)
     }
 
     fn start(&mut self) {

@@ -71,6 +71,20 @@ async fn an_outage_keeps_the_order_and_spends_no_step() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_outage_shows_in_the_meter_and_its_probes_are_numbered() {
+    let rig = Rig::new("", 0);
+    rig.app.set_outage(Some(Verdict::NotSent));
+    let id = rig.accept("evt").await;
+    seconds(3).await;
+    assert!(rig.meter.is_breaker_open());
+    rig.app.set_outage(None);
+    seconds(10).await;
+    assert!(!rig.meter.is_breaker_open());
+    let numbers: Vec<_> = rig.delivery(id).await.attempts.iter().map(|attempt| attempt.number as usize).collect();
+    assert_eq!(numbers, Vec::from_iter(1..=rig.app.calls().len()));
+}
+
+#[tokio::test(start_paused = true)]
 async fn events_that_always_get_503_hold_up_no_other() {
     let rig = Rig::new("retry: {schedule: [1s, 1s, 1s, 1s, 1s]}", 0);
     for key in ["bad", "worse"] {
@@ -147,6 +161,20 @@ async fn a_step_of_the_clock_leaves_the_schedule_as_it_was() {
         let gaps = gaps(&rig.app.calls_for("evt"));
         assert!(gaps.iter().all(|gap| (100..=122).contains(gap)), "step {step}: {gaps:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leap_of_the_clock_does_not_shorten_the_wait_after_an_unknown_outcome() {
+    let rig = Rig::new("retry: {schedule: [1s], after_unknown: 10m}", 0);
+    rig.app.fail("evt", Verdict::Unknown, 1);
+    rig.accept("evt").await;
+    seconds(50).await;
+    rig.wall.step(DAY);
+    rig.accept("later").await;
+    seconds(550).await;
+    assert_eq!(rig.app.handled(), ["later"]);
+    seconds(200).await;
+    assert_eq!(rig.app.handled(), ["later", "evt"]);
 }
 
 #[tokio::test(start_paused = true)]

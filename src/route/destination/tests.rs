@@ -79,6 +79,15 @@ fn a_banner_is_found_in_any_encoding_and_however_the_body_is_cut() {
 }
 
 #[test]
+fn the_excerpt_of_a_long_reply_is_its_start() {
+    let destination = app("/hook", "{}");
+    let mut scan = destination.success.scan();
+    let body = "output,".repeat(200);
+    assert!(body.as_bytes().chunks(300).all(scan.feeder(&HeaderMap::new())));
+    assert_eq!(scan.excerpt(), &body.as_bytes()[..512]);
+}
+
+#[test]
 fn types_pick_what_is_delivered() {
     for (types, kind, delivered) in [
         ("[charge.*]", Some("charge.dispute.created"), true),

@@ -238,7 +238,7 @@ impl Queue {
 }
 
 fn release_spare<T>(heap: &mut BinaryHeap<T>) {
-    if heap.capacity() > 1024 + heap.len() * 3 / 2 && heap.capacity() > heap.len() * 2 + 2 {
+    if heap.capacity() > 1024 + heap.len() * 2 {
         heap.shrink_to(heap.len() * 5 / 4);
     }
 }
@@ -336,6 +336,45 @@ mod tests {
         }
     }
 
+    fn due_at(serial: u64, millis: i64, tried: bool) -> Waiting {
+        Waiting::new(serial, Time::MIN, None, Time::from_millis(millis), tried)
+    }
+
+    #[test]
+    fn probes_take_the_newest_untried_and_then_the_longest_due() {
+        let (mut queue, now) = (Queue::default(), Time::from_millis(9));
+        let turns = [due_at(3, 5, false), due_at(2, 4, false), due_at(4, 1, true), due_at(1, 2, true)];
+        turns.into_iter().for_each(|waiting| queue.insert(waiting, now));
+        for waiting in turns {
+            assert_eq!(queue.probe(now), Some(waiting));
+            queue.remove(waiting);
+        }
+    }
+
+    #[test]
+    fn only_a_delivery_that_waits_for_its_time_sets_the_next_due() {
+        let (mut queue, now) = (Queue::default(), Time::from_millis(9));
+        let [leased, behind] = [7, 8].map(|serial| Waiting::new(serial, now, Some(NonZeroU32::MIN), now, false));
+        queue.lease(leased);
+        queue.insert(behind, now);
+        queue.insert(due_at(9, 20, false), now);
+        assert_eq!((queue.next(now), queue.next_due()), (None, Some(Time::from_millis(20))));
+        assert!(queue.leased().eq([7]));
+    }
+
+    #[test]
+    fn memory_follows_a_shrinking_queue() {
+        let mut queue = Queue::default();
+        (0..10_000).for_each(|serial| queue.insert(due_at(serial, 1, false), Time::MIN));
+        for left in (0..10_000).rev() {
+            queue.remove(due_at(left as u64, 1, false));
+            assert!(
+                queue.cancelled.len() <= 100 + left / 6 && queue.sleeping.capacity() <= 1200 + left * 5 / 2,
+                "{left}"
+            );
+        }
+    }
+
     #[test]
     fn a_waiting_delivery_takes_24_bytes_and_keeps_its_fields() {
         let waiting = Waiting::new(Waiting::MAX_SERIAL, Time::MAX, NonZeroU32::new(u32::MAX), Time::MAX, false);
@@ -344,5 +383,6 @@ mod tests {
             (waiting.serial(), waiting.tried(), waiting.reference()),
             (Waiting::MAX_SERIAL, false, Some(NonZeroU32::MAX))
         );
+        assert!(due_at(0, 0, true).tried());
     }
 }

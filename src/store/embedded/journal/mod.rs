@@ -2,6 +2,8 @@
 
 pub mod frame;
 pub mod segment;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};

@@ -1,3 +1,5 @@
+mod forms;
+
 use std::sync::Arc;
 
 use http::Request;
@@ -6,7 +8,6 @@ use serde::Deserialize;
 use super::*;
 
 const URLENCODED: &str = "application/x-www-form-urlencoded";
-const MULTIPART: &str = "multipart/form-data; boundary=B";
 const FIRST: Verdict = Verdict::Route(0);
 const SECOND: Verdict = Verdict::Route(1);
 const BOTH: Verdict = Verdict::Several(0, 1);
@@ -84,10 +85,6 @@ fn form_verdict(guard: &Arc<Guard>, target: &str, content_type: &str, body: &str
     verdict
 }
 
-fn part(disposition: &str, value: &str) -> String {
-    format!("--B\r\nContent-Disposition: form-data; {disposition}\r\n\r\n{value}\r\n")
-}
-
 #[test]
 fn a_script_is_guarded_under_every_spelling_of_its_path() {
     let guard = at("/pay/hook.php");
@@ -100,7 +97,7 @@ fn a_script_is_guarded_under_every_spelling_of_its_path() {
     expect(
         &guard,
         Verdict::Pass,
-        "/ /pay /pay/ /pay/hook.phpx /pay/hooks.php /pay/hook.js /old/pay/hook.php /hook.php",
+        "/ /pay /pay/ /pay/hook.phpx /pay/hooks.php /pay/hook.js /old/pay/hook.php /hook.php /x;a/pay/hook.php",
     );
 }
 
@@ -110,10 +107,16 @@ fn a_routed_path_is_guarded_behind_scripts_languages_and_document_roots() {
     let spellings = "/index.php/callback /a/app.php/callback /th/callback /en-US/callback /public/index.php/callback
         /callback.php /callback.json /callback/x/y /index.php?/callback";
     expect(&guard, FIRST, spellings);
-    expect(&guard, Verdict::Pass, "/callback-help /auth/line/callback /line/callback GET:/callback.js /?a=/callback");
+    expect(
+        &guard,
+        Verdict::Pass,
+        "/callback-help /auth/line/callback /line/callback /v1/callback GET:/callback.js /?a=/callback",
+    );
     expect(&at("/shop/pay"), FIRST, "/shop/index.php/pay /shop/fr/pay");
     expect(&at("/index.php/pay/ipn"), FIRST, "/pay/ipn");
     expect(&at("/th/pay/ipn"), FIRST, "/en/pay/ipn /pay/ipn");
+    expect(&at("/th/ipn"), Verdict::Pass, "/ipn");
+    expect(&at("/shop/pay/ipn"), Verdict::Pass, "/pay/ipn");
     expect(&at("/ชำระ/ipn"), FIRST, "/%E0%B8%8A%E0%B8%B3%E0%B8%A3%E0%B8%B0/ipn");
 }
 
@@ -147,6 +150,7 @@ fn wordpress_routes_are_guarded_in_all_their_forms() {
 fn magento_prestashop_and_opencart_routes_are_guarded_in_all_their_forms() {
     let magento = "/stripe/Webhooks/index/a/b /cryozonic-stripe/webhooks /thai_store/stripe/webhooks";
     expect(&at("/stripe/webhooks"), FIRST, magento);
+    expect(&at("/hook"), Verdict::Pass, magento);
     for path in ["/module/pay/webhook", "/index.php?fc=module&module=pay&controller=webhook"] {
         let spellings = "/fr/module/pay/webhook /?fc=module&controller=Web-hook&module=%2570ay
             /module/pay/x?controller=webhook /module/x/webhook?module=pay /module/x/module-pay-webhook";
@@ -166,6 +170,14 @@ fn a_query_key_is_read_as_php_and_java_read_it() {
     expect(&guard, FIRST, spellings);
     expect(&guard, Verdict::Pass, "/?pay-hook=x /?pay_hook=xy /?pay_hook /?a=pay_hook=x");
     expect(&at("/?ipn"), FIRST, "/?ipn /?ipn=2 /?ipn[]=2");
+    expect(&at("/?ipn="), FIRST, "/?ipn /?ipn=2");
+}
+
+#[test]
+fn the_longest_value_is_told_from_a_longer_one() {
+    let longest = format!("/?k={}", "a".repeat(field::MAX_FOLDED));
+    expect(&at(&longest), FIRST, &longest);
+    expect(&at(&longest), Verdict::Pass, &format!("{longest}a"));
 }
 
 #[test]
@@ -186,6 +198,12 @@ fn only_an_exact_spelling_picks_the_narrower_of_two_routes() {
     expect(&queries, SECOND, "/ipn.php?via=a&n=1");
     expect(&queries, BOTH, "/ipn.php?via=a&via=b /ipn.php?VIA=a");
     assert_eq!(form_verdict(&queries, "/ipn.php?via=a", URLENCODED, "via=b"), Ok(BOTH));
+
+    let narrow_first = guard("[{path: '/ipn.php?via=a'}, {path: /ipn.php}]");
+    expect(&narrow_first, FIRST, "/ipn.php?via=a");
+    let slashes = guard("[{path: /hook}, {path: /hook/}]");
+    expect(&slashes, FIRST, "/hook");
+    expect(&slashes, SECOND, "/hook/");
 }
 
 #[test]
@@ -206,6 +224,10 @@ fn aliases_are_guarded_like_the_path() {
     let guard = guard("[{path: /pay/ipn, also: [/old.php, '/*/pay/ipn', '/?q=pay/ipn']}]");
     expect(&guard, FIRST, "//OLD.php/x /store2/pay/ipn /index.php?q=Pay/ipn/x");
     expect(&guard, Verdict::Pass, "/a/b/pay/ipn /?q=pay");
+
+    let mut problems = Problems::default();
+    let reach = Reach::new("/pay/ipn", None, &[], &[], &mut problems).and("/old.php");
+    expect(&Guard::new([&reach], &mut problems), FIRST, "/pay/ipn /old.php");
 }
 
 #[test]
@@ -213,6 +235,7 @@ fn an_exception_frees_only_what_no_app_could_read_otherwise() {
     let by_query = guard("[{path: /pay.php, except: [{query: do=return}]}]");
     expect(&by_query, Verdict::Pass, "/pay.php?do=return&order=7");
     expect(&by_query, FIRST, "/pay.php /pay.php?do=return&do=ipn /pay.php?do=return&+do=ipn /pay.php?DO=return");
+    expect(&by_query, FIRST, "/pay.php?do=return&DO=return");
     assert_eq!(form_verdict(&by_query, "/pay.php?do=return", URLENCODED, "do=return&a=1"), Ok(Verdict::Pass));
     assert_eq!(form_verdict(&by_query, "/pay.php?do=return", URLENCODED, "do=ipn"), Ok(FIRST));
     assert_eq!(form_verdict(&by_query, "/pay.php", URLENCODED, "do=return"), Ok(FIRST));
@@ -261,102 +284,58 @@ fn each_of_many_routes_is_found() {
 }
 
 #[test]
+fn a_path_that_follows_too_many_branches_names_every_route() {
+    let guard = guard(&(0..40).map(|n| format!("- path: /r{n}/hook\n")).collect::<String>());
+    let maze = |branches| (1..branches).map(|n| format!("/r{n}/..")).collect::<String>();
+    expect(&guard, Verdict::Pass, &maze(32));
+    expect(&guard, BOTH, &maze(33));
+}
+
+#[test]
+fn routes_that_share_a_clue_are_not_all_tried_for_it() {
+    let guard = guard(&(0..5).map(|n| format!("- path: /?action=pay&via=r{n}\n")).collect::<String>());
+    assert!(guard.patterns.iter().all(|patterns| patterns.len() <= 1));
+}
+
+#[test]
+fn a_body_is_only_read_when_it_could_matter() {
+    let request = |path| Request::post(path).header("content-type", URLENCODED).body(()).unwrap();
+    assert!(at("/?k=v").inquire(&request("/cart"), false).is_none());
+    assert!(guard("[{path: /hook, except: [{query: k=v}]}]").inquire(&request("/cart"), true).is_none());
+    let inquiry = at("/hook").inquire(&request("/hook"), true).unwrap();
+    assert!(Form::new(inquiry, request("/hook").headers()).unwrap().is_none());
+}
+
+#[test]
+fn findings_give_each_routes_closest_address_and_its_exception() {
+    let guard = guard("[{path: '/?k=v', also: [/a], except: [{method: GET}]}]");
+    for (method, path, want) in [("GET", "/A", ("/a", false, Some("GET"))), ("POST", "/a?k=v", ("/a", true, None))] {
+        let request = Request::builder().method(method).uri(path).body(()).unwrap();
+        let findings = guard.inquire(&request, false).unwrap().findings();
+        let found: Vec<_> = findings.iter().map(|it| (&*it.address, it.is_exact, it.freed_by.as_deref())).collect();
+        assert_eq!(found, [want]);
+    }
+}
+
+#[test]
+fn a_url_reveals_its_app() {
+    for (path, wordpress, wc_api, wc_stripe) in [
+        ("/hook?a=b", false, false, false),
+        ("/wp-json/pay/hook", true, false, false),
+        ("/?rest_route=/pay/hook", true, false, false),
+        ("/wc-api/wc_pay", true, true, false),
+        ("/?wc-api=WC_Stripe", true, true, true),
+    ] {
+        assert_eq!(Shape::of(path), Shape { wordpress, wc_api, wc_stripe }, "{path}");
+    }
+}
+
+#[test]
 fn only_pairs_that_could_pick_another_handler_steer() {
     assert!(at("/?route=pay/ipn").steers("route=other", ""));
     let guard = guard("[{path: '/?action=ipn'}, {path: '/?via=a'}]");
     let steers = ["rest.route=/x", "_method=PUT", "action=IPN", "+via=b", "action=paid", "route=7"];
     assert_eq!(steers.map(|pair| guard.steers(pair, "via=a")), [true, true, true, true, false, false]);
-}
-
-#[test]
-fn a_urlencoded_form_names_a_route_however_it_is_padded() {
-    let guard = guard("[{path: '/?pay_hook=x'}]");
-    let long = |text: &str| text.repeat(9000);
-    for (body, verdict) in [
-        (format!("a={}&pay.hook=x", long("a")), FIRST),
-        (format!("{}pay_hook=x", long("+%20")), FIRST),
-        (format!("pay_hook%00{}=x", long("a")), FIRST),
-        (format!("pay_hook={}x", long("+")), FIRST),
-        (format!("pay_hook={}", long("text+")), Verdict::Pass),
-        (format!("a={}pay_hook=x", long("a")), Verdict::Pass),
-        ("pay_hook=xy&b=pay_hook%3Dx".into(), Verdict::Pass),
-    ] {
-        assert_eq!(form_verdict(&guard, "/", "APPLICATION/X-WWW-FORM-URLENCODED,x", &body), Ok(verdict), "{body:.40}");
-    }
-}
-
-#[test]
-fn a_multipart_form_names_a_route_however_its_parts_are_written() {
-    let guard = at("/?pay_hook=x");
-    let file = part(r#"name="f"; filename="name=pay_hook""#, &format!("x\r\n--Bx\r\n{}", "pay_hook=x&".repeat(900)));
-    for (body, verdict) in [
-        (file.clone() + &part(r#"name="pay_hook""#, "x"), FIRST),
-        (part("name='pay.hook'", "x"), FIRST),
-        (part(r#"name="a"; NAME=pay_hook"#, "x"), FIRST),
-        (part("name=pay_hook", "x").replace('\r', ""), FIRST),
-        (part("name=other", "x").replace('\r', ""), Verdict::Pass),
-        (file + &part(r#"name="pay_hook""#, ""), Verdict::Pass),
-    ] {
-        assert_eq!(form_verdict(&guard, "/", MULTIPART, &(body.clone() + "--B--\r\n")), Ok(verdict), "{body:.80}");
-    }
-}
-
-#[test]
-fn a_form_that_servers_would_read_differently_is_unreadable() {
-    let guard = at("/?pay_hook=x");
-    for (content_type, outcome) in [
-        ("multipart/form-data; xboundary=B; boundary=C", Err(Unreadable::Boundary)),
-        ("multipart/form-data; boundary=B; boundary=C", Err(Unreadable::Boundary)),
-        ("multipart/form-data; boundary=B,C", Err(Unreadable::Boundary)),
-        ("multipart/form-data; boundary=B, application/x-www-form-urlencoded", Err(Unreadable::ContentType)),
-        ("application/x-www-form-urlencoded; charset=ibm037", Err(Unreadable::Charset)),
-        ("application/x-www-form-urlencoded; charset=\"UTF-16\"", Err(Unreadable::Charset)),
-        ("multipart/related; type=\"text/xml\"; boundary=\"uuid:1\"", Ok(Verdict::Pass)),
-        ("application/x-www-form-urlencoded; charset=MS874", Ok(Verdict::Pass)),
-        ("multipart/form-data; charset=TIS-620; boundary=\"----WebKitFormBoundary=_7\"", Ok(Verdict::Pass)),
-    ] {
-        assert_eq!(form_verdict(&guard, "/", content_type, ""), outcome, "{content_type}");
-    }
-    for body in [
-        part("name=pay_\r\nhook", "x"),
-        part("name*=UTF-8''pay_hook", "x"),
-        part("name=\"=?utf-8?q?pay=5Fhook?=\"", "x"),
-        part("name=pay_hook\r\n\0", "x"),
-        part(&format!("a={}; name=pay_hook", "a".repeat(5000)), "x"),
-        part("a=\"\n\n\"; name=pay_hook", "x"),
-    ] {
-        assert_eq!(form_verdict(&guard, "/", MULTIPART, &(body + "--B--")), Err(Unreadable::PartHeaders));
-    }
-    let unfinished = part("name=pay_hook", "x") + "--";
-    assert_eq!(form_verdict(&guard, "/", MULTIPART, &unfinished), Err(Unreadable::PartEnd));
-}
-
-#[test]
-fn a_form_gets_one_verdict_however_it_is_split_and_passes_whole_or_without_its_clue() {
-    let guard = at("/?k=hit");
-    let long = "a".repeat(2100);
-    let (watched, other) = (part("name=k", "hit"), part("name=a", "b"));
-    let kinds: [(_, &[&str]); 2] = [
-        (URLENCODED, &["k=hit", "k=hi", "&", "&", "+", "%20", "%2", "t", "a=", &long]),
-        (MULTIPART, &[&watched, &other, &other, "--B", "--B--", "\r\n", "\n", "x", &long]),
-    ];
-    let mut seen = std::collections::BTreeSet::new();
-    for seed in 0..3000 {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let (content_type, words) = kinds[seed as usize % 2];
-        let body: String = (0..rng.usize(..10)).map(|_| words[rng.usize(..words.len())]).collect();
-        let whole = post(&guard, "/", content_type, [body.as_bytes()]).0;
-        let size = rng.usize(1..=1 << (seed % 12)).max(body.len() / 200);
-        let (split, passed) = post(&guard, "/", content_type, body.as_bytes().chunks(size));
-        assert_eq!(split, whole, "seed {seed}");
-        assert!(body.as_bytes().starts_with(&passed), "seed {seed}");
-        match whole {
-            Ok(Verdict::Pass) => assert_eq!(passed.len(), body.len(), "seed {seed}"),
-            _ => assert_ne!(post(&guard, "/", content_type, [&passed[..]]).0, Ok(FIRST), "seed {seed}"),
-        }
-        seen.insert(format!("{content_type} {:?}", whole.ok()));
-    }
-    assert_eq!(seen.len(), 5, "{seen:?}");
 }
 
 #[test]

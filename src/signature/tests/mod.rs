@@ -1,3 +1,6 @@
+mod in_body;
+mod settings;
+
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -37,6 +40,11 @@ fn signed(scheme: &Scheme, secret: &str, mut request: Request, at: i64) -> Reque
 
 fn check(scheme: &Scheme, secret: &str, request: &Request, at: i64) -> Result<(), Rejection> {
     scheme.verify(&keys(scheme, secret), request)?.within(TOLERANCE, Time::from_seconds(at)).map(drop)
+}
+
+fn lines(request: &Request) -> String {
+    let lines = request.headers.iter().map(|(name, value)| format!("{name}: {}", value.escape_ascii()));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// Valid in every form of key.
@@ -98,6 +106,84 @@ fn a_copy_is_signed_as_the_standard_webhooks_scheme_would_check_it() {
     let headers = StandardWebhooks::new(&"whsec_a2V5".into()).unwrap().headers("ev_1", b"{}", Time::from_seconds(NOW));
     let request = Request { headers: headers.into_iter().collect(), ..request(&[], "{}") };
     assert_eq!(check(&scheme, "a2V5", &request, NOW), Ok(()));
+}
+
+#[test]
+fn a_challenge_is_answered_under_a_derived_key() {
+    let [key] = keys(&scheme("{header: X-Proof}"), "key");
+    assert_eq!(StandardWebhooks::challenge_response(&key, b"ping"), "v1,okcMAelREIWa6YvtyI7eDWl+ZO4tcSFpAI1pzpuqphI=");
+}
+
+#[test]
+fn a_signature_counts_only_behind_one_of_the_prefixes() {
+    let scheme = scheme("{header: X-Proof, prefix: [v1=, v2=]}");
+    let good = lines(&signed(&scheme, "k", request(&[], "{}"), NOW));
+    let digest = good.strip_prefix("X-Proof: v1=").unwrap();
+    for (prefix, want) in [("v2=", Ok(())), ("v0=", Err(Rejection::Wrong)), ("", Err(Rejection::Wrong))] {
+        assert_eq!(check(&scheme, "k", &request(&[("X-Proof", &[prefix, digest].concat())], "{}"), NOW), want);
+    }
+    assert_eq!(
+        check(&scheme, "k", &request(&[("X-Proof", &format!("v1={}", "0".repeat(300)))], "{}"), NOW),
+        Err(Rejection::Wrong)
+    );
+}
+
+#[test]
+fn a_fresh_signature_keeps_the_letter_case_and_padding_of_the_old_one() {
+    for (encoding, like, want) in [
+        (Encoding::Hex, "0a", "ab"),
+        (Encoding::Hex, "0A", "AB"),
+        (Encoding::Base64Url, "AA", "qw"),
+        (Encoding::Base64Url, "AA==", "qw=="),
+    ] {
+        assert_eq!(encoding.encode(&[0xAB], like), want);
+    }
+}
+
+#[test]
+fn a_fresh_timestamp_is_written_like_the_old_one() {
+    let scheme = scheme("{header: X-Proof, timestamp: X-Time}");
+    for (old, want) in [
+        ("1700000000", "1790000000"),
+        ("1700000000000", "1790000000250"),
+        ("2023-01-01T00:00:00Z", "2026-09-21T14:13:20Z"),
+        ("2023-01-01T00:00:00.5Z", "2026-09-21T14:13:20.250Z"),
+    ] {
+        let mut request = request(&[("X-Time", old)], "{}");
+        scheme.sign(&keys(&scheme, "k")[0], &mut request, Time::from_millis(NOW * 1000 + 250));
+        assert_eq!(str::from_utf8(request.headers.get("x-time").unwrap()), Ok(want));
+    }
+}
+
+#[test]
+fn a_replaced_header_keeps_its_first_line_only() {
+    let mut request = request(&[("b", "1"), ("a", "2"), ("X", "3"), ("B", "4"), ("A", "5")], "");
+    request.headers = with_values(&request.headers, &[("A", "6"), ("B", "7"), ("C", "8")]);
+    assert_eq!(lines(&request), "b: 7\na: 6\nX: 3\nC: 8");
+}
+
+#[test]
+fn a_token_is_concealed_and_put_back() {
+    let scheme = scheme("{header: Authorization, algorithm: token, prefix: 'Bearer '}");
+    let mut request = request(&[("authorization", "Bearer s3cret")], "{}");
+    assert_eq!(check(&scheme, "s3cret", &request, NOW), Ok(()));
+    assert_eq!(check(&scheme, "s3cre", &request, NOW), Err(Rejection::Wrong));
+    scheme.conceal(&mut request);
+    assert_eq!(lines(&request), "authorization: ");
+    assert_eq!(lines(&signed(&scheme, "s3cret", request, NOW)), "authorization: Bearer s3cret");
+}
+
+#[test]
+fn only_a_token_must_be_one_line() {
+    let fault = |yaml| scheme(yaml).key("SECRET".into(), "two\nlines".into()).err();
+    assert_eq!(fault("{header: X-Proof, algorithm: token}"), Some(BadKey::NotOneLine));
+    assert_eq!(fault("{header: X-Proof}"), None);
+}
+
+#[test]
+fn a_key_shows_its_source_and_not_its_secret() {
+    let shown = format!("{:?}", keys(&scheme("{header: X-Proof}"), "hunter2"));
+    assert!(shown.contains("SECRET") && !shown.contains("hunter2"), "{shown}");
 }
 
 proptest! {

@@ -1,0 +1,199 @@
+use fastrand::Rng;
+
+use super::frame::{FRAME_HEAD, parse_record};
+use super::*;
+use crate::store::StoreError;
+use crate::store::embedded::FORMAT;
+use crate::store::embedded::memory::disk::MemoryDisk;
+
+fn open(disk: &MemoryDisk) -> Result<Journal> {
+    Journal::open(Arc::new(disk.clone()))
+}
+
+/// Its segments are full at 1 KiB.
+fn fresh() -> (MemoryDisk, Journal) {
+    let disk = MemoryDisk::new(32 << 10);
+    let journal = open(&disk).unwrap();
+    (disk, journal)
+}
+
+fn value(text: &str) -> Record<'_> {
+    Record::Value { name: "name".into(), value: Some(text.into()) }
+}
+
+fn write(journal: &mut Journal, text: &str) -> Location {
+    let location = journal.append(&value(text)).unwrap();
+    journal.commit().unwrap();
+    location
+}
+
+fn read(journal: &mut Journal, location: Location) -> String {
+    journal.read(location).unwrap().into_value("name").unwrap()
+}
+
+#[test]
+fn a_retired_segment_does_not_come_back_after_a_power_cut() {
+    let (disk, mut journal) = fresh();
+    write(&mut journal, "erased");
+    journal.roll(Some(1)).unwrap();
+    assert!((0..20).all(|seed| !disk.after_power_cut(&mut Rng::with_seed(seed)).contains("erased")));
+}
+
+#[test]
+fn a_retirement_survives_a_kill_and_then_a_power_cut_during_the_restart() {
+    for (kill, cut) in (0..8).flat_map(|kill| (0..5).map(move |cut| (kill, cut))) {
+        let (disk, mut journal) = fresh();
+        write(&mut journal, "old");
+        journal.roll(None).unwrap();
+        let kept = write(&mut journal, "kept");
+        disk.plan_trouble(kill, usize::MAX);
+        let _ = journal.roll(Some(1));
+        disk.plan_trouble(cut, usize::MAX);
+        let _ = open(&disk);
+        for seed in 0..20 {
+            let mut journal = open(&disk.after_power_cut(&mut Rng::with_seed(seed))).unwrap();
+            assert_eq!(read(&mut journal, kept), "kept", "kill {kill}, cut {cut}, seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_restart_does_not_find_a_frame_whose_sync_failed() {
+    let (disk, mut journal) = fresh();
+    write(&mut journal, "kept");
+    let end = journal.end();
+    journal.append(&value("refused")).unwrap();
+    disk.plan_trouble(1, 1);
+    assert!(journal.commit().is_err());
+    assert_eq!(open(&disk).unwrap().end(), end);
+}
+
+#[test]
+fn what_is_abandoned_is_never_written_and_resuming_tries_the_disk() {
+    let (disk, mut journal) = fresh();
+    journal.append(&value("abandoned")).unwrap();
+    journal.abandon();
+    disk.plan_trouble(0, 1);
+    assert!(journal.resume().is_err());
+    write(&mut journal, "later");
+    assert!(disk.contains("later") && !disk.contains("abandoned"));
+}
+
+#[test]
+fn only_the_last_write_can_be_taken_for_a_tear() {
+    type Harm = fn(&mut Vec<u8>, usize, usize);
+    // The last two frames start at `earlier` and `last`.
+    let harms: [(&str, Harm, bool); 7] = [
+        ("the last frame is short", |bytes, _, _| bytes.truncate(bytes.len() - 1), true),
+        ("its head is broken", |bytes, _, last| bytes[last] = 0, true),
+        ("its record is broken", |bytes, _, last| bytes[last + FRAME_HEAD] = 0, true),
+        ("an earlier head is broken", |bytes, earlier, _| bytes[earlier] = 0, false),
+        ("zeros run from an earlier record to the end", |bytes, _, last| bytes[last - 1..].fill(0), false),
+        ("the manifest is short", |bytes, _, _| bytes.truncate(FRAME_HEAD + 1), false),
+        ("the file is empty", |bytes, _, _| bytes.clear(), false),
+    ];
+    for (what, harm, is_tear) in harms {
+        let (disk, mut journal) = fresh();
+        let [earlier, last] =
+            ["earlier", "last"].map(|text| write(&mut journal, text).start.offset as usize - FRAME_HEAD);
+        disk.edit(&file_name(1), |bytes| harm(bytes, earlier, last));
+        match open(&disk) {
+            Ok(journal) => assert!(is_tear && journal.end().offset as usize == last, "{what}"),
+            Err(fault) => assert!(!is_tear && matches!(fault.public(), StoreError::Damaged { .. }), "{what}"),
+        }
+    }
+}
+
+#[test]
+fn after_a_close_nothing_is_cut_and_damage_to_the_last_write_is_no_tear() {
+    let (disk, mut journal) = fresh();
+    let last = journal.append(&value("last")).unwrap();
+    journal.close().unwrap();
+    assert_eq!(read(&mut open(&disk).unwrap(), last), "last");
+    assert_eq!(disk.list().unwrap(), [file_name(1)]);
+    disk.edit(&file_name(1), |bytes| bytes[last.start.offset as usize] = 0);
+    assert!(open(&disk).is_err());
+}
+
+#[test]
+fn a_segment_with_a_torn_end_is_known_for_erasure() {
+    let (disk, mut journal) = fresh();
+    write(&mut journal, "whole");
+    journal.roll(None).unwrap();
+    disk.edit(&file_name(2), |bytes| bytes.extend(b"half a frame"));
+    assert_eq!(open(&disk).unwrap().torn_segments().unwrap(), [2]);
+}
+
+#[test]
+fn a_shortened_segment_tells_how_much_is_gone() {
+    let (disk, mut journal) = fresh();
+    write(&mut journal, "text");
+    journal.roll(None).unwrap();
+    disk.edit(&file_name(1), |bytes| bytes.truncate(bytes.len() - 7));
+    let fault = open(&disk).err().unwrap().to_string();
+    assert!(fault.contains("so 7 bytes"), "{fault}");
+}
+
+#[test]
+fn a_frame_of_a_newer_format_is_refused() {
+    let (disk, mut journal) = fresh();
+    write(&mut journal, "text");
+    disk.edit(&file_name(1), |bytes| {
+        bytes[3] += 1;
+        let mut checksum = crc32fast::Hasher::new_with_initial(1 << 24);
+        checksum.update(&bytes[..12]);
+        bytes[12..FRAME_HEAD].copy_from_slice(&checksum.finalize().to_le_bytes());
+    });
+    assert_eq!(open(&disk).err().unwrap().public(), StoreError::NewerFormat { found: FORMAT + 1, known: FORMAT });
+}
+
+#[test]
+fn a_record_is_intact_only_where_it_was_written() {
+    let mut frame = Frame::first(1);
+    let own = frame.push(&value("text")).unwrap().start;
+    let places = [own, own.plus(1), own.plus(1 << 24), Position { segment: 2, ..own }];
+    assert_eq!(places.map(|at| parse_record(frame.tail(own).unwrap(), at).is_some()), [true, false, false, false]);
+}
+
+#[test]
+fn a_record_can_be_read_before_its_commit() {
+    let (_, mut journal) = fresh();
+    let location = journal.append(&value("text")).unwrap();
+    assert_eq!(read(&mut journal, location), "text");
+}
+
+#[test]
+fn a_segment_is_scanned_whole_however_its_frames_lie_in_the_pieces_read() {
+    let disk = MemoryDisk::new(1 << 30);
+    let mut journal = open(&disk).unwrap();
+    for kib in [100, 100, 100, 1, 300, 1, 100] {
+        write(&mut journal, &"x".repeat(kib << 10));
+    }
+    assert_eq!(open(&disk).unwrap().end(), journal.end());
+}
+
+#[test]
+fn a_journal_keeps_an_identity_of_its_own() {
+    let (disk, mut journal) = fresh();
+    write(&mut journal, "text");
+    assert_eq!(open(&disk).unwrap().identity(), journal.identity());
+    assert_ne!(fresh().1.identity(), journal.identity());
+}
+
+#[test]
+fn segments_suit_the_size_of_the_disk() {
+    let sizes = [1 << 10, 1 << 20, 1 << 40].map(|total| open(&MemoryDisk::new(total)).unwrap().segment_size());
+    assert_eq!(sizes, [1 << 10, 32 << 10, 16 << 20]);
+}
+
+#[test]
+fn only_so_many_segments_stay_open() {
+    let (_, mut journal) = fresh();
+    let mut most = 0;
+    for number in 1..=40 {
+        journal.roll(None).unwrap();
+        journal.segment(number).unwrap();
+        most = most.max(journal.open_files.len());
+    }
+    assert_eq!(most, OPEN_FILES);
+}
