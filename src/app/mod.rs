@@ -75,8 +75,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         end.run_until_cancelled_owned(async move { expiry::run(&*store, live).await })
     });
     upkeep.spawn("alerting", |end| alerts.clone().run(end));
-    let reloader =
-        Reloader { source: source.clone(), watched, live: live.clone(), store: store.clone(), meters: meters.clone() };
+    let reloader = Reloader::new(source.clone(), watched, live.clone(), store.clone(), meters.clone());
     upkeep.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));
     let admin = Admin {
         stopping: traffic.ending(),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::signal::unix::Signal;
 use tokio::task::spawn_blocking;
@@ -16,8 +16,11 @@ use crate::telemetry::Meters;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
-/// Lets whoever is writing a file finish. Half a config can be a valid one that lacks its routes.
+/// Lets whoever is writing a file finish.
 const SETTLE: Duration = Duration::from_millis(200);
+
+/// Half a config can be a valid one that lacks routes, so one that guards less must stand this long.
+const STAND: Duration = Duration::from_secs(10);
 
 pub fn load(path: &Path) -> Result<(Source, Config), ConfigError> {
     let source = Source::read(path)?;
@@ -30,34 +33,45 @@ pub fn log_warnings(config: &Config) {
 
 pub struct Reloader {
     /// The last good config.
-    pub source: Source,
-    pub watched: Watched,
-    pub live: Live,
-    pub store: Arc<dyn Store>,
-    pub meters: Arc<Meters>,
+    source: Source,
+    watched: Watched,
+    /// From when the watched files count as completely written.
+    whole_from: Instant,
+    live: Live,
+    store: Arc<dyn Store>,
+    meters: Arc<Meters>,
 }
 
 #[derive(PartialEq)]
-struct Refusal {
-    error: ConfigError,
+enum Refusal {
+    Faulty(ConfigError),
     /// The config is sound, but has new routes that the store could not be told of.
-    awaits_store: bool,
+    AwaitsStore(ConfigError),
+    /// The config is sound, but guards less, and may be only the first part of one.
+    AwaitsWriter,
 }
 
 impl From<ConfigError> for Refusal {
     fn from(error: ConfigError) -> Self {
-        Self { error, awaits_store: false }
+        Self::Faulty(error)
     }
 }
 
 impl Reloader {
+    pub fn new(source: Source, watched: Watched, live: Live, store: Arc<dyn Store>, meters: Arc<Meters>) -> Self {
+        Self { source, watched, whole_from: Instant::now(), live, store, meters }
+    }
+
     pub async fn run(mut self, mut hangup: Signal) {
         let mut refused: Option<Refusal> = None;
         loop {
             let is_asked = timeout(LOOK_EVERY, hangup.recv()).await.is_ok();
-            let has_changed = self.with_files(|_, watched| watched.has_changed()).await;
-            if has_changed && !is_asked {
+            let has_changed = self.has_changed().await;
+            if is_asked {
+                self.whole_from = Instant::now();
+            } else if has_changed {
                 sleep(SETTLE).await;
+                self.whole_from = Instant::now() + STAND;
             }
             if has_changed || is_asked && refused.is_some() {
                 self.watched = Watched::default();
@@ -65,7 +79,7 @@ impl Reloader {
                 if refused.is_some() {
                     self.refresh_secrets().await;
                 }
-            } else if refused.as_ref().is_some_and(|refusal| refusal.awaits_store) {
+            } else if matches!(refused, Some(Refusal::AwaitsStore(_) | Refusal::AwaitsWriter)) {
                 refused = self.reload(refused).await;
             } else if is_asked {
                 info!("nothing to reload: the config and its files are unchanged");
@@ -73,14 +87,23 @@ impl Reloader {
         }
     }
 
+    async fn has_changed(&mut self) -> bool {
+        self.with_files(|_, watched| watched.has_changed()).await
+    }
+
     /// Logs the outcome, unless it is the refusal that has been `logged`.
     async fn reload(&mut self, logged: Option<Refusal>) -> Option<Refusal> {
         let refused = self.adopt().await.err();
-        self.meters.reloaded(refused.is_none());
+        if refused != Some(Refusal::AwaitsWriter) {
+            self.meters.reloaded(refused.is_none());
+        }
         match &refused {
             None => info!(routes = self.live.current().routes.len(), "config reloaded"),
             Some(_) if refused == logged => {}
-            Some(Refusal { error: ConfigError(faults), .. }) => {
+            Some(Refusal::AwaitsWriter) => {
+                warn!("the new config stops guarding an address, so it waits for SIGHUP or for {STAND:?} unchanged");
+            }
+            Some(Refusal::Faulty(ConfigError(faults)) | Refusal::AwaitsStore(ConfigError(faults))) => {
                 faults.iter().for_each(|fault| error!(%fault, "reload failed; the last good config keeps running"));
             }
         }
@@ -91,10 +114,14 @@ impl Reloader {
         let (source, mut config) = self.with_files(|source, watched| watched.record(|| load(source.path()))).await?;
         let current = self.live.current();
         let postponed = source.keep_fixed(&mut config, &current)?;
+        if !config.guard.covers(&current.guard) && (Instant::now() < self.whole_from || self.has_changed().await) {
+            return Err(Refusal::AwaitsWriter);
+        }
         if config.declared_routes() != current.declared_routes()
             && let Err(error) = self.store.declare(config.declared_routes()).await
         {
-            return Err(Refusal { error: source.blame(&config, &error), awaits_store: !error.is_fatal() });
+            let refusal = if error.is_fatal() { Refusal::Faulty } else { Refusal::AwaitsStore };
+            return Err(refusal(source.blame(&config, &error)));
         }
         log_warnings(&config);
         if !postponed.is_empty() {

@@ -10,6 +10,9 @@ impl Source {
         let postponed = restore_fixed(new, running);
         let mut problems = Problems::default();
         rules::check_listeners(new, &mut problems);
+        if new.routes.is_empty() && !running.routes.is_empty() {
+            problems.add("routes", "none is left, as if the file were cut short; to run with no routes, restart");
+        }
         self.verdict(&problems.into_vec()).map(|()| postponed)
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
@@ -186,4 +187,52 @@ fn sighup_with_nothing_changed_says_so() {
     hook.signal(Signal::HUP);
     hook.wait_for_log("nothing to reload");
     hook.accept(&ppay("evt_1"));
+}
+
+const HEAD: &str = "routes:
+  - name: ppay
+    path: /webhooks/ppay
+    provider: ppay
+    secrets: [{env: PPAY_SECRET}]
+";
+const ALIAS: &str = "    also: [/old-hook]\n";
+const SECOND_ROUTE: &str = "  - {name: more, path: /more, provider: ppay, secrets: [{env: PPAY_SECRET}]}\n";
+
+#[test]
+fn a_config_that_guards_less_waits_for_sighup() {
+    for (tail, path) in [(ALIAS, "/old-hook"), (SECOND_ROUTE, "/more")] {
+        let shop = Shop::start();
+        let hook = Tollhook::start(&shop, &format!("{HEAD}{tail}"));
+        let unsigned = Request::post(path, "{}");
+        hook.configure(HEAD);
+        hook.wait_for_log("stops guarding");
+        assert_eq!((hook.send(&unsigned).status, shop.count()), (401, 0));
+        assert_eq!(hook.metric("tollhook_config_reload_failed", &[]), 0.0);
+        hook.signal(Signal::HUP);
+        hook.wait_for_log("config reloaded");
+        assert_eq!((hook.send(&unsigned).status, shop.count()), (200, 1));
+    }
+}
+
+#[test]
+fn a_config_that_guards_less_is_taken_once_it_has_stood_for_ten_seconds() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &format!("{HEAD}{SECOND_ROUTE}"));
+    let written = Instant::now();
+    hook.configure(HEAD);
+    hook.wait_for_log("config reloaded");
+    assert!(written.elapsed() >= Duration::from_secs(10));
+    assert_eq!(hook.send(&Request::post("/more", "{}")).status, 200);
+}
+
+#[test]
+fn only_a_restart_removes_the_last_route() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    let unsigned = Request::post(PPAY_PATH, "{}");
+    hook.reload_after(|| hook.configure(""));
+    assert!(hook.wait_for_log("reload failed")["fault"].as_str().unwrap().contains("restart"));
+    assert_eq!(hook.send(&unsigned).status, 401);
+    hook.restart();
+    assert_eq!(hook.send(&unsigned).status, 200);
 }

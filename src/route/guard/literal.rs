@@ -11,7 +11,7 @@ use super::evidence::Evidence;
 use super::field::{self, fold_key};
 use super::path::{Folded, script_name};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Literal {
     method: Option<Method>,
     path: Option<String>,

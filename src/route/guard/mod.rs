@@ -17,7 +17,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use http::{Request, Uri};
@@ -88,6 +88,16 @@ impl Guard {
             problems.within(route, |problems| guard.check_own_address(route, &routes, problems));
         }
         guard
+    }
+
+    /// Whether this has every address of `other`, spelled the same and on the same host.
+    pub fn covers(&self, other: &Self) -> bool {
+        let own: HashSet<_> = self.places().collect();
+        other.places().all(|place| own.contains(&place))
+    }
+
+    fn places(&self) -> impl Iterator<Item = (&String, &Literal)> {
+        self.addresses.iter().flat_map(|address| address.routes.keys().map(|host| (host, &address.literal)))
     }
 
     /// Looks at a request's head; None means that it is plainly no webhook. `has_body` is false when
