@@ -1,16 +1,17 @@
 //! `tollhook backup` and `tollhook restore`.
 
 use std::fs::File;
-use std::io::{BufReader, Seek, Write};
+use std::io::{self, BufReader, IsTerminal, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use futures_util::TryStreamExt;
 use serde_json::json;
 use tempfile::NamedTempFile;
+use tokio::task::spawn_blocking;
 
 use super::api::Api;
 use super::{ConfigArg, output};
@@ -20,7 +21,7 @@ use crate::store::{self, StoreError};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The backup file
+    /// The backup file; `backup -` writes to standard output
     file: PathBuf,
     #[command(flatten)]
     config: ConfigArg,
@@ -30,6 +31,9 @@ pub struct Args {
 }
 
 pub async fn backup(args: Args) -> Result<ExitCode> {
+    if args.file == Path::new("-") {
+        return stream(&args).await;
+    }
     let name = args.file.display();
     // An older backup of that name stays until the new one is whole.
     let directory = args.file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -51,6 +55,26 @@ pub async fn backup(args: Args) -> Result<ExitCode> {
     } else {
         output::line(format!("Saved {} to {name}: {}.", describe(contents), ByteSize(size)))?;
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Checks the backup as it passes, since a pod may have nowhere to keep a copy.
+async fn stream(args: &Args) -> Result<ExitCode> {
+    ensure!(!args.json, "--json and the backup cannot share standard output; leave out --json, or name a file");
+    ensure!(
+        !io::stdout().is_terminal(),
+        "a backup is not written to a terminal; add `> FILE`, and run `kubectl exec` without -t"
+    );
+    let (passed, mut passing) = io::pipe()?;
+    let check = spawn_blocking(|| backup::verify(BufReader::new(passed)));
+    copy_store(&args.config, move |bytes| {
+        // This fails only if the check has given up, and the check says why.
+        let _ = passing.write_all(bytes);
+        output::raw(bytes).context("cannot write to standard output")
+    })
+    .await?;
+    let contents = check.await?.context("the new backup is not usable")?;
+    output::remark(format!("Wrote {}.", describe(contents)));
     Ok(ExitCode::SUCCESS)
 }
 

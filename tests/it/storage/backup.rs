@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use super::size;
-use crate::support::{PPAY_SECRET, Provider, Shop, Tollhook, now, ppay, ppay_route, signed_ppay, wait_until};
+use crate::support::{Output, PPAY_SECRET, Provider, Shop, Tollhook, now, ppay, ppay_route, signed_ppay, wait_until};
 
 #[test]
 fn a_backup_taken_under_load_restores_paused_with_its_queue_and_keys() {
@@ -63,4 +63,23 @@ fn a_backup_that_is_not_whole_restores_nothing() {
     }
     new.write("copy", format!("\u{feff}{}", good.replace('\n', "\r\n")));
     assert_eq!(new.run(&["restore", "copy", "--json"]).json()["backup"]["open"], 1);
+}
+
+#[test]
+fn a_dash_sends_the_backup_to_standard_output_but_never_to_a_terminal() {
+    let shop = Shop::down();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    hook.accept(&ppay("evt_1"));
+    let while_serving = hook.run(&["backup", "-"]).ok();
+    hook.stop();
+    for text in [while_serving, hook.run(&["backup", "-"]).ok()] {
+        let new = Tollhook::new(&shop.url(), &ppay_route(""));
+        new.write("copy", text);
+        assert_eq!(new.run(&["restore", "copy", "--json"]).json()["backup"]["events"], 1);
+    }
+
+    let terminal = fs::File::options().write(true).open("/dev/ptmx").unwrap();
+    assert!(Output::of(hook.command(&["backup", "-"]).stdout(terminal)).failed().contains("terminal"));
+    assert!(hook.run(&["backup", "-", "--json"]).failed().contains("--json"));
+    assert!(!hook.path("-").exists());
 }
