@@ -15,7 +15,7 @@ use crate::store::StoreError;
 pub struct Directory {
     root: PathBuf,
     journal: PathBuf,
-    _lock: fs::File,
+    lock: fs::File,
 }
 
 impl Directory {
@@ -34,9 +34,16 @@ impl Directory {
                 if format.is_none() {
                     write_format(root).map_err(Fault::disk(root))?;
                 }
-                Ok(Self { root: root.into(), journal, _lock: lock })
+                Ok(Self { root: root.into(), journal, lock })
             }
         }
+    }
+}
+
+impl Drop for Directory {
+    /// Closing is not enough: a child that is being spawned shares the lock until it starts its program.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
     }
 }
 
@@ -162,5 +169,20 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lock_ends_with_the_directory_though_its_descriptor_has_a_copy() {
+        let root = tempfile::tempdir().unwrap();
+        let directory = Directory::open(root.path()).unwrap();
+        let _inherited = directory.lock.try_clone().unwrap();
+        assert!(Directory::open(root.path()).is_err());
+        drop(directory);
+        assert!(Directory::open(root.path()).is_ok());
     }
 }
