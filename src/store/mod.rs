@@ -2,6 +2,7 @@
 
 pub mod backup;
 mod bells;
+mod burst;
 mod catalog;
 pub mod embedded;
 mod error;

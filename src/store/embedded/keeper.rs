@@ -10,6 +10,7 @@ use super::engine::{Engine, Held};
 use super::fault::{Fault, Result, contain_panic};
 use super::journal::{Journal, Segment, SegmentNumber};
 use crate::event::Time;
+use crate::store::burst::Burst;
 use crate::store::waiting::Condition;
 use crate::store::{Bells, DeclaredRoute, StoreError};
 
@@ -58,6 +59,7 @@ impl<F: FnMut(&mut Engine) -> Result<T> + Send, T: Send> Job for Call<F, T> {
 pub struct Shared {
     pub condition: Condition,
     pub bells: Bells,
+    pub burst: Burst,
     /// Those of the latest config that the store accepted.
     pub routes: parking_lot::Mutex<Vec<DeclaredRoute>>,
 }

@@ -31,6 +31,7 @@ pub use memory::MemoryStore;
 use tokio::sync::{Mutex, Notify, oneshot, watch};
 use writer::Message;
 
+use super::burst::Burst;
 use super::{
     Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
     Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
@@ -87,6 +88,7 @@ fn shared(routes: Vec<DeclaredRoute>) -> Arc<Shared> {
     Arc::new(Shared {
         condition: watch::Sender::new(Err(StoreError::Opening)),
         bells: Bells::default(),
+        burst: Burst::default(),
         routes: routes.into(),
     })
 }
@@ -166,6 +168,7 @@ impl<R: Runner> Store for Embedded<R> {
     }
 
     async fn admit(&self, mut event: NewEvent) -> Result<Admission> {
+        let _waiting = self.shared.burst.join();
         self.call(move |engine| engine.admit(&mut event)).await
     }
 
@@ -175,6 +178,7 @@ impl<R: Runner> Store for Embedded<R> {
     }
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
+        self.shared.burst.give_way().await;
         self.call(move |engine| engine.claim(&claim)).await
     }
 

@@ -15,6 +15,12 @@ use super::fault::{Fault, Result};
 /// sled uses several times what it is told it may.
 const CACHE_BYTES: u64 = 2 << 20;
 
+/// sled evicts from one of its cache's 256 shards only on every 64th access to that shard. Left
+/// alone it would keep thousands of leaves, which is the whole index of a million events.
+const ACCESSES_PER_EVICTION: usize = 64;
+/// The least that a leaf of pages holds.
+const LEAF_BYTES: usize = 12 << 10;
+
 /// The marker after a clean stop. While sled is in use the marker holds the boot's id instead.
 const CLOSED: &str = "closed";
 /// The marker until every entry has been read once, so that files which abort sled do so only once.
@@ -69,24 +75,43 @@ impl SledShelf {
         let db = sled::Config::new().path(&directory).cache_capacity(CACHE_BYTES).open()?;
         Ok(Self { db, directory, marker })
     }
+
+    /// Has sled evict what else it caches in the shard of this key's leaf.
+    fn trim_cache(&self, key: &[u8]) -> Result<()> {
+        (0..ACCESSES_PER_EVICTION).try_for_each(|_| Ok(self.db.contains_key(key).map(drop)?))
+    }
+
+    /// The same about once a leaf, in a pass over many entries.
+    fn trim_in_passing(&self, passed: &mut usize, key: &[u8], value: &[u8]) -> Result<()> {
+        *passed += value.len();
+        if *passed >= LEAF_BYTES {
+            *passed = 0;
+            self.trim_cache(key)?;
+        }
+        Ok(())
+    }
 }
 
 impl Shelf for SledShelf {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.trim_cache(key)?;
         Ok(self.db.get(key)?.map(|value| value.to_vec()))
     }
 
     fn scan(&self, visit: ShelfVisitor) -> Result<()> {
+        let mut passed = 0;
         for entry in self.db.iter() {
             let (key, value) = entry?;
             visit(&key, &value)?;
+            self.trim_in_passing(&mut passed, &key, &value)?;
         }
         self.marker.set(boot_id().as_deref().unwrap_or(UNREAD))
     }
 
     fn change(&self, changes: Vec<ShelfChange>) -> Result<()> {
-        let mut batch = sled::Batch::default();
+        let (mut batch, mut passed) = (sled::Batch::default(), 0);
         for (key, value) in changes {
+            self.trim_in_passing(&mut passed, &key, value.as_deref().unwrap_or_default())?;
             match value {
                 Some(value) => batch.insert(key, value),
                 None => batch.remove(key),

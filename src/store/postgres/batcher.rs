@@ -17,8 +17,6 @@ struct Call<In, Out> {
 
 pub struct Batcher<In, Out> {
     calls: mpsc::UnboundedSender<Call<In, Out>>,
-    /// Each call holds a clone while it waits.
-    waiting: Arc<()>,
 }
 
 impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
@@ -32,16 +30,11 @@ impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
         for _ in 0..workers {
             tokio::spawn(serve(receiver.clone(), work.clone()));
         }
-        Self { calls: sender, waiting: Arc::default() }
-    }
-
-    pub fn waiting(&self) -> usize {
-        Arc::strong_count(&self.waiting) - 1
+        Self { calls: sender }
     }
 
     pub async fn call(&self, input: In, bytes: usize) -> Result<Out> {
         let (reply, answer) = oneshot::channel();
-        let _waiting = self.waiting.clone();
         self.calls.send(Call { input, bytes, reply }).map_err(|_| StoreError::Closed)?;
         answer.await.unwrap_or(Err(StoreError::Closed))
     }

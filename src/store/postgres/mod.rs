@@ -27,8 +27,8 @@ pub use endpoint::Endpoint;
 use leases::Leases;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::JoinHandle;
-use tokio::time::sleep;
 
+use super::burst::Burst;
 use super::{
     Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
     Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
@@ -37,16 +37,13 @@ use crate::event::{Command, Event, EventId, Lane, Note, Time};
 
 /// One batch is gathered while the other commits.
 const ADMIT_WORKERS: usize = 2;
-/// While this many providers wait for an answer, claims give way for a moment. Providers time out,
-/// and deliveries can wait.
-const BURST: usize = 16;
-const GIVE_WAY: Duration = Duration::from_millis(25);
 const GENERAL_CONNECTIONS: usize = 6;
 
 pub struct PostgresStore {
     shared: Arc<Shared>,
     admissions: Batcher<NewEvent, Admission>,
     settlements: Batcher<Settlement, Settled>,
+    burst: Burst,
     keeper: JoinHandle<()>,
 }
 
@@ -102,6 +99,7 @@ impl PostgresStore {
         });
         let (admitter, settler) = (shared.clone(), shared.clone());
         Self {
+            burst: Burst::default(),
             admissions: Batcher::start(ADMIT_WORKERS, move |events| admitter.clone().admit(events)),
             settlements: Batcher::start(1, move |settlements| settler.clone().settle(settlements)),
             keeper: tokio::spawn(keeper::keep(shared.clone())),
@@ -139,6 +137,7 @@ impl Store for PostgresStore {
     async fn admit(&self, event: NewEvent) -> Result<Admission> {
         self.database().await?;
         let bytes = event.request.as_ref().map_or(0, |request| request.body.len());
+        let _waiting = self.burst.join();
         self.admissions.call(event, bytes).await
     }
 
@@ -149,9 +148,7 @@ impl Store for PostgresStore {
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         let database = self.database().await?;
-        if self.admissions.waiting() >= BURST {
-            sleep(GIVE_WAY).await;
-        }
+        self.burst.give_way().await;
         within(PROMPT, || claim::claim(database, &self.shared.leases, &claim)).await
     }
 
