@@ -9,6 +9,7 @@ use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::server::{self, Handler, Visit};
@@ -16,7 +17,8 @@ use crate::server::{self, Handler, Visit};
 const CONNECTIONS: usize = 64;
 
 pub async fn serve(listener: TcpListener, router: Router, shutdown: CancellationToken) {
-    server::accept(listener, CONNECTIONS, Routed(TowerToHyperService::new(router)), shutdown).await;
+    server::accept(listener, CONNECTIONS, &[Handle::current()], Routed(TowerToHyperService::new(router)), shutdown)
+        .await;
 }
 
 struct Routed(TowerToHyperService<Router>);

@@ -46,6 +46,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     let mut watched = Watched::default();
     let (source, config) = watched.record(|| reload::load(config_path))?;
     let public = listen("listen", config.listen)?;
+    let workers = server::workers::start().context("cannot start the server's threads")?;
     let private = listen("admin.listen", config.admin.listen)?;
     info!(
         address = %public.local_addr()?,
@@ -67,7 +68,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
 
     // Traffic ends first. What reports on it runs until it has.
     let (mut traffic, mut upkeep) = (Tasks::default(), Tasks::default());
-    traffic.spawn("the proxy", |end| server::serve(public, live.clone(), intake.clone(), meters.clone(), end));
+    traffic.spawn("the proxy", |end| server::serve(public, workers, live.clone(), intake.clone(), meters.clone(), end));
     traffic.spawn("delivery", |end| delivery::run(store.clone(), live.clone(), meters.clone(), end));
     traffic.spawn("recovery", |end| reconciler.clone().run(end));
     upkeep.spawn("expiry", |end| {

@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::runtime::{Handle, Id};
 use tokio::time::Instant;
 
 use super::connection::Connection;
@@ -17,21 +18,24 @@ pub struct Pool(Mutex<Shelf>);
 
 #[derive(Default)]
 struct Shelf {
-    /// Oldest first.
-    idle: Vec<(Instant, Connection)>,
+    /// Oldest first. Each is used only on the runtime that watches its socket.
+    idle: Vec<(Id, Instant, Connection)>,
     is_swept: bool,
 }
 
 impl Pool {
     pub fn take(&self) -> Option<Connection> {
-        let (since, connection) = self.0.lock().idle.pop()?;
+        let (runtime, mut shelf) = (Handle::current().id(), self.0.lock());
+        let newest = shelf.idle.iter().rposition(|&(home, ..)| home == runtime)?;
+        let (_, since, connection) = shelf.idle.remove(newest);
+        drop(shelf);
         (since.elapsed() < MAX_IDLE).then_some(connection)
     }
 
     pub fn keep(self: &Arc<Self>, connection: Connection) {
-        let now = Instant::now();
+        let (runtime, now) = (Handle::current().id(), Instant::now());
         let mut shelf = self.0.lock();
-        shelf.idle.push((now, connection));
+        shelf.idle.push((runtime, now, connection));
         if !std::mem::replace(&mut shelf.is_swept, true) {
             tokio::spawn(sweep(Arc::downgrade(self)));
         }
@@ -44,7 +48,7 @@ async fn sweep(pool: Weak<Pool>) {
         tokio::time::sleep(MAX_IDLE).await;
         let Some(pool) = pool.upgrade() else { return };
         let mut shelf = pool.0.lock();
-        shelf.idle.retain(|(since, _)| since.elapsed() < MAX_IDLE);
+        shelf.idle.retain(|(_, since, _)| since.elapsed() < MAX_IDLE);
         if shelf.idle.is_empty() {
             shelf.is_swept = false;
             return;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::Handle;
 use tokio::time::{interval, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
@@ -46,18 +47,25 @@ pub fn connection_limit() -> usize {
 }
 
 /// Serves up to `limit` connections at a time until `shutdown`, and then until they have drained.
-pub async fn accept(listener: TcpListener, limit: usize, handler: impl Handler, shutdown: CancellationToken) {
+/// The `workers` take them in turns.
+pub async fn accept(
+    listener: TcpListener,
+    limit: usize,
+    workers: &[Handle],
+    handler: impl Handler,
+    shutdown: CancellationToken,
+) {
     let (seats, handler) = (Seats::new(limit), Arc::new(handler));
     let mut patrol = interval(PATROL_EVERY);
-    loop {
+    for worker in workers.iter().cycle() {
         let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+            accepted = listener.accept() => accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))),
             _ = patrol.tick() => { seats.patrol(false); continue }
             () = shutdown.cancelled() => break,
         };
         match accepted {
             Ok((stream, peer)) => {
-                tokio::spawn(connection::serve(stream, seats.take(peer.ip()), handler.clone()));
+                worker.spawn(connection::serve(stream, seats.take(peer.ip()), handler.clone()));
             }
             Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
             Err(error) => {

@@ -55,7 +55,8 @@ struct Session<H> {
     visit: Visit,
 }
 
-pub async fn serve<H: Handler>(stream: TcpStream, seat: Arc<Seat>, handler: Arc<H>) {
+pub async fn serve<H: Handler>(stream: std::net::TcpStream, seat: Arc<Seat>, handler: Arc<H>) {
+    let Ok(stream) = TcpStream::from_std(stream) else { return };
     let tls = handler.tls();
     let session = Arc::new(Session { handler, visit: Visit { seat: seat.clone(), is_tls: tls.is_some() } });
     tokio::select! {

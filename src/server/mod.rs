@@ -10,10 +10,12 @@ mod seat;
 mod tap;
 #[cfg(test)]
 mod tests;
+pub mod workers;
 
 use std::sync::Arc;
 
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 pub use accept::{accept, listen};
@@ -26,10 +28,12 @@ use crate::telemetry::Meters;
 /// Serves until `shutdown`, and then until the requests in flight are answered.
 pub async fn serve(
     listener: TcpListener,
+    workers: Vec<Handle>,
     live: Live,
     intake: Arc<Intake>,
     meters: Arc<Meters>,
     shutdown: CancellationToken,
 ) {
-    accept(listener, accept::connection_limit(), dispatch::Dispatcher { live, intake, meters }, shutdown).await;
+    accept(listener, accept::connection_limit(), &workers, dispatch::Dispatcher { live, intake, meters }, shutdown)
+        .await;
 }

@@ -1,6 +1,7 @@
 //! Runs batches of jobs on the engine, and gets the engine back on its feet after a fault.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::oneshot;
 use tracing::{error, info};
@@ -60,6 +61,8 @@ pub struct Shared {
     pub condition: Condition,
     pub bells: Bells,
     pub burst: Burst,
+    /// When the batch that is being written began.
+    pub busy_since: parking_lot::Mutex<Option<Instant>>,
     /// Those of the latest config that the store accepted.
     pub routes: parking_lot::Mutex<Vec<DeclaredRoute>>,
 }
@@ -181,7 +184,10 @@ impl Keeper {
 
     fn with_engine(&mut self, work: impl FnOnce(&mut Engine) -> Result<()>) -> Result<(), StoreError> {
         let Some(engine) = &mut self.engine else { return self.shared.condition.borrow().clone() };
-        contain_panic(|| work(engine)).map_err(|fault| {
+        *self.shared.busy_since.lock() = Some(Instant::now());
+        let result = contain_panic(|| work(engine));
+        *self.shared.busy_since.lock() = None;
+        result.map_err(|fault| {
             self.fail(&fault);
             fault.public()
         })

@@ -20,6 +20,7 @@ mod writer;
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use directory::Directory;
@@ -40,6 +41,9 @@ use crate::event::{Command, EventId, Lane, Note, Time};
 
 /// The version of everything in the directory but the index, which is rebuilt when it changes.
 const FORMAT: u32 = 1;
+
+/// Past this, calls fail at once instead of piling up behind the one that is stuck.
+const HUNG: Duration = Duration::from_secs(5);
 
 pub type EmbeddedStore = Embedded<WriterThread>;
 
@@ -89,6 +93,7 @@ fn shared(routes: Vec<DeclaredRoute>) -> Arc<Shared> {
         condition: watch::Sender::new(Err(StoreError::Opening)),
         bells: Bells::default(),
         burst: Burst::default(),
+        busy_since: None.into(),
         routes: routes.into(),
     })
 }
@@ -114,6 +119,9 @@ impl<R: Runner> Embedded<R> {
         work: impl FnMut(&mut Engine) -> fault::Result<T> + Send + 'static,
     ) -> Result<T> {
         waiting::usable(&self.shared.condition).await?;
+        if self.shared.busy_since.lock().is_some_and(|since| since.elapsed() > HUNG) {
+            return Err(StoreError::Unavailable("its disk does not answer".into()));
+        }
         let (job, answer) = Call::new(work);
         self.runner.submit(job);
         answer.await.unwrap_or(Err(StoreError::Closed))

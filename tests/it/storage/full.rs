@@ -1,9 +1,13 @@
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
-use crate::support::{PPAY_SECRET, Request, Shop, Tollhook, now, ppay, ppay_route, signed_ppay, wait_until};
+use crate::support::{
+    Connection, PPAY_SECRET, Process, Request, Shop, Tollhook, now, ppay, ppay_route, signed_ppay, wait_until,
+};
 
 fn bulky(id: usize) -> Request {
     signed_ppay(format!(r#"{{"id":"evt_{id}","pad":"{}"}}"#, "x".repeat(8000)), PPAY_SECRET, now())
@@ -70,4 +74,25 @@ fn a_disk_that_a_backlog_filled_drains_expires_and_accepts_again() {
     wait_until("every delivery", || hook.events(&["--state", "delivered"]).len() == accepted);
     wait_until("room for a new event", || hook.send(&bulky(accepted)).status == 200);
     assert_eq!(shop.wait_for(accepted + 1).len(), accepted + 1);
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_disk_that_hangs_gives_503_and_the_store_resumes_by_itself() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &ppay_route(""));
+    let hang = ["-fqqo/dev/null", "-efdatasync", "-einject=fdatasync:delay_enter=600s", "-p", &hook.pid().to_string()];
+    let mut strace = Process::spawn(Command::new("strace").args(hang));
+    let mut ids = (0..).map(|number| format!("evt_{number}"));
+    wait_until("a 503", || {
+        let mut connection = Connection::open(hook.address()).unwrap();
+        connection.0.get_ref().set_read_timeout(Some(Duration::from_millis(500))).unwrap();
+        connection.send(&ppay(&ids.next().unwrap())).is_ok_and(|reply| reply.status == 503)
+    });
+    assert_only_pages_pass(&hook);
+
+    strace.signal(Signal::KILL);
+    strace.wait();
+    wait_for_acceptance(&hook, "evt_after");
+    hook.wait_for_state("evt_after", "delivered");
 }
