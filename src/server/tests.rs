@@ -38,7 +38,9 @@ async fn connect() -> TcpStream {
     let listener = listen(([127, 0, 0, 1], 0).into()).unwrap();
     let stream = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     stream.set_nonblocking(true).and_then(|()| stream.set_nodelay(true)).unwrap();
-    tokio::spawn(accept(listener, 100, Reader, CancellationToken::new()));
+    tokio::spawn(async {
+        accept(listener, 100, &[tokio::runtime::Handle::current()], Reader, CancellationToken::new()).await
+    });
     // The clock jumps to the next timer whenever a socket is waited for, so keep the jumps short.
     tokio::spawn(async {
         loop {

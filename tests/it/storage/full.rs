@@ -89,10 +89,10 @@ fn a_disk_that_hangs_gives_503_and_the_store_resumes_by_itself() {
         connection.0.get_ref().set_read_timeout(Some(Duration::from_millis(500))).unwrap();
         connection.send(&ppay(&ids.next().unwrap())).is_ok_and(|reply| reply.status == 503)
     });
-    assert_only_pages_pass(&hook);
+    hook.assert_only_pages_pass("evt_refused");
 
     strace.signal(Signal::KILL);
     strace.wait();
-    wait_for_acceptance(&hook, "evt_after");
+    hook.accept_eventually("evt_after");
     hook.wait_for_state("evt_after", "delivered");
 }
