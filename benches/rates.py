@@ -49,7 +49,7 @@ def pages(bench: Bench) -> None:
         for name, path in [("Pages, tiny", "/cart"), ("Pages, 30 kB", "/page")]:
             ours, peer = (partial(wrk, url, bench.seconds) for url in (hook.url + path, bench.nginx_url(path)))
             bench.compare(name, ours, "nginx", peer)
-        for size in [2_000, 20_000, 200_000]:
+        for size in [2_000, 20_000]:
             form = b"&".join(b"field_%d=some+text%%21" % number for number in range(size // 23))
             script = replay(bench, post("/checkout", "application/x-www-form-urlencoded", form))
             urls = (hook.url, bench.nginx_url("/"))

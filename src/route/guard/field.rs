@@ -38,8 +38,8 @@ pub fn pairs(query: &[u8]) -> impl Iterator<Item = Field<'_>> {
 
 /// A key or a value of a query or a urlencoded form.
 pub fn unescape(text: &[u8]) -> Cow<'_, [u8]> {
-    if !text.contains(&b'+') {
-        return percent_decode(text).into();
+    if !text.iter().any(|byte| matches!(byte, b'+' | b'%')) {
+        return text.into();
     }
     let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
     percent_decode(&spaced).collect()

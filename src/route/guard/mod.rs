@@ -17,7 +17,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use http::{Request, Uri};
@@ -44,8 +44,8 @@ type AddressId = usize;
 #[derive(Debug, Default)]
 pub struct Guard {
     paths: PathTree,
-    /// By folded key.
-    keys: HashMap<Vec<u8>, Key>,
+    /// By folded key. Asked for every field of a form, where comparing is quicker than hashing.
+    keys: BTreeMap<Vec<u8>, Key>,
     /// By clue. Each pattern is listed under its rarest clue only.
     patterns: Vec<Vec<(Vec<ClueId>, AddressId)>>,
     addresses: Vec<Address>,
