@@ -21,11 +21,17 @@ HOOK = "/webhooks/pay"
 SCRIPTS = Path(__file__).parent
 MIB = 1 << 20
 
+given_ports: set[int] = set()
+
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """Never the same one twice, since the one before may not be in use yet."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = int(probe.getsockname()[1])
+        if port not in given_ports:
+            given_ports.add(port)
+            return port
 
 
 def wait_until(condition: Callable[[], bool], patience: float = 600, every: float = 0.005) -> float:
