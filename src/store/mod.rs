@@ -74,6 +74,10 @@ pub trait Store: Send + Sync {
     /// too, and tells how many they were.
     async fn erase(&self, ids: Vec<EventId>, note: Note) -> Result<u64>;
 
+    /// Replaces the events' keys and aliases. Nothing else about them changes, and one that has
+    /// expired is passed over. After an error, some may have their new keys.
+    async fn rekey(&self, changes: Vec<Rekey>) -> Result<()>;
+
     async fn set_paused(&self, route: &str, paused: bool) -> Result<()>;
 
     async fn find(&self, query: Query) -> Result<Page>;
@@ -128,6 +132,13 @@ pub enum Admission {
     New(EventId),
     /// With the event that it repeats.
     Duplicate(EventId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rekey {
+    pub id: EventId,
+    pub keys: Vec<String>,
+    pub alias: Option<String>,
 }
 
 /// None stands for no value.

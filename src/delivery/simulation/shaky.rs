@@ -76,6 +76,7 @@ pass_on! {
     settle(settlement: Settlement) -> Settled;
     apply(ids: Vec<EventId>, command: Command) -> u64;
     erase(ids: Vec<EventId>, note: Note) -> u64;
+    rekey(changes: Vec<Rekey>) -> ();
     set_paused(route: &str, paused: bool) -> ();
     find(query: Query) -> Page;
     overview() -> Overview;

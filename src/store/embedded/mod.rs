@@ -34,8 +34,8 @@ use writer::Message;
 
 use super::burst::Burst;
 use super::{
-    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
-    Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
+    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Rekey,
+    Result, Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
 };
 use crate::event::{Command, EventId, Lane, Note, Time};
 
@@ -44,6 +44,10 @@ const FORMAT: u32 = 1;
 
 /// Past this, calls fail at once instead of piling up behind the one that is stuck.
 const HUNG: Duration = Duration::from_secs(5);
+
+/// New keys mean a new copy of each event. Deleting the old ones as it goes, a change of all keys
+/// needs only this much more room.
+const MOST_OUTDATED_SEGMENTS: usize = 2;
 
 pub type EmbeddedStore = Embedded<WriterThread>;
 
@@ -212,6 +216,14 @@ impl<R: Runner> Store for Embedded<R> {
         let erased = self.call(move |engine| engine.erase(&ids, &note)).await?;
         self.retire_condemned(Deadline::default()).await?;
         Ok(erased)
+    }
+
+    async fn rekey(&self, changes: Vec<Rekey>) -> Result<()> {
+        let _turn = self.tidying.lock().await;
+        if self.call_once(move |engine| engine.rekey(changes)).await? > MOST_OUTDATED_SEGMENTS {
+            self.retire_condemned(Deadline::default()).await?;
+        }
+        Ok(())
     }
 
     async fn set_paused(&self, route: &str, paused: bool) -> Result<()> {

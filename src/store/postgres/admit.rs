@@ -88,7 +88,7 @@ pub async fn knows(database: &Database, route: &str, keys: &[String], alias: Opt
 }
 
 /// A row for each handle that is known: its position from 1, then its [`Bearers`].
-fn look_up(handles: &[Handle]) -> Step<'static> {
+pub fn look_up(handles: &[Handle]) -> Step<'static> {
     step!(
         "SELECT position, newest.rank, newest.serial, CASE WHEN wanted.kind = 0 THEN newest.serial ELSE (
              SELECT serial FROM tollhook_names WHERE (digest, route, kind) = (wanted.digest, wanted.route, wanted.kind)

@@ -102,13 +102,16 @@ impl<'a> Changes<'a> {
         self.names_added.push(NameRow { handle, rank, serial });
     }
 
+    pub fn remove_name(&mut self, handle: Handle, serial: i64) {
+        self.names_removed.push(NameRow { handle, rank: serial, serial });
+    }
+
     /// The event must be finished.
     pub fn remove(&mut self, record: &Record) {
         let serial = record.serial();
         self.removed.push(serial);
         self.requests_removed.extend(record.event.has_request.then_some(serial));
-        let names = Handle::all(record.route, &record.event.facts);
-        self.names_removed.extend(names.map(|handle| NameRow { handle, rank: serial, serial }));
+        Handle::all(record.route, &record.event.facts).for_each(|handle| self.remove_name(handle, serial));
         record.event.progress.deliveries.iter().for_each(|delivery| self.tally(record, delivery, -1));
     }
 

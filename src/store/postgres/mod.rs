@@ -12,6 +12,7 @@ mod endpoint;
 mod find;
 mod keeper;
 mod leases;
+mod rekey;
 mod row;
 mod tls;
 mod upkeep;
@@ -30,8 +31,8 @@ use tokio::task::JoinHandle;
 
 use super::burst::Burst;
 use super::{
-    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Result,
-    Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
+    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Rekey,
+    Result, Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
 };
 use crate::event::{Command, Event, EventId, Lane, Note, Time};
 
@@ -181,6 +182,11 @@ impl Store for PostgresStore {
             is_finished
         })
         .await
+    }
+
+    async fn rekey(&self, changes: Vec<Rekey>) -> Result<()> {
+        let database = self.database().await?;
+        within(PATIENT, || rekey::rekey(database, &changes)).await
     }
 
     async fn set_paused(&self, route: &str, paused: bool) -> Result<()> {

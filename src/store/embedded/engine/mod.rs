@@ -11,6 +11,7 @@ pub mod find;
 mod lease;
 mod mend;
 mod overview;
+mod rekey;
 mod values;
 
 use std::borrow::Cow;

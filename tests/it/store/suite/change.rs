@@ -105,6 +105,44 @@ pub async fn a_key_lasts_as_long_as_any_event_that_has_it(store: Rig) {
     store.add(event("c")).await;
 }
 
+fn rekey(id: EventId, keys: &[&str], alias: Option<&str>) -> Rekey {
+    Rekey { id, keys: keys.iter().map(ToString::to_string).collect(), alias: alias.map(Into::into) }
+}
+
+pub async fn new_keys_replace_the_old_and_change_nothing_else(mut store: Rig) {
+    let flying = store.add(event("a").about("order", 0)).await;
+    let lease = store.take(0).await.remove(0);
+    let waiting = store.add(event("b").about("order", 1).alias("job")).await;
+    let taken = store.add(event("taken").dead()).await;
+    let mut want = store.get(waiting).await.unwrap().unwrap();
+
+    let unknown = rekey(EventId { serial: 999, salt: 0 }, &["unknown"], None);
+    let changes = vec![rekey(waiting, &["a", "c"], Some("other job")), rekey(flying, &["taken"], None), unknown];
+    store.rekey(changes).await.unwrap();
+    (want.event.facts.keys, want.event.facts.alias) = (vec!["a".into(), "c".into()], Some("other job".into()));
+    assert_eq!(store.get(waiting).await.unwrap(), Some(want));
+    assert!(store.take(0).await.is_empty(), "the reference still has its attempt in flight");
+    store.end(&lease, Next::Delivered, 0).await;
+    store.reopen().await;
+
+    assert_eq!(keys(&store.take(0).await), ["a"]);
+    assert_eq!(store.offer(event("a")).await, Admission::Duplicate(waiting));
+    assert!(matches!(store.offer(event("taken")).await, Admission::Duplicate(id) if id == taken || id == flying));
+    assert_eq!(store.offer(event("d").alias("other job").recovered()).await, Admission::Duplicate(waiting));
+    store.add(event("b")).await;
+    store.add(event("unknown").alias("job").recovered()).await;
+}
+
+pub async fn an_event_with_new_keys_still_expires_for_good(mut store: Rig) {
+    let id = store.add(event("old").skipped()).await;
+    store.rekey(vec![rekey(id, &["new"], None)]).await.unwrap();
+    expire(&store, 40).await;
+    store.reopen().await;
+    assert_eq!(bodies(&store).await, []);
+    store.add(event("old")).await;
+    store.add(event("new")).await;
+}
+
 pub async fn imported_events_carry_on_where_they_were(store: Rig) {
     let source = Rig::embedded().ready().await;
     source.offer_all([event("delivered").alias("job").recovered(), event("flying"), event("erased")]).await;

@@ -63,6 +63,8 @@ suite! {
         erasing_keeps_the_key_and_spares_what_is_unfinished,
         expiry_takes_bodies_then_keys_and_nothing_unfinished,
         a_key_lasts_as_long_as_any_event_that_has_it,
+        new_keys_replace_the_old_and_change_nothing_else,
+        an_event_with_new_keys_still_expires_for_good,
         imported_events_carry_on_where_they_were,
         a_rename_carries_keys_queue_and_pause,
         a_route_cannot_take_over_a_path_unannounced,

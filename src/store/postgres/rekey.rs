@@ -1,0 +1,47 @@
+//! Gives stored events other keys.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::admit::look_up;
+use super::changes::Changes;
+use super::database::{Database, Outcome, column, step};
+use super::row::{Handle, encode};
+use crate::store::Rekey;
+
+/// If another transaction takes one of the keys meanwhile, the unique index refuses this one, and it starts over.
+pub async fn rekey(database: &Database, wanted: &[Rekey]) -> Outcome<()> {
+    let tx = database.begin().await?;
+    let mut records = tx.lock_by_id(&column(wanted, |rekey| rekey.id)).await?;
+    let wanted: HashMap<_, _> = wanted.iter().map(|rekey| (rekey.id, rekey)).collect();
+    let (mut changes, mut gained) = (Changes::default(), Vec::new());
+    for record in &mut records {
+        let (serial, facts) = (record.serial(), &mut record.event.facts);
+        let old: BTreeSet<_> = Handle::all(record.route, facts).collect();
+        let Rekey { keys, alias, .. } = wanted[&record.event.id].clone();
+        (facts.keys, facts.alias) = (keys, alias);
+        let new: BTreeSet<_> = Handle::all(record.route, facts).collect();
+        old.difference(&new).for_each(|&handle| changes.remove_name(handle, serial));
+        gained.extend(new.difference(&old).map(|&handle| (handle, serial)));
+    }
+
+    let handles = column(&gained, |&(handle, _)| handle);
+    let mut ranks: HashMap<Handle, i64> = HashMap::new();
+    for row in tx.query(look_up(&handles)).await? {
+        ranks.insert(handles[row.try_get::<_, i64>(0)? as usize - 1], row.try_get(1)?);
+    }
+    for (handle, serial) in gained {
+        let rank = ranks.entry(handle).or_default();
+        *rank += 1;
+        changes.add_name(handle, *rank, serial);
+    }
+    let mut steps = changes.into_steps();
+    steps.push(step!(
+        "UPDATE tollhook_events AS event SET facts = new.facts
+         FROM unnest($1::int8[], $2::bytea[]) AS new (serial, facts)
+         WHERE event.serial = new.serial AND event.serial = ANY ($1)",
+        column(&records, |record| record.serial()),
+        column(&records, |record| encode(&record.event.facts)),
+    ));
+    tx.run_all(&steps).await?;
+    tx.commit().await
+}
