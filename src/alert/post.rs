@@ -35,7 +35,7 @@ pub async fn post(channel: &Channel, source: &str, notice: &Notice) -> Result<()
 }
 
 pub async fn beat(url: &Secret) -> Result<(), PostError> {
-    judge(&Service::Webhook, &exchange(Request::get(url.expose()).header(USER_AGENT, AGENT).body(Bytes::new())).await?)
+    judge(&Service::Webhook, &exchange(Request::get(url.expose()).body(Bytes::new())).await?)
 }
 
 async fn exchange(request: http::Result<Request<Bytes>>) -> Result<Response<Bytes>, PostError> {

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use http::{Request, StatusCode, request};
-use http_body_util::BodyExt;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,7 +15,7 @@ use serde::de::DeserializeOwned;
 use super::ConfigArg;
 use crate::admin::api::{JSON_LINES, PREFIX};
 use crate::admin::{Failure, token};
-use crate::client::{self, Client, Reply, Timeout};
+use crate::client::{self, Download, Fetcher, Timeout, Url};
 use crate::config::time_zone;
 use crate::setting::{Problems, Secret, SecretSource};
 
@@ -28,7 +27,7 @@ pub struct Api {
     /// The config's, in which times are read and shown.
     pub zone: TimeZone,
     pub address: SocketAddr,
-    client: Client,
+    origin: Url,
     token: Option<SecretSource>,
     token_file: PathBuf,
 }
@@ -41,7 +40,7 @@ impl Api {
         Ok(Self {
             zone: time_zone(settings.time_zone.as_deref(), &mut Problems::default()),
             address,
-            client: Client::new(&format!("http://{address}").parse()?),
+            origin: format!("http://{address}").parse()?,
             token_file: token::file(&settings.store.path),
             token: settings.admin.token,
         })
@@ -78,18 +77,18 @@ impl Api {
     }
 
     /// A body to be read piece by piece.
-    pub async fn download(&self, path: &str) -> Result<Reply> {
+    pub async fn download(&self, path: &str) -> Result<Download> {
         self.send(Request::get(url(path)), Bytes::new(), LONG_WORK).await
     }
 
-    async fn post_json(&self, path: &str, body: &impl Serialize, accept: &str) -> Result<Reply> {
+    async fn post_json(&self, path: &str, body: &impl Serialize, accept: &str) -> Result<Download> {
         let request = Request::post(url(path)).header(CONTENT_TYPE, "application/json").header(ACCEPT, accept);
         self.send(request, serde_json::to_vec(body)?.into(), LONG_WORK).await
     }
 
-    async fn send(&self, request: request::Builder, body: Bytes, patience: Duration) -> Result<Reply> {
+    async fn send(&self, request: request::Builder, body: Bytes, patience: Duration) -> Result<Download> {
         let request = request.header(AUTHORIZATION, format!("Bearer {}", self.token().await?.expose()));
-        let sent = self.client.send(request.body(body.into())?, Timeout::Silence(patience)).await;
+        let sent = Fetcher::new(&self.origin, Timeout::Silence(patience)).send(request.body(body)?).await;
         let (head, reply) = sent.map_err(|error| self.unreachable(&error))?.into_parts();
         if head.status.is_success() {
             return Ok(reply);
@@ -110,8 +109,9 @@ impl Api {
         }
         if !self.token_file.exists() {
             // Most likely the server has never run. If it does run, any request makes it write the file.
-            let knock = Request::get(url("/status")).body(client::Body::default())?;
-            self.client.send(knock, Timeout::Total(LOOK_UP)).await.map_err(|error| self.unreachable(&error))?;
+            let knock = Request::get(url("/status")).body(Bytes::new())?;
+            let sent = Fetcher::new(&self.origin, Timeout::Total(LOOK_UP)).send(knock).await;
+            sent.map_err(|error| self.unreachable(&error))?;
         }
         token::read(&self.token_file).with_context(|| {
             let file = self.token_file.display();
@@ -119,8 +119,9 @@ impl Api {
         })
     }
 
-    async fn read(&self, reply: Reply) -> Result<Bytes> {
-        Ok(reply.collect().await.map_err(|error| self.unreachable(&error))?.to_bytes())
+    async fn read(&self, reply: Download) -> Result<Bytes> {
+        // A page of an export is as large as its events are.
+        reply.read_all(usize::MAX).await.map_err(|error| self.unreachable(&error))
     }
 
     fn parse<T: DeserializeOwned>(&self, json: &[u8]) -> Result<T> {

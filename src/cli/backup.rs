@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use futures_util::TryStreamExt;
 use serde_json::json;
-use tempfile::NamedTempFile;
 use tokio::task::spawn_blocking;
 
 use super::api::Api;
+use super::draft::Draft;
 use super::{ConfigArg, output};
 use crate::event::Time;
 use crate::store::backup::{self, Contents};
@@ -35,21 +35,17 @@ pub async fn backup(args: Args) -> Result<ExitCode> {
         return stream(&args).await;
     }
     let name = args.file.display();
-    // An older backup of that name stays until the new one is whole.
-    let directory = args.file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut draft = NamedTempFile::new_in(directory).with_context(|| format!("cannot write {name}"))?;
+    let mut draft = Draft::new(&args.file).with_context(|| format!("cannot write {name}"))?;
     let (progress, mut size) = (output::spinner("Backing up"), 0);
     copy_store(&args.config, |bytes| {
         size += bytes.len() as u64;
         progress.set_message(format!("Backing up: {}", ByteSize(size)));
-        draft.write_all(bytes).with_context(|| format!("cannot write {name}"))
+        draft.file.write_all(bytes).with_context(|| format!("cannot write {name}"))
     })
     .await?;
     drop(progress);
-    draft.as_file().sync_all()?;
-    let contents = verify(draft.as_file_mut()).context("the new backup is not usable")?;
-    draft.persist(&args.file).with_context(|| format!("cannot write {name}"))?;
-    File::open(directory)?.sync_all()?;
+    let contents = verify(&mut draft.file).context("the new backup is not usable")?;
+    draft.save().with_context(|| format!("cannot write {name}"))?;
     if args.json {
         output::json(&json!({"file": args.file, "bytes": size, "backup": contents}))?;
     } else {

@@ -7,6 +7,7 @@ mod check;
 mod completions;
 mod demo;
 mod detect;
+mod draft;
 mod drain;
 mod events;
 mod explain;

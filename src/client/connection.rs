@@ -13,6 +13,7 @@ use futures_util::task::AtomicWaker;
 use http::{Request, Response};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use tokio::task::coop;
 use tokio::time::{Instant, Sleep};
 
 use super::body::Upload;
@@ -21,7 +22,7 @@ use super::pool::Pool;
 use super::{Body, Error, Reply, Timeout};
 
 /// For the lookup, the connection and the TLS handshake together.
-const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
+pub const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
 /// Some shops set hundreds of cookies. hyper prepares this many slots for every reply.
 const MAX_REPLY_HEADERS: usize = 256;
 /// Of a reply's head, and of what is buffered in each direction.
@@ -125,7 +126,11 @@ impl Connection {
         mut awaited: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<Result<T, Error>> {
         let parts = &mut *self.0;
-        loop {
+        // Once the task has used up tokio's budget, its sockets say `Pending` and may ring the bell at
+        // once, and only returning renews the budget. Each round draws on it too, so that a reply
+        // whose many small pieces are already in the buffer also lets other tasks run.
+        while let Poll::Ready(budget) = coop::poll_proceed(cx) {
+            budget.made_progress();
             parts.bell.task.take();
             parts.turn();
             if let Poll::Ready(value) = awaited(&mut Context::from_waker(&parts.bell_waker)) {
@@ -134,9 +139,10 @@ impl Connection {
             }
             parts.bell.task.register(cx.waker());
             if !parts.bell.rung.load(SeqCst) {
-                return parts.poll_timeout(cx, upload).map(Err);
+                break;
             }
         }
+        parts.poll_timeout(cx, upload).map(Err)
     }
 
     /// A reply that never pauses would never meet the timer.
@@ -177,7 +183,8 @@ impl Parts {
                 limit
             }
         };
-        self.timer.as_mut().poll(cx).map(|()| Error::Timeout(limit))
+        // Or a server that never pauses would use up the budget each time before the timer is looked at.
+        pin!(coop::unconstrained(self.timer.as_mut())).poll(cx).map(|()| Error::Timeout(limit))
     }
 
     fn restart_timer(&mut self) {

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio_rustls::TlsConnector;
 
 use super::{Trust, Url};
 
@@ -44,7 +45,7 @@ impl Dialer {
             return Ok(Box::new(stream));
         }
         let name = ServerName::try_from(self.url.host().to_owned()).map_err(io::Error::other)?;
-        Ok(Box::new(self.trust.connector().connect(name, stream).await?))
+        Ok(Box::new(TlsConnector::from(self.trust.config().clone()).connect(name, stream).await?))
     }
 
     async fn dial_tcp(&self) -> io::Result<TcpStream> {

@@ -1,6 +1,6 @@
 //! Why a request failed. No message holds a URL's path or query, which can be secret.
 
-use std::error::Error as _;
+use std::error::Error as StdError;
 use std::time::Duration;
 
 use super::BoxError;
@@ -25,12 +25,30 @@ impl Error {
     pub fn never_sent(&self) -> bool {
         matches!(self, Self::Connect(_))
     }
+
+    /// `timeout` is the one that the request had.
+    pub(super) fn of_reqwest(error: reqwest::Error, timeout: Duration) -> Self {
+        let error = error.without_url();
+        // The outer messages name only the layers that it came through.
+        let cause = chain(&error).last().unwrap_or(&error).to_string();
+        if error.is_connect() || error.is_builder() {
+            Self::Connect(cause)
+        } else if error.is_timeout() {
+            Self::Timeout(timeout)
+        } else {
+            Self::Broken(cause)
+        }
+    }
 }
 
 impl From<hyper::Error> for Error {
     fn from(error: hyper::Error) -> Self {
         // hyper's own message names only the kind of error.
-        let causes = std::iter::successors(error.source(), |&cause| cause.source());
-        Self::Broken(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+        Self::Broken(chain(&error).map(ToString::to_string).collect::<Vec<_>>().join(": "))
     }
+}
+
+/// The error, then its causes.
+fn chain<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
 }

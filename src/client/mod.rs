@@ -1,13 +1,15 @@
-//! The HTTP/1.1 client behind pass-through, deliveries, alerts and the CLI.
+//! HTTP clients. [`Client`] is our own, for pages and webhooks, which must keep their headers'
+//! spelling and be fast. [`Fetcher`] is for every other request.
 //!
-//! It never follows a redirect, and never repeats a request that the server may have read unless
-//! the caller asks for that.
+//! Neither follows a redirect, or repeats a request that the server may have read unless the caller
+//! asks for that.
 
 mod body;
 mod checked;
 mod connection;
 mod dial;
 mod error;
+mod fetch;
 mod headers;
 mod pool;
 mod spelling;
@@ -17,7 +19,6 @@ mod url;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::header::HOST;
 use http::{Request, Response, Version};
 
@@ -25,6 +26,7 @@ pub use body::{Body, BoxError, Reply};
 pub use checked::checked_by;
 pub use dial::Stream;
 pub use error::Error;
+pub use fetch::{Download, Fetcher, fetch};
 pub use headers::{AGENT, retry_after};
 pub use spelling::spelled_request;
 pub use tls::{Trust, crypto, read_certificates};
@@ -93,24 +95,6 @@ impl Client {
         self.send_on_new_connection(request.map(|()| Body::default()), timeout).await
     }
 
-    /// Sends the request and reads the whole reply, which may have `limit` bytes at most.
-    pub async fn fetch(
-        &self,
-        request: Request<Bytes>,
-        timeout: Duration,
-        limit: usize,
-    ) -> Result<Response<Bytes>, Error> {
-        let (head, mut reply) = self.send(request.map(Body::from), Timeout::Total(timeout)).await?.into_parts();
-        let mut body = Vec::new();
-        while let Some(chunk) = reply.chunk().await? {
-            if body.len() + chunk.len() > limit {
-                return Err(Error::TooLarge(limit));
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(Response::from_parts(head, body.into()))
-    }
-
     async fn send_on_new_connection(&self, request: Request<Body>, timeout: Timeout) -> Result<Response<Reply>, Error> {
         // Boxed, or a TLS handshake's state would be part of every request's future.
         let connection = Box::pin(Connection::open(&self.dialer, timeout)).await?;
@@ -135,35 +119,47 @@ impl std::fmt::Debug for Client {
     }
 }
 
-/// One `Client::fetch` to the request's own URL.
-pub async fn fetch(request: Request<Bytes>, timeout: Duration, limit: usize) -> Result<Response<Bytes>, Error> {
-    let url = Url::try_from(request.uri().clone()).map_err(|error| Error::Connect(error.to_string()))?;
-    Client::new(&url).fetch(request, timeout, limit).await
-}
-
 #[cfg(test)]
 mod tests {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
-    use tokio::net::TcpListener;
+    use std::io::{Read, Write};
+    use std::net::TcpListener;
+    use std::sync::mpsc;
+    use std::thread;
 
     use super::*;
 
-    /// Fetches from a server whose reply never ends.
-    async fn fetch_endless(timeout: Duration, limit: usize) -> Error {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let request = Request::get(format!("http://{}/", listener.local_addr().unwrap())).body(Bytes::new()).unwrap();
-        tokio::spawn(async move {
-            let (mut stream, _) = listener.accept().await.unwrap();
-            stream.read_u8().await.unwrap();
-            stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
-            while stream.write_all(b"more").await.is_ok() {}
+    /// Asks a server that sends `start`, and then `more` for ever, and gives the error that ends it.
+    /// It runs as a command does: tokio wakes the future of `block_on` at once when its budget is used up.
+    fn ask_endless(start: &'static str, more: &'static str) -> Error {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let client = Client::new(&format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            stream.read_exact(&mut [0]).unwrap();
+            stream.write_all(start.as_bytes()).unwrap();
+            let more = more.repeat(1000);
+            while stream.write_all(more.as_bytes()).is_ok() {}
         });
-        fetch(request, timeout, limit).await.unwrap_err()
+        let asking = async move {
+            let timeout = Timeout::Total(Duration::from_secs(1));
+            let mut reply = client.send(Request::default(), timeout).await?.into_body();
+            while reply.chunk().await?.is_some() {}
+            Ok(())
+        };
+        let (outcome, ended) = mpsc::channel();
+        thread::spawn(move || outcome.send(tokio::runtime::Runtime::new().unwrap().block_on(asking)));
+        ended.recv_timeout(Duration::from_mins(1)).expect("the client hangs").unwrap_err()
     }
 
-    #[tokio::test]
-    async fn an_endless_reply_meets_the_size_limit_or_the_timeout() {
-        assert!(matches!(fetch_endless(Duration::from_secs(60), 1000).await, Error::TooLarge(1000)));
-        assert!(matches!(fetch_endless(Duration::from_millis(500), usize::MAX).await, Error::Timeout(_)));
+    #[test]
+    fn a_server_that_never_pauses_meets_the_timeout() {
+        for (start, more) in [
+            ("HTTP/1.1 200 OK\r\n\r\n", "more of the same"),
+            ("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", "1\r\nx\r\n"),
+            ("", "HTTP/1.1 102 Processing\r\n\r\n"),
+        ] {
+            let error = ask_endless(start, more);
+            assert!(matches!(error, Error::Timeout(_)), "{more:?}: {error}");
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::connection::Connection;
 
 /// Far below any server's keep-alive time, so that a POST, which cannot be repeated, does not meet
 /// the server's close half way. An idle connection also ties up a whole worker of Apache's prefork.
-const MAX_IDLE: Duration = Duration::from_millis(500);
+pub const MAX_IDLE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Pool(Mutex<Shelf>);

@@ -6,7 +6,6 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
-use tokio_rustls::TlsConnector;
 
 use super::checked_by;
 
@@ -61,14 +60,13 @@ impl Trust {
     }
 
     /// Reads the system's authorities on first use: most sidecars never need them.
-    pub(super) fn connector(&self) -> TlsConnector {
-        let config = self.config.get_or_init(|| {
+    pub(super) fn config(&self) -> &Arc<ClientConfig> {
+        self.config.get_or_init(|| {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             roots.add_parsable_certificates(self.private.iter().cloned());
             Arc::new(builder().with_root_certificates(roots).with_no_client_auth())
-        });
-        config.clone().into()
+        })
     }
 }
 

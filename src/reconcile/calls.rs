@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::client::{self, AGENT, Client, retry_after};
+use crate::client::{self, Fetcher, Timeout, retry_after};
 use crate::delivery::Pacer;
 use crate::event::Time;
 use crate::route::destination::Rate;
@@ -78,13 +77,13 @@ impl Pace {
 
 pub struct Calls {
     endpoint: Endpoint,
-    client: Client,
+    fetcher: Fetcher,
     pace: Arc<Pace>,
 }
 
 impl Calls {
     pub fn new(endpoint: Endpoint, pace: Arc<Pace>) -> Self {
-        Self { client: Client::new(&endpoint.url), endpoint, pace }
+        Self { fetcher: Fetcher::new(&endpoint.url, Timeout::Total(endpoint.timeout)), endpoint, pace }
     }
 
     pub async fn job(&self, id: &str) -> Result<Bytes, CallError> {
@@ -102,7 +101,7 @@ impl Calls {
             let wait = (FIRST_WAIT * (1 << tries)).mul_f64(0.75 + fastrand::f64() / 2.0);
             tries += 1;
             let request = get(target, &self.endpoint.headers)?;
-            let (error, most_tries) = match self.client.fetch(request, self.endpoint.timeout, limit).await {
+            let (error, most_tries) = match self.fetcher.fetch(request, limit).await {
                 Ok(reply) if reply.status().is_success() => return Ok(reply.into_body()),
                 Ok(reply) => {
                     let asked = retry_after(reply.headers(), Time::now);
@@ -125,7 +124,6 @@ impl Calls {
 pub fn get(target: &str, headers: &HeaderMap) -> Result<Request<Bytes>, CallError> {
     let mut request = Request::get(target).body(Bytes::new()).map_err(|_| CallError::Url)?;
     request.headers_mut().clone_from(headers);
-    request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));
     Ok(request)
 }
 

@@ -11,7 +11,7 @@ use super::calls::{self, CallError};
 use super::expected::{Book, JOB_LIFE};
 use super::list::Listed;
 use super::{Error, Expected, Finding, JobList, MAX_LIST_BYTES, Result, Run, Verdict};
-use crate::client::Client;
+use crate::client::{Fetcher, Timeout};
 use crate::event::Time;
 use crate::route::bounded;
 use crate::route::reconcile::{Job, JobApi, ListSource};
@@ -208,7 +208,7 @@ async fn read(source: &ListSource, timeout: Duration) -> Result<(Vec<u8>, Option
         ListSource::Url { url, headers } => {
             let fetching = async {
                 let request = calls::get(&url.target().to_string(), headers)?;
-                match Client::new(url).fetch(request, timeout, MAX_LIST_BYTES).await? {
+                match Fetcher::new(url, Timeout::Total(timeout)).fetch(request, MAX_LIST_BYTES).await? {
                     reply if reply.status().is_success() => Ok((reply.into_body().into(), None)),
                     reply => Err(CallError::Status(reply.status())),
                 }

@@ -3,6 +3,7 @@
 mod failures;
 mod framing;
 mod guard;
+mod large;
 mod limits;
 mod protocols;
 mod stacks;

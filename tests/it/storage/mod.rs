@@ -4,6 +4,7 @@ mod backup;
 mod damage;
 mod format;
 mod full;
+mod large_backup;
 mod retention;
 
 use std::fs;
