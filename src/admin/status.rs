@@ -11,6 +11,7 @@ use super::mask::Mask;
 use crate::alert::Alert;
 use crate::event::{Lane, Name, State, Time};
 use crate::route::{Mode, Route, Verifier};
+use crate::store::jumps::{JumpKind, Jumps};
 use crate::store::{self, LaneOverview, Overview, StoreError};
 use crate::telemetry::SecretMatch;
 
@@ -36,6 +37,21 @@ pub struct StoreStatus {
     pub error: Option<String>,
     /// Null where the disk is a database's.
     pub disk: Option<Disk>,
+    /// What keeps some events past their retention, oldest first.
+    #[serde(default)]
+    pub expiry_delays: Vec<ExpiryDelay>,
+}
+
+/// Time off or a jump of the clock. Events that finished after it expire on time.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ExpiryDelay {
+    pub reason: JumpKind,
+    /// What the clock showed before. Null if the reason is unknown.
+    pub from: Option<Time>,
+    /// What it showed afterwards.
+    pub to: Time,
+    /// When the last of the events that came before it expires.
+    pub until: Time,
 }
 
 /// In bytes.
@@ -109,7 +125,11 @@ impl Backlog {
 
 pub async fn status(admin: &Admin) -> Status {
     let config = admin.live.current();
-    let (overview, pulses) = tokio::join!(promptly(admin.store.overview()), promptly(admin.alerts.history().pulses()));
+    let (overview, pulses, jumps) = tokio::join!(
+        promptly(admin.store.overview()),
+        promptly(admin.alerts.history().pulses()),
+        promptly(Jumps::read(&*admin.store))
+    );
     let disk = overview.as_ref().ok().and_then(|overview| overview.disk);
     let is_full = disk.is_some_and(|disk| disk.free <= disk.reserve);
     let error = overview.as_ref().err().cloned().or(is_full.then_some(StoreError::Full));
@@ -144,11 +164,22 @@ pub async fn status(admin: &Admin) -> Status {
         store: StoreStatus {
             error: error.map(|error| error.to_string()),
             disk: disk.map(|disk| Disk { used: disk.used, free: disk.free, total: disk.total }),
+            expiry_delays: expiry_delays(&jumps.unwrap_or_default(), config.retention().longest(), Time::now()),
         },
         backlog: overview.as_ref().map(|overview| Backlog::of(overview.lanes.values())),
         routes: routes.into_iter().map(describe).collect(),
         alerts: admin.alerts.open(),
     }
+}
+
+fn expiry_delays(jumps: &Jumps, longest: Duration, now: Time) -> Vec<ExpiryDelay> {
+    let delays = jumps.all().iter().map(|jump| ExpiryDelay {
+        reason: jump.kind,
+        from: (jump.kind != JumpKind::Unknown).then_some(jump.from),
+        to: jump.to,
+        until: jump.delays_until(longest),
+    });
+    delays.filter(|delay| delay.until > now).collect()
 }
 
 /// For reads whose answer can be done without.

@@ -1,111 +1,145 @@
-//! Has the store drop what has outlived its retention, for as long as the clock can be believed.
+//! Watches the clock for jumps, and has the store drop what has outlived its retention.
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use crate::config::{Config, Live};
+use crate::config::Live;
 use crate::event::Time;
-use crate::setting::Period;
-use crate::store::{Result, Retention, Store, Swap};
+use crate::store::jumps::{Halt, Jump, Jumps, TOLERANCE};
+use crate::store::{Result, Store, Swap, json};
 
-const CLOCK: &str = "expiry/clock";
-/// Two looks at the clock may be this far apart, or this far out of order, without alarm.
-const LONGEST_GAP: Duration = Duration::from_hours(3 * 24);
-const LARGEST_STEP: Duration = Duration::from_mins(10);
-const SAVE_EVERY: Duration = Duration::from_hours(1);
-
-/// What expiry remembers of the clock.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Watch {
-    seen: Time,
-    /// After a jump nothing tells which stored times are right, until all of them are old enough
-    /// by any reckoning.
-    halted_for: Duration,
-}
-
-impl Watch {
-    /// `elapsed` is by the steady clock, and unknown across a restart.
-    fn advance(self, now: Time, elapsed: Option<Duration>, longest_keep: Duration) -> Self {
-        let latest = self.seen + elapsed.map_or(LONGEST_GAP, |elapsed| elapsed + LARGEST_STEP);
-        let earliest = self.seen + elapsed.unwrap_or_default() - LARGEST_STEP;
-        let steady = (earliest..=latest).contains(&now);
-        let halted_for = if steady { self.halted_for.saturating_sub(now.since(self.seen)) } else { longest_keep };
-        Self { seen: now, halted_for: halted_for.min(longest_keep) }
-    }
-}
+/// What is stamped between a jump and the next look counts as having come before it.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// Well within `TOLERANCE`, or a restart would look like time off, and a replica like one that is gone.
+const SAVE_EVERY: Duration = Duration::from_mins(2);
 
 pub async fn run(store: &dyn Store, mut live: Live) {
-    let mut last = None;
+    let mut watch = Watch::new(store);
+    let mut expire_at = Instant::now();
     loop {
-        let (retention, began) = (retention(&live.current()), Instant::now());
-        let shortest = retention.keys.values().copied().fold(retention.bodies, Duration::min);
-        // A store that fails says so itself, and the next round tries again.
-        let _ = round(store, retention, &mut last).await;
-        let pause = (shortest / 16).clamp(Duration::from_secs(1), Duration::from_hours(1));
+        let (retention, began) = (live.current().retention(), Instant::now());
+        let is_due = began >= expire_at;
+        watch.look();
+        // A store that fails says so itself, and the next look tries again.
+        if (is_due || watch.wants_sync()) && watch.sync(retention.longest()).await.is_ok() && is_due {
+            let pause = (retention.shortest() / 16).clamp(Duration::from_secs(1), Duration::from_hours(1));
+            if let Some(jumps) = watch.saved() {
+                let _ = store.expire(retention.stretched(jumps), jumps.seen).await;
+            }
+            expire_at = Instant::now() + pause.max(began.elapsed() * 2);
+        }
         tokio::select! {
-            () = sleep(pause.max(began.elapsed() * 2)) => {}
-            () = live.changed() => {}
+            () = sleep(LOOK_EVERY) => {}
+            () = live.changed() => expire_at = Instant::now(),
         }
     }
 }
 
-fn retention(config: &Config) -> Retention {
-    let keys = config.routes.iter().map(|route| (route.name.clone(), route.keep)).collect();
-    Retention { bodies: config.store.keep_bodies, keys }
+/// This process's part in the record of jumps, which replicas share.
+///
+/// The record follows the slowest of their clocks, by which no replica's events look too old.
+struct Watch<'a> {
+    store: &'a dyn Store,
+    standing: Standing,
+    jumps: Jumps,
+    looked: Instant,
+    /// The record as this process last read or wrote it.
+    stored: Option<String>,
+    synced: Instant,
 }
 
-async fn round(store: &dyn Store, retention: Retention, last: &mut Option<(Watch, Instant)>) -> Result<()> {
-    let text = store.value(CLOCK).await?;
-    let stored: Option<Watch> = text.as_deref().and_then(|text| serde_json::from_str(text).ok());
-    let (now, longest_keep) = (Time::now(), retention.keys.values().copied().fold(retention.bodies, Duration::max));
-    let before = last.map(|(watch, _)| watch).or(stored).unwrap_or(Watch { seen: now, halted_for: Duration::ZERO });
-    let watch = before.advance(now, last.map(|(_, at)| at.elapsed()), longest_keep);
-    *last = Some((watch, Instant::now()));
-
-    let jumped = watch.halted_for > before.halted_for;
-    if jumped {
-        warn!(from = %before.seen, to = %now, halted_for = %Period(watch.halted_for), "the clock jumped; expiry halts");
-    }
-    if jumped || stored.is_none_or(|stored| now.since(stored.seen) >= SAVE_EVERY) {
-        store.swap(vec![Swap { name: CLOCK.into(), old: text, new: serde_json::to_string(&watch).ok() }]).await?;
-    }
-    if watch.halted_for.is_zero() { store.expire(retention, now).await } else { Ok(()) }
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Unread,
+    /// It has seen a jump that the store does not know of.
+    Unsaved,
+    Saved,
+    /// At this time another replica had just written a reading far behind this one's clock.
+    Ahead(Instant),
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl<'a> Watch<'a> {
+    fn new(store: &'a dyn Store) -> Self {
+        let now = Instant::now();
+        Self { store, standing: Standing::Unread, jumps: Jumps::default(), looked: now, stored: None, synced: now }
+    }
 
-    const HOUR: Duration = Duration::from_hours(1);
-    const KEEP: Duration = Duration::from_hours(35 * 24);
+    /// The jumps, if events may be expired by them.
+    fn saved(&self) -> Option<&Jumps> {
+        (self.standing == Standing::Saved).then_some(&self.jumps)
+    }
 
-    #[test]
-    fn a_jump_either_way_halts_expiry_and_an_ordinary_gap_does_not() {
-        let start = Watch { seen: Time::from_seconds(1_800_000_000), halted_for: Duration::ZERO };
-        let cases = [
-            (start.seen + HOUR, Some(HOUR), Duration::ZERO),
-            (start.seen + HOUR + LARGEST_STEP, Some(HOUR), Duration::ZERO),
-            (start.seen + HOUR * 2, Some(HOUR), KEEP),
-            (start.seen, Some(HOUR), KEEP),
-            (start.seen + LONGEST_GAP, None, Duration::ZERO),
-            (start.seen + LONGEST_GAP + HOUR, None, KEEP),
-            (start.seen - HOUR, None, KEEP),
-        ];
-        for (now, elapsed, halted_for) in cases {
-            assert_eq!(start.advance(now, elapsed, KEEP), Watch { seen: now, halted_for }, "{now} after {elapsed:?}");
+    fn wants_sync(&self) -> bool {
+        matches!(self.standing, Standing::Unread | Standing::Unsaved) || self.synced.elapsed() >= SAVE_EVERY
+    }
+
+    fn look(&mut self) {
+        if matches!(self.standing, Standing::Saved | Standing::Unsaved) {
+            self.advance(Time::now(), Some(self.looked.elapsed()));
         }
     }
 
-    #[test]
-    fn a_halt_ends_after_the_longest_retention_of_steady_time() {
-        let mut watch = Watch { seen: Time::from_seconds(1_800_000_000), halted_for: KEEP };
-        let hours = std::iter::from_fn(|| {
-            watch = watch.advance(watch.seen + HOUR, Some(HOUR), KEEP);
-            (!watch.halted_for.is_zero()).then_some(())
-        });
-        assert_eq!(hours.count(), 35 * 24 - 1);
+    fn advance(&mut self, now: Time, elapsed: Option<Duration>) {
+        self.looked = Instant::now();
+        if let Some(Jump { kind, from, to }) = self.jumps.advance(now, elapsed) {
+            warn!(reason = kind.as_str(), %from, %to, "the clock jumped, or tollhook was off; earlier events expire later");
+            self.standing = Standing::Unsaved;
+        }
+    }
+
+    /// Takes in what other replicas have written, and writes what they should know.
+    async fn sync(&mut self, longest: Duration) -> Result<()> {
+        let text = self.store.value(Jumps::NAME).await?;
+        let stored: Option<Jumps> = text.as_deref().and_then(|text| serde_json::from_str(text).ok());
+        match (self.standing, stored.clone()) {
+            (Standing::Unread, stored) => self.begin(stored, longest).await?,
+            (_, Some(theirs)) if text != self.stored => self.follow(theirs),
+            // The slower replica has stopped writing.
+            (Standing::Ahead(since), _) if since.elapsed() > TOLERANCE => {
+                self.standing = Standing::Unsaved;
+                self.advance(Time::now(), Some(Duration::ZERO));
+            }
+            _ => {}
+        }
+        (self.stored, self.synced) = (text, Instant::now());
+
+        let is_stale = stored.is_none_or(|stored| self.jumps.seen.since(stored.seen) >= SAVE_EVERY);
+        if self.standing == Standing::Unsaved || self.standing == Standing::Saved && is_stale {
+            self.jumps.forget_old(longest);
+            let new = Some(json::encode(&self.jumps));
+            let swap = Swap { name: Jumps::NAME.into(), old: self.stored.clone(), new: new.clone() };
+            self.standing = Standing::Unsaved;
+            if self.store.swap(vec![swap]).await? {
+                (self.stored, self.standing) = (new, Standing::Saved);
+            }
+        }
+        Ok(())
+    }
+
+    async fn begin(&mut self, stored: Option<Jumps>, longest: Duration) -> Result<()> {
+        let halt: Option<Halt> = json::read(self.store, Halt::NAME).await?;
+        let now = Time::now();
+        self.jumps = stored.or(halt.map(|halt| halt.into_jumps(longest, now))).unwrap_or(Jumps::starting(now));
+        self.standing = Standing::Saved;
+        self.advance(now, None);
+        Ok(())
+    }
+
+    /// Takes over a record that was written since the last sync.
+    fn follow(&mut self, theirs: Jumps) {
+        let now = Time::now();
+        self.jumps = theirs;
+        self.jumps.run_on(now, self.synced.elapsed());
+        if self.jumps.is_behind(now) {
+            if !matches!(self.standing, Standing::Ahead(_)) {
+                warn!(theirs = %self.jumps.seen, "another replica's clock is behind this one's; expiry is left to it");
+            }
+            self.standing = Standing::Ahead(Instant::now());
+        } else {
+            self.standing = Standing::Saved;
+            self.advance(now, Some(Duration::ZERO));
+        }
     }
 }

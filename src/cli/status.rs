@@ -7,8 +7,9 @@ use bytesize::ByteSize;
 
 use super::api::Api;
 use super::{ConfigArg, output};
-use crate::admin::status::{Backlog, DestinationStatus, RouteStatus, Status};
+use crate::admin::status::{Backlog, DestinationStatus, ExpiryDelay, RouteStatus, Status};
 use crate::event::Time;
+use crate::store::jumps::JumpKind;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,6 +42,10 @@ fn print_health(status: &Status) -> io::Result<()> {
     });
     let condition = status.store.error.as_ref().map_or("ok".into(), |error| format!("webhooks get 503, as {error}"));
     output::line(format!("Store: {condition}{}", disk.unwrap_or_default()))?;
+    // The one that ends last covers the others.
+    if let Some(delay) = status.store.expiry_delays.iter().max_by_key(|delay| delay.until) {
+        output::line(expiry_delay(delay))?;
+    }
     if status.reload_failed {
         output::line("Config: the changed file was refused, and an older one is running; `tollhook check` says why")?;
     }
@@ -51,6 +56,21 @@ fn print_health(status: &Status) -> io::Result<()> {
         let route = alert.route.as_ref().map(|route| format!(" on route {route}")).unwrap_or_default();
         output::line(format!("Alert for {}{route}: {}", output::age(alert.since, status.now), alert.text))
     })
+}
+
+fn expiry_delay(&ExpiryDelay { reason, from, to, until }: &ExpiryDelay) -> String {
+    let from = from.unwrap_or(to);
+    let size = output::age(from.min(to), from.max(to));
+    let reason = match reason {
+        JumpKind::TimeOff => format!("tollhook was off for {size}, or the clock jumped meanwhile"),
+        JumpKind::ClockForward => format!("the clock jumped forward by {size}"),
+        JumpKind::ClockBack => format!("the clock jumped back by {size}, or one replica's is behind another's"),
+        JumpKind::Unknown => "the clock jumped, or tollhook was off".into(),
+    };
+    let [to, until] = [to, until].map(Time::timestamp);
+    format!(
+        "Expiry: delayed until {until:.0}, as {reason}; events that finished since, at {to:.0} or later, expire on time"
+    )
 }
 
 fn print_routes(status: &Status) -> io::Result<()> {

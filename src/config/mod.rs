@@ -30,7 +30,7 @@ use crate::event::Name;
 use crate::route::Route;
 use crate::route::guard::{Guard, Verdict};
 use crate::setting::{FilePath, Problems, Secret};
-use crate::store::{self, DeclaredRoute};
+use crate::store::{self, DeclaredRoute, Retention};
 
 /// One snapshot, with its secrets read. A request uses the same one from start to end.
 pub struct Config {
@@ -109,6 +109,11 @@ impl Config {
             renamed_from: route.renamed_from.clone(),
         };
         self.routes.iter().map(declare).collect()
+    }
+
+    pub fn retention(&self) -> Retention {
+        let keys = self.routes.iter().map(|route| (route.name.clone(), route.keep)).collect();
+        Retention { bodies: self.store.keep_bodies, keys }
     }
 
     #[cfg(test)]

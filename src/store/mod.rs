@@ -7,6 +7,7 @@ mod catalog;
 pub mod embedded;
 mod error;
 pub mod json;
+pub mod jumps;
 pub mod leader;
 mod lease;
 mod postgres;

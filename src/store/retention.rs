@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::jumps::Jumps;
 use crate::event::Name;
 
 /// Both periods count from when an event's last delivery finished.
@@ -18,5 +19,20 @@ impl Retention {
     /// How long the event itself stays, with its keys. None is for ever.
     pub fn event(&self, route: &str) -> Option<Duration> {
         self.keys.get(route).map(|&keys| keys.max(self.bodies))
+    }
+
+    pub fn shortest(&self) -> Duration {
+        self.keys.values().copied().fold(self.bodies, Duration::min)
+    }
+
+    pub fn longest(&self) -> Duration {
+        self.keys.values().copied().fold(self.bodies, Duration::max)
+    }
+
+    /// The same periods as the wall clock measures them, back from its last reading.
+    pub fn stretched(&self, jumps: &Jumps) -> Self {
+        let stretch = |period| jumps.stretch(period, jumps.seen);
+        let keys = self.keys.iter().map(|(route, &keep)| (route.clone(), stretch(keep))).collect();
+        Self { bodies: stretch(self.bodies), keys }
     }
 }

@@ -7,6 +7,7 @@ mod deploy;
 mod docs;
 mod duplicates;
 mod durability;
+mod expiry;
 mod handlers;
 mod lifecycle;
 mod log;

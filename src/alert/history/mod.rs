@@ -21,6 +21,7 @@ pub use pulse::Pulse;
 use super::ALL_VALUES;
 use crate::event::{Lane, Name, Time};
 use crate::store::json::{decode, encode};
+use crate::store::jumps::Jumps;
 use crate::store::{Result, Store, Swap};
 use crate::telemetry::{Counts, Meters};
 
@@ -147,9 +148,10 @@ impl History {
     }
 
     async fn swaps(&self, unwritten: &Unwritten, now: Time) -> Result<Vec<Swap>> {
-        // A few at a time, so that a clock that has jumped ahead does little harm.
+        let kept = Jumps::read(&*self.store).await?.stretch(Self::KEPT + Self::SLOT, now);
+        // A few at a time, so that a jump of the clock that is not recorded yet does little harm.
         let oldest = self.store.values(SLOTS, None, 4).await?.into_iter();
-        let expired = oldest.filter(|(name, _)| now.since(slot_start(name)) > Self::KEPT + Self::SLOT);
+        let expired = oldest.filter(|(name, _)| now.since(slot_start(name)) > kept);
         let mut swaps: Vec<_> = expired.map(|(name, text)| Swap { name, old: Some(text), new: None }).collect();
         for (&start, routes) in &unwritten.slots {
             swaps.push(self.update(slot_name(start), |slot: &mut StoredSlot| add(&mut slot.0, routes)).await?);

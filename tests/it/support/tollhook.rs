@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{PPAY_SECRET, Port, Request, Response, STRIPE_SECRET, Shop, ppay, wait_for, wait_until};
+use super::{PPAY_SECRET, Port, Postgres, Request, Response, STRIPE_SECRET, Shop, ppay, wait_for, wait_until};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_tollhook");
 const ADMIN_TOKEN: &str = "admin-token-for-tests-0123456789abcdef";
@@ -100,6 +100,19 @@ impl Tollhook {
         hook
     }
 
+    /// Like [`Self::new`], with the store in the database `shop` if there is a PostgreSQL.
+    pub fn on(postgres: Option<&Postgres>, upstream: &str, yaml: &str) -> Self {
+        let Some(postgres) = postgres else { return Self::new(upstream, yaml) };
+        let key = "store: {postgres: {env: STORE_URL}";
+        let yaml = match yaml.split_once("store: {") {
+            Some((before, after)) => format!("{before}{key}, {after}"),
+            None => format!("{key}}}\n{yaml}"),
+        };
+        let mut hook = Self::new(upstream, &yaml);
+        hook.env("STORE_URL", &postgres.url("shop"));
+        hook
+    }
+
     /// Writes the config and starts nothing. The store is `data` in the scratch directory.
     pub fn new(upstream: &str, yaml: &str) -> Self {
         let env = [("PPAY_SECRET", PPAY_SECRET), ("STRIPE_SECRET", STRIPE_SECRET), ("ADMIN_TOKEN", ADMIN_TOKEN)];
@@ -175,6 +188,22 @@ impl Tollhook {
     #[track_caller]
     pub fn serve(&mut self) {
         self.serve_under(&[]);
+    }
+
+    /// Starts `serve` on a wall clock that is off by `offset`, such as `+4d`. Needs faketime.
+    #[track_caller]
+    pub fn serve_with_clock(&mut self, offset: &str) {
+        let library = Output::of(Command::new("faketime").args(["-m", "now", "printenv", "LD_PRELOAD"]));
+        let offset_file = self.path("clock");
+        self.set_clock(offset);
+        self.env("LD_PRELOAD", library.ok().trim()).env("FAKETIME_TIMESTAMP_FILE", offset_file.to_str().unwrap());
+        self.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1").serve();
+        self.unset("LD_PRELOAD");
+    }
+
+    /// Steps the clock of [`Self::serve_with_clock`].
+    pub fn set_clock(&self, offset: &str) {
+        self.write("clock", offset);
     }
 
     /// The wrapper must become the binary (`exec`, `strace -D`), or signals will miss it.

@@ -1,0 +1,236 @@
+//! The jumps of the wall clock that the store has lived through, and what they mean for retention.
+//!
+//! Stored times come from the wall clock. Nothing tells time off from a clock that was set forward,
+//! so time that no tollhook saw pass does not count towards any period. A jump back needs no
+//! correction: it only makes earlier events look younger.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Result, Store, json};
+use crate::event::Time;
+
+/// Clocks may differ by this much, between two readings or two replicas, without it being a jump.
+pub const TOLERANCE: Duration = Duration::from_mins(10);
+
+/// Longer than the alerts' history is kept, which counts its time in the same way.
+const LEAST_REMEMBERED: Duration = Duration::from_hours(60 * 24);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Jumps {
+    /// The last reading of the clock.
+    pub seen: Time,
+    /// Oldest first. Those that go forward do not overlap.
+    jumps: Vec<Jump>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Jump {
+    pub kind: JumpKind,
+    pub from: Time,
+    pub to: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JumpKind {
+    /// tollhook was not running, or the clock was set forward meanwhile.
+    TimeOff,
+    ClockForward,
+    /// The clock was set back, or one replica's is behind another's.
+    ClockBack,
+    /// Any of the others, as version 0.1 recorded it.
+    Unknown,
+}
+
+/// What version 0.1 stored: it halted all expiry for the longest period after any jump.
+#[derive(Deserialize)]
+pub struct Halt {
+    seen: Time,
+    halted_for: Duration,
+}
+
+impl Halt {
+    pub const NAME: &str = "expiry/clock";
+    const SAVED_EVERY: Duration = Duration::from_hours(1);
+
+    /// The halt ends when it would have, and holds only what came before it.
+    pub fn into_jumps(self, longest: Duration, now: Time) -> Jumps {
+        let began = self.seen - longest.saturating_sub(self.halted_for);
+        let halt = Jump { kind: JumpKind::Unknown, from: Time::MIN, to: began };
+        let mut jumps = Jumps { seen: self.seen, jumps: Vec::from_iter((!self.halted_for.is_zero()).then_some(halt)) };
+        jumps.run_on(now, Self::SAVED_EVERY);
+        jumps
+    }
+}
+
+impl JumpKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::TimeOff => "time_off",
+            Self::ClockForward => "clock_forward",
+            Self::ClockBack => "clock_back",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Jump {
+    /// When the last event that came before it expires, unless there is another jump.
+    pub fn delays_until(&self, longest: Duration) -> Time {
+        self.from.max(self.to) + longest
+    }
+
+    fn is_forward(&self) -> bool {
+        self.kind != JumpKind::ClockBack
+    }
+}
+
+impl Jumps {
+    pub const NAME: &str = "expiry/jumps";
+
+    pub fn starting(now: Time) -> Self {
+        Self { seen: now, jumps: Vec::new() }
+    }
+
+    pub async fn read(store: &dyn Store) -> Result<Self> {
+        json::read(store, Self::NAME).await
+    }
+
+    pub fn all(&self) -> &[Jump] {
+        &self.jumps
+    }
+
+    /// How far back from `now` the clock must be read to find `period` of time that was seen to pass.
+    /// That is `period` itself once so much has passed since the last jump.
+    pub fn stretch(&self, period: Duration, now: Time) -> Duration {
+        self.jumps.iter().rev().filter(|jump| jump.is_forward()).fold(period, |span, jump| {
+            if now.since(jump.to) < span { span.saturating_add(jump.to.since(jump.from)) } else { span }
+        })
+    }
+
+    /// Believes that up to `longest` has passed since the last reading.
+    pub fn run_on(&mut self, now: Time, longest: Duration) {
+        self.seen = now.clamp(self.seen, self.seen + longest);
+    }
+
+    pub fn is_behind(&self, now: Time) -> bool {
+        now.since(self.seen) > TOLERANCE
+    }
+
+    /// Takes a reading. `elapsed` is by the monotonic clock, and unknown across a restart.
+    pub fn advance(&mut self, now: Time, elapsed: Option<Duration>) -> Option<Jump> {
+        let from = std::mem::replace(&mut self.seen, now);
+        let expected = from + elapsed.unwrap_or_default();
+        let jump = if now.since(expected) > TOLERANCE {
+            Jump { kind: if elapsed.is_some() { JumpKind::ClockForward } else { JumpKind::TimeOff }, from, to: now }
+        } else if expected.since(now) > TOLERANCE {
+            Jump { kind: JumpKind::ClockBack, from: expected, to: now }
+        } else {
+            return None;
+        };
+        // The clock is about to pass through these times, and what it stamps then must not be held.
+        self.jumps.retain_mut(|earlier| {
+            earlier.to = earlier.to.min(now);
+            !earlier.is_forward() || earlier.from < earlier.to
+        });
+        match self.jumps.last_mut() {
+            // Or a process that keeps crashing would grow the list without bound.
+            Some(last) if jump.is_forward() && last.kind == jump.kind && from.since(last.to) < TOLERANCE => {
+                last.to = now;
+            }
+            _ => self.jumps.push(jump),
+        }
+        Some(jump)
+    }
+
+    /// Drops the jumps that no period of up to `longest` reaches back to.
+    pub fn forget_old(&mut self, longest: Duration) {
+        let horizon = self.seen - self.stretch(longest.max(LEAST_REMEMBERED), self.seen);
+        self.jumps.retain(|jump| jump.from.max(jump.to) > horizon);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Duration = Duration::from_hours(1);
+    const KEEP: Duration = Duration::from_hours(35 * 24);
+
+    fn start() -> Time {
+        Time::from_seconds(1_800_000_000)
+    }
+
+    #[test]
+    fn a_reading_beyond_the_tolerance_is_a_jump() {
+        for (now, elapsed, kind) in [
+            (start() + HOUR + TOLERANCE, Some(HOUR), None),
+            (start() + HOUR - TOLERANCE, Some(HOUR), None),
+            (start() + HOUR * 2, Some(HOUR), Some(JumpKind::ClockForward)),
+            (start(), Some(HOUR), Some(JumpKind::ClockBack)),
+            (start() + TOLERANCE, None, None),
+            (start() + HOUR, None, Some(JumpKind::TimeOff)),
+            (start() - HOUR, None, Some(JumpKind::ClockBack)),
+        ] {
+            let jump = Jumps::starting(start()).advance(now, elapsed);
+            assert_eq!(jump.map(|jump| jump.kind), kind, "{now} after {elapsed:?}");
+        }
+    }
+
+    #[test]
+    fn nothing_expires_early_and_nothing_after_the_last_jump_expires_late() {
+        for seed in 0..300 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (mut now, mut jumps) = (start(), Jumps::starting(start()));
+            // Each event's stamp, its true age, and whether a jump has come since.
+            let mut events: Vec<(Time, Duration, bool)> = Vec::new();
+            for _ in 0..120 {
+                let longest = rng.choice([3, 100, 10_000]).unwrap();
+                let size = HOUR * rng.u32(1..longest);
+                let (next, passed, elapsed) = match rng.u8(0..30) {
+                    0 => (now + size, size, None),
+                    1 => (now + size, Duration::ZERO, None),
+                    2 => (now - size, Duration::ZERO, None),
+                    3 => (now + size, Duration::ZERO, Some(Duration::ZERO)),
+                    4 => (now - size, Duration::ZERO, Some(Duration::ZERO)),
+                    _ => (now + KEEP / 7, KEEP / 7, Some(KEEP / 7)),
+                };
+                now = next;
+                let jumped = jumps.advance(now, elapsed).is_some();
+                jumps.forget_old(KEEP);
+                let cutoff = now - jumps.stretch(KEEP, now);
+                events.retain_mut(|(stamp, age, saw_jump)| {
+                    *age += passed;
+                    *saw_jump |= jumped;
+                    let expires = *stamp <= cutoff;
+                    assert!(if expires { *age >= KEEP } else { *age < KEEP || *saw_jump }, "seed {seed}");
+                    !expires
+                });
+                events.push((now, Duration::ZERO, false));
+            }
+        }
+    }
+
+    #[test]
+    fn a_shop_that_is_off_every_night_still_expires_and_forgets_old_jumps() {
+        let (mut now, mut jumps) = (start(), Jumps::starting(start()));
+        for _ in 0..1000 {
+            jumps.advance(now + HOUR * 12, None);
+            now = now + HOUR * 24;
+            jumps.advance(now, Some(HOUR * 12));
+            jumps.forget_old(KEEP);
+        }
+        assert_eq!((jumps.stretch(KEEP, now), jumps.all().len()), (KEEP * 2 - HOUR * 12, 119));
+    }
+
+    #[test]
+    fn a_halt_of_the_first_version_ends_when_it_would_have() {
+        let jumps = Halt { seen: start(), halted_for: KEEP - HOUR }.into_jumps(KEEP, start());
+        assert_eq!(jumps.all()[0].delays_until(KEEP), start() + KEEP - HOUR);
+        assert_eq!(jumps.stretch(HOUR, start()), HOUR);
+        assert_eq!(start() - jumps.stretch(HOUR * 2, start()), Time::MIN);
+    }
+}
