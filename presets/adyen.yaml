@@ -7,10 +7,18 @@ max_body: 1MiB
 ack: {body: "[accepted]"}
 batch: body.notificationItems
 dedupe:
+  # All of these are signed. A resend can have another `eventDate`.
   key:
-    - item.NotificationRequestItem.eventCode
-    - item.NotificationRequestItem.pspReference
+    - &code item.NotificationRequestItem.eventCode
+    - &psp item.NotificationRequestItem.pspReference
     - item.NotificationRequestItem.success
+    - optional: item.NotificationRequestItem.merchantAccountCode # a report's reference is only its file's name
+    - optional: item.NotificationRequestItem.originalReference
+    - optional: item.NotificationRequestItem.amount.value
+  rules:
+    # A dispute has one reference for all its messages, and these can come more than once.
+    - types: [ISSUER_COMMENTS, INFORMATION_SUPPLIED, REQUEST_FOR_INFORMATION]
+      key: [*code, *psp, item.NotificationRequestItem.eventDate]
   resent_for: 30d
 type: item.NotificationRequestItem.eventCode
 reference: item.NotificationRequestItem.merchantReference

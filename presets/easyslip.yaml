@@ -3,7 +3,11 @@ path: /webhooks/easyslip
 provider: custom
 secrets: [{env: EASYSLIP_SECRET}]
 signature: {header: X-EasySlip-Signature, prefix: sha256=}
-dedupe: {key: body.jobId}
+dedupe:
+  key: body.jobId
+  rules:
+    # Should a job be run again, its failure must not absorb its success.
+    - {types: [not_found, failed], key: [body.jobId, body.status]}
 type: body.status
 reference: body.data.remark
 sample: {type: success}

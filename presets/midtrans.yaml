@@ -7,6 +7,7 @@ max_body: 1MiB
 batch: body.refunds
 dedupe:
   key:
+    - body.order_id # the only part that is signed, so one order's notice cannot take another's key
     - body.transaction_id
     - body.transaction_status
     - optional: body.fraud_status

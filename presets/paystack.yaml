@@ -3,7 +3,18 @@ path: /webhooks/paystack
 provider: custom
 secrets: [{env: PAYSTACK_SECRET}]
 signature: {header: x-paystack-signature, algorithm: hmac-sha512}
-dedupe: {key: [body.event, body.data.id], resent_for: 3d}
+dedupe:
+  # `data.id` is the object's, which can have an event again. That a resend has the same bytes is an assumption.
+  key: [body.event, body_hash]
+  rules:
+    - types: [charge.success, charge.dispute.create, paymentrequest.success, transfer.success]
+      key: [body.event, body.data.id]
+    - types: refund.*
+      key: [body.event, {first_of: [body.data.id, body.data.refund_reference]}, body_hash]
+    # These have no id or time of their own, so a second one can equal the first.
+    - types: [refund.*, customeridentification.*, dedicatedaccount.assign.failed, subscription.disable, subscription.not_renew]
+      key: none
+  resent_for: 3d
 type: body.event
 reference: body.data.reference
 sample: {type: charge.success}

@@ -7,7 +7,10 @@ signature:
   message: "{timestamp}.{body}"
   prefix: v1=
   timestamp: {item: t, unit: seconds}
-dedupe: {key: body.id, resent_for: 3d}
+dedupe:
+  key: body.id
+  variant: body.api_version # each endpoint gets the event in its own version
+  resent_for: 3d
 type: body.type
 reference:
   first_of:

@@ -5,14 +5,15 @@ provider: custom
 secrets: [{env: XENDIT_SECRET}]
 signature: {header: x-callback-token, algorithm: token}
 dedupe:
-  key:
-    - first_of: [body.event, body.status]
-    # A refund has its own id beside its payment's, and Xendit's samples nest it twice.
-    - first_of: [body.data.id, body.data.data.id, body.data.payment_id, body.id]
-    # One object can have an event again, such as `recurring.cycle.retrying`. That a resend keeps this is an assumption.
-    - optional: body.data.updated
+  # Invoices and other older callbacks are the object itself. That a resend keeps `updated` is an assumption.
+  key: [{first_of: [body.event, body.status]}, body.id, {optional: body.updated}]
+  rules:
+    # The others wrap it in `data`, beside a `created` that dates the attempt. That a resend keeps `data` is an assumption.
+    - key: [body.event, {hash: body.data}]
   resent_for: 24h
 type: {first_of: [body.event, body.status]}
 reference: {first_of: [body.data.reference_id, body.data.data.reference_id, body.external_id]}
 log_headers: [webhook-id]
-sample: {type: payment.capture}
+sample:
+  type: payment.capture
+  body: {data: {payment_id: "py_{id}"}}

@@ -14,6 +14,7 @@ pub mod event;
 mod intake;
 mod proxy;
 mod reconcile;
+mod rekey;
 mod route;
 mod server;
 mod setting;

@@ -23,6 +23,7 @@ use crate::alert::Alerts;
 use crate::config::Live;
 use crate::intake::Intake;
 use crate::reconcile::Reconciler;
+use crate::rekey::Rekeyer;
 use crate::setting::Watched;
 use crate::store::{self, Store};
 use crate::telemetry::Meters;
@@ -62,9 +63,10 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     let store = store::open(&config.store, config.declared_routes());
     let live = Live::new(config);
     let meters = Meters::new();
-    let intake = Intake::new(store.clone(), meters.clone());
+    let rekeyer = Rekeyer::new(store.clone());
+    let intake = Intake::new(store.clone(), rekeyer.clone(), meters.clone());
     let alerts = Alerts::new(store.clone(), live.clone(), meters.clone());
-    let reconciler = Reconciler::new(store.clone(), live.clone(), meters.clone(), alerts.clone());
+    let reconciler = Reconciler::new(store.clone(), rekeyer.clone(), live.clone(), meters.clone(), alerts.clone());
 
     // Traffic ends first. What reports on it runs until it has.
     let (mut traffic, mut upkeep) = (Tasks::default(), Tasks::default());
@@ -75,6 +77,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         let (store, live) = (store.clone(), live.clone());
         end.run_until_cancelled_owned(async move { expiry::run(&*store, live).await })
     });
+    upkeep.spawn("keying", |end| end.run_until_cancelled_owned(rekeyer.run(live.clone())));
     upkeep.spawn("alerting", |end| alerts.clone().run(end));
     let reloader = Reloader::new(source.clone(), watched, live.clone(), store.clone(), meters.clone());
     upkeep.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));

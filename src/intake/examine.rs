@@ -9,7 +9,6 @@ use serde::Deserialize;
 use super::refusals::LARGEST_CAPTURE;
 use super::{Denial, Head, Reply, acknowledgement};
 use crate::event::{Facts, Headers, Origin, Request, SecretMark, Time};
-use crate::route::select::Fields;
 use crate::route::{Handshake, Route};
 use crate::signature::{NoSecret, Rejection, StandardWebhooks};
 use crate::store::NewEvent;
@@ -59,16 +58,13 @@ pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Exa
     if let Some(reply) = (route.handshake == Handshake::Slack).then(|| slack_challenge(&request.body)).flatten() {
         return Ok(Examined::Handshake(reply));
     }
-    let origin = if key.is_some() { Origin::Verified } else { Origin::Unsigned };
-    Ok(Examined::Event(facts(route, request, &fields, origin, key.map(|key| key.mark.clone()), now)))
+    let read = route.identity.facts(&fields, route.origin());
+    Ok(Examined::Event(facts(read, request, key.map(|key| key.mark.clone()), now)))
 }
 
 /// An event for a request that is trusted already, such as one made from the provider's API.
 pub fn new_event(route: &Route, request: Request, origin: Origin, secret: Option<SecretMark>, now: Time) -> NewEvent {
-    let facts = {
-        let content = route.content(&request);
-        facts(route, &request, &route.reader.read(&content), origin, secret, now)
-    };
+    let facts = facts(route.facts(&request, origin), &request, secret, now);
     let label = route.label(&request.headers);
     event(route, request, facts, label)
 }
@@ -81,15 +77,8 @@ pub(super) fn event(route: &Route, mut request: Request, facts: Facts, label: St
     NewEvent { route: route.name.clone(), facts, request: Some(request), deliveries, label }
 }
 
-fn facts(
-    route: &Route,
-    request: &Request,
-    fields: &Fields,
-    origin: Origin,
-    secret: Option<SecretMark>,
-    received: Time,
-) -> Facts {
-    Facts { received, origin, secret, body_size: request.body.len() as u64, ..route.identity.facts(fields) }
+fn facts(read: Facts, request: &Request, secret: Option<SecretMark>, received: Time) -> Facts {
+    Facts { received, secret, body_size: request.body.len() as u64, ..read }
 }
 
 /// The checks that providers send with no signature. Neither answer gives anything away.

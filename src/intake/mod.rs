@@ -1,5 +1,6 @@
 //! Takes a request to a route: verifies it, stores it once, and answers.
 
+mod admit;
 mod body;
 mod budget;
 mod examine;
@@ -27,6 +28,7 @@ pub use refusals::Refused;
 use sightings::Sightings;
 
 use crate::event::{EventId, Headers, Request, Time};
+use crate::rekey::Rekeyer;
 use crate::route::Route;
 use crate::signature::{NoSecret, Rejection};
 use crate::store::{Admission, NewEvent, Store, StoreError};
@@ -50,6 +52,7 @@ pub struct Head {
 
 pub struct Intake {
     store: Arc<dyn Store>,
+    rekeyer: Arc<Rekeyer>,
     meters: Arc<Meters>,
     budget: Arc<Budget>,
     refusals: Refusals,
@@ -87,10 +90,11 @@ struct Visit<'a> {
 }
 
 impl Intake {
-    pub fn new(store: Arc<dyn Store>, meters: Arc<Meters>) -> Arc<Self> {
+    pub fn new(store: Arc<dyn Store>, rekeyer: Arc<Rekeyer>, meters: Arc<Meters>) -> Arc<Self> {
         let outages = refusals::throttle();
         Arc::new(Self {
             store,
+            rekeyer,
             meters,
             budget: Arc::default(),
             refusals: Refusals::default(),
@@ -157,7 +161,8 @@ impl Intake {
             visit.meter.secret_matched(mark, facts.received);
         }
         let (key, kind, reference) = (facts.keys.first().cloned(), facts.kind.clone(), facts.reference.clone());
-        let admission = self.store.admit(event).await?;
+        self.rekeyer.wait_briefly(visit.route).await?;
+        let admission = admit::admit(&*self.store, visit.route, event).await?;
         let (id, outcome) = match admission {
             Admission::New(id) => {
                 visit.meter.accepted();

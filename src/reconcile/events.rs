@@ -8,6 +8,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::endpoints::{Endpoints, Fit};
 use super::{Error, Result, Run};
 use crate::event::{Facts, Origin, Time};
 use crate::route::destination;
@@ -42,17 +43,25 @@ struct Position {
 }
 
 struct Page {
-    /// Those that the store lacks, oldest first, with their ids.
-    missing: Vec<(String, NewEvent)>,
+    /// Those that the store lacks, oldest first.
+    missing: Vec<Missing>,
     known: u64,
     end: Position,
     has_more: bool,
+}
+
+struct Missing {
+    id: String,
+    event: NewEvent,
+    /// Why a person must decide on it.
+    doubt: Option<String>,
 }
 
 struct Lister<'a> {
     run: &'a Run,
     api: &'a EventApi,
     window: RangeInclusive<Time>,
+    endpoints: Endpoints,
 }
 
 impl Run {
@@ -70,7 +79,9 @@ impl Run {
         if until < from {
             return Ok(());
         }
-        Lister { run: self, api, window: Time::from_seconds(from.seconds())..=until }.list().await?;
+        self.reconciler.rekeyer.require(&self.route).await?;
+        let endpoints = Endpoints::learn(self.store(), &self.route).await?;
+        Lister { run: self, api, window: Time::from_seconds(from.seconds())..=until, endpoints }.list().await?;
         if self.ask.scheduled {
             update(self.store(), &cursor_name, |cursor: &mut Time| *cursor = until).await?;
         }
@@ -107,9 +118,9 @@ impl Lister<'_> {
         if position.offset == 0 { self.doubt_emptiness().await } else { Ok(()) }
     }
 
-    async fn admit(&self, missing: Vec<(String, NewEvent)>) -> Result<()> {
-        for (id, event) in missing {
-            self.run.found(self.run.admit(&id, event, None).await?).await;
+    async fn admit(&self, missing: Vec<Missing>) -> Result<()> {
+        for Missing { id, event, doubt } in missing {
+            self.run.found(self.run.admit(&id, event, doubt).await?).await;
         }
         Ok(())
     }
@@ -136,11 +147,18 @@ impl Lister<'_> {
             {
                 continue;
             }
-            if self.run.store().knows(&event.route, &event.facts.keys, None).await? {
+            if self.run.store().knows(&event.route, &event.facts.keys, event.facts.alias.as_deref()).await? {
                 page.known += 1;
-            } else {
-                page.missing.push((id, event));
+                continue;
             }
+            let is_connected = self.run.settings.endpoint.headers.contains_key("stripe-account");
+            let listed = serde_json::from_str(json.get()).map_err(|_| not_a_list())?;
+            let doubt = match self.endpoints.fit(&listed, is_connected) {
+                Fit::Foreign(why) => return Err(Error::Provider(why.into())),
+                Fit::OtherVersion(how) if !self.api.confirmed => Some(how),
+                Fit::OtherVersion(_) | Fit::Fits => None,
+            };
+            page.missing.push(Missing { id, event, doubt });
         }
         if self.api.kind == ApiKind::Stripe {
             page.missing.reverse();

@@ -5,6 +5,7 @@
 //! runs may overlap, race a webhook or be cut off anywhere.
 
 mod calls;
+mod endpoints;
 mod events;
 mod expected;
 mod jobs;
@@ -29,12 +30,14 @@ pub use tally::{Finding, Line, Tally, Verdict};
 use crate::alert::Alerts;
 use crate::config::Live;
 use crate::event::Name;
+use crate::rekey::Rekeyer;
 use crate::setting::Period;
 use crate::store::{Store, StoreError};
 use crate::telemetry::Meters;
 
 pub struct Reconciler {
     store: Arc<dyn Store>,
+    rekeyer: Arc<Rekeyer>,
     live: Live,
     meters: Arc<Meters>,
     alerts: Arc<Alerts>,
@@ -75,7 +78,13 @@ pub enum Error {
 }
 
 impl Reconciler {
-    pub fn new(store: Arc<dyn Store>, live: Live, meters: Arc<Meters>, alerts: Arc<Alerts>) -> Arc<Self> {
-        Arc::new(Self { store, live, meters, alerts, paces: Mutex::default() })
+    pub fn new(
+        store: Arc<dyn Store>,
+        rekeyer: Arc<Rekeyer>,
+        live: Live,
+        meters: Arc<Meters>,
+        alerts: Arc<Alerts>,
+    ) -> Arc<Self> {
+        Arc::new(Self { store, rekeyer, live, meters, alerts, paces: Mutex::default() })
     }
 }

@@ -7,16 +7,16 @@ use http::{HeaderValue, StatusCode, Uri};
 
 use super::destination::Destination;
 use super::guard::Reach;
+use super::key::KeyRules;
 use super::reconcile::{Pairing, Reconcile};
-use super::select::{Reader, Selector};
-use super::settings::{AckSettings, DedupeSettings, Off, Unsigned};
+use super::select::Reader;
+use super::settings::{AckSettings, Unsigned};
 use super::{Ack, Handshake, Identity, Route, RouteSettings, Sample, Verifier, is_plain_name};
 use crate::event::Name;
-use crate::setting::{Period, Problems, Secret, TextOr};
+use crate::setting::{Problems, Secret, TextOr};
 use crate::signature::{Algorithm, Endpoint, Scheme, SignatureSettings, header_name};
 
 const DEFAULT_TOLERANCE: Duration = Duration::from_mins(5);
-const DEFAULT_KEEP: Duration = Duration::from_hours(35 * 24);
 const DEFAULT_MAX_BODY: ByteSize = ByteSize::mib(5);
 const LARGEST_MAX_BODY: ByteSize = ByteSize::mib(64);
 
@@ -29,22 +29,29 @@ impl Route {
         let delivery = own.delivery.clone().or(preset.delivery.clone());
         let destinations = Destination::all(delivery, own.copies.clone(), &path, problems);
         let verifier = verifier(&own, &preset, destinations[0].sign_with.clone(), problems);
-        let (key, keep) = dedupe(own.dedupe, preset.dedupe, problems);
+        let has_own_types = matches!(&own.dedupe, Some(TextOr::Map(own)) if own.rules.iter().flatten().any(|rule| rule.types.is_some()));
+        let (keys, keep) = KeyRules::new(own.dedupe, preset.dedupe, problems);
         let identity = Identity {
-            key,
+            keys,
             kind: own.kind.or(preset.kind).unwrap_or_default(),
             reference: own.reference.or(preset.reference).unwrap_or_default(),
             created: own.created.or(preset.created).unwrap_or_default(),
             batch: own.batch.or(preset.batch).unwrap_or_default(),
             pairing: Pairing::new(own.reconcile.as_ref(), preset.reconcile.as_ref()),
+            is_unsigned: verifier.is_none(),
         };
         identity.check(problems);
         let reconcile = own.reconcile.and_then(|own| {
             problems.within("reconcile", |problems| Reconcile::new(own, preset.reconcile, &identity, problems))
         });
-        if identity.kind.sources().is_empty() && destinations.iter().any(|destination| destination.filters_types()) {
+        if identity.kind.is_none() && (has_own_types || destinations.iter().any(|to| to.filters_types())) {
             problems
                 .add("", "`types` needs to know where an event has its type; add a selector such as `type: body.type`");
+        }
+        if !identity.keys.is_off() && verifier.as_ref().is_some_and(|verifier| verifier.keys().len() > 1) {
+            let shared = "under one Host, an event that comes with each of these secrets is delivered once";
+            problems
+                .warn("secrets", format_args!("{shared}; if they belong to two sites, give each site its own route"));
         }
         if own.allow_from.as_ref().is_some_and(|networks| networks.0.is_empty()) {
             problems.add("allow_from", "an empty list would refuse everyone; name a range, or remove `allow_from`");
@@ -70,6 +77,7 @@ impl Route {
             ack: ack(own.ack, preset.ack, problems),
             handshake: own.handshake.or(preset.handshake).unwrap_or(Handshake::None),
             reader: Reader::new(identity.selectors()),
+            key_settings: identity.key_settings().into(),
             identity,
             keep,
             max_age,
@@ -130,36 +138,6 @@ fn signature(written: &Option<TextOr<Unsigned, SignatureSettings>>) -> Signature
         Some(TextOr::Text(_)) => SignatureSettings { algorithm: Some(Algorithm::None), ..Default::default() },
         None => SignatureSettings::default(),
     }
-}
-
-/// The key's parts, and how long a key is kept.
-fn dedupe(
-    own: Option<TextOr<Off, DedupeSettings>>,
-    preset: Option<TextOr<Off, DedupeSettings>>,
-    problems: &mut Problems,
-) -> (Vec<Selector>, Duration) {
-    let settings = |written| match written {
-        Some(TextOr::Map(settings)) => Some(settings),
-        Some(TextOr::Text(_)) => None,
-        None => Some(DedupeSettings::default()),
-    };
-    let Some(own) = settings(own) else { return (Vec::new(), DEFAULT_KEEP) };
-    let keep = own.keep.map_or(DEFAULT_KEEP, |period| period.0);
-    let Some(preset) = settings(preset).or(own.key.is_some().then(Default::default)) else { return (Vec::new(), keep) };
-    if let Some(needed) = own.resent_for.or(preset.resent_for).filter(|needed| keep < needed.0) {
-        let fault = format!("the provider can resend an event for {needed}, and after {}", Period(keep));
-        problems.add("dedupe.keep", format_args!("{fault} it would reach the app twice; write {needed} or more"));
-    } else if keep.is_zero() {
-        problems.add("dedupe.keep", "write a longer time, or `dedupe: off` to deliver every request");
-    }
-    let key = own.key.or(preset.key).map(|parts| parts.0).unwrap_or_else(|| {
-        problems.warn("", "with no `dedupe.key`, two events with the same body count as one; name the event's id");
-        vec![Selector::body_hash()]
-    });
-    if key.is_empty() {
-        problems.add("dedupe.key", "name the event's id, or write `dedupe: off` to deliver every request");
-    }
-    (key, keep)
 }
 
 fn ack(own: AckSettings, preset: AckSettings, problems: &mut Problems) -> Ack {

@@ -1,49 +1,60 @@
 //! What a route reads from an event: its keys, type, reference and time.
 
-use std::borrow::Cow;
+use std::slice;
 
-use sha2::{Digest, Sha256};
-use smallvec::SmallVec;
-
+use super::key::{KeyRules, bounded};
 use super::reconcile::Pairing;
-use super::select::{Content, Fields, Selector, Source};
-use crate::event::Facts;
+use super::select::{Content, Fields, Selector};
+use crate::event::{Facts, Origin};
 use crate::setting::Problems;
 
-/// Longer text is cut and ends in its hash, so that no event can bloat an index.
-const MAX_TEXT: usize = 200;
 /// A larger batch is keyed by its body's hash.
 const MAX_ITEMS: usize = 1000;
 
+/// Raise this when the same rules come to give other keys, so that stored events are keyed again.
+const KEY_FORMAT: u32 = 1;
+
+/// Stands in the key of an event that nobody vouched for, so that it is the key of no verified one.
+pub const UNSIGNED: &str = "|unsigned:";
+
 #[derive(Clone, Debug)]
 pub struct Identity {
-    /// The parts of one key. Empty when nothing is deduplicated.
-    pub key: Vec<Selector>,
+    pub keys: KeyRules,
     pub kind: Selector,
     pub reference: Selector,
     pub created: Selector,
     pub batch: Selector,
     pub pairing: Option<Pairing>,
+    /// The route verifies nothing.
+    pub is_unsigned: bool,
 }
 
 impl Identity {
     pub(super) fn check(&self, problems: &mut Problems) {
-        let keys = self.key.iter().map(|part| ("dedupe.key", part));
+        let keys = self.keys.parts().map(|part| ("dedupe.key", part));
         for (key, selector) in
             keys.chain([("type", &self.kind), ("reference", &self.reference), ("created", &self.created)])
         {
-            if selector.reads_items() && self.batch.sources().is_empty() {
+            if selector.reads_items() && self.batch.is_none() {
                 problems.add(key, "`item.` reads from a batch; name its list, such as `batch: body.events`");
             }
         }
-        if self.key.iter().any(|part| part.sources().is_empty()) {
-            problems.add("dedupe.key", "to deliver every request, write `dedupe: off`");
+        if self.keys.variant.iter().any(Selector::reads_items) {
+            problems.add("dedupe.variant", "a whole request has one variant, so `item.` cannot be read here");
         }
     }
 
     pub(super) fn selectors(&self) -> impl Iterator<Item = &Selector> {
         let pairing = self.pairing.iter().flat_map(Pairing::selectors);
-        self.key.iter().chain([&self.kind, &self.reference, &self.created, &self.batch]).chain(pairing)
+        let others = [&self.kind, &self.reference, &self.created, &self.batch];
+        self.keys.parts().chain(&self.keys.variant).chain(others).chain(pairing)
+    }
+
+    /// Everything that decides which keys a request gets.
+    pub(super) fn key_settings(&self) -> String {
+        let kind = if self.keys.reads_types() { self.kind.to_string() } else { String::new() };
+        let Self { keys, batch, is_unsigned, .. } = self;
+        format!("format {KEY_FORMAT}; unsigned {is_unsigned}; batch {batch}; type {kind}; key {keys}")
     }
 
     /// A batch with no items, which is how LINE checks a URL. A body with a type of its own is an event.
@@ -51,53 +62,62 @@ impl Identity {
         fields.items(&self.batch, 0).is_some() && fields.text(&self.kind).is_none()
     }
 
-    pub fn facts(&self, fields: &Fields) -> Facts {
-        let batch = fields.items(&self.batch, MAX_ITEMS).filter(|items| !items.is_empty());
-        let items = batch.as_deref().unwrap_or(std::slice::from_ref(fields));
-        let mut keys = Vec::new();
-        for key in items.iter().filter(|_| !self.key.is_empty()).map(|item| self.key(item)) {
-            if !keys.contains(&key) {
-                keys.push(key);
-            }
-        }
+    pub fn facts(&self, fields: &Fields, origin: Origin) -> Facts {
+        let batch = self.items(fields);
+        let items = batch.as_deref().unwrap_or(slice::from_ref(fields));
         // A mixed batch has no type, so that no filter drops the items that it wants.
         let mut kinds = items.iter().map(|item| item.text(&self.kind));
         let kind = kinds.next().flatten().filter(|first| kinds.all(|kind| kind.as_ref() == Some(first)));
-        Facts {
-            keys,
+        let mut facts = Facts {
+            origin,
+            keys: self.item_keys(items),
             alias: self.pairing.as_ref().and_then(|pairing| pairing.alias(fields, kind.as_deref())),
             kind: kind.map(bounded),
             reference: items.iter().find_map(|item| item.text(&self.reference)).map(bounded),
             created: items.iter().filter_map(|item| item.time(&self.created)).max(),
             ..Facts::default()
+        };
+        // No signature covers the declared charset, so it must not change a key.
+        if let Some(content) = fields.content().without_declared_charset() {
+            let fields = fields.reader().read(&content);
+            facts.keys = self.item_keys(self.items(&fields).as_deref().unwrap_or(slice::from_ref(&fields)));
+        }
+        match origin {
+            Origin::Unsigned => self.mark_unsigned(&mut facts, &fields.content().hash()[Content::HASH_PREFIX.len()..]),
+            // Its unsigned webhook has another key, and meets it by this.
+            Origin::Recovered if self.is_unsigned && self.pairing.is_none() => {
+                facts.alias = facts.keys.first().cloned()
+            }
+            _ => {}
+        }
+        facts
+    }
+
+    /// Anyone can send any key to a route that verifies nothing. With the body's hash in it, a
+    /// forgery that comes first cannot make the real event a duplicate. The plain key becomes the
+    /// alias, by which searches and recovery still find the event.
+    pub fn mark_unsigned(&self, facts: &mut Facts, hash: &str) {
+        if self.pairing.is_none() {
+            facts.alias = facts.keys.first().cloned();
+        }
+        for key in &mut facts.keys {
+            key.extend([UNSIGNED, hash]);
         }
     }
 
-    /// Different values never give the same key: `\` escapes what would read as a boundary or a hash.
-    fn key(&self, fields: &Fields) -> String {
-        let parts = self.key.iter().map(|part| fields.text(part).or(part.is_optional.then(Cow::default)));
-        let key = match parts.collect::<Option<SmallVec<[_; 4]>>>().as_deref_mut() {
-            Some(parts) if parts.iter().all(|part| part.is_empty()) => None,
-            Some([_]) if self.key[0].sources() == [Source::BodyHash] => None,
-            Some([only]) if only.starts_with('\\') || only.starts_with(Content::HASH_PREFIX) => {
-                Some(format!("\\{only}").into())
-            }
-            Some([only]) => Some(std::mem::take(only)),
-            Some(parts) => {
-                let escaped: Vec<_> = parts.iter().map(|part| part.replace('\\', r"\\").replace('|', r"\|")).collect();
-                Some(escaped.join("|").into())
-            }
-            None => None,
-        };
-        key.map_or_else(|| fields.content().hash().into(), bounded)
+    fn items<'a>(&self, fields: &Fields<'a>) -> Option<Vec<Fields<'a>>> {
+        fields.items(&self.batch, MAX_ITEMS).filter(|items| !items.is_empty())
     }
-}
 
-/// Text that is shortened comes out longer than any that is not, so the two cannot be confused.
-pub fn bounded(text: Cow<str>) -> String {
-    if text.len() <= MAX_TEXT {
-        return text.into_owned();
+    /// If one item is always to be delivered, so is its batch.
+    fn item_keys(&self, items: &[Fields]) -> Vec<String> {
+        let mut keys = Vec::new();
+        for item in items {
+            let Some(key) = self.keys.key(item, item.text(&self.kind).as_deref()) else { return Vec::new() };
+            if !keys.contains(&key) {
+                keys.push(key);
+            }
+        }
+        keys
     }
-    let start = &text[..text.ceil_char_boundary(MAX_TEXT - 64)];
-    format!("{start}…{}", hex::encode(Sha256::digest(text.as_bytes())))
 }

@@ -4,6 +4,7 @@ mod build;
 pub mod destination;
 pub mod guard;
 mod identity;
+mod key;
 mod presets;
 pub mod reconcile;
 mod sample;
@@ -11,6 +12,7 @@ pub mod select;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod variant;
 mod verifier;
 
 use std::net::IpAddr;
@@ -23,12 +25,14 @@ use ipnet::IpNet;
 
 use destination::Destination;
 use guard::Reach;
-pub use identity::{Identity, bounded};
+pub use identity::{Identity, UNSIGNED};
+pub use key::bounded;
 pub use presets::Provider;
 use reconcile::Reconcile;
 pub use sample::TestEvent;
 use select::{Content, Reader, Selector, Source};
 pub use settings::{Handshake, Mode, RouteSettings, Sample};
+pub use variant::{Difference, Variant};
 pub use verifier::Verifier;
 
 use crate::event::{Facts, Headers, Name, Origin, Request, Time};
@@ -56,6 +60,8 @@ pub struct Route {
     pub ack: Ack,
     pub handshake: Handshake,
     pub identity: Identity,
+    /// Differs between two routes that could give one request different keys.
+    pub key_settings: Arc<str>,
     /// Reads all the selectors that the route applies to an event.
     pub reader: Reader,
     pub keep: Duration,
@@ -84,9 +90,18 @@ impl Route {
         self.reconcile.as_ref().is_some_and(|reconcile| matches!(reconcile.api, reconcile::Api::Jobs(_)))
     }
 
+    pub fn lists_events(&self) -> bool {
+        self.reconcile.is_some() && !self.reconciles_jobs()
+    }
+
     pub fn allows(&self, client: IpAddr) -> bool {
         let client = client.to_canonical();
         self.allow_from.as_ref().is_none_or(|networks| networks.iter().any(|network| network.contains(&client)))
+    }
+
+    /// The origin of the events that the provider sends to it.
+    pub fn origin(&self) -> Origin {
+        if self.verifier.is_some() { Origin::Verified } else { Origin::Unsigned }
     }
 
     /// What selectors read from.
@@ -95,6 +110,11 @@ impl Route {
             Some(event) => Content::with_body(request, event.into()),
             None => Content::of(request),
         }
+    }
+
+    /// What the route reads from a request.
+    pub fn facts(&self, request: &Request, origin: Origin) -> Facts {
+        self.identity.facts(&self.reader.read(&self.content(request)), origin)
     }
 
     /// Makes a stored request valid `now`. An event that came unsigned stays so: nobody vouched for it.

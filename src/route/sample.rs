@@ -40,13 +40,16 @@ impl Route {
 
         // Also makes the body unique, for a route that keys on its hash.
         put_json(&mut draft.json, ["tollhook_test"], &event.id);
-        draft.put(
-            &identity.kind,
-            event.kind.as_ref().or(self.sample.kind.as_ref()).map_or("tollhook.test", |kind| kind),
-        );
+        let kind = event.kind.as_ref().or(self.sample.kind.as_ref()).map_or("tollhook.test", |kind| kind);
+        draft.put(&identity.kind, kind);
         draft.put(&identity.reference, event.reference.as_ref().unwrap_or(&event.id));
         draft.put(&identity.created, &format!("{:.0}", now.timestamp()));
-        identity.key.iter().filter(|part| !part.is_optional).for_each(|part| draft.put(part, &event.id));
+        identity
+            .keys
+            .parts_for(kind)
+            .iter()
+            .filter(|part| !part.is_optional)
+            .for_each(|part| draft.put(part, &event.id));
         for name in scheme.iter().flat_map(|scheme| scheme.signed_headers()) {
             put_pair(&mut draft.headers, name, &event.id);
         }

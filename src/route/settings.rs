@@ -121,10 +121,24 @@ pub struct AckSettings {
 pub struct DedupeSettings {
     /// What identifies an event. A list is one compound key. Default: the preset's, or `body_hash`.
     pub key: Option<List<Selector>>,
+    /// Other keys for particular events. The first rule that fits counts. Default: the preset's, unless `key` is set.
+    pub rules: Option<Vec<KeyRuleSettings>>,
+    /// Values in which two requests with one key must agree to be one event, such as `body.api_version`.
+    pub variant: Option<List<Selector>>,
     /// How long a finished event's key is remembered. Default: 35d.
     pub keep: Option<Period>,
     /// How long the provider can still send an event again. `keep` may not be shorter.
     pub resent_for: Option<Period>,
+}
+
+/// Fits an event of one of its `types` that has every part of its `key`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeyRuleSettings {
+    /// Event types, such as `refund.*`. Default: all.
+    pub types: Option<List<String>>,
+    /// The key of these events, or `none` to deliver each of them.
+    pub key: List<Selector>,
 }
 
 /// The test event that `tollhook send` starts from.

@@ -20,7 +20,7 @@ fn request(content_type: &str, body: impl Into<Vec<u8>>) -> Request {
 }
 
 fn facts(route: &Route, request: &Request) -> Facts {
-    route.identity.facts(&route.reader.read(&route.content(request)))
+    route.facts(request, route.origin())
 }
 
 /// None where the key is the body's hash.
@@ -58,6 +58,7 @@ fn a_key_is_the_value_as_sent_or_else_the_hash_of_the_body() {
         ("[body.a, body.b]", r#"{"a":"x"}"#, None),
         ("[body.a, {optional: body.b}]", r#"{"a":"x"}"#, Some("x|")),
         ("[{optional: body.a}, {optional: body.b}]", "{}", None),
+        ("[body.a, {hash: body.b}]", r#"{"a":"x","b":null}"#, None),
         ("[header.x-id, query.id]", "", Some("h1|q 1")),
         ("'form.a[b]'", "a%5Bb%5D=1&a[b]=x+y%2B\n", Some("x y+")),
     ];
@@ -72,7 +73,9 @@ fn fields_are_read_in_any_charset_and_through_gzip_up_to_a_limit() {
     let utf16: Vec<u8> = "\u{feff}{\"id\":\"ก\"}".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let cases = [
         ("form.id", "text/plain; Charset=\"TIS-620\"", b"id=%A1".to_vec(), Some("ก")),
-        ("form.id", "text/plain; charset=utf-8", b"id=%A1".to_vec(), Some("¡")),
+        ("form.id", "text/plain; charset=utf-8", b"id=%A1".to_vec(), Some("ก")),
+        ("form.id", "text/plain; charset=tis-620", b"id=%A1%FF".to_vec(), Some("¡ÿ")),
+        ("body.id", "application/json; charset=utf-16le", b"{\"id\":\"\xa1\xa1\xa1\"}".to_vec(), Some("กกก")),
         ("body.id", "application/json; charset=tis-620", b"{\"id\":\"\xa1\"}".to_vec(), Some("ก")),
         ("body.id", "application/json", utf16, Some("ก")),
         ("body.id", "application/json", gzip(&padded(1000)), Some("e1")),
@@ -133,6 +136,11 @@ fn a_mistake_is_named_with_its_fix() {
         ("provider: ppay, dedupe: {key: id}", "`id` is not a selector"),
         ("provider: ppay, dedupe: {key: []}", "dedupe.key: name the event's id"),
         ("provider: ppay, dedupe: {key: item.id}", "name its list"),
+        ("provider: ppay, dedupe: {key: {hash: header.X}}", "`hash` takes one part of the JSON body"),
+        ("provider: ppay, dedupe: {rules: [{key: [none, body.a]}]}", "dedupe.rules.0: name the parts of the key"),
+        ("provider: ppay, dedupe: {rules: [{types: [], key: none}]}", "dedupe.rules.0: an empty list fits no event"),
+        ("provider: ppay, type: none, dedupe: {rules: [{types: a, key: none}]}", "`types` needs"),
+        ("provider: line, dedupe: {variant: item.a}", "dedupe.variant: a whole request"),
         ("provider: ppay, ack: {status: 302}", "ack.status"),
         ("provider: ppay, max_body: 1GiB", "max_body: write a size up to 64"),
         ("provider: ppay, allow_from: []", "would refuse everyone"),
@@ -184,7 +192,7 @@ proptest! {
 
         _ = route.verifier.as_ref().map(|verifier| verifier.verify(&request, Time::MAX));
         let facts = facts(&route, &request);
-        prop_assert_eq!(facts.keys.is_empty(), route.identity.key.is_empty());
+        prop_assert_eq!(facts.keys.is_empty(), route.identity.keys.is_off());
         prop_assert!(route.sign(request, &facts, Time::MAX).is_ok());
     }
 }

@@ -17,7 +17,6 @@ use settings::{JobSettings, JobsSettings};
 
 use super::Identity;
 use super::destination::{ExtraHeader, HeaderText};
-use super::select::Source;
 use crate::client::Url;
 use crate::setting::{FilePath, Period, Problems, TextOr};
 
@@ -49,6 +48,8 @@ pub struct EventApi {
     pub kind: ApiKind,
     pub types: Vec<String>,
     pub overlap: Duration,
+    /// The app can read events of another API version than its webhooks have.
+    pub confirmed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -71,15 +72,16 @@ impl Reconcile {
         own.auth = own.auth.or(preset.auth);
         check_use(&own, kind, identity, problems);
         let endpoint = Endpoint::new(&own, kind, problems);
+        let confirmed = own.confirmed.unwrap_or(false);
         let api = if kind == ApiKind::Jobs {
             let list = own.jobs.and_then(|jobs| problems.within("jobs", |problems| ListSource::new(jobs, problems)));
             let mapping = problems.check("job", Mapping::new(job))?;
-            Api::Jobs(Box::new(JobApi { mapping, confirmed: own.confirmed.unwrap_or(false), list }))
+            Api::Jobs(Box::new(JobApi { mapping, confirmed, list }))
         } else {
             let types = own.types.map(|types| types.0).filter(|types| !types.is_empty());
             let types = types.ok_or("name the event types that the app handles, such as `types: [charge.*]`");
             let overlap = own.overlap.map_or(Duration::from_mins(30), |period| period.0);
-            Api::Events(EventApi { kind, types: problems.check("", types)?, overlap })
+            Api::Events(EventApi { kind, types: problems.check("", types)?, overlap, confirmed })
         };
         let event_headers: Vec<_> = preset.event_headers.into_iter().chain(own.event_headers).collect();
         for (name, text) in event_headers.iter().cloned() {
@@ -98,7 +100,7 @@ impl Reconcile {
 }
 
 fn check_use(own: &ReconcileSettings, kind: ApiKind, identity: &Identity, problems: &mut Problems) {
-    let for_jobs = [("jobs", own.jobs.is_some()), ("job", own.job.is_some()), ("confirmed", own.confirmed.is_some())];
+    let for_jobs = [("jobs", own.jobs.is_some()), ("job", own.job.is_some())];
     let for_lists = [("types", own.types.is_some()), ("overlap", own.overlap.is_some())];
     let unused = if kind == ApiKind::Jobs { &for_lists[..] } else { &for_jobs[..] };
     for (key, _) in unused.iter().filter(|(_, is_set)| *is_set) {
@@ -108,11 +110,10 @@ fn check_use(own: &ReconcileSettings, kind: ApiKind, identity: &Identity, proble
         return;
     }
     // A listed event has neither the webhook's headers nor its exact bytes.
-    let mut key_sources = identity.key.iter().flat_map(|part| part.sources());
-    if identity.key.is_empty() || !key_sources.all(|source| matches!(source, Source::Body(_))) {
+    if !identity.keys.reads_only_the_body() {
         problems.add("", "listed events are matched by `dedupe.key`, which must read the body, such as body.id");
     }
-    if identity.kind.sources().is_empty() || identity.created.sources().is_empty() {
+    if identity.kind.is_none() || identity.created.is_none() {
         problems.add("", "listed events are picked by the route's `type` and `created`; set both");
     }
 }

@@ -47,7 +47,8 @@ pub struct ReconcileSettings {
     pub jobs: Option<JobsSettings>,
     /// Jobs: how a job and its webhook are read.
     pub job: Option<JobSettings>,
-    /// Jobs: `job` has been checked against a real webhook, so recovered events need no person. Default: false.
+    /// Jobs: `job` has been checked against a real webhook, so recovered events need no person. Stripe: the app can
+    /// read events of the account's API version too. Default: false.
     pub confirmed: Option<bool>,
 }
 

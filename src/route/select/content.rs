@@ -1,10 +1,10 @@
 //! A request as selectors see it: through its compression, its byte-order mark and its charset.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::io::Read;
 
-use encoding_rs::{Encoding, WINDOWS_1252};
+use encoding_rs::{Encoding, WINDOWS_874, WINDOWS_1252};
 use flate2::read::MultiGzDecoder;
 use sha2::{Digest, Sha256};
 
@@ -18,6 +18,10 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 pub struct Content<'a> {
     request: &'a Request,
     body: Cow<'a, [u8]>,
+    /// Read in place of the charset that the request declares.
+    fixed_charset: Option<&'static Encoding>,
+    /// Something that was read is not UTF-8, so the charset has mattered.
+    has_decoded: Cell<bool>,
     recoded: OnceCell<String>,
     hash: OnceCell<String>,
 }
@@ -31,15 +35,22 @@ impl<'a> Content<'a> {
 
     /// For an event that its request's body only wraps.
     pub fn with_body(request: &'a Request, body: Cow<'a, [u8]>) -> Self {
-        Self { request, body, recoded: OnceCell::new(), hash: OnceCell::new() }
+        let (recoded, hash) = (OnceCell::new(), OnceCell::new());
+        Self { request, body, fixed_charset: None, has_decoded: Cell::new(false), recoded, hash }
+    }
+
+    /// The same bytes, read as Thai whatever charset the request declares. None if no charset has
+    /// mattered to what was read so far.
+    pub fn without_declared_charset(&self) -> Option<Content<'_>> {
+        let same = || Content::with_body(self.request, Cow::Borrowed(&self.body));
+        self.has_decoded.get().then(|| Content { fixed_charset: Some(WINDOWS_874), ..same() })
     }
 
     /// Of the body, or of the query where that is all there is.
     pub fn hash(&self) -> &str {
         self.hash.get_or_init(|| {
             let query = self.request.query.as_deref().filter(|_| self.body.is_empty());
-            let hash = Sha256::digest(query.map_or(&*self.body, str::as_bytes));
-            [Self::HASH_PREFIX, &hex::encode(hash)].concat()
+            sha256(query.map_or(&*self.body, str::as_bytes))
         })
     }
 
@@ -74,16 +85,22 @@ impl<'a> Content<'a> {
         if let Ok(text) = str::from_utf8(bytes) {
             return text.into();
         }
-        let (encoding, start) = Encoding::for_bom(bytes).unwrap_or((self.charset().unwrap_or(WINDOWS_1252), 0));
+        self.has_decoded.set(true);
+        let charset = self.fixed_charset.or_else(|| self.declared_charset()).unwrap_or(WINDOWS_1252);
+        let (encoding, start) = Encoding::for_bom(bytes).unwrap_or((charset, 0));
         let declared = encoding.decode_without_bom_handling_and_without_replacement(&bytes[start..]);
         declared.unwrap_or_else(|| WINDOWS_1252.decode_without_bom_handling(bytes).0)
     }
 
-    fn charset(&self) -> Option<&'static Encoding> {
+    fn declared_charset(&self) -> Option<&'static Encoding> {
         let content_type = str::from_utf8(self.request.headers.get("content-type")?).ok()?.to_lowercase();
         let label = content_type.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="))?;
         Encoding::for_label(label.trim_matches('"').as_bytes())
     }
+}
+
+pub(super) fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    [Content::HASH_PREFIX, &hex::encode(Sha256::digest(bytes))].concat()
 }
 
 /// Goes by the body alone: `Content-Encoding` is not signed, so leaving it out must not change a key.

@@ -44,6 +44,12 @@ impl FromStr for JsonPath {
     }
 }
 
+impl fmt::Display for JsonPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 impl JsonPath {
     pub fn steps(&self) -> impl Iterator<Item = &str> {
         self.0.split('.')
@@ -94,7 +100,7 @@ impl<'a> Found<'a> {
     }
 
     /// Of a repeated key, the last counts, as it does in PHP and Java.
-    fn raw(&self, path: &JsonPath) -> Option<&'a str> {
+    pub fn raw(&self, path: &JsonPath) -> Option<&'a str> {
         self.0.iter().rfind(|(found, _)| *found == path).map(|(_, value)| value.get())
     }
 }

@@ -4,6 +4,7 @@ mod content;
 mod json;
 
 use std::borrow::Cow;
+use std::fmt;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -17,7 +18,7 @@ use crate::setting::TextOr;
 use crate::signature::header_name;
 
 /// Names a value in a request: `body.a.b`, `form.x`, `header.X`, `query.x`, `item.a`, `body_hash`, `none`,
-/// `{first_of: […]}` or `{optional: …}`.
+/// `{first_of: […]}`, `{optional: …}` or `{hash: body.a}`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "TextOr<Plain, Combined>")]
 #[schemars(with = "TextOr<String, Combined>")]
@@ -37,6 +38,8 @@ pub enum Source {
     Header(String),
     Query(String),
     BodyHash,
+    /// Of a JSON value of any kind, as it was sent.
+    Hash(JsonPath),
 }
 
 type Plain = Selector;
@@ -49,6 +52,8 @@ struct Combined {
     first_of: Option<Vec<Selector>>,
     /// A part of a key that some events lack.
     optional: Option<Selector>,
+    /// The SHA-256 of a part of the JSON body, which may be a map or a list.
+    hash: Option<Selector>,
 }
 
 impl FromStr for Selector {
@@ -81,14 +86,20 @@ impl TryFrom<TextOr<Plain, Combined>> for Selector {
     fn try_from(written: TextOr<Plain, Combined>) -> Result<Self, Self::Error> {
         match written {
             TextOr::Text(selector) => Ok(selector),
-            TextOr::Map(Combined { first_of: None, optional: Some(selector) }) => {
+            TextOr::Map(Combined { first_of: None, optional: Some(selector), hash: None }) => {
                 Ok(Self { is_optional: true, ..selector })
             }
-            TextOr::Map(Combined { first_of: Some(all), optional: None }) if !all.is_empty() => Ok(Self {
+            TextOr::Map(Combined { first_of: Some(all), optional: None, hash: None }) if !all.is_empty() => Ok(Self {
                 sources: all.into_iter().flat_map(|selector| selector.sources).collect(),
                 is_optional: false,
             }),
-            TextOr::Map(_) => Err("write {first_of: [body.a, body.b]} or {optional: body.a}"),
+            TextOr::Map(Combined { first_of: None, optional: None, hash: Some(selector) }) => {
+                match &selector.sources[..] {
+                    [Source::Body(path)] => Ok(Self { sources: vec![Source::Hash(path.clone())], is_optional: false }),
+                    _ => Err("`hash` takes one part of the JSON body, as in {hash: body.data}"),
+                }
+            }
+            TextOr::Map(_) => Err("write {first_of: [body.a, body.b]}, {optional: body.a} or {hash: body.a}"),
         }
     }
 }
@@ -103,8 +114,29 @@ impl Selector {
         &self.sources
     }
 
+    pub fn is_none(&self) -> bool {
+        self.sources.is_empty()
+    }
+
     pub fn reads_items(&self) -> bool {
         self.sources.iter().any(|source| matches!(source, Source::Item(_)))
+    }
+}
+
+/// Two selectors that are shown the same read the same.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let show = |source: &Source| match source {
+            Source::Body(path) => format!("body.{path}"),
+            Source::Item(path) => format!("item.{path}"),
+            Source::Form(name) => format!("form.{name}"),
+            Source::Header(name) => format!("header.{}", name.to_lowercase()),
+            Source::Query(name) => format!("query.{name}"),
+            Source::BodyHash => "body_hash".into(),
+            Source::Hash(path) => format!("hash of body.{path}"),
+        };
+        let sources: Vec<_> = self.sources.iter().map(show).collect();
+        write!(f, "{}{}", if self.is_optional { "optional " } else { "" }, sources.join(" or "))
     }
 }
 
@@ -129,7 +161,7 @@ impl Reader {
         let mut reader = Self::default();
         for source in selectors.into_iter().flat_map(Selector::sources) {
             match source {
-                Source::Body(path) => reader.body.add(path),
+                Source::Body(path) | Source::Hash(path) => reader.body.add(path),
                 Source::Item(path) => reader.item.add(path),
                 _ => {}
             }
@@ -153,6 +185,9 @@ impl<'a> Fields<'a> {
                 Source::Form(name) => self.content.form_field(name),
                 Source::Header(name) => self.content.header(name),
                 Source::Query(name) => self.content.query_field(name),
+                Source::Hash(path) => {
+                    self.body.raw(path).filter(|&raw| raw != "null").map(|raw| content::sha256(raw).into())
+                }
                 Source::BodyHash => Some(self.content.hash().into()),
             };
             value.filter(|value| !value.trim().is_empty())
@@ -170,6 +205,10 @@ impl<'a> Fields<'a> {
             _ => None,
         })?;
         Some(items.into_iter().map(|item| Self { item: self.reader.item.read(item.get()), ..self.clone() }).collect())
+    }
+
+    pub fn reader(&self) -> &'a Reader {
+        self.reader
     }
 
     pub fn content(&self) -> &'a Content<'a> {

@@ -1,0 +1,91 @@
+//! Whether a listed event is what the provider would have sent to this route.
+//!
+//! The list belongs to the account that the API key names. An endpoint can have another API version
+//! than the account, and one of Stripe Connect gets other accounts' events.
+
+use std::collections::HashSet;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::event::Origin;
+use crate::route::Route;
+use crate::store::{Filter, Query, Result, Store};
+
+/// How far back the route's webhooks are searched for one of each secret.
+const PAGES: usize = 20;
+const PAGE_SIZE: usize = 50;
+
+/// The fields of an event that follow from its endpoint. A field that an event lacks tells nothing.
+#[derive(Debug, Default, Deserialize)]
+pub struct Rendering {
+    api_version: Option<String>,
+    livemode: Option<bool>,
+    /// The connected account, which only an event for a Connect endpoint names.
+    account: Option<String>,
+    tollhook_test: Option<Box<RawValue>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    Fits,
+    /// The right event, which the app may not be able to read. Says how it differs.
+    OtherVersion(String),
+    /// Not this route's event at all. Says why, and what to do.
+    Foreign(&'static str),
+}
+
+/// The latest webhook of each of the route's secrets, as each endpoint has its own.
+pub struct Endpoints(Vec<Rendering>);
+
+impl Endpoints {
+    pub async fn learn(store: &dyn Store, route: &Route) -> Result<Self> {
+        let keys = route.verifier.iter().flat_map(|verifier| verifier.keys());
+        let mut unseen: HashSet<_> = keys.map(|key| key.mark.fingerprint).collect();
+        let filter = Filter { route: Some(route.name.clone()), ..Filter::default() };
+        let mut pages = Query { with_requests: true, ..Query::new(filter, PAGE_SIZE) }.pages(store);
+        let (mut latest, mut of_former_secret) = (Vec::new(), None);
+        for _ in 0..PAGES {
+            let Some(page) = pages.next().await?.filter(|_| !unseen.is_empty()) else { break };
+            for found in page.into_iter().filter(|found| found.event.facts.origin == Origin::Verified) {
+                let rendering =
+                    found.request.and_then(|request| serde_json::from_slice::<Rendering>(&request.body).ok());
+                let Some(rendering) = rendering.filter(|rendering| rendering.tollhook_test.is_none()) else { continue };
+                if found.event.facts.secret.is_some_and(|mark| unseen.remove(&mark.fingerprint)) {
+                    latest.push(rendering);
+                } else {
+                    of_former_secret.get_or_insert(rendering);
+                }
+            }
+        }
+        Ok(Self(if latest.is_empty() { Vec::from_iter(of_former_secret) } else { latest }))
+    }
+
+    /// With no webhook to go by, every event fits. `is_connected` tells that the list is a connected account's.
+    pub fn fit(&self, listed: &Rendering, is_connected: bool) -> Fit {
+        self.0.iter().map(|webhook| fit(webhook, listed, is_connected)).min().unwrap_or(Fit::Fits)
+    }
+}
+
+fn fit(webhook: &Rendering, listed: &Rendering, is_connected: bool) -> Fit {
+    match (webhook.account.is_some(), is_connected || listed.account.is_some()) {
+        (true, false) => {
+            return Fit::Foreign(
+                "it lists the platform's own events, and the route gets connected accounts'; \
+                 name one with `headers: {Stripe-Account: acct_…}`",
+            );
+        }
+        // A live Connect endpoint gets test events too.
+        (true, true) => {}
+        (false, _) if webhook.livemode.zip(listed.livemode).is_some_and(|(sent, listed)| sent != listed) => {
+            return Fit::Foreign(
+                "it lists events of another mode than the webhooks have; check that api_key is of the same mode",
+            );
+        }
+        (false, _) => {}
+    }
+    match webhook.api_version.as_ref().zip(listed.api_version.as_ref()).filter(|(sent, listed)| sent != listed) {
+        Some((sent, listed)) => Fit::OtherVersion(format!("its api_version is {listed}, and the webhooks have {sent}")),
+        None => Fit::Fits,
+    }
+}

@@ -1,0 +1,197 @@
+//! Keys a route's stored events again when the way in which it makes keys has changed, so that a
+//! resend is still known, and no old key absorbs a new event.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use crate::config::Live;
+use crate::event::{Name, Origin, Time};
+use crate::route::{Route, UNSIGNED, Variant};
+use crate::store::json::{read, update};
+use crate::store::{Filter, Found, Query, Rekey, Result, Store, StoreError};
+
+/// How long a webhook waits for its route's keys. LINE, the least patient provider, allows 2 s.
+const WEBHOOK_WAIT: Duration = Duration::from_millis(1500);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
+const EVENTS_AT_ONCE: usize = 200;
+const ROUTES_AT_ONCE: usize = 4;
+
+/// Requests that were in flight, and replicas that still have the old config, go on storing old
+/// keys. Their events are keyed again after each of these waits.
+const FOLLOW_UPS: [Duration; 2] = [Duration::from_secs(5), Duration::from_mins(10)];
+/// Replicas that start within this time of a change follow it up too.
+const ROLLOUT: Duration = Duration::from_hours(1);
+/// An event is dated before it is stored, and by its own replica's clock.
+const CLOCK_MARGIN: Duration = Duration::from_mins(1);
+
+/// Ends a key that was made by other rules, and whose request is gone.
+const FORMER: &str = "|former";
+
+pub struct Rekeyer {
+    store: Arc<dyn Store>,
+    /// For each route, the [`Route::key_settings`] that its stored keys are known to follow.
+    in_force: watch::Sender<HashMap<Name, Arc<str>>>,
+    turns: Semaphore,
+}
+
+/// How a route's stored keys were made. A store of 0.1 has none.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct KeyHistory {
+    settings: String,
+    /// The last rules that gave any key.
+    rules: Option<String>,
+    /// When stored events were last keyed again.
+    changed: Option<Time>,
+}
+
+impl Rekeyer {
+    pub fn new(store: Arc<dyn Store>) -> Arc<Self> {
+        Arc::new(Self { store, in_force: watch::Sender::default(), turns: Semaphore::new(ROUTES_AT_ONCE) })
+    }
+
+    /// A new config starts the work afresh.
+    pub async fn run(self: Arc<Self>, mut live: Live) {
+        loop {
+            let config = live.current();
+            let work = async {
+                join_all(config.routes.iter().map(|route| self.keep_current(route))).await;
+                std::future::pending::<()>().await;
+            };
+            tokio::select! {
+                () = work => {}
+                () = live.changed() => {}
+            }
+        }
+    }
+
+    /// Waits for as long as a provider can. An event that is then admitted may be a resend that is not known yet.
+    pub async fn wait_briefly(&self, route: &Route) -> Result<()> {
+        if !is_in_force(&self.in_force.borrow(), route) {
+            // A store that cannot be used is reported at once.
+            self.store.knows(&route.name, &[], None).await?;
+            _ = timeout(WEBHOOK_WAIT, self.in_force.subscribe().wait_for(|all| is_in_force(all, route))).await;
+        }
+        Ok(())
+    }
+
+    /// Fails while the absence of a key says nothing.
+    pub async fn require(&self, route: &Route) -> Result<()> {
+        self.wait_briefly(route).await?;
+        let is_ready = is_in_force(&self.in_force.borrow(), route);
+        is_ready.then_some(()).ok_or_else(|| StoreError::Unavailable("the route's events are being keyed again".into()))
+    }
+
+    async fn keep_current(&self, route: &Route) {
+        let changed = self.retry(route, || self.adopt(route)).await;
+        self.in_force.send_modify(|all| drop(all.insert(route.name.clone(), route.key_settings.clone())));
+        let Some(changed) = changed.filter(|&changed| Time::now().since(changed) < ROLLOUT) else { return };
+        for wait in FOLLOW_UPS {
+            sleep(wait).await;
+            self.retry(route, || self.rekey(route, Some(changed - CLOCK_MARGIN), None)).await;
+        }
+    }
+
+    async fn retry<T, F: Future<Output = Result<T>>>(&self, route: &Route, work: impl Fn() -> F) -> T {
+        let mut wait = RETRY_AFTER;
+        loop {
+            let turn = self.turns.acquire().await;
+            let error = match work().await {
+                Ok(value) => return value,
+                Err(error) => error,
+            };
+            drop(turn);
+            // A store that is not usable says so itself, and is asked again soon, since webhooks will wait for this.
+            if self.store.knows(&route.name, &[], None).await.is_ok() {
+                warn!(route = &*route.name, %error, "cannot key the stored events again yet; a resend may be delivered");
+                wait = (wait * 2).min(LONGEST_RETRY_AFTER);
+            }
+            sleep(wait).await;
+        }
+    }
+
+    /// Tells when the route's stored events were last keyed again. If it is cut short, it starts over next time.
+    async fn adopt(&self, route: &Route) -> Result<Option<Time>> {
+        let number = self.store.overview().await?.catalog.number(&route.name).ok_or(StoreError::Opening)?;
+        let name = format!("keys/{number}");
+        let old: KeyHistory = read(&*self.store, &name).await?;
+        if *old.settings == *route.key_settings {
+            return Ok(old.changed);
+        }
+        let mut new = KeyHistory { settings: route.key_settings.to_string(), changed: None, ..old.clone() };
+        if !route.identity.keys.is_off() {
+            let (now, rules) = (Time::now(), route.identity.keys.to_string());
+            // Recovery by listing would send the events of retired keys again, and a listed id is no other event's.
+            let retires = old.rules.is_some_and(|old| old != rules) && !route.lists_events();
+            let tally = self.rekey(route, None, retires.then_some(now)).await?;
+            if tally.changed > 0 {
+                info!(route = &*route.name, events = tally.changed, "keyed the stored events again");
+            }
+            (new.rules, new.changed) = (Some(rules), (tally.read > 0).then_some(now));
+        }
+        update(&*self.store, &name, |history: &mut KeyHistory| *history = new.clone()).await?;
+        Ok(new.changed)
+    }
+
+    /// Goes from the newest event back, since those are the likeliest to be resent.
+    async fn rekey(&self, route: &Route, since: Option<Time>, retire_before: Option<Time>) -> Result<Tally> {
+        let filter = Filter { route: Some(route.name.clone()), since, with_observed: true, ..Filter::default() };
+        let mut pages = Query { with_requests: true, ..Query::new(filter, EVENTS_AT_ONCE) }.pages(&*self.store);
+        let mut tally = Tally::default();
+        while let Some(page) = pages.next().await? {
+            tally.read += page.len();
+            let changes: Vec<_> = page.into_iter().filter_map(|found| new_keys(route, found, retire_before)).collect();
+            if !changes.is_empty() {
+                tally.changed += changes.len();
+                self.store.rekey(changes).await?;
+            }
+        }
+        Ok(tally)
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    read: usize,
+    changed: usize,
+}
+
+fn is_in_force(all: &HashMap<Name, Arc<str>>, route: &Route) -> bool {
+    route.identity.keys.is_off() || all.get(&route.name) == Some(&route.key_settings)
+}
+
+/// None if the event keeps its keys.
+fn new_keys(route: &Route, Found { event, request }: Found, retire_before: Option<Time>) -> Option<Rekey> {
+    let (old, mut new) = (&event.facts, event.facts.clone());
+    match (request, old.origin) {
+        // A recovered job is known by its alias, and has a key that no webhook shares.
+        (_, Origin::Recovered) if route.identity.pairing.is_some() && old.alias.is_some() => {}
+        (Some(request), origin) => {
+            // A verified event is keyed as its resend would be, even if the route has stopped verifying.
+            let origin = if origin == Origin::Verified { route.origin() } else { origin };
+            new = route.facts(&request, origin);
+            if old.keys.iter().any(|key| Variant::is_in(key)) {
+                route.variant(&request, old).qualify(&mut new.keys);
+            }
+            if route.identity.pairing.is_some() {
+                new.alias.clone_from(&old.alias);
+            }
+        }
+        (None, Origin::Unsigned) if !old.keys.iter().any(|key| key.contains(UNSIGNED)) => {
+            route.identity.mark_unsigned(&mut new, "");
+        }
+        // Under the new rules the same text may mean another event, as when an order's number was the key.
+        (None, _) if retire_before.is_some_and(|time| old.received < time) => {
+            new.keys.iter_mut().filter(|key| !key.ends_with(FORMER)).for_each(|key| key.push_str(FORMER));
+        }
+        (None, _) => {}
+    }
+    (new.keys != old.keys || new.alias != old.alias).then_some(Rekey { id: event.id, keys: new.keys, alias: new.alias })
+}

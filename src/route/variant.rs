@@ -1,0 +1,85 @@
+//! Tells a resend from the same event sent to another endpoint.
+//!
+//! A provider sends one event, under one id, to each of its endpoints. Two of those can meet in one
+//! route: two sites that share an account, or one site with endpoints of two API versions.
+
+use std::net::IpAddr;
+
+use super::{Route, bounded};
+use crate::event::{Facts, Request};
+
+/// Stands between an event's key and its variant.
+const SEPARATOR: &str = "|for ";
+
+/// What a request shows of the endpoint that it was sent to.
+#[derive(Debug)]
+pub struct Variant {
+    site: Option<String>,
+    /// One for each selector of `dedupe.variant`.
+    values: Vec<Option<String>>,
+    /// The fingerprint of the secret that verified it, on a route that names its `host`.
+    pinned_by: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Difference {
+    Site,
+    /// A value of `dedupe.variant`.
+    Value,
+}
+
+impl Route {
+    /// Whether a request's variant can differ from another's. This does not read its body.
+    pub fn has_variant(&self, request: &Request) -> bool {
+        !self.identity.keys.is_off() && (!self.identity.keys.variant.is_empty() || site(request).is_some())
+    }
+
+    pub fn variant(&self, request: &Request, facts: &Facts) -> Variant {
+        let selectors = &self.identity.keys.variant;
+        let values = (!selectors.is_empty()).then(|| {
+            let content = self.content(request);
+            let fields = self.reader.read(&content);
+            selectors.iter().map(|selector| fields.text(selector).map(bounded)).collect()
+        });
+        Variant {
+            site: site(request).map(str::to_ascii_lowercase),
+            values: values.unwrap_or_default(),
+            pinned_by: facts.secret.as_ref().filter(|_| self.host.is_some()).map(|mark| mark.fingerprint),
+        }
+    }
+}
+
+impl Variant {
+    /// What only one of the two requests shows is no difference.
+    pub fn difference(&self, other: &Self) -> Option<Difference> {
+        let differ = |own: &Option<String>, others: &Option<String>| own.is_some() && others.is_some() && own != others;
+        // `Host` is not signed. The owner has said which site this secret belongs to.
+        let is_pinned = self.pinned_by.is_some() && self.pinned_by == other.pinned_by;
+        if differ(&self.site, &other.site) && !is_pinned {
+            return Some(Difference::Site);
+        }
+        self.values.iter().zip(&other.values).any(|(own, others)| differ(own, others)).then_some(Difference::Value)
+    }
+
+    /// Makes the keys this variant's own.
+    pub fn qualify(&self, keys: &mut [String]) {
+        let words: Vec<_> = [&self.site].into_iter().chain(&self.values).flatten().map(String::as_str).collect();
+        let name = bounded(words.join(" ").into());
+        for key in keys {
+            key.extend([SEPARATOR, &name]);
+        }
+    }
+
+    pub fn is_in(key: &str) -> bool {
+        key.contains(SEPARATOR)
+    }
+}
+
+/// The site that `Host` names, without its port and `www.`. An address or a name with no dot is a
+/// way to reach one server, and names no site.
+fn site(request: &Request) -> Option<&str> {
+    let host = str::from_utf8(request.headers.get("host")?).ok()?;
+    let name = host.split(':').next()?.trim_end_matches('.');
+    let name = name.split_at_checked(4).filter(|(www, _)| www.eq_ignore_ascii_case("www.")).map_or(name, |it| it.1);
+    (name.contains('.') && name.parse::<IpAddr>().is_err()).then_some(name)
+}
