@@ -1,12 +1,15 @@
 //! What is wrong with a config, in words for the person who has to fix it.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use crate::setting::closest;
 use crate::telemetry::Inert;
+
+/// Of a key or a message, which may quote a value of any length.
+const LONGEST_TEXT: usize = 1000;
 
 /// A fault or a warning, and where it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -16,6 +19,22 @@ pub struct Finding {
     /// Such as `routes[0].dedupe.keep`. Empty when it is about the whole file.
     pub key: String,
     pub message: String,
+}
+
+impl Finding {
+    pub(super) fn new(file: &Path, line: Option<usize>, key: &str, message: &str) -> Self {
+        Self { file: file.into(), line, key: shortened(key), message: shortened(message) }
+    }
+}
+
+/// Leaves out the middle, since a message ends with the fix.
+fn shortened(text: &str) -> String {
+    if text.len() <= LONGEST_TEXT {
+        return text.into();
+    }
+    let head = text.floor_char_boundary(LONGEST_TEXT / 2);
+    let tail = text.ceil_char_boundary(text.len() - LONGEST_TEXT / 2);
+    format!("{}…{}", &text[..head], &text[tail..])
 }
 
 impl fmt::Display for Finding {

@@ -3,6 +3,7 @@
 pub mod alerts;
 mod change;
 mod finding;
+mod limits;
 mod listeners;
 mod live;
 mod locate;

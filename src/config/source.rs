@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 
 use super::finding::{ConfigError, Finding, explain};
-use super::{Config, locate};
-use crate::setting::{FilePath, Problem, Problems, read_text};
+use super::{Config, limits, locate};
+use crate::setting::{FilePath, MAX_FILE, Problem, Problems, read_text};
 
-/// Finding a line takes a pass over the file, and nobody reads further than this.
+/// Nobody reads further than this.
 const MAX_FINDINGS: usize = 50;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Source {
                 }
                 _ => format!("cannot read the file: {error}"),
             };
-            ConfigError(vec![Finding { file: path.into(), line: None, key: String::new(), message }])
+            ConfigError(vec![Finding::new(path, None, "", &message)])
         })
     }
 
@@ -41,10 +41,11 @@ impl Source {
 
     /// Reads no secret, nor any other file.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
+        limits::check(&self.text).map_err(|(line, excess)| self.error(line, "", &excess.to_string()))?;
         let path = std::path::absolute(&self.path).unwrap_or_default();
         FilePath::within(path.parent().unwrap_or(&path), || serde_yaml::from_str(&self.text)).map_err(|error| {
             let (line, key, message) = explain(&error, &self.text);
-            ConfigError(vec![Finding { file: self.path.clone(), line, key, message }])
+            self.error(line, &key, &message)
         })
     }
 
@@ -78,24 +79,21 @@ impl Source {
     }
 
     pub(super) fn findings(&self, problems: &[Problem]) -> Vec<Finding> {
-        let file = || self.path.clone();
-        let finding = |Problem { key, message }: &Problem| Finding {
-            file: file(),
-            line: locate::line_of(&self.text, key),
-            key: with_brackets(key),
-            message: message.clone(),
+        let finding = |Problem { key, message }: &Problem| {
+            Finding::new(&self.path, locate::line_of(&self.text, key), &with_brackets(key), message)
         };
-        let mut findings: Vec<_> = problems.iter().take(MAX_FINDINGS).map(finding).collect();
+        // Finding a line takes a few passes over the file, so a huge file gets fewer.
+        let most = (MAX_FILE / self.text.len().max(1)).clamp(1, MAX_FINDINGS);
+        let mut findings: Vec<_> = problems.iter().take(most).map(finding).collect();
         findings.sort_by_key(|finding| finding.line.unwrap_or(usize::MAX));
         if let more @ 1.. = problems.len() - findings.len() {
-            findings.push(Finding {
-                file: file(),
-                line: None,
-                key: String::new(),
-                message: format!("and {more} more"),
-            });
+            findings.push(Finding::new(&self.path, None, "", &format!("and {more} more")));
         }
         findings
+    }
+
+    fn error(&self, line: Option<usize>, key: &str, message: &str) -> ConfigError {
+        ConfigError(vec![Finding::new(&self.path, line, key, message)])
     }
 }
 

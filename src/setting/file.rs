@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer};
 use super::{looks_random, watched};
 
 /// No config, secret or certificate comes near this size.
-const MAX_FILE: usize = 4 << 20;
+pub const MAX_FILE: usize = 4 << 20;
 
 /// A path. A relative one starts from the config file's directory.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]

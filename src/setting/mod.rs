@@ -7,7 +7,7 @@ mod period;
 mod secret;
 mod watched;
 
-pub use file::{FilePath, read_text};
+pub use file::{FilePath, MAX_FILE, read_text};
 pub(crate) use forms::words;
 pub use forms::{List, TextOr, same_word};
 pub use network::{Listen, Network};
@@ -55,7 +55,9 @@ pub(crate) use deserialize_from_text;
 /// The known word that a mistyped one was most likely meant to be.
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let distances = known.into_iter().map(|known| (strsim::damerau_levenshtein(&word, known), known));
+    // Comparing is slow for a long word, which resembles none of them.
+    let known = known.into_iter().filter(|known| word.len() <= 2 * known.len() + 4);
+    let distances = known.map(|known| (strsim::damerau_levenshtein(&word, known), known));
     distances.filter(|&(distance, known)| distance <= (known.len() / 3).max(1)).min().map(|(_, known)| known)
 }
 

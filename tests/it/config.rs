@@ -121,6 +121,42 @@ fn a_config_gives_the_same_result_however_it_was_saved_or_typed() {
 }
 
 #[test]
+fn a_config_past_a_limit_is_refused_with_that_limit() {
+    let many = |unit: &str| unit.repeat(100_000);
+    let list = |item: &str, count| format!("[{}]", vec![item; count].join(","));
+    let doubled = |level: usize| format!(", &a{level} [*a{0}, *a{0}]", level - 1);
+    let nested = ["[", "{", "[\n", "{a: ", "['a]', ", "[ # ]\n", "- ", "? "];
+    let nested = nested.map(|unit| (format!("{CLEAN}    also:\n      {}", many(unit)), "nested more than 64 deep"));
+    let others = [
+        (many("["), "line 1: lists and keys are nested more than 64 deep"),
+        (format!("{CLEAN}    also: &a [*a]"), "nested more than 64 deep"),
+        (format!("{CLEAN}    also: {}", list("/a", 1_000_000)), "line 8: the config has more than 250000 keys and"),
+        (format!("{CLEAN}    also: [&a {}, {}]", list("/a", 3000), list("*a", 3000)), "more than 250000 keys and"),
+        (format!("{CLEAN}    also: [&a /{}, {}]", many("a"), list("*a", 3000)), "4 MiB with its aliases written out"),
+        (many("%TAG !a! b\n") + "---\n" + CLEAN, "line 65: the config has more than 64 lines that start with %"),
+        (format!("{CLEAN}    also: [&a0 /a{}]", String::from_iter((1..40).map(doubled))), "aliases"),
+    ];
+    for (text, error) in nested.into_iter().chain(others) {
+        let said = errors_in(&text);
+        assert!(said.contains(error), "{said:.300} for {text:.200}");
+    }
+}
+
+#[test]
+fn a_huge_word_is_quoted_in_part() {
+    let said = errors_in(&format!("{CLEAN}    mode: {}", "x".repeat(1 << 20)));
+    assert!(said.len() < 2000 && said.contains("enforce"), "{said:.300}");
+}
+
+#[test]
+fn a_large_config_with_aliases_and_bracketed_comments_is_within_the_limits() {
+    let route = |n| format!("  - {{name: r{n}, path: /r{n}, provider: stripe, secrets: *keys}} # was [/old{n}\n");
+    let first = CLEAN.replace("secrets: ", "secrets: &keys ");
+    let verdict = with_config(first + &String::from_iter((0..1000).map(route))).run(&["check", "--json"]).json();
+    assert_eq!(verdict["routes"].as_array().unwrap().len(), 1001);
+}
+
+#[test]
 fn a_file_that_is_no_config_gets_a_plain_answer() {
     for (text, error) in [
         (&b""[..], "the key `upstream` is missing"),
