@@ -9,6 +9,7 @@ mod duplicates;
 mod durability;
 mod expiry;
 mod handlers;
+mod keys;
 mod lifecycle;
 mod log;
 mod monitoring;

@@ -1,6 +1,7 @@
 //! Events that never arrived are recovered, once. Every provider here is a mock on loopback.
 
 mod calls;
+mod endpoints;
 mod jobs;
 mod lists;
 mod providers;
