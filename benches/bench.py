@@ -14,6 +14,7 @@ class Bench:
     directory: Path
     seconds: int
     rounds: int
+    backup_size: int
     app: int
     proxy: int
 

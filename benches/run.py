@@ -7,12 +7,13 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import backup
 import peers
 import rates
 import sizes
 import soak
 from bench import Bench
-from rig import APP, PROXY, nginx
+from rig import APP, MIB, PROXY, nginx
 
 ROOT = Path(__file__).resolve().parent.parent
 PARTS: dict[str, Callable[[Bench], None]] = {
@@ -26,6 +27,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
         sizes.sizes,
         sizes.full,
         sizes.reconcile,
+        backup.backup,
         peers.postgres,
         peers.qhook,
         soak.soak,
@@ -39,6 +41,7 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, help="the default is a new release build")
     parser.add_argument("--seconds", type=int, default=4, help="the length of each run")
     parser.add_argument("--rounds", type=int, default=5, help="how many runs a median is taken of")
+    parser.add_argument("--backup-mib", type=int, default=2048, help="the size of the bodies in the backup")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(unknown)}")
@@ -52,7 +55,9 @@ def main() -> None:
         with nginx(directory, 1, APP) as app, nginx(directory, 2, f"listen PORT; {PROXY}", app) as proxy:
             for part in options.parts or [part for part in PARTS if part not in ("qhook", "soak")]:
                 print(f"\n{part}")
-                PARTS[part](Bench(binary, directory, options.seconds, options.rounds, app, proxy))
+                PARTS[part](
+                    Bench(binary, directory, options.seconds, options.rounds, options.backup_mib * MIB, app, proxy)
+                )
 
 
 if __name__ == "__main__":
