@@ -51,7 +51,6 @@ pub enum Ending {
 
 pub struct Sent {
     reply: Reply,
-    at: Time,
     started: Instant,
     took: Duration,
 }
@@ -59,11 +58,10 @@ pub struct Sent {
 pub async fn send<S: Sender>(store: &dyn Store, clock: &Clock, plan: Arc<Plan<S>>, lease: Lease) -> (Lease, Ending) {
     let ending = match store.holds(&lease.id).await {
         Ok(true) => {
-            let (at, started) = (clock.now(), Instant::now());
+            let (now, started) = (clock.now(), Instant::now());
             let Lease { id, facts, request, .. } = &lease;
-            let reply =
-                plan.sender.send(Parcel { id: id.event, number: number(&lease), facts, request, now: at }).await;
-            Ending::Sent(Sent { reply, at, started, took: started.elapsed() })
+            let reply = plan.sender.send(Parcel { id: id.event, number: number(&lease), facts, request, now }).await;
+            Ending::Sent(Sent { reply, started, took: started.elapsed() })
         }
         Ok(false) => Ending::Lost,
         Err(error) => Ending::Unconfirmed(error),
@@ -93,7 +91,9 @@ impl Judge {
         if let Some(since) = self.failures.record(next, now) {
             self.early_retry = Some(EarlyRetry { since, until: now, cursor: None }.with(self.early_retry));
         }
-        let settlement = plan.settle(lease, Some(attempt(lease, outcome, sent.reply, sent.at, sent.took)), next, now);
+        // Counted back from the end, so that the end is right even if the clock stepped in between.
+        let attempt = attempt(lease, outcome, sent.reply, now - sent.took, sent.took);
+        let settlement = plan.settle(lease, Some(attempt), next, now);
         if self.breaker.is_open() != was_down {
             plan.report_breaker(!was_down);
         }
@@ -106,7 +106,8 @@ impl<S: Sender> Plan<S> {
     pub fn withhold(&self, lease: &Lease, clock: &Clock, now: Time) -> Option<Settlement> {
         let delivery = &lease.delivery;
         if lease.abandoned {
-            let reply = Reply::none(Verdict::Unknown, "tollhook stopped before it had recorded the answer");
+            let reply =
+                Reply::none(Verdict::Unknown, "tollhook stopped, or lost its store, before it recorded an answer");
             let attempt = attempt(lease, Outcome::Unknown, reply, delivery.changed, Duration::ZERO);
             return Some(self.settle(
                 lease,
@@ -117,8 +118,10 @@ impl<S: Sender> Plan<S> {
         }
         let next = if !delivery.replayed && clock.age(lease.facts.happened(), now) > self.max_age {
             Next::Dead(Cause::TooOld)
+        } else if let Some(due) = clock.postponed(delivery.due, retry::wait_meant(&self.destination, delivery), now) {
+            retry::untouched(due)
         } else {
-            retry::untouched(clock.postponed(delivery.due, retry::wait_meant(&self.destination, delivery), now)?)
+            retry::hold_after_unknown(&self.destination.retry, delivery, clock, now)?
         };
         Some(self.settle(lease, None, next, now))
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::breaker::SITS_OUT;
+use super::clock::Clock;
 use super::reply::{Reply, Verdict};
 use crate::event::{Cause, Delivery, Next, Outcome, Time};
 use crate::route::destination::{AfterUnknown, Destination, Retry};
@@ -35,6 +36,20 @@ pub fn after_interruption(retry: &Retry, now: Time) -> Next {
         AfterUnknown::Wait(wait) => untouched(now + wait),
         AfterUnknown::Never => Next::Dead(Cause::OutcomeUnknown),
     }
+}
+
+/// Holds back a delivery whose handler may still be running. Every attempt passes here, whatever made
+/// it due: a resend, an early retry, a step of the clock, or an `after_unknown` that has changed.
+pub fn hold_after_unknown(retry: &Retry, delivery: &Delivery, clock: &Clock, now: Time) -> Option<Next> {
+    let last = delivery.attempts.last().filter(|last| last.outcome == Outcome::Unknown)?;
+    // A person has looked at it, and asked for this very attempt.
+    if delivery.replayed && delivery.steps == 0 {
+        return None;
+    }
+    let AfterUnknown::Wait(wait) = retry.after_unknown else { return Some(Next::Dead(Cause::OutcomeUnknown)) };
+    let remaining = clock.remaining(last.started + Duration::from_millis(last.duration_ms.into()), wait, now);
+    // Times are whole milliseconds, and one that is due at once would be claimed in a busy loop.
+    (!remaining.is_zero()).then(|| untouched(now + remaining.max(Duration::from_millis(1))))
 }
 
 /// The wait that the delivery was last given, as far as the config tells.

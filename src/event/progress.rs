@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Delivery, Note, State, Time, Verb};
+use super::{Attempt, Cause, Delivery, Note, Outcome, State, Time, Verb};
 
 /// Past this, a flood of copies costs no more writes.
 const RESENDS_KEPT: usize = 16;
@@ -60,6 +60,8 @@ impl Progress {
         for delivery in &mut self.deliveries {
             if delivery.cause == Some(Cause::Exhausted) {
                 delivery.requeue(resend.at);
+                // No person asked for this round, so it is held like any other after an unknown outcome.
+                delivery.replayed = false;
                 changed = true;
             }
         }
@@ -77,7 +79,10 @@ impl Progress {
         // The app took the real event in observe mode.
         let handled = real.deliveries.is_empty();
         for recovered in &mut self.deliveries {
-            let twin = real.delivery_mut(&recovered.destination).filter(|twin| twin.state != State::Skipped);
+            let mut twin = real.delivery_mut(&recovered.destination).filter(|twin| twin.state != State::Skipped);
+            if let Some(twin) = &mut twin {
+                inherit_unknown_outcome(twin, recovered);
+            }
             match (recovered.state, twin) {
                 (State::Delivered | State::Delivering, Some(twin)) => {
                     twin.enter(State::Skipped, Some(Cause::AlreadyRecovered), now);
@@ -103,5 +108,18 @@ impl Progress {
 
     pub fn is_erased(&self) -> bool {
         self.notes.iter().any(|note| note.verb == Verb::Erase)
+    }
+}
+
+/// The handler may still be running on the recovered event, so its twin must wait as it would have.
+fn inherit_unknown_outcome(twin: &mut Delivery, recovered: &Delivery) {
+    let may_be_replaced = !matches!(recovered.state, State::Delivered | State::Delivering);
+    let unknown = recovered.attempts.last().filter(|last| last.outcome == Outcome::Unknown && may_be_replaced);
+    let Some(unknown) = unknown else { return };
+    let detail = "this attempt sent the recovered event, which this one replaces".into();
+    twin.attempts.push(Attempt { detail, excerpt: String::new(), ..unknown.clone() });
+    twin.attempts_made = unknown.number;
+    if recovered.state == State::Pending {
+        twin.due = twin.due.max(recovered.earliest.unwrap_or(recovered.due));
     }
 }

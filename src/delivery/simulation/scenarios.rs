@@ -9,8 +9,8 @@ use super::app::{ANSWER_TIME, Call};
 use super::shaky::LONGEST_TRIP;
 use super::{MAX_AGE, Rig, seconds};
 use crate::delivery::reply::Verdict;
-use crate::event::{Cause, Command, Note, Scope, State, Verb};
-use crate::store::Store;
+use crate::event::{Cause, Command, Facts, Note, Origin, Request, Scope, State, Verb};
+use crate::store::{NewEvent, Store};
 
 const DAY: i64 = 86_400;
 
@@ -175,6 +175,30 @@ async fn a_leap_of_the_clock_does_not_shorten_the_wait_after_an_unknown_outcome(
     assert_eq!(rig.app.handled(), ["later"]);
     seconds(200).await;
     assert_eq!(rig.app.handled(), ["later", "evt"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_real_event_waits_while_the_handler_may_be_running_on_its_recovered_twin() {
+    for (retry, handled) in [("schedule: [1h]", 1), ("schedule: []", 1), ("after_unknown: never", 0)] {
+        let rig = Rig::new(&format!("retry: {{{retry}}}"), 0);
+        seconds(600).await;
+        rig.app.fail("recovered", Verdict::Unknown, 1);
+        for (key, origin) in [("recovered", Origin::Recovered), ("real", Origin::Verified)] {
+            let (received, keys, alias) = (rig.wall.now(), vec![key.into()], Some("job".into()));
+            let event = NewEvent {
+                route: "shop".into(),
+                facts: Facts { received, origin, keys, alias, ..Facts::default() },
+                request: Some(Request::default()),
+                deliveries: vec![rig.destination.enqueue(None, received)],
+                label: String::new(),
+            };
+            rig.store.admit(event).await.unwrap();
+            seconds(10).await;
+        }
+        seconds(60).await;
+        assert_eq!(gaps(&rig.app.calls()), vec![63; handled], "{retry}");
+        assert_eq!(rig.count(State::Dead).await, 1 - handled as u64, "{retry}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

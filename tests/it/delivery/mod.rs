@@ -6,6 +6,7 @@ mod lifecycle;
 mod replies;
 mod requests;
 mod scheduling;
+mod unknown;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
