@@ -1,5 +1,6 @@
 //! Where a route's events go, and on what terms: the app itself, and any copies.
 
+mod page;
 mod settings;
 mod success;
 #[cfg(test)]

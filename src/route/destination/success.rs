@@ -8,6 +8,7 @@ use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, StatusCode};
 use memchr::memmem::find;
 
+use super::page::{Page, Pages};
 use super::values::StatusPattern;
 use super::{SuccessSettings, texts};
 use crate::route::guard::Shape;
@@ -30,7 +31,6 @@ const BANNERS: [&str; 10] = [
     "</span> Fatal error: ",
     "</span> Parse error: ",
 ];
-const PAGE_STARTS: [&str; 4] = ["<!DOCTYPE html", "<!doctype html", "<html", "<HTML"];
 const LONGEST_MARK: usize = 32;
 
 #[derive(Clone, Debug)]
@@ -38,7 +38,8 @@ pub struct Success {
     status: Vec<StatusPattern>,
     body_contains: Vec<String>,
     body_lacks: Vec<String>,
-    refuses_pages: bool,
+    /// None if any page may be the handler's own.
+    refused_pages: Option<Pages>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,8 +48,8 @@ pub enum Fault<'a> {
     Status,
     #[error("the reply holds a fatal error of PHP")]
     Banner,
-    #[error("the reply is a whole page, so no handler ran; is the payment plugin switched on?")]
-    Page,
+    #[error(transparent)]
+    Page(Pages),
     #[error("the reply holds `{0}`")]
     Holds(&'a str),
     #[error("the reply lacks `{0}`")]
@@ -71,7 +72,7 @@ struct Search<'a> {
     shown: Vec<u8>,
     found: Option<Fault<'a>>,
     missing: Vec<&'a str>,
-    is_page: bool,
+    page: Page,
 }
 
 impl Success {
@@ -85,7 +86,7 @@ impl Success {
         Self {
             status,
             // Someone who says what a good reply holds knows their handler better.
-            refuses_pages: shape.wc_api && body_contains.is_empty(),
+            refused_pages: body_contains.is_empty().then(|| Pages::refused_at(shape)),
             body_contains,
             body_lacks: texts("body_lacks", settings.body_lacks.unwrap_or_default(), problems),
         }
@@ -123,11 +124,15 @@ impl<'a> Scan<'a> {
     }
 
     pub fn fault(&self, status: StatusCode) -> Option<Fault<'a>> {
-        let Search { success, found, is_page, missing, .. } = self.telling();
-        if !success.status.iter().any(|pattern| pattern.matches(status.as_u16())) {
+        let Search { success, found, page, missing, read, .. } = self.telling();
+        let is_listed = success.status.iter().any(|pattern| pattern.matches(status.as_u16()));
+        // tollhook answers 508 to a delivery that comes back to it, so no app has seen that one.
+        if !is_listed || status == StatusCode::LOOP_DETECTED {
             return Some(Fault::Status);
         }
-        found.or(is_page.then_some(Fault::Page)).or(missing.first().copied().map(Fault::Lacks))
+        // Where the config lists an error or a redirect, a page is what comes with it.
+        let page = success.refused_pages.filter(|pages| status.is_success() && pages.include(page, *read));
+        found.or(page.map(Fault::Page)).or(missing.first().copied().map(Fault::Lacks))
     }
 
     /// The part of the body that shows its fault, or else its start.
@@ -144,7 +149,7 @@ impl<'a> Scan<'a> {
 impl<'a> Search<'a> {
     fn new(success: &'a Success) -> Self {
         let missing = success.body_contains.iter().map(String::as_str).collect();
-        Self { success, read: 0, window: Vec::new(), shown: Vec::new(), found: None, missing, is_page: false }
+        Self { success, read: 0, window: Vec::new(), shown: Vec::new(), found: None, missing, page: Page::default() }
     }
 
     fn show(&mut self, piece: &[u8]) {
@@ -159,7 +164,7 @@ impl<'a> Search<'a> {
         let position = |text: &str| find(&window, text.as_bytes());
 
         self.missing.retain(|text| position(text).is_none());
-        self.is_page |= success.refuses_pages && PAGE_STARTS.into_iter().any(|start| position(start).is_some());
+        self.page.search(&window);
         let banners = BANNERS.into_iter().map(|banner| (banner, Fault::Banner));
         let mut forbidden = banners.chain(success.body_lacks.iter().map(|text| (&**text, Fault::Holds(text))));
         if let Some((at, fault)) = forbidden.find_map(|(text, fault)| Some((position(text)?, fault))) {

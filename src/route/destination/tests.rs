@@ -24,7 +24,26 @@ fn app(path: &str, settings: &str) -> Arc<Destination> {
 #[test]
 fn replies_are_judged_by_the_routes_shape_and_rules() {
     let page = "<!DOCTYPE html>\n<html><body>Welcome, OK</body></html>";
+    let styled = r#"<html><link rel="stylesheet" href="/a.css"><p>Thank you. <a href="/">Back to the shop</a>"#;
+    let themed = &(styled.to_owned() + &r#"<li><a href="/tea">Tea</a>"#.repeat(200));
+    let receipt = &("<html><table>".to_owned() + &"<tr><td>Tea<td>45.00".repeat(500));
+    let wordpress = r#"<!DOCTYPE html><link rel="https://api.w.org/" href="/index.php?rest_route=/" />"#;
     for (path, settings, status, body, good) in [
+        ("/hook", "{}", 200, styled, true),
+        ("/hook", "{}", 200, receipt, true),
+        ("/hook", "{}", 200, themed, false),
+        ("/hook", "{}", 200, &format!("\nNotice: Undefined index\n{themed}"), false),
+        ("/hook", "{}", 200, &format!(r#" {{"mail":"{themed}"}}"#), true),
+        ("/hook", "success: {body_contains: Thank you}", 200, themed, true),
+        ("/hook", "success: {status: [200, 404]}", 200, themed, false),
+        ("/hook", "success: {status: [200, 404]}", 404, themed, true),
+        ("/hook", "success: {status: [2xx, 5xx]}", 508, "", false),
+        ("/?pay_hook=x", "{}", 200, wordpress, false),
+        ("/wp-json/pay/hook", "{}", 200, page, false),
+        ("/?rest_route=/pay/hook", "{}", 200, page, false),
+        ("/hook", "url: /wp-json/pay/hook", 200, page, false),
+        ("/wp-json/pay/hook", "{}", 200, "<br />\n<b>Warning</b>: no order<br />\nnull", true),
+        ("/wp-json/pay/hook", "{}", 200, r#""<html>saved</html>""#, true),
         ("/hook", "{}", 204, "", true),
         ("/hook", "{}", 302, "", false),
         ("/hook", "{}", 200, page, true),

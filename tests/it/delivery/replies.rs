@@ -119,3 +119,27 @@ fn a_fatal_error_of_real_php_is_a_failure_despite_its_200() {
         }
     }
 }
+
+#[test]
+fn a_page_that_no_handler_made_is_a_failure_that_says_what_to_do() {
+    let home = r#"<!DOCTYPE html><html><head><link rel="stylesheet" href="/theme.css"></head><body><ul>"#.to_owned()
+        + &r#"<li><a href="/product/tea">Thai tea</a></li>"#.repeat(500);
+    let little = "<html><head><title>Payment</title></head><body>OK</body></html>";
+    for (path, body, advice) in [
+        ("/wp-json/omise/webhooks", &*home, Some("permalinks")),
+        ("/wp-json/omise/webhooks", little, Some("permalinks")),
+        ("/wp-json/omise/webhooks", "null", None),
+        ("/pay/notify", &*home, Some("success.body_contains")),
+        ("/pay/notify", little, None),
+    ] {
+        let reply = Response::new(200).with("Content-Type", "text/html").with_body(body);
+        let shop = Shop::answering(move |_| reply.clone());
+        let route = ppay_route("delivery: {delay: 0s, retry: {schedule: [0s]}}");
+        let hook = Tollhook::start(&shop, &route.replace(PPAY_PATH, path));
+        hook.accept(&ppay("evt_1").to(path));
+        let delivery = delivery(&hook, "evt_1", if advice.is_some() { "dead" } else { "delivered" });
+        let detail = delivery["attempts"][0]["detail"].as_str().unwrap_or_default();
+        assert!(advice.is_none_or(|advice| detail.contains(advice)), "{path}: {detail}");
+        assert_eq!(shop.count(), if advice.is_some() { 2 } else { 1 }, "{path}");
+    }
+}
