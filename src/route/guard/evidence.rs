@@ -3,9 +3,16 @@
 use http::{Method, Request};
 use smallvec::SmallVec;
 
+use super::apps::prestashop;
 use super::field::{self, Field, fold_key};
 use super::path::Folded;
+use super::reach::Carrier;
+use super::value::{self, Rest};
 use super::{AddressId, ClueId, Guard, apps};
+
+/// How often one key's values may each have a range of names looked up. The next one names them all, which bounds
+/// the work that a form can cause.
+const MAX_RANGES: u8 = 8;
 
 #[derive(Default)]
 pub struct Evidence {
@@ -23,13 +30,15 @@ struct Seen {
     in_query: bool,
     /// Another occurrence differs, and apps disagree on which one counts.
     is_contested: bool,
-    met_every_clue: bool,
+    /// How many readings have been the start of some name, with an unknown rest.
+    ranges: u8,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source {
     Query,
-    Path,
+    /// An app makes the field out of the path, or out of another field.
+    Derived,
     Form,
 }
 
@@ -39,15 +48,19 @@ impl Evidence {
         let query = request.uri().query().unwrap_or_default().as_bytes();
         let sends_data = !matches!(*request.method(), Method::GET | Method::HEAD);
         let path = Folded::new(request.uri().path().as_bytes());
-        guard.paths.find(&path, sends_data, &mut |clue| meet(&mut evidence.clues, clue));
+        let mut follow = |path: &Folded| {
+            for path in std::iter::once(path).chain(&path.without_controls()) {
+                guard.paths.find(path, sends_data, &mut |clue| meet(&mut evidence.clues, clue));
+            }
+        };
+        follow(&path);
         // CodeIgniter takes `/index.php?/hook` for `/hook`.
         if query.starts_with(b"/") {
-            let path = Folded::new(query.split(|&byte| byte == b'&').next().unwrap_or_default());
-            guard.paths.find(&path, sends_data, &mut |clue| meet(&mut evidence.clues, clue));
+            follow(&Folded::new(query.split(|&byte| byte == b'&').next().unwrap_or_default()));
         }
         if !guard.keys.is_empty() {
             field::pairs(query).for_each(|field| _ = evidence.note(guard, &field, Source::Query));
-            apps::fields_in_path(&path, &mut |field| _ = evidence.note(guard, &field, Source::Path));
+            apps::fields_in_path(&path, &mut |field| _ = evidence.note(guard, &field, Source::Derived));
         }
         evidence
     }
@@ -87,19 +100,30 @@ impl Evidence {
                 value: value.to_vec(),
                 in_query: source == Source::Query,
                 is_contested: false,
-                met_every_clue: false,
+                ranges: 0,
             });
         }
         let seen = &mut self.fields[at];
         seen.is_contested |= field.is_cut || seen.key != *field.key || seen.value != *value;
 
-        let mut meet = |clue: &ClueId| meet(&mut self.clues, *clue);
-        known.any_value.iter().for_each(&mut meet);
-        if !apps::could_be_anything(&folded_key, &value, field.is_cut) {
-            let may_end = |byte| apps::may_end_value(&folded_key, byte);
-            field::readings(&value, may_end, |reading| known.values.get(reading).into_iter().for_each(&mut meet));
-        } else if !std::mem::replace(&mut seen.met_every_clue, true) {
-            known.values.values().for_each(meet);
+        if source == Source::Form && known.carrier == Carrier::Query {
+            return true;
+        }
+
+        let mut meet = |clue: ClueId| meet(&mut self.clues, clue);
+        known.any_value.into_iter().for_each(&mut meet);
+        value::readings(&folded_key, &value, field.is_cut, |name, rest| match rest {
+            Rest::Nothing => known.values.get(name).into_iter().flat_map(|it| it.all()).for_each(&mut meet),
+            Rest::Tail => known.values.get(name).and_then(|it| it.with_tail).into_iter().for_each(&mut meet),
+            Rest::Unknown if seen.ranges <= MAX_RANGES && known.beginning(name).next().is_some() => {
+                known.beginning(if seen.ranges < MAX_RANGES { name } else { b"" }).for_each(&mut meet);
+                seen.ranges += 1;
+            }
+            Rest::Unknown => {}
+        });
+        if *folded_key == *prestashop::CONTROLLER {
+            let mut report = |field: Field| _ = self.note(guard, &field, Source::Derived);
+            prestashop::fields_in_controller(&value, field.is_cut, &mut report);
         }
         true
     }

@@ -106,6 +106,8 @@ impl Inquiry {
     fn each_named_route(&self, mut visit: impl FnMut(usize, AddressId)) {
         let mut named = self.evidence.addresses(&self.guard);
         let addresses = &self.guard.addresses;
+        let is_exempt = |exemption: &Literal| exemption.matches(self.uri.path(), None, &self.evidence);
+        named.retain(|id| !addresses[*id].exemption.as_ref().is_some_and(is_exempt));
         let has_hosts = named.iter().any(|&id| addresses[id].routes.keys().any(|host| !host.is_empty()));
         let host = self.host.as_ref().filter(|_| has_hosts).and_then(|host| host.to_str().ok());
         let host = host.map(fold_host).unwrap_or_default();

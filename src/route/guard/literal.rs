@@ -16,19 +16,27 @@ pub struct Literal {
     method: Option<Method>,
     path: Option<String>,
     query: Option<String>,
+    /// Folded keys that the request must not have.
+    absent_keys: Vec<&'static [u8]>,
 }
 
 impl Literal {
     pub fn new(method: Option<Method>, path: Option<&str>, query: Option<&str>) -> Self {
         // As a client sends it.
         let path = path.map(|path| utf8_percent_encode(path, CONTROLS).to_string());
-        Self { method, path, query: query.map(String::from) }
+        let absent_keys = method.iter().map(|_| METHOD_OVERRIDE).collect();
+        Self { method, path, query: query.map(String::from), absent_keys }
+    }
+
+    pub fn without(mut self, folded_key: &'static [u8]) -> Self {
+        self.absent_keys.push(folded_key);
+        self
     }
 
     /// The folded keys that `matches` needs to have been watched.
     pub fn keys(&self) -> impl Iterator<Item = Vec<u8>> {
-        let method = self.method.as_ref().map(|_| METHOD_OVERRIDE.to_vec());
-        self.fields().map(|field| fold_key(&field.key).into_owned()).chain(method)
+        let absent = self.absent_keys.iter().map(|key| key.to_vec());
+        self.fields().map(|field| fold_key(&field.key).into_owned()).chain(absent)
     }
 
     /// Larger for an address that says more.
@@ -37,7 +45,8 @@ impl Literal {
     }
 
     pub fn matches(&self, path: &str, method: Option<&Method>, evidence: &Evidence) -> bool {
-        self.method.as_ref().is_none_or(|wanted| method == Some(wanted) && !evidence.has(METHOD_OVERRIDE))
+        self.method.as_ref().is_none_or(|wanted| method == Some(wanted))
+            && !self.absent_keys.iter().any(|key| evidence.has(key))
             && self.path.as_ref().is_none_or(|wanted| path_matches(wanted, path))
             && self.fields().all(|field| evidence.is_plainly(&field.key, &field.value()))
     }
@@ -61,7 +70,7 @@ fn path_matches(wanted: &str, path: &str) -> bool {
         // The rest must not be able to climb back out, or to start a new path after a script.
         Some(prefix) => path.strip_prefix(prefix).is_some_and(|rest| {
             let rest = Folded::new(rest.as_bytes());
-            !rest.is_scrambled() && rest.segments().all(|segment| script_name(segment).is_none())
+            !rest.is_scrambled && rest.segments().all(|segment| script_name(segment).is_none())
         }),
         None => wanted.strip_suffix('/').unwrap_or(wanted) == path.strip_suffix('/').unwrap_or(path),
     }

@@ -16,8 +16,10 @@ mod reach;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod value;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use http::{Request, Uri};
@@ -34,7 +36,7 @@ use crate::setting::Problems;
 use evidence::{Evidence, Source};
 use literal::Literal;
 use path::PathTree;
-use reach::Clue;
+use reach::{Carrier, Clue, FieldClue, Wanted};
 
 type ClueId = usize;
 type AddressId = usize;
@@ -60,14 +62,24 @@ pub struct Guard {
 #[derive(Debug, Default)]
 struct Key {
     /// By folded value.
-    values: HashMap<Vec<u8>, ClueId>,
+    values: BTreeMap<Vec<u8>, ValueClues>,
     any_value: Option<ClueId>,
+    /// The widest that any of its clues has.
+    carrier: Carrier,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct ValueClues {
+    whole: Option<ClueId>,
+    with_tail: Option<ClueId>,
 }
 
 /// A `path` or an `also`, and the routes that share it.
 #[derive(Debug)]
 struct Address {
     literal: Literal,
+    /// Requests that meet its clues, and that the app is known to give to something else.
+    exemption: Option<Literal>,
     /// Those without a host are under "".
     routes: HashMap<String, Vec<usize>>,
     /// The addresses that this one names even when it is spelled exactly, as `/hooks/a` names `/hooks`.
@@ -134,15 +146,21 @@ impl Guard {
             for address in &reach.addresses {
                 let id = *address_ids.entry(address.literal.to_string()).or_insert(guard.addresses.len());
                 if id == guard.addresses.len() {
-                    let literal = address.literal.clone();
-                    guard.addresses.push(Address { literal, routes: HashMap::new(), shadows: Vec::new() });
+                    guard.addresses.push(Address {
+                        literal: address.literal.clone(),
+                        exemption: address.exemption.clone(),
+                        routes: HashMap::new(),
+                        shadows: Vec::new(),
+                    });
                     for clues in &address.patterns {
+                        guard.reads_forms |= clues.iter().all(Clue::can_be_in_form);
                         patterns.push((clues.iter().map(|clue| guard.register(clue)).collect::<Vec<_>>(), id));
                     }
                 }
                 guard.addresses[id].routes.entry(reach.host.clone()).or_default().push(route);
             }
-            for literal in reach.addresses.iter().map(|address| &address.literal).chain(&reach.exceptions) {
+            let literals = reach.addresses.iter().flat_map(|it| [&it.literal].into_iter().chain(&it.exemption));
+            for literal in literals.chain(&reach.exceptions) {
                 for key in literal.keys() {
                     guard.keys.entry(key).or_default();
                 }
@@ -158,7 +176,6 @@ impl Guard {
             }
         }
         guard.has_exceptions = guard.exceptions.iter().any(|list| !list.is_empty());
-        guard.reads_forms = guard.keys.values().any(Key::is_clue);
         guard
     }
 
@@ -166,12 +183,15 @@ impl Guard {
         let unused = self.patterns.len();
         let id = match clue {
             Clue::Path(pattern) => *self.paths.slot(pattern).get_or_insert(unused),
-            Clue::Field(key, value) => {
+            Clue::Field(FieldClue { key, value, carrier }) => {
                 let key = self.keys.entry(key.clone()).or_default();
-                match value {
-                    Some(value) => *key.values.entry(value.clone()).or_insert(unused),
-                    None => *key.any_value.get_or_insert(unused),
-                }
+                key.carrier = key.carrier.max(*carrier);
+                let slot = match value {
+                    Wanted::Any => &mut key.any_value,
+                    Wanted::Whole(value) => &mut key.values.entry(value.clone()).or_default().whole,
+                    Wanted::WithTail(value) => &mut key.values.entry(value.clone()).or_default().with_tail,
+                };
+                *slot.get_or_insert(unused)
             }
         };
         if id == unused {
@@ -201,8 +221,16 @@ impl Guard {
 }
 
 impl Key {
-    fn is_clue(&self) -> bool {
-        !self.values.is_empty() || self.any_value.is_some()
+    /// The clues of the values that begin with `start`.
+    fn beginning(&self, start: &[u8]) -> impl Iterator<Item = ClueId> {
+        let values = self.values.range::<[u8], _>((Bound::Included(start), Bound::Unbounded));
+        values.take_while(move |(value, _)| value.starts_with(start)).flat_map(|(_, clues)| clues.all())
+    }
+}
+
+impl ValueClues {
+    fn all(self) -> impl Iterator<Item = ClueId> {
+        self.whole.into_iter().chain(self.with_tail)
     }
 }
 

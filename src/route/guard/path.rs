@@ -18,41 +18,67 @@ const OPTIONAL_SEGMENTS: [&[u8]; 3] = [b"public", b"pub", b"default"];
 /// A path that follows more branches than this at once was built to confuse, and names them all.
 const MAX_BRANCHES: usize = 32;
 
+const FRONT_CONTROLLER: &[u8] = b"index.php";
+
+pub type Segments = Vec<Vec<u8>>;
+
 /// A path, decoded and in lower case.
 pub struct Folded<'a> {
     pub raw: &'a [u8],
     pub text: Cow<'a, [u8]>,
+    /// It has a `..` segment.
+    pub climbs: bool,
+    /// Servers disagree on which segments count. Browsers never send such a path.
+    pub is_scrambled: bool,
 }
 
 impl<'a> Folded<'a> {
     pub fn new(raw: &'a [u8]) -> Self {
         if !raw.iter().any(|&byte| byte == b'%' || byte.is_ascii_uppercase()) {
-            return Self { raw, text: raw.into() };
+            return Self::with_text(raw, raw.into());
         }
         // A rewrite rule that passes the path on as a parameter has it decoded a second time.
         let once: Cow<[u8]> = percent_decode(raw).into();
-        Self { raw, text: percent_decode(&once).map(|byte| byte.to_ascii_lowercase()).collect() }
+        Self::with_text(raw, percent_decode(&once).map(|byte| byte.to_ascii_lowercase()).collect())
+    }
+
+    fn with_text(raw: &'a [u8], text: Cow<'a, [u8]>) -> Self {
+        let separators = |bytes: &[u8], set: &[u8]| bytes.iter().filter(|byte| set.contains(byte)).count();
+        let climbs = pieces(&text).any(|piece| piece == b"..");
+        let is_scrambled = climbs || text.contains(&b';') && separators(&text, b"/\\") != separators(raw, b"/");
+        Self { raw, text, climbs, is_scrambled }
+    }
+
+    /// None if it has no control character. Some readers stop at one, while CodeIgniter deletes it and reads on.
+    pub fn without_controls(&self) -> Option<Self> {
+        let was_decoded = self.text.len() < self.raw.len();
+        (was_decoded && self.text.iter().any(u8::is_ascii_control)).then(|| {
+            Self::with_text(self.raw, self.text.iter().copied().filter(|byte| !byte.is_ascii_control()).collect())
+        })
     }
 
     /// Without empty segments, Tomcat's `;parameters`, or what some reader cuts or trims off.
     pub fn segments(&self) -> impl Iterator<Item = &[u8]> {
-        self.pieces().map(trim_dots).filter(|segment| !segment.is_empty())
+        self.segments_and_gaps().filter(|segment| !segment.is_empty())
     }
 
-    /// Whether servers disagree on which segments count. Browsers never send such a path.
-    pub fn is_scrambled(&self) -> bool {
-        let separators = |bytes: &[u8], set: &[u8]| bytes.iter().filter(|byte| set.contains(byte)).count();
-        self.pieces().any(|piece| piece == b"..")
-            || self.text.contains(&b';') && separators(&self.text, b"/\\") != separators(self.raw, b"/")
-    }
-
-    fn pieces(&self) -> impl Iterator<Item = &[u8]> {
-        self.text.split(|&byte| byte == b'/' || byte == b'\\').map(|piece| {
-            let piece = piece.trim_ascii();
-            let end = piece.iter().position(|&byte| matches!(byte, b';' | b'?' | b'#' | ..b' '));
-            piece[..end.unwrap_or(piece.len())].trim_ascii()
+    /// With the empty segments too, but for the one before the first `/` and the one after a final `/`.
+    fn segments_and_gaps(&self) -> impl Iterator<Item = &[u8]> {
+        let text = self.text.strip_prefix(b"/").unwrap_or(&self.text);
+        pieces(text.strip_suffix(b"/").unwrap_or(text)).map(trim_dots).flat_map(|segment| {
+            // CodeIgniter strips its script's name as plain text, so `/index.phphook` is `/index.php/hook`.
+            let glued = segment.strip_prefix(FRONT_CONTROLLER).filter(|_| script_name(segment) != Some(b"index"));
+            std::iter::once(glued.map_or(segment, |_| FRONT_CONTROLLER)).chain(glued.map(<[u8]>::trim_ascii))
         })
     }
+}
+
+fn pieces(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| byte == b'/' || byte == b'\\').map(|piece| {
+        let piece = piece.trim_ascii();
+        let end = piece.iter().position(|&byte| matches!(byte, b';' | b'?' | b'#' | ..b' '));
+        piece[..end.unwrap_or(piece.len())].trim_ascii()
+    })
 }
 
 fn trim_dots(mut segment: &[u8]) -> &[u8] {
@@ -69,7 +95,7 @@ pub fn script_name(segment: &[u8]) -> Option<&[u8]> {
 }
 
 /// A segment that a router may drop: a language such as `th` or `en-us`, or a document root.
-fn is_optional(segment: &[u8]) -> bool {
+pub fn is_optional(segment: &[u8]) -> bool {
     match segment {
         [a, b] => a.is_ascii_alphabetic() && b.is_ascii_alphabetic(),
         [a, b, b'-' | b'_', c, d] => [a, b, c, d].iter().all(|letter| letter.is_ascii_alphabetic()),
@@ -79,8 +105,8 @@ fn is_optional(segment: &[u8]) -> bool {
 
 #[derive(Clone, Debug)]
 pub struct PathPattern {
-    /// Folded, and without script extensions. `*` stands for any one segment.
-    pub segments: Vec<Vec<u8>>,
+    /// Folded, and without script extensions. `*` stands for any one segment, and an empty one for `//`.
+    pub segments: Segments,
     pub extent: Extent,
 }
 
@@ -113,20 +139,23 @@ impl PathTree {
 
     /// Reports every clue that some reading of `path` meets, perhaps more than once.
     pub fn find(&self, path: &Folded, sends_data: bool, meet: &mut impl FnMut(ClueId)) {
-        let scrambled = path.is_scrambled();
+        let scrambled = path.is_scrambled;
         let mut meet_at = |node: &Self, extent: Extent| node.clues[extent as usize].into_iter().for_each(&mut *meet);
         let mut branches: SmallVec<[&Self; 4]> = smallvec![self];
-        for segment in path.segments() {
+        let mut ends_in_script = false;
+        for segment in path.segments_and_gaps() {
             let script = script_name(segment);
+            ends_in_script = script.is_some() || ends_in_script && segment.is_empty();
             let stem = segment.iter().position(|&byte| byte == b'.').filter(|_| sends_data).map(|dot| &segment[..dot]);
             // What follows a script is routed afresh, from the root or from the script's directory.
             let mut next: SmallVec<[&Self; 4]> = script.map(|_| self).into_iter().collect();
-            let skippable = scrambled || script.is_some() || is_optional(segment);
+            let skippable = scrambled || segment.is_empty() || script.is_some() || is_optional(segment);
             for node in branches {
                 if let Some(child) = stem.and_then(|stem| node.children.get(stem)) {
                     meet_at(child, Extent::AnyExtension);
                 }
-                let children = [node.children.get(script.unwrap_or(segment)), node.any_child.as_deref()];
+                let any_child = node.any_child.as_deref().filter(|_| !segment.is_empty());
+                let children = [node.children.get(script.unwrap_or(segment)), any_child];
                 children.iter().flatten().for_each(|child| meet_at(child, Extent::WithTail));
                 for branch in children.into_iter().flatten().chain(skippable.then_some(node)) {
                     if !next.iter().any(|known| std::ptr::eq(*known, branch)) {
@@ -140,7 +169,7 @@ impl PathTree {
             branches = next;
         }
         // `/other.php` is a page of its own, not the directory that holds it.
-        if scrambled || path.segments().last().and_then(script_name).is_none() {
+        if scrambled || !ends_in_script {
             branches.into_iter().for_each(|node| meet_at(node, Extent::Alone));
         }
     }

@@ -2,11 +2,11 @@
 
 use http::uri::{Authority, PathAndQuery};
 
-use super::apps::{self, DECIDING_KEYS, MAGENTO_HANDLERS};
+use super::apps::{self, DECIDING_KEYS, magento, opencart, wordpress};
 use super::exception::Exception;
 use super::field::{self, Field, MAX_FOLDED, fold_key, fold_value};
 use super::literal::Literal;
-use super::path::{Extent, Folded, PathPattern, script_name};
+use super::path::{Extent, Folded, PathPattern, Segments, is_optional, script_name};
 use super::shape::Shape;
 use crate::setting::Problems;
 
@@ -29,13 +29,44 @@ pub(super) struct Address {
     pub literal: Literal,
     /// Any one of these names the address, when all of its clues are met.
     pub patterns: Vec<Vec<Clue>>,
+    /// Requests that do not name it, whatever clues they meet.
+    pub exemption: Option<Literal>,
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Clue {
     Path(PathPattern),
-    /// A folded key with this folded value, or with any.
-    Field(Vec<u8>, Option<Vec<u8>>),
+    Field(FieldClue),
+}
+
+/// A folded key, and the folded value that it must have.
+#[derive(Clone, Debug)]
+pub(super) struct FieldClue {
+    pub key: Vec<u8>,
+    pub value: Wanted,
+    pub carrier: Carrier,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Wanted {
+    Any,
+    Whole(Vec<u8>),
+    /// Also when something follows it that an app may ignore.
+    WithTail(Vec<u8>),
+}
+
+/// Where the app looks for a field.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Carrier {
+    #[default]
+    Query,
+    QueryOrForm,
+}
+
+impl Clue {
+    pub fn can_be_in_form(&self) -> bool {
+        matches!(self, Self::Field(FieldClue { carrier: Carrier::QueryOrForm, .. }))
+    }
 }
 
 impl Reach {
@@ -90,18 +121,15 @@ impl Address {
         check_url(url)?;
         let (path, query) = url.split_once('?').unwrap_or((url, ""));
         let folded = Folded::new(path.as_bytes());
-        if folded.is_scrambled() {
+        if folded.is_scrambled {
             return Err(format!("`{url}` has a `..` or a `;` that servers read differently; write the plain path"));
         }
 
         let mut fields = Vec::new();
-        let mut add = |field: Field| {
-            let value = field.value();
-            fields.push((fold_key(&field.key).into_owned(), (!value.is_empty()).then(|| fold_value(&value))));
-        };
+        let mut add = |field: Field| fields.push((fold_key(&field.key).into_owned(), field.value().into_owned()));
         apps::fields_in_path(&folded, &mut add);
         let query_fields = field::pairs(query.as_bytes()).map(add).count();
-        if fields.iter().any(|(_, value)| value.as_ref().is_some_and(|value| value.len() > MAX_FOLDED)) {
+        if fields.iter().any(|(_, value)| fold_value(value).len() > MAX_FOLDED) {
             return Err(format!("a value in this query is longer than {MAX_FOLDED} letters; leave it out"));
         }
 
@@ -111,52 +139,82 @@ impl Address {
             Some(keys) => fields.retain(|(key, _)| keys.contains(&&key[..])),
             None => drop(fields.drain(..fields.len() - query_fields)),
         }
-        let mut patterns = Vec::new();
-        if !fields.is_empty() {
-            patterns.push(fields.into_iter().map(|(key, value)| Clue::Field(key, value)).collect());
-        }
+        let (field_sets, exemption) = match &fields[..] {
+            [] => (Vec::new(), None),
+            [(key, route)] if key == opencart::ROUTE && !route.is_empty() => {
+                let sets = opencart::clues(route).into_iter().map(|clue| vec![Clue::Field(clue)]);
+                (sets.collect(), opencart::back_office(path, route))
+            }
+            _ => (vec![fields.iter().map(|(key, value)| field_clue(key, value)).collect()], None),
+        };
+
+        let segments: Vec<_> = folded.segments().collect();
+        let mut patterns = match scope(&segments, deciding) {
+            None => field_sets,
+            Some(scope) => {
+                let within =
+                    |path: &Clue| Vec::from_iter(field_sets.iter().map(|set| [set, &[path.clone()][..]].concat()));
+                path_clues(scope).iter().flat_map(within).collect()
+            }
+        };
         if query_fields == 0 && !Shape::of(url).wordpress || patterns.is_empty() {
-            patterns.extend(path_patterns(&folded).into_iter().map(|pattern| vec![Clue::Path(pattern)]));
+            patterns.extend(path_clues(&segments).into_iter().map(|clue| vec![clue]));
         }
-        Ok(Self { literal: Literal::new(None, Some(path), (query_fields > 0).then_some(query)), patterns })
+        let literal = Literal::new(None, Some(path), (query_fields > 0).then_some(query));
+        Ok(Self { literal, patterns, exemption })
     }
 }
 
-fn path_patterns(path: &Folded) -> Vec<PathPattern> {
-    let written: Vec<&[u8]> = path.segments().collect();
+fn field_clue(key: &[u8], value: &[u8]) -> Clue {
+    let value = if value.is_empty() { Wanted::Any } else { Wanted::WithTail(fold_value(value)) };
+    Clue::Field(FieldClue { key: key.into(), value, carrier: Carrier::QueryOrForm })
+}
+
+/// The path on and under which an address's fields count, or None for every path.
+fn scope<'a>(segments: &'a [&'a [u8]], deciding: Option<&[&[u8]]>) -> Option<&'a [&'a [u8]]> {
+    let is_own_script = |segment: &&[u8]| script_name(segment).is_some_and(|name| name != b"index");
+    // These keys belong to apps that route every path through one `index.php`.
+    if deciding.is_some_and(|keys| wordpress::is_handler_key(keys[0]) || !segments.iter().any(is_own_script)) {
+        return None;
+    }
+    // A directory's index may be a front controller, which gets every path in it that is no file.
+    let scope = match segments {
+        [directory @ .., last] if script_name(last) == Some(b"index") => directory,
+        _ => segments,
+    };
+    scope.iter().position(|segment| !is_optional(segment)).map(|first| &scope[first..])
+}
+
+fn path_clues(written: &[&[u8]]) -> Vec<Clue> {
     // `/index.php/hook` is `/hook`, while `/hook/index.php` is dealt with below.
     let is_front_controller = |&(at, segment): &(usize, &&[u8])| *segment == b"index.php" && at + 1 < written.len();
     let own: Vec<_> = written.iter().enumerate().filter(|it| !is_front_controller(it)).map(|(_, it)| *it).collect();
 
-    let mut spellings = vec![own.clone()];
-    if own.len() > 2 && LANGUAGES.iter().any(|language| language.as_bytes() == own[0]) {
-        spellings.push(own[1..].to_vec());
+    let has_language = own.len() > 2 && LANGUAGES.iter().any(|language| language.as_bytes() == own[0]);
+    let mut spellings: Vec<Segments> = Vec::new();
+    for path in [&own[..]].into_iter().chain(has_language.then(|| &own[1..])) {
+        spellings.push(path.iter().map(|segment| segment.to_vec()).collect());
+        spellings.extend(magento::spellings(path));
     }
-    for handler in MAGENTO_HANDLERS {
-        let split = |path: &'static str| path.split('/').skip(1).map(str::as_bytes).collect::<Vec<_>>();
-        if handler.iter().any(|path| own.strip_suffix(&[&b"index"[..]]).unwrap_or(&own) == split(path)) {
-            spellings.extend(handler.iter().flat_map(|path| [split(path), [vec![&b"*"[..]], split(path)].concat()]));
-        }
-    }
+    spellings.sort_unstable();
+    spellings.dedup();
 
-    let mut patterns = Vec::new();
+    let mut clues = Vec::new();
+    let mut add =
+        |segments: &[Vec<u8>], extent| clues.push(Clue::Path(PathPattern { segments: segments.into(), extent }));
     for spelling in spellings {
-        let mut segments: Vec<_> = spelling.iter().map(|&it| script_name(it).unwrap_or(it).to_vec()).collect();
+        let mut segments: Segments = spelling.iter().map(|it| script_name(it).unwrap_or(it).to_vec()).collect();
         if segments.is_empty() {
-            patterns.push(PathPattern { segments: Vec::new(), extent: Extent::Alone });
-        } else {
-            patterns.push(PathPattern { segments: segments.clone(), extent: Extent::WithTail });
+            segments.push(b"index".into());
         }
-        if spelling.last().is_some_and(|last| !last.contains(&b'.')) {
-            patterns.push(PathPattern { segments: segments.clone(), extent: Extent::AnyExtension });
+        add(&segments, Extent::WithTail);
+        if spelling.last().is_some_and(|last| !last.is_empty() && !last.contains(&b'.')) {
+            add(&segments, Extent::AnyExtension);
         }
         // A directory is served by its index, and a missing action is `index`.
-        if segments.is_empty() {
-            patterns.push(PathPattern { segments: vec![b"index".to_vec()], extent: Extent::WithTail });
-        }
         while segments.pop_if(|last| last == b"index").is_some() {
-            patterns.push(PathPattern { segments: segments.clone(), extent: Extent::Alone });
+            add(&segments, Extent::Alone);
         }
     }
-    patterns
+    clues
 }

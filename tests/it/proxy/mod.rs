@@ -6,6 +6,7 @@ mod guard;
 mod large;
 mod limits;
 mod protocols;
+mod routers;
 mod stacks;
 mod transparency;
 

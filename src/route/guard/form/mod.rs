@@ -1,13 +1,12 @@
 //! Reading a form as it streams by, in bounded memory.
 
+mod charset;
 mod multipart;
 mod urlencoded;
 
 use bytes::Bytes;
-use encoding_rs::Encoding;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use memchr::memmem;
 
 use super::field::Field;
 use super::{Inquiry, Verdict};
@@ -76,7 +75,9 @@ impl Form {
         if is_urlencoded && is_multipart || types.iter().any(|other| other != content_type) {
             return Err(Unreadable::ContentType);
         }
-        check_charset(&content_type.as_bytes().to_ascii_lowercase())?;
+        if !charset::is_ascii_compatible(content_type.as_bytes()) {
+            return Err(Unreadable::Charset);
+        }
         let parser = match is_multipart {
             true => Parser::Multipart(Box::new(Multipart::new(content_type.as_bytes())?)),
             false => Parser::Urlencoded(Urlencoded::default()),
@@ -108,17 +109,4 @@ impl Form {
     pub fn inquiry(&self) -> &Inquiry {
         &self.fields.inquiry
     }
-}
-
-/// Tomcat decodes keys in the declared charset, which could be UTF-16 or EBCDIC.
-fn check_charset(content_type: &[u8]) -> Result<(), Unreadable> {
-    const WINDOWS_CODE_PAGES: [&[u8]; 5] = [b"874", b"932", b"936", b"949", b"950"];
-    let is_safe = memmem::find_iter(content_type, b"charset").all(|at| {
-        let label = content_type[at + 7..].split(|byte| b"=;,\"' \t".contains(byte)).find(|word| !word.is_empty());
-        label.is_none_or(|label| {
-            Encoding::for_label(label).is_some_and(Encoding::is_ascii_compatible)
-                || WINDOWS_CODE_PAGES.iter().any(|page| label.ends_with(page))
-        })
-    });
-    if is_safe { Ok(()) } else { Err(Unreadable::Charset) }
 }

@@ -1,4 +1,5 @@
 mod forms;
+mod routers;
 
 use std::sync::Arc;
 

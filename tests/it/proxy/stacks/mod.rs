@@ -89,6 +89,23 @@ fn nothing_unsigned_reaches_a_handler_on_tomcat() {
 }
 
 #[test]
+#[ignore = "needs Tomcat"]
+fn a_form_is_refused_in_just_those_charsets_in_which_java_reads_its_keys_otherwise() {
+    let site = Site::tomcat("ROOT", &["/pay/hook.php"]);
+    let hook = before(&site, &format!("routes:\n{}", route("key", "/?pay_hook=x", "")));
+    let names = site.send(&Request::get("/?charsets")).text();
+    let names: Vec<_> = names.lines().filter_map(|line| line.split_once(' ')).collect();
+    assert!(names.len() > 500, "{names:?}");
+    let is_misjudged = |(name, reads_ascii): &&(&str, &str)| {
+        let page = form("/checkout", "note=hi").with("Content-Type", format!("{FORM}; charset=\"{name}\""));
+        (hook.send(&page).status != 400).to_string() != *reads_ascii
+    };
+    // This one reads ASCII as it is until it has seen enough to guess at ISO-2022-JP.
+    let misjudged = names.iter().filter(is_misjudged).filter(|(name, _)| !name.ends_with("JISAutoDetect"));
+    assert_eq!(misjudged.collect::<Vec<_>>(), [&("", ""); 0]);
+}
+
+#[test]
 #[ignore = "needs Apache, PHP-FPM and a second address"]
 fn a_page_for_localhost_stays_forbidden() {
     let site = Site::php().on_apache("");
@@ -146,6 +163,9 @@ fn assert_wordpress_recipe_works(site: Site) {
     assert_eq!(use_wordpress(|request| hook.send(request)), use_wordpress(|request| site.send(request)));
     let behind_tls = hook.send(&Request::get("/wp-admin/").with("X-Forwarded-Proto", "https"));
     assert!(behind_tls.header("Location").unwrap().starts_with("https://shop.example/wp-login.php"));
+
+    let legacy_api = Request::get("/wc-api/v3/customers/email/a%40b.test");
+    assert_eq!(hook.send(&legacy_api).status, site.send(&legacy_api).status);
 
     let known = [targets(&[WORDPRESS]), forms("rest_route", "/omise/webhooks"), forms("wc-api", "wc_stripe")].concat();
     let others = [methods("/wp-json/omise/webhooks"), bulky_forms("rest_route", "/omise/webhooks")].concat();

@@ -21,8 +21,8 @@ if (defined('ABSPATH')) {
     // A stand-in for WooCommerce, which cleans the handler's name in these steps.
     add_action('init', fn () => add_rewrite_endpoint('wc-api', EP_ALL));
     add_action('parse_request', function (WP $wp): void {
-        $name = $_GET['wc-api'] ?? $wp->query_vars['wc-api'] ?? '';
-        if (sanitize_key(sanitize_text_field(wp_unslash($name))) === 'wc_stripe') {
+        $name = empty($_GET['wc-api']) ? $wp->query_vars['wc-api'] ?? '' : sanitize_key(wp_unslash($_GET['wc-api']));
+        if (strtolower(sanitize_text_field($name)) === 'wc_stripe') {
             handle_webhook();
             exit;
         }

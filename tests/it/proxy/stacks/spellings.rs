@@ -20,7 +20,9 @@ pub const WORDPRESS: &str = r"/wp-json/omise/webhooks /wp-json/OMISE/Webhooks //
     /wp-json/other?rest_route=/omise/webhooks /?rest_route=/omise/webhooks%0a /?rest_route=/omise/webhooks%5C
     /?wc-api=wc_stripe /x?wc-api=WC_Stripe /?wc-api=w!c_s.tripe /a/b/wc-api/wc_stripe /wc-api/wc_%41stripe
     /wc-api/wc_<b>stripe /wc-api/wc_stripe<a/../../x> /?wc-api=wc_%3Cb%3Estripe
-    /wc-api/wc_stripe/../../index.php/index.php /wp-json/omise/webhooks?_method=POST";
+    /wc-api/wc_stripe/../../index.php/index.php /wp-json/omise/webhooks?_method=POST
+    /index.php/index.php%3F/wc-a/index.phppi/wc_stripe
+    /wc-a/index.phppi/wc_stripe%2f%2e%2e%2f%2e%2e%2f%2e%2e/index.php/index.php";
 
 pub fn targets(lists: &[&str]) -> Vec<Request> {
     lists.iter().flat_map(|list| list.split_whitespace()).map(|target| Request::post(target, "{}")).collect()
