@@ -115,7 +115,7 @@ fn explain(config: &Config, mut request: Request<String>) -> anyhow::Result<Expl
 
     let mut reasons: Vec<_> = findings.iter().map(|finding| reason(&config.routes[finding.route], finding)).collect();
     Ok(match verdict {
-        Verdict::Route(route) => for_route(&config.routes[route], reasons),
+        Verdict::Route(route) => for_route(&config.routes[route], request.uri(), reasons),
         Verdict::Several(..) => {
             reasons.push("a request may name one route only; a `Host` picks among routes that share a path".into());
             refusal(reasons)
@@ -137,10 +137,13 @@ fn reason(route: &Route, finding: &Finding) -> String {
     format!("{how} {}, {what} of the route {}{host}{}", finding.address, route.name, freed.unwrap_or_default())
 }
 
-fn for_route(route: &Route, reasons: Vec<String>) -> Explanation {
+fn for_route(route: &Route, uri: &Uri, mut reasons: Vec<String>) -> Explanation {
     let (name, path) = (&route.name, &route.path);
     let check = if route.verifier.is_some() { "verified" } else { "taken without a signature" };
+    let bad_token = route.check_token(uri.query()).err();
+    reasons.extend(bad_token.map(|fault| fault.to_string()));
     let (action, summary) = match route.mode {
+        Mode::Enforce if bad_token.is_some() => (Action::Refuse, format!("Route {name}: refused with 401.")),
         Mode::Enforce => (Action::Enforce, format!("Route {name}: {check}, stored, and then delivered to {path}.")),
         Mode::Observe => (Action::Observe, format!("Route {name}, in observe mode: passed through, and recorded.")),
     };

@@ -73,7 +73,7 @@ impl Courier {
     /// The provider's own request, as if it were sent just now.
     fn for_app(&self, parcel: &Parcel) -> Result<http::Request<Body>> {
         let mut request = parcel.request.clone();
-        let target = self.target_with(request.query.as_deref())?;
+        let target = self.target_with(request.query.as_deref(), parcel.facts.origin)?;
         // Some signatures cover the URL.
         request.query = target.query().map(Into::into);
         let request = self.route.sign(request, parcel.facts, parcel.now)?;
@@ -120,13 +120,16 @@ impl Courier {
         Ok(spelled_request(method, target, lines, request.body.clone())?)
     }
 
-    fn target_with(&self, query: Option<&str>) -> Result<Uri, http::Error> {
-        let Some(sent) = query.filter(|&sent| Some(sent) != self.target.query()) else {
+    fn target_with(&self, sent: Option<&str>, origin: Origin) -> Result<Uri, http::Error> {
+        if sent == self.target.query() {
             return Ok(self.target.clone());
-        };
+        }
         let own = self.target.query().unwrap_or_default();
-        let query = merge_query(own, sent, |pair| self.config.guard.steers(pair, own));
-        let mark = if query.is_empty() && !sent.is_empty() { "" } else { "?" };
+        // A recovered event is tollhook's own request, and the query of a `url` is there to be added.
+        let is_callers = origin != Origin::Recovered && self.destination.target.is_none();
+        let withholds = |pair: &str| is_callers && self.route.reach.tokens.withholds(pair, sent.unwrap_or_default());
+        let query = merge_query(own, sent, withholds, |pair| self.config.guard.steers(pair, own));
+        let mark = if query.is_empty() && sent != Some("") { "" } else { "?" };
         Ok(PathAndQuery::try_from(format!("{}{mark}{query}", self.target.path()))?.into())
     }
 
@@ -140,15 +143,21 @@ impl Courier {
     }
 }
 
-/// The provider's query with the configured pairs in it, and without any that could outvote them.
-fn merge_query(configured: &str, sent: &str, steers: impl Fn(&str) -> bool) -> String {
+/// The provider's query with the configured pairs that are not withheld, and without any that could outvote them.
+fn merge_query(
+    configured: &str,
+    sent: Option<&str>,
+    withholds: impl Fn(&str) -> bool,
+    steers: impl Fn(&str) -> bool,
+) -> String {
     // A configured key without a value takes any.
     let fits = |own: &str, pair: &str| {
         pair == own || pair.split_once('=').is_some_and(|(key, _)| key == own.trim_end_matches('='))
     };
     let own = configured.split('&').filter(|own| !own.is_empty());
-    let lacking = own.clone().filter(|own| !sent.split('&').any(|pair| fits(own, pair)));
-    let kept = sent.split('&').filter(|pair| own.clone().any(|own| fits(own, pair)) || !steers(pair));
+    let sent = sent.into_iter().flat_map(|sent| sent.split('&'));
+    let lacking = own.clone().filter(|own| !withholds(own) && !sent.clone().any(|pair| fits(own, pair)));
+    let kept = sent.clone().filter(|pair| own.clone().any(|own| fits(own, pair)) || !steers(pair));
     lacking.chain(kept).collect::<Vec<_>>().join("&")
 }
 
@@ -178,7 +187,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_configured_query_always_wins() {
+    fn the_configured_query_wins_but_supplies_no_token() {
         let steers = |pair: &str| ["wc-api=", "wc.api=", "rest_route="].iter().any(|key| pair.starts_with(key));
         for (configured, sent, want) in [
             ("", "b=2&a=1&&a=%41", "b=2&a=1&&a=%41"),
@@ -188,8 +197,14 @@ mod tests {
             ("wc-api=pay", "wc-api=P!ay", "wc-api=pay"),
             ("wc-api=pay", "wc-api=pay&wc.api=other", "wc-api=pay"),
             ("wc-api&v=2", "wc-api=any", "v=2&wc-api=any"),
+            ("wc-api=pay&token=S3", "a=1", "wc-api=pay&a=1"),
+            ("wc-api=pay&token=S3", "token=S3", "wc-api=pay&token=S3"),
         ] {
-            assert_eq!(merge_query(configured, sent, steers), want, "{configured} with {sent}");
+            assert_eq!(
+                merge_query(configured, Some(sent), |pair| pair == "token=S3", steers),
+                want,
+                "{configured} with {sent}"
+            );
         }
     }
 }

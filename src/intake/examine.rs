@@ -33,6 +33,7 @@ pub(super) fn head(route: &Route, client: IpAddr, request: &Request, length: u64
     if !route.allows(client) {
         return Err(Denial::Address);
     }
+    route.check_token(request.query.as_deref())?;
     if length > route.max_body as u64 {
         return Err(Denial::TooLarge);
     }

@@ -30,6 +30,7 @@ use sightings::Sightings;
 use crate::event::{EventId, Headers, Request, Time};
 use crate::rekey::Rekeyer;
 use crate::route::Route;
+use crate::route::guard::BadToken;
 use crate::signature::{NoSecret, Rejection};
 use crate::store::{Admission, NewEvent, Store, StoreError};
 use crate::telemetry::log::Throttle;
@@ -73,6 +74,8 @@ enum Denial {
     Broken,
     #[error(transparent)]
     Signature(#[from] Rejection),
+    #[error(transparent)]
+    Token(#[from] BadToken),
     #[error("too many large bodies are being read at once")]
     Busy,
     #[error(transparent)]
@@ -223,10 +226,10 @@ impl Denial {
             Self::TooLarge => Ok(Refusal::TooLarge),
             Self::TooSlow => Ok(Refusal::TooSlow),
             Self::Broken => Ok(Refusal::Malformed),
-            Self::Signature(Rejection::Missing) => Ok(Refusal::MissingSignature),
+            Self::Signature(Rejection::Missing) | Self::Token(BadToken::Missing) => Ok(Refusal::MissingSignature),
             Self::Signature(Rejection::Stale(_)) => Ok(Refusal::Stale),
             Self::Signature(Rejection::FromTheFuture(_)) => Ok(Refusal::FromTheFuture),
-            Self::Signature(_) => Ok(Refusal::WrongSignature),
+            Self::Signature(_) | Self::Token(BadToken::Wrong) => Ok(Refusal::WrongSignature),
             Self::Busy => Err(Unavailable::Busy),
             Self::NoSecret(_) => Err(Unavailable::NoSecret),
             Self::Store(_) => Err(Unavailable::Store),

@@ -24,7 +24,7 @@ use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
 use destination::Destination;
-use guard::Reach;
+use guard::{BadToken, Reach};
 pub use identity::{Identity, UNSIGNED};
 pub use key::bounded;
 pub use presets::Provider;
@@ -102,6 +102,11 @@ impl Route {
     /// The origin of the events that the provider sends to it.
     pub fn origin(&self) -> Origin {
         if self.verifier.is_some() { Origin::Verified } else { Origin::Unsigned }
+    }
+
+    /// Where no signature vouches for a request, the token in the route's URL is all that does.
+    pub fn check_token(&self, query: Option<&str>) -> Result<(), BadToken> {
+        if self.verifier.is_some() { Ok(()) } else { self.reach.tokens.check(query.unwrap_or_default()) }
     }
 
     /// What selectors read from.

@@ -16,6 +16,7 @@ mod reach;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod token;
 mod value;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -31,6 +32,7 @@ pub use form::{Form, Unreadable};
 pub use inquiry::{Finding, Inquiry, Verdict};
 pub use reach::Reach;
 pub use shape::Shape;
+pub use token::BadToken;
 
 use crate::setting::Problems;
 use evidence::{Evidence, Source};

@@ -8,6 +8,7 @@ use super::field::{self, Field, MAX_FOLDED, fold_key, fold_value};
 use super::literal::Literal;
 use super::path::{Extent, Folded, PathPattern, Segments, is_optional, script_name};
 use super::shape::Shape;
+use super::token::Tokens;
 use crate::setting::Problems;
 
 /// A route under one of these is also served under any other language, and under none.
@@ -22,6 +23,8 @@ pub struct Reach {
     /// Empty for any host.
     pub(super) host: String,
     pub(super) exceptions: Vec<Literal>,
+    /// Those of the route's own address.
+    pub tokens: Tokens,
 }
 
 #[derive(Clone, Debug)]
@@ -31,6 +34,7 @@ pub(super) struct Address {
     pub patterns: Vec<Vec<Clue>>,
     /// Requests that do not name it, whatever clues they meet.
     pub exemption: Option<Literal>,
+    tokens: Tokens,
 }
 
 #[derive(Clone, Debug)]
@@ -81,6 +85,7 @@ impl Reach {
         let exceptions = except.iter().enumerate().map(|(n, it)| problems.check(&format!("except.{n}"), it.literals()));
         Self {
             exceptions: exceptions.flatten().flatten().collect(),
+            tokens: own.as_ref().map(|own| own.tokens.clone()).unwrap_or_default(),
             addresses: own.map(|own| [own].into_iter().chain(aliases).collect()).unwrap_or_default(),
             host: host.and_then(|host| problems.check("host", check_host(host))).unwrap_or_default(),
         }
@@ -161,7 +166,7 @@ impl Address {
             patterns.extend(path_clues(&segments).into_iter().map(|clue| vec![clue]));
         }
         let literal = Literal::new(None, Some(path), (query_fields > 0).then_some(query));
-        Ok(Self { literal, patterns, exemption })
+        Ok(Self { literal, patterns, exemption, tokens: Tokens::new(query, deciding) })
     }
 }
 

@@ -8,6 +8,7 @@ mod limits;
 mod protocols;
 mod routers;
 mod stacks;
+mod tokens;
 mod transparency;
 
 use std::io::{self, Read};

@@ -247,3 +247,16 @@ fn observe_mode_allows_only_a_dry_run() {
     assert!(scene.reconcile("job_1", &[]).failed().contains("observe mode"));
     wait_until("the job to be known", || scene.reconcile("job_1", &["--dry-run"]).stdout.contains("1 already here"));
 }
+
+#[test]
+fn a_recovered_event_has_the_routes_token_although_the_last_webhook_had_none() {
+    let (shop, ppay) = (Shop::start(), PPay::start());
+    let yaml = ppay_route(&reconcile(&ppay.server, "confirmed: true"));
+    let hook = serve(&shop, &yaml.replace("/webhooks/ppay", "'/?wc-api=ppay&token=S3'"));
+    let scene = Scene { hook, shop, ppay };
+    scene.hook.accept(&webhook("evt_0", "job_0", "completed").to("/?wc-api=ppay"));
+    assert_eq!(scene.shop.wait_for(1)[0].target, "/?wc-api=ppay");
+    scene.ppay.set("job_1", "completed");
+    scene.reconcile("job_id\njob_1\n", &[]).ok();
+    assert_eq!(scene.shop.wait_for(2)[1].target, "/?token=S3&wc-api=ppay");
+}

@@ -8,6 +8,8 @@ use crate::route::guard::path::Folded;
 
 pub const MODULE: &[u8] = b"module";
 pub const CONTROLLER: &[u8] = b"controller";
+/// `fc=module` is part of a handler's address, and the path `/module/…` stands for it.
+pub const FRONT_CONTROLLER: &[u8] = b"fc";
 
 /// `/module/NAME/CONTROLLER` under any prefix.
 pub fn fields_in_path(path: &Folded, report: &mut impl FnMut(Field)) {

@@ -10,7 +10,7 @@ use super::*;
 use crate::support::{ANY_SECRET, PPAY_SECRET, Response, now, ppay, signed_ppay, stripe, wait_until};
 
 /// The docs' block number `index` in this language.
-fn recipe(language: &str, index: usize) -> &'static str {
+pub fn recipe(language: &str, index: usize) -> &'static str {
     let block = include_str!("../../../../docs/recipes.md").split(&format!("```{language}\n")).nth(index + 1);
     block.unwrap().split("```").next().unwrap()
 }

@@ -1,0 +1,77 @@
+//! The pairs of a route's query that may be a secret between the provider and the app.
+
+use std::borrow::Cow;
+
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+use subtle::{Choice, ConstantTimeEq};
+
+use super::apps::prestashop::{CONTROLLER, FRONT_CONTROLLER};
+use super::field::{Field, fold_key, pairs};
+
+/// The messages name no key, since a key with no value can be the secret itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadToken {
+    #[error("its query lacks a pair of the route's path")]
+    Missing,
+    #[error("its query has another value than the route's path")]
+    Wrong,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tokens {
+    /// The pairs, as a client sends them.
+    pairs: Vec<String>,
+    /// With no deciding key in the address, these same pairs are what leads to the handler.
+    name_the_handler: bool,
+}
+
+impl Tokens {
+    /// Every pair of `query` but the `deciding` keys of its address.
+    pub(super) fn new(query: &str, deciding: Option<&[&[u8]]>) -> Self {
+        let keys = deciding.unwrap_or_default();
+        let is_token = |pair: &&str| {
+            let field = Field::encoded(pair.as_bytes(), false);
+            let key = &*fold_key(&field.key);
+            !(pair.is_empty() || keys.contains(&key) || key == FRONT_CONTROLLER && keys.contains(&CONTROLLER))
+        };
+        let pairs = query.split('&').filter(is_token).map(|pair| as_sent(pair).into()).collect();
+        Self { pairs, name_the_handler: deciding.is_none() }
+    }
+
+    /// Whether a request's `query` has each pair, byte for byte. A configured key without a value takes any.
+    pub fn check(&self, query: &str) -> Result<(), BadToken> {
+        if self.pairs.is_empty() {
+            return Ok(());
+        }
+        let query = as_sent(query);
+        let mut outcome = Ok(());
+        for (key, value) in self.pairs.iter().map(|pair| split(pair)) {
+            let (mut has_key, mut has_pair) = (Choice::from(0), Choice::from(0));
+            for (sent_key, sent_value) in query.split('&').map(split) {
+                let is_key = sent_key.ct_eq(key);
+                has_key |= is_key;
+                has_pair |= is_key & (sent_value.ct_eq(value) | Choice::from(u8::from(value.is_empty())));
+            }
+            if !bool::from(has_pair) {
+                outcome = outcome.and(Err(if has_key.into() { BadToken::Wrong } else { BadToken::Missing }));
+            }
+        }
+        outcome
+    }
+
+    /// Whether this `pair` of the route's query is a token that the `sent` query lacks, in whatever encoding.
+    pub fn withholds(&self, pair: &str, sent: &str) -> bool {
+        let own = Field::encoded(pair.as_bytes(), false);
+        let is_same = |sent: Field| sent.key == own.key && (own.value().is_empty() || sent.value() == own.value());
+        !self.name_the_handler && self.pairs.iter().any(|token| token == pair) && !pairs(sent.as_bytes()).any(is_same)
+    }
+}
+
+fn as_sent(text: &str) -> Cow<'_, str> {
+    utf8_percent_encode(text, CONTROLS).into()
+}
+
+fn split(pair: &str) -> (&[u8], &[u8]) {
+    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+    (key.as_bytes(), value.as_bytes())
+}
