@@ -26,7 +26,6 @@ use http::header::CONTENT_TYPE;
 use tokio_util::sync::CancellationToken;
 
 pub use self::csv::Csv;
-pub use self::mask::Mask;
 pub use error::{Error, Failure, Result};
 pub use when::parse_time;
 

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::{ConfigArg, output};
-use crate::admin::Mask;
 use crate::config::{Config, ConfigError};
+use crate::setting::mask;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +34,7 @@ const COLUMNS: [&str; 4] = ["name", "address", "provider", "mode"];
 
 fn rows(config: &Config) -> impl Iterator<Item = [String; 4]> {
     config.routes.iter().map(|route| {
-        let address = Mask::default().url(&route.address());
+        let address = mask::addresses(&route.address());
         [route.name.to_string(), address, route.provider.to_string(), route.mode.as_str().into()]
     })
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use bytes::Bytes;
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use serde_json::json;
@@ -12,7 +13,7 @@ use serde_json::json;
 use super::api::reachable;
 use super::{ConfigArg, input, output};
 use crate::client::{Client, Timeout, Trust, Url, spelled_request};
-use crate::config::{DEFAULT_LISTEN, Settings};
+use crate::config::{DEFAULT_LISTEN, Settings, Source};
 use crate::event::{Origin, Request, Time};
 use crate::intake::new_event;
 use crate::route::{Route, TestEvent};
@@ -68,7 +69,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let request = route.test_request(event, now);
     let key = new_event(&route, request.clone(), Origin::Verified, None, now).facts.keys.into_iter().next();
 
+    let mask = Source::read(&args.config.path)?.mask()?;
+    let credentials = mask.credentials(request.query.as_deref(), request.headers.iter());
     let (status, reply) = post(&settings, &route, args.url, request).await?;
+    // In observe mode, or with --url, it is the app that answers.
+    let reply = mask.reply(&reply, LONGEST_REPLY, &credentials);
     if args.json {
         output::json(&json!({"route": route.name, "key": key, "status": status.as_u16(), "reply": reply}))?;
     } else {
@@ -88,7 +93,7 @@ async fn post(
     route: &Route,
     url: Option<Url>,
     request: Request,
-) -> anyhow::Result<(StatusCode, String)> {
+) -> anyhow::Result<(StatusCode, Bytes)> {
     let path = route.path.split('?').next().unwrap_or_default();
     let target = match (url.as_ref().map(Url::target).filter(|target| target != "/"), &request.query) {
         (Some(target), _) => target,
@@ -97,6 +102,7 @@ async fn post(
     };
     let host = route.host.as_ref().filter(|_| url.is_none() && request.headers.get("host").is_none());
     let lines = host.map(|host| ("Host", host.as_bytes())).into_iter().chain(request.headers.iter());
+    // An app may look a header up in the provider's spelling, which only the client of deliveries keeps.
     let outgoing = spelled_request(Method::POST, target, lines, request.body.clone())?;
 
     let (client, unreachable) = match url {
@@ -106,7 +112,7 @@ async fn post(
     let response = client.send(outgoing, Timeout::Total(TIMEOUT)).await.context(unreachable)?;
     let status = response.status();
     let reply = Limited::new(response.into_body(), LONGEST_REPLY).collect().await.map_err(|error| anyhow!(error))?;
-    Ok((status, String::from_utf8_lossy(&reply.to_bytes()).into()))
+    Ok((status, reply.to_bytes()))
 }
 
 /// A client, and what to say if it gets no answer.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::setting::closest;
+use crate::setting::{closest, mask};
 use crate::telemetry::Inert;
 
 /// Of a key or a message, which may quote a value of any length.
@@ -23,7 +23,9 @@ pub struct Finding {
 
 impl Finding {
     pub(super) fn new(file: &Path, line: Option<usize>, key: &str, message: &str) -> Self {
-        Self { file: file.into(), line, key: shortened(key), message: shortened(message) }
+        // The store's messages name no address, but files, whose paths can look like one with a token.
+        let message = if key.starts_with("store") { message.into() } else { mask::addresses(message) };
+        Self { file: file.into(), line, key: shortened(key), message: shortened(&message) }
     }
 }
 

@@ -8,6 +8,7 @@ mod listeners;
 mod live;
 mod locate;
 mod rules;
+mod secrets;
 mod settings;
 mod source;
 mod tls;
@@ -30,6 +31,7 @@ use crate::client::{Client, Trust, Url};
 use crate::event::Name;
 use crate::route::Route;
 use crate::route::guard::{Guard, Verdict};
+use crate::setting::mask::Mask;
 use crate::setting::{FilePath, Problems, Secret};
 use crate::store::{self, DeclaredRoute, Retention};
 
@@ -50,6 +52,7 @@ pub struct Config {
     pub alerts: alerts::Alerting,
     pub routes: Vec<Arc<Route>>,
     pub guard: Arc<Guard>,
+    pub mask: Mask,
     route_index: HashMap<Name, usize>,
     pub warnings: Vec<Finding>,
 }
@@ -63,9 +66,13 @@ impl Config {
     /// Leaves out whatever has a problem.
     fn build(settings: Settings, problems: &mut Problems) -> Self {
         let token = settings.admin.token.and_then(|token| problems.check("admin.token", token.read()));
+        let mut mask = Mask::default();
+        token.iter().for_each(|token| mask.add_secret(token.expose().as_bytes()));
+        settings.routes.iter().for_each(|route| secrets::add_settings(&mut mask, route));
         let route =
             |(index, settings)| problems.within(format!("routes.{index}"), |problems| Route::new(settings, problems));
         let routes: Vec<_> = settings.routes.into_iter().enumerate().map(route).map(Arc::new).collect();
+        routes.iter().for_each(|route| secrets::add_route(&mut mask, route));
         let trust = settings.upstream_ca.and_then(|file| trust(&file, problems)).unwrap_or_default();
         let guard = problems.within("routes", |problems| guard(&routes, &settings.upstream, problems));
         let config = Self {
@@ -86,6 +93,7 @@ impl Config {
             store: problems.within("store", |problems| settings.store.build(problems)),
             alerts: problems.within("alerts", |problems| settings.alerts.build(problems)),
             guard,
+            mask,
             route_index: routes.iter().map(|route| route.name.clone()).zip(0..).collect(),
             routes,
             warnings: Vec::new(),

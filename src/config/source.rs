@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::finding::{ConfigError, Finding, explain};
 use super::{Config, limits, locate};
+use crate::setting::mask::Mask;
 use crate::setting::{FilePath, MAX_FILE, Problem, Problems, read_text};
 
 /// Nobody reads further than this.
@@ -72,6 +73,11 @@ impl Source {
         let mut faults = problems.into_vec();
         faults.retain(|fault| matches!(fault.key.split('.').nth(2), Some("path" | "host" | "also" | "except")));
         self.verdict(&faults).map(|()| config)
+    }
+
+    /// With those of the secrets that this shell can read.
+    pub fn mask(&self) -> Result<Mask, ConfigError> {
+        Ok(Config::build(self.parse()?, &mut Problems::default()).mask)
     }
 
     pub(super) fn verdict(&self, faults: &[Problem]) -> Result<(), ConfigError> {

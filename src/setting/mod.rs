@@ -2,6 +2,7 @@
 
 mod file;
 mod forms;
+pub mod mask;
 mod network;
 mod period;
 mod secret;
@@ -20,6 +21,8 @@ use std::marker::PhantomData;
 use std::str::FromStr;
 
 use serde::{Deserializer, de};
+
+use mask::looks_random;
 
 /// Deserializes through `FromStr`. Failing inside the visitor lets YAML give the value's own line.
 pub fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(deserializer: D) -> Result<T, D::Error> {
@@ -59,12 +62,6 @@ pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     let known = known.into_iter().filter(|known| word.len() <= 2 * known.len() + 4);
     let distances = known.map(|known| (strsim::damerau_levenshtein(&word, known), known));
     distances.filter(|&(distance, known)| distance <= (known.len() / 3).max(1)).min().map(|(_, known)| known)
-}
-
-/// Whether a name may be a secret that was pasted in its place, and so must stay out of messages.
-fn looks_random(name: &str) -> bool {
-    let mut words = name.split(|character: char| !character.is_ascii_alphanumeric());
-    words.any(|word| word.len() >= 20 || word.len() >= 8 && word.bytes().filter(u8::is_ascii_digit).count() >= 2)
 }
 
 /// What is wrong with a setting. The config loader adds the file and the line.

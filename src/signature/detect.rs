@@ -13,7 +13,7 @@ use self::Part::{Body, BodyHash, Id, Method, Path, Timestamp, Url, Version};
 use super::timestamp::Unit;
 use super::{Algorithm, Encoding, Endpoint, Key, KeyForm, Scheme, SignatureSettings};
 use crate::event::{Request, Time};
-use crate::setting::{List, Problems, Secret, TextOr};
+use crate::setting::{List, Problems, Secret, TextOr, mask};
 
 pub const NOT_FOUND: &str = "no scheme fits; check that the secret is this endpoint's own, and that the body is whole and \
                              has not been reformatted";
@@ -103,14 +103,19 @@ pub fn detect(request: &Request, endpoint: Endpoint, secrets: &[Secret]) -> Opti
         let note = "If some events are refused, or the app refuses some, try the other of base64 and base64url.";
         Some((signature, Vec::from_iter(sighting.is_ambiguous.then(|| note.into()))))
     });
-    let (signature, notes) = found.or_else(|| {
+    let (signature, mut notes) = found.or_else(|| {
         let in_body = [Algorithm::TwoC2p, Algorithm::Adyen, Algorithm::Midtrans];
         let in_body = in_body.map(|algorithm| Guess { algorithm: algorithm.to_string(), ..Guess::default() });
         let guess = in_body.into_iter().chain(tokens(&headers, secrets)).find_map(|guess| fit(vec![guess]));
         Some((guess?, Vec::new()))
     })?;
     let covers_url = signature.message.as_ref().is_some_and(|message| message.contains("{url}"));
-    Some(Detected { signature, public_url: endpoint.public_url.filter(|_| covers_url).map(Into::into), notes })
+    let signed_url = endpoint.public_url.filter(|_| covers_url);
+    let public_url = signed_url.map(mask::addresses);
+    if public_url.as_deref() != signed_url {
+        notes.push(format!("In public_url, put the URL's own values in place of {}.", mask::MASK));
+    }
+    Some(Detected { signature, public_url, notes })
 }
 
 /// The first guess that verifies under some form of some secret. All have the same algorithm.

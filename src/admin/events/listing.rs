@@ -77,7 +77,8 @@ pub async fn list(admin: &Admin, selection: Selection, paging: &Paging) -> Resul
 
 /// Whole events, with their requests.
 pub async fn export(admin: &Admin, selection: Selection, paging: &Paging) -> Result<EventPage<Detail>> {
-    read(admin, selection, paging, true, Detail::from).await
+    let config = admin.live.current();
+    read(admin, selection, paging, true, |found| Detail::of(found, &config)).await
 }
 
 pub async fn show(admin: &Admin, id: &str, route: Option<String>) -> Result<Detail> {
@@ -86,7 +87,8 @@ pub async fn show(admin: &Admin, id: &str, route: Option<String>) -> Result<Deta
         Some(id) => admin.store.get(id).await?,
         None => None,
     };
-    found.map(Detail::from).ok_or_else(|| Error::NotFound(format!("the event `{id}` has expired")))
+    let detail = found.map(|found| Detail::of(found, &admin.live.current()));
+    detail.ok_or_else(|| Error::NotFound(format!("the event `{id}` has expired")))
 }
 
 async fn read<T>(
@@ -94,7 +96,7 @@ async fn read<T>(
     mut selection: Selection,
     paging: &Paging,
     whole: bool,
-    view: fn(Found) -> T,
+    view: impl Fn(Found) -> T,
 ) -> Result<EventPage<T>> {
     let limit = paging.limit()?;
     let mut cursor = None;
@@ -113,7 +115,7 @@ async fn read<T>(
     let started = Instant::now();
     loop {
         let page = admin.store.find(query.clone()).await?;
-        events.extend(page.events.into_iter().map(view));
+        events.extend(page.events.into_iter().map(&view));
         (query.cursor, query.limit) = (page.next, limit.saturating_sub(events.len()));
         // The store bounds the bytes of one page, so requests are not gathered from several.
         let is_full = query.limit == 0 || whole && !events.is_empty();

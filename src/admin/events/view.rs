@@ -11,8 +11,9 @@ use utoipa::ToSchema;
 
 use crate::admin::Csv;
 use crate::admin::audit::Deed;
-use crate::admin::mask::Mask;
+use crate::config::Config;
 use crate::event::{Attempt, Cause, Delivery, Event, EventId, Origin, Outcome, Request, State, Time, Verb};
+use crate::setting::mask::{self, Mask};
 use crate::store::Found;
 
 const LARGEST_UNZIPPED: u64 = 1 << 20;
@@ -128,30 +129,6 @@ pub enum Moment<'a> {
     Noted(&'a NoteView),
 }
 
-impl From<Found> for Detail {
-    fn from(Found { event, request }: Found) -> Self {
-        let mut mask = Mask::default();
-        let summary = Summary::of(&event);
-        let request = request.map(|request| RequestView::of(&request, &mut mask));
-        let Event { facts, progress, .. } = event;
-        let notes = progress.notes.into_iter().map(|note| NoteView {
-            at: note.at,
-            action: note.verb.into(),
-            who: note.who,
-            reason: note.reason,
-        });
-        Self {
-            summary,
-            keys: facts.keys,
-            body_size: facts.body_size,
-            deliveries: progress.deliveries.iter().map(|delivery| DeliveryView::of(delivery, &mut mask)).collect(),
-            resends: progress.resends.into_iter().map(|sent| ResendView { at: sent.at, label: sent.label }).collect(),
-            notes: notes.collect(),
-            request,
-        }
-    }
-}
-
 impl From<Verb> for Deed {
     fn from(verb: Verb) -> Self {
         match verb {
@@ -163,6 +140,42 @@ impl From<Verb> for Deed {
 }
 
 impl Detail {
+    pub fn of(Found { event, mut request }: Found, config: &Config) -> Self {
+        let mask = &config.mask;
+        let credentials = request.as_ref().map(|sent| mask.credentials(sent.query.as_deref(), sent.headers.iter()));
+        let credentials = credentials.unwrap_or_default();
+        if let (None, Some(Request { query: Some(query), .. })) = (config.route(&event.route), &mut request) {
+            // Nothing says any more which of its values were the route's tokens.
+            *query = mask::addresses(&format!("?{query}")).split_off(1);
+        }
+        let summary = Summary::of(&event);
+        let request = request.map(|request| RequestView::of(&request, mask));
+        let Event { facts, progress, .. } = event;
+        let notes = progress.notes.into_iter().map(|note| NoteView {
+            at: note.at,
+            action: note.verb.into(),
+            who: note.who,
+            reason: note.reason,
+        });
+        Self {
+            summary,
+            keys: facts.keys,
+            body_size: facts.body_size,
+            deliveries: progress
+                .deliveries
+                .iter()
+                .map(|delivery| DeliveryView::of(delivery, mask, &credentials))
+                .collect(),
+            resends: progress
+                .resends
+                .into_iter()
+                .map(|sent| ResendView { at: sent.at, label: mask.text(sent.label) })
+                .collect(),
+            notes: notes.collect(),
+            request,
+        }
+    }
+
     /// The provider's sends, our attempts and people's actions, oldest first.
     pub fn timeline(&self) -> Vec<(Time, Moment<'_>)> {
         let mut moments = vec![(self.summary.received, Moment::Received)];
@@ -232,15 +245,17 @@ fn next_attempt(delivery: &Delivery) -> Option<Time> {
 }
 
 impl DeliveryView {
-    fn of(delivery: &Delivery, mask: &mut Mask) -> Self {
+    fn of(delivery: &Delivery, mask: &Mask, credentials: &[Vec<u8>]) -> Self {
+        // Masked again, since the config may have gained a secret after the attempt was stored.
+        let masked = |text: &str| mask.reply(text.as_bytes(), usize::MAX, credentials);
         let view = |attempt: &Attempt| AttemptView {
             number: attempt.number,
             started: attempt.started,
             duration_ms: attempt.duration_ms,
             outcome: attempt.outcome,
             status: attempt.status,
-            detail: mask.reply(&attempt.detail),
-            excerpt: mask.reply(&attempt.excerpt),
+            detail: masked(&attempt.detail),
+            excerpt: masked(&attempt.excerpt),
         };
         Self {
             destination: delivery.destination.to_string(),
@@ -255,13 +270,10 @@ impl DeliveryView {
 }
 
 impl RequestView {
-    fn of(request: &Request, mask: &mut Mask) -> Self {
+    fn of(request: &Request, mask: &Mask) -> Self {
         let body = str::from_utf8(&request.body).ok();
-        let query = request.query.as_ref().map(|query| mask.query(query));
-        let header = |(name, value): (&str, &[u8])| Header {
-            name: name.into(),
-            value: mask.header(name, &String::from_utf8_lossy(value)),
-        };
+        let query = request.query.as_ref().map(|query| mask.text(query));
+        let header = |(name, value): (&str, &[u8])| Header { name: name.into(), value: mask.header(name, value) };
         Self {
             method: request.method.clone(),
             query,

@@ -23,7 +23,7 @@ fn everything_passes_as_it_came_and_the_app_answers() {
         hook.wait_for_log(verdict);
     }
     let urls: Vec<_> = hook.logged("would capture").into_iter().map(|line| line["url"].clone()).collect();
-    assert_eq!(urls, [PPAY_PATH, "//webhooks/ppay?x=…", "/index.php/webhooks/ppay"]);
+    assert_eq!(urls, [PPAY_PATH, "//webhooks/ppay?x=[masked]", "/index.php/webhooks/ppay"]);
     assert_eq!(
         ["events", "refused"].map(|what| hook.metric(&format!("tollhook_observed_{what}_total"), &[])),
         [2.0, 3.0]

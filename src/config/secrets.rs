@@ -1,0 +1,29 @@
+//! Gathers what the mask must know of a config. It covers all routes alike, since one app serves
+//! them, and its error page can show any of its settings.
+
+use crate::route::{Route, RouteSettings};
+use crate::setting::mask::{self, Mask};
+
+/// Adds what a route has in its built form.
+pub fn add_route(mask: &mut Mask, route: &Route) {
+    route.public_url.iter().chain([&route.path]).for_each(|address| mask.add_address(address));
+    route.verifier.iter().filter_map(|verifier| verifier.scheme.header()).for_each(|name| mask.add_name(name));
+    let signing = route.secrets().chain(route.destinations.iter().flat_map(|destination| &destination.sign_with));
+    signing.for_each(|secret| mask.add_secret(secret.expose().as_bytes()));
+    for destination in &route.destinations {
+        destination.target.iter().for_each(|target| mask.add_address(&target.to_string()));
+        let headers = destination.headers.iter();
+        for header in headers.filter(|header| header.value.is_sensitive() || mask::is_credential(&header.name)) {
+            mask.add_name(&header.name);
+            mask.add_secret(header.value.as_bytes());
+        }
+    }
+}
+
+/// Adds what a built route keeps only in another form.
+pub fn add_settings(mask: &mut Mask, route: &RouteSettings) {
+    route.also.iter().flat_map(|aliases| &aliases.0).for_each(|alias| mask.add_address(alias));
+    if let Some(key) = route.reconcile.as_ref().and_then(|reconcile| reconcile.api_key.as_ref()?.read().ok()) {
+        mask.add_secret(key.expose().as_bytes());
+    }
+}
