@@ -185,3 +185,32 @@ fn the_wordpress_recipe_works_on_apache() {
 fn the_wordpress_recipe_works_on_nginx() {
     assert_wordpress_recipe_works(Site::wordpress().on_nginx());
 }
+
+#[test]
+#[ignore = "needs WordPress, MariaDB, nginx and PHP-FPM"]
+fn the_home_page_of_wordpress_is_no_success_and_the_advice_mends_it() {
+    let site = Site::wordpress().on_nginx().install_wordpress();
+    site.set_permalinks("");
+    let rest = "/wp-json/omise/webhooks";
+    let routes = |url: &str| {
+        let settings = |url| format!("delivery: {{{url} delay: 0s, retry: {{schedule: []}}}}");
+        format!("routes:\n{}{}", route("rest", rest, &settings(url)), route("plain", "/?pay_hook=x", &settings("")))
+    };
+    let hook = before(&site, &routes(""));
+    for (key, path, advice) in [("evt_rest", rest, "permalinks"), ("evt_off", "/?pay_hook=x", "plugin")] {
+        hook.accept(&ppay(key).to(path));
+        hook.wait_for_state(key, "dead");
+        let attempt = hook.run(&["events", "show", "--json", key]).json()["deliveries"][0]["attempts"][0].take();
+        assert!(attempt["status"] == 200 && attempt["detail"].as_str().unwrap().contains(advice), "{attempt}");
+    }
+    assert_eq!(site.reached(), [""; 0]);
+
+    hook.reload(&routes("url: '/?rest_route=/omise/webhooks',"));
+    hook.run(&["events", "replay", "evt_rest", "--reason", "mended", "--yes"]).ok();
+    hook.wait_for_state("evt_rest", "delivered");
+    hook.reload(&routes(""));
+    site.set_permalinks("/%postname%/");
+    hook.accept(&ppay("evt_next").to(rest));
+    hook.wait_for_state("evt_next", "delivered");
+    assert_eq!(site.reached().len(), 2);
+}

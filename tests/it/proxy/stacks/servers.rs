@@ -75,12 +75,17 @@ impl Site {
         );
         let answer = self.send(&form("/wp-admin/install.php?step=2", answers)).text();
         assert!(answer.contains("Success!"), "{answer}");
-        self.sql(
-            "UPDATE wp.wp_options SET option_value = '/%postname%/' WHERE option_name = 'permalink_structure';
-            DELETE FROM wp.wp_options WHERE option_name = 'rewrite_rules'",
-        )
-        .ok();
+        self.set_permalinks("/%postname%/");
         self
+    }
+
+    /// An empty structure is WordPress's "plain".
+    pub fn set_permalinks(&self, structure: &str) {
+        self.sql(&format!(
+            "UPDATE wp.wp_options SET option_value = '{structure}' WHERE option_name = 'permalink_structure';
+            DELETE FROM wp.wp_options WHERE option_name = 'rewrite_rules'",
+        ))
+        .ok();
     }
 
     pub fn on_apache(mut self, more: &str) -> Self {
