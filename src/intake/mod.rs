@@ -4,6 +4,7 @@ mod admit;
 mod body;
 mod budget;
 mod examine;
+mod loops;
 mod observe;
 mod refusals;
 mod sightings;
@@ -23,11 +24,12 @@ use tracing::{error, info};
 use budget::Budget;
 pub use examine::new_event;
 use examine::{Examined, examine};
+pub use loops::DeliveryMarks;
 use refusals::Refusals;
 pub use refusals::Refused;
 use sightings::Sightings;
 
-use crate::event::{EventId, Headers, Request, Time};
+use crate::event::{Headers, Request, Time};
 use crate::rekey::Rekeyer;
 use crate::route::Route;
 use crate::route::guard::BadToken;
@@ -47,8 +49,7 @@ pub struct Head {
     pub headers: Headers,
     /// As far as trusted proxies tell.
     pub client: IpAddr,
-    /// The event that the request claims to deliver, as one of tollhook's own attempts does.
-    pub delivery_of: Option<EventId>,
+    pub marks: DeliveryMarks,
 }
 
 pub struct Intake {
@@ -110,7 +111,7 @@ impl Intake {
     pub async fn accept(&self, route: &Route, head: Head, body: impl Body<Data = Bytes> + Unpin) -> Reply {
         let started = Instant::now();
         let visit = self.visit(route, &head);
-        let delivery_of = head.delivery_of;
+        let marks = head.marks;
         let mut request = examine::request(head);
         let read = match examine::head(route, visit.client, &request, body.size_hint().lower()) {
             Ok(()) => body::read(body, route.max_body, &self.budget).await,
@@ -122,7 +123,16 @@ impl Intake {
             Err(denial) => return self.deny(&visit, &denial, None),
         };
         request.body = body;
-        let event = match examine(route, &request, Time::now()) {
+        let examined = examine(route, &request, Time::now());
+        // Only after the signature, so that strangers cannot make work for the store.
+        if examined.is_ok() {
+            match self.returned(marks, Some(&request.body)).await {
+                Ok(None) => {}
+                Ok(Some(id)) => return loops::refusal(route, id),
+                Err(error) => return self.deny(&visit, &error.into(), None),
+            }
+        }
+        let event = match examined {
             Ok(Examined::Event(facts)) => examine::event(route, request, facts, visit.label.clone()),
             Ok(Examined::Handshake(reply)) => {
                 info!(route = &*route.name, client = %visit.client, "answered the provider's check of the URL");
@@ -131,11 +141,7 @@ impl Intake {
             Err(denial) => return self.deny(&visit, &denial, Some(request)),
         };
         match self.admit(&visit, event).await {
-            // An acknowledgement would pass for the app's, and the event would be lost.
-            Ok(Admission::Duplicate(id)) if delivery_of == Some(id) => {
-                error!(route = &*route.name, event = %id, "a delivery came back to tollhook; correct its `url`");
-                empty(StatusCode::LOOP_DETECTED)
-            }
+            Ok(Admission::Duplicate(id)) if marks.ids().any(|marked| marked == id) => loops::refusal(route, id),
             Ok(_) => {
                 visit.meter.acknowledged_in(started.elapsed());
                 acknowledgement(route)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::{HeaderName, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body, Incoming};
@@ -21,14 +21,12 @@ use super::seat::Order;
 use crate::client::{self, BoxError, Reply};
 use crate::config::{Config, Live};
 use crate::event::Headers;
-use crate::intake::{Head, Intake};
+use crate::intake::{DeliveryMarks, Head, Intake};
 use crate::proxy::{self, Malformed};
 use crate::route::guard::{Form, Verdict};
 use crate::route::{Mode, Route};
 use crate::telemetry::log::Throttle;
 use crate::telemetry::{self, Meters};
-
-const EVENT_ID: HeaderName = HeaderName::from_static("tollhook-event-id");
 
 static REFUSALS: Throttle = Throttle::new(10, Duration::from_secs(10));
 static APP_FAILURES: Throttle = Throttle::new(10, Duration::from_secs(10));
@@ -51,16 +49,19 @@ impl Handler for Dispatcher {
 
     async fn handle(&self, request: Request<Incoming>, visit: &Visit) -> Response<Self::Body> {
         let config = self.live.current();
-        // The app never sees this from outside, but it tells intake that a delivery has come back.
-        let delivery_of = request.headers().get(EVENT_ID).and_then(|id| id.to_str().ok()?.parse().ok());
+        // The app never sees `Tollhook-` headers from outside, so they are read before they are dropped.
+        let marks = DeliveryMarks::of(request.headers());
         let mut request = request.map(Inbound::new);
         match self.admit(&config, &mut request, visit).await {
             Ok(None) => self.pass(&config, request, visit).await.map(Either::Left),
             Ok(Some(route)) if route.mode == Mode::Enforce => {
-                let head = Head { delivery_of, ..head(&config, route, &request, visit) };
+                let head = Head { marks, ..head(&config, route, &request, visit) };
                 self.intake.accept(route, head, request.into_body()).await.map(|body| Either::Left(Either::Right(body)))
             }
-            Ok(Some(route)) => Box::pin(self.observe(&config, route, request, visit)).await.map(Either::Right),
+            Ok(Some(route)) => match Box::pin(self.intake.refuse_returned(route, marks)).await {
+                Some(refusal) => refusal.map(|body| Either::Left(Either::Right(body))),
+                None => Box::pin(self.observe(&config, route, request, visit)).await.map(Either::Right),
+            },
             Err(refusal) => self.refuse(&refusal, visit).map(Either::Left),
         }
     }
@@ -188,7 +189,7 @@ fn head(config: &Config, route: &Route, request: &Request<Inbound>, visit: &Visi
         uri: request.uri().clone(),
         headers: lines.collect::<Headers>(),
         client: proxy::client_address(request.headers(), &visit.seat.peer, &config.trusted_proxies),
-        delivery_of: None,
+        marks: DeliveryMarks::default(),
     }
 }
 

@@ -3,6 +3,7 @@
 mod clock;
 mod copies;
 mod lifecycle;
+mod loops;
 mod replies;
 mod requests;
 mod scheduling;
