@@ -55,12 +55,15 @@ enum Action {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = Source::read(&args.config.path)?.load_addresses()?;
-    let explanation = match args.request()? {
+    let mut explanation = match args.request()? {
         Some(request) => explain(&config, request).unwrap_or_else(|fault| refusal(vec![fault.to_string()])),
         None => {
             refusal(vec!["the URL holds a character that must be percent-encoded, such as # < > or a space".into()])
         }
     };
+    for line in explanation.reasons.iter_mut().chain([&mut explanation.summary]) {
+        *line = config.mask.text(&line);
+    }
     if args.json {
         output::json(&explanation)?;
     } else {

@@ -123,6 +123,8 @@ fn plain_kind(expected: &str) -> &str {
 fn syntax_hint(line_text: &str) -> &'static str {
     if line_text.contains('\t') {
         "indent with spaces, not tabs"
+    } else if line_text.starts_with("```") {
+        "remove the ``` lines, which belong to the page that this was copied from"
     } else {
         "check the indentation, brackets and quotes here and on the line before"
     }

@@ -15,12 +15,9 @@ use crate::event::{Headers, Origin, Request, reads_as};
 use crate::route::Route;
 use crate::route::destination::Destination;
 use crate::route::guard::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
-use crate::setting::Secret;
 
 /// All that a copy gets of the provider's headers, since any other may hold a credential.
 const COPIED: [&str; 2] = ["content-type", "content-encoding"];
-
-const CREDENTIALS: [&str; 2] = ["authorization", "cookie"];
 
 type Lines<'a> = Vec<(&'a str, &'a [u8])>;
 
@@ -40,8 +37,12 @@ impl Sender for Courier {
             Err(error) if error.is::<http::Error>() => return Reply::none(Verdict::Failure, error),
             Err(error) => return Reply::none(Verdict::NotSent, error),
         };
+        // As it is sent, with the signature of this attempt.
+        let (mask, target, headers) = (&self.config.mask, request.uri().clone(), request.headers().clone());
+        let lines = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let credentials = || mask.credentials(target.query(), lines);
         match self.client.send(request, Timeout::Total(self.destination.timeout)).await {
-            Ok(response) => Reply::read(response, &self.destination.success, || self.secrets(parcel.request)).await,
+            Ok(response) => Reply::read(response, &self.destination.success, mask, credentials).await,
             Err(error) if error.never_sent() => Reply::none(Verdict::NotSent, error),
             Err(error) => Reply::none(Verdict::Unknown, error),
         }
@@ -131,15 +132,6 @@ impl Courier {
         let query = merge_query(own, sent, withholds, |pair| self.config.guard.steers(pair, own));
         let mark = if query.is_empty() && sent != Some("") { "" } else { "?" };
         Ok(PathAndQuery::try_from(format!("{}{mark}{query}", self.target.path()))?.into())
-    }
-
-    /// What the app might repeat in its reply.
-    fn secrets<'a>(&'a self, request: &'a Request) -> Vec<&'a [u8]> {
-        let signing = self.route.secrets().chain(&self.destination.sign_with).map(Secret::expose).map(str::as_bytes);
-        let headers = self.destination.headers.iter();
-        let headers = headers.filter(|header| header.value.is_sensitive() || is_among(&header.name, &CREDENTIALS));
-        let stored = request.headers.iter().filter(|(name, _)| is_among(name, &CREDENTIALS)).map(|(_, value)| value);
-        signing.chain(headers.map(|header| header.value.as_bytes())).chain(stored).collect()
     }
 }
 

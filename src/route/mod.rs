@@ -36,7 +36,7 @@ pub use variant::{Difference, Variant};
 pub use verifier::Verifier;
 
 use crate::event::{Facts, Headers, Name, Origin, Request, Time};
-use crate::setting::Secret;
+use crate::setting::{Secret, mask};
 use crate::signature::NoSecret;
 
 const MAX_LABEL_VALUE: usize = 80;
@@ -149,6 +149,7 @@ impl Route {
         let mut label = String::new();
         for (name, value) in self.log_headers.iter().filter_map(|name| Some((name, headers.get(name)?))) {
             label.extend([if label.is_empty() { "" } else { " " }, name, "="]);
+            let value = if mask::is_credential(name) { mask::MASK.as_bytes() } else { value };
             let shown = value.iter().take(MAX_LABEL_VALUE);
             label.extend(shown.map(|&byte| if byte.is_ascii_graphic() { char::from(byte) } else { '_' }));
         }

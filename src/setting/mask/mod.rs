@@ -17,7 +17,7 @@ use memchr::{memchr_iter, memmem};
 use percent_encoding::percent_decode;
 
 pub(super) use names::looks_random;
-use names::{fold, names_credential, names_handler};
+use names::{ROUTER_KEYS, SCRIPT_KEYS, fold, names_credential};
 
 pub const MASK: &str = "[masked]";
 
@@ -25,7 +25,7 @@ pub const MASK: &str = "[masked]";
 /// has escaped, or cut short as PHP does in a stack trace. A shorter secret is hidden as a whole word.
 const FRAGMENT: usize = 8;
 /// Below this length, a value turns up in unrelated text by chance.
-const SHORTEST_DISTINCT: usize = 6;
+pub const SHORTEST_DISTINCT: usize = 6;
 /// A part of a path with this length may be what keeps the URL from being guessed.
 const SHORTEST_RANDOM_SEGMENT: usize = 16;
 
@@ -125,7 +125,9 @@ impl Mask {
 
 /// The tokens of the addresses in `text`, each with its name if it has one.
 fn tokens(text: &[u8]) -> impl Iterator<Item = (Option<String>, Range<usize>)> {
-    let in_query = values(text, |before, name| matches!(before, Some(b'?' | b'&')) && !names_handler(name));
+    let has_router = values(text, |_, name| ROUTER_KEYS.contains(&name)).next().is_some();
+    let names_handler = move |name: &str| ROUTER_KEYS.contains(&name) || !has_router && SCRIPT_KEYS.contains(&name);
+    let in_query = values(text, move |before, name| matches!(before, Some(b'?' | b'&')) && !names_handler(name));
     let starts = (1..text.len()).filter(|&at| b"/?&".contains(&text[at - 1]) && !text[..at].ends_with(b"//"));
     let segments = starts.map(|start| start..start + text[start..].iter().take_while(|&&byte| is_plain(byte)).count());
     let random = segments.filter(|segment| {

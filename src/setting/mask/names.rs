@@ -22,19 +22,15 @@ const CREDENTIAL_PARTS: [&str; 16] = [
     "verif",
 ];
 
-/// The keys by which WordPress, WooCommerce, OpenCart, PrestaShop and Joomla pick a handler, and
-/// those that a shop's own script commonly uses for it. They are folded.
-const HANDLER_KEYS: [&str; 12] =
-    ["rest_route", "wc_api", "route", "fc", "module", "controller", "option", "task", "action", "do", "gateway", "gw"];
+/// The folded keys by which WordPress, WooCommerce, OpenCart and PrestaShop pick a handler.
+pub(super) const ROUTER_KEYS: [&str; 6] = ["rest_route", "wc_api", "route", "fc", "module", "controller"];
+/// Those that other scripts commonly use for it.
+pub(super) const SCRIPT_KEYS: [&str; 6] = ["option", "task", "action", "do", "gateway", "gw"];
 
 /// In lower case and with `_` for punctuation, since apps take `a.b`, `a_b` and `a%5Fb` for the same.
 pub(super) fn fold(name: &[u8]) -> String {
     let fold = |byte: u8| if byte.is_ascii_punctuation() || byte == b' ' { b'_' } else { byte.to_ascii_lowercase() };
     percent_decode(name).map(fold).map(char::from).collect()
-}
-
-pub(super) fn names_handler(folded_name: &str) -> bool {
-    HANDLER_KEYS.contains(&folded_name.trim_matches('_'))
 }
 
 pub(super) fn names_credential(folded_name: &str) -> bool {

@@ -20,6 +20,8 @@ fn spelled(want: &str) -> String {
 fn an_address_shows_what_names_its_handler_and_no_other_value() {
     for (text, want) in [
         ("/?wc-api=WC_Stripe&k=S3&a", "/?wc-api=WC_Stripe&k=#&a"),
+        ("/ipn.php?gw=ppay&k=S3", "/ipn.php?gw=ppay&k=#"),
+        ("/?route=pay/ipn&gw=S3", "/?route=pay/ipn&gw=#"),
         ("/?rest.route=/pay/hook&t=/S3&b=", "/?rest.route=/pay/hook&t=#&b="),
         (
             "/index.php?fc=module&module=pay&controller=ipn&รหัส=S3",

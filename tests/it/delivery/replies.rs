@@ -82,8 +82,9 @@ fn excerpts_are_short_and_hold_no_secret() {
         hook.accept(&ppay(key).with("Authorization", "Basic c2hvcDpwdw=="));
         let delivery = delivery(&hook, key, state);
         let excerpt = delivery["attempts"][0]["excerpt"].as_str().unwrap();
-        assert_eq!(excerpt.trim_end_matches('.'), r#"************* Some("***********") Some("******************")"#);
-        assert_eq!(excerpt.len(), length);
+        assert_eq!(excerpt.trim_end_matches('.'), r#"[masked] Some("[masked]") Some("[masked]")"#);
+        let unmasked = format!(r#"{PPAY_SECRET} Some("open_sesame") Some("Basic c2hvcDpwdw==")"#);
+        assert_eq!(excerpt.matches('.').count(), length - unmasked.len());
     }
 }
 

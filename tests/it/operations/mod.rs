@@ -6,6 +6,7 @@ mod bulk;
 mod console;
 mod finding;
 mod routes;
+mod secrets;
 mod story;
 mod text;
 
