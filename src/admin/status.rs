@@ -11,6 +11,7 @@ use super::mask::Mask;
 use crate::alert::Alert;
 use crate::event::{Lane, Name, State, Time};
 use crate::route::{Mode, Route, Verifier};
+use crate::store::embedded::repair::Damage;
 use crate::store::jumps::{JumpKind, Jumps};
 use crate::store::{self, LaneOverview, Overview, StoreError};
 use crate::telemetry::SecretMatch;
@@ -40,6 +41,9 @@ pub struct StoreStatus {
     /// What keeps some events past their retention, oldest first.
     #[serde(default)]
     pub expiry_delays: Vec<ExpiryDelay>,
+    /// What has been set aside since the last repair.
+    #[serde(default)]
+    pub damage: Vec<Damage>,
 }
 
 /// Time off or a jump of the clock. Events that finished after it expire on time.
@@ -164,6 +168,7 @@ pub async fn status(admin: &Admin) -> Status {
         store: StoreStatus {
             error: error.map(|error| error.to_string()),
             disk: disk.map(|disk| Disk { used: disk.used, free: disk.free, total: disk.total }),
+            damage: overview.as_ref().map(|overview| overview.damage.clone()).unwrap_or_default(),
             expiry_delays: expiry_delays(&jumps.unwrap_or_default(), config.retention().longest(), Time::now()),
         },
         backlog: overview.as_ref().map(|overview| Backlog::of(overview.lanes.values())),

@@ -43,6 +43,8 @@ impl Alerts {
         if let Some(snapshot) = snapshot {
             render_routes(&mut page, &snapshot.routes);
             render_lanes(&mut page, &snapshot);
+            page.gauge("tollhook_store_damage", "Damaged parts of the store that wait for `tollhook repair`.")
+                .sample(&[], snapshot.damage.len());
             snapshot.disk.into_iter().for_each(|disk| render_disk(&mut page, disk));
         }
         page.finish()

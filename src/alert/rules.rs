@@ -9,6 +9,7 @@ use super::snapshot::{LaneState, RouteState, Snapshot};
 use crate::config::alerts::{DiskFloor, Percent, Rule, Thresholds};
 use crate::event::Time;
 use crate::setting::Period;
+use crate::store::embedded::repair::Damage;
 use crate::store::{DiskSpace, StoreError};
 
 const DAY: Duration = Duration::from_hours(24);
@@ -26,6 +27,7 @@ pub(super) fn evaluate(snapshot: &Snapshot, limits: &Thresholds, ledger: &Ledger
             )
         });
     }
+    judge.rule(Subject::of_process(Rule::StoreDamaged), |_| store_damaged(&snapshot.damage));
     judge.rule(Subject::of_process(Rule::LowDisk), |case| case.low_disk(snapshot.disk?));
     for route in &snapshot.routes {
         let subject = |rule| Subject::of_route(rule, &route.name);
@@ -225,6 +227,13 @@ impl Case<'_> {
     fn is_open_with_no_event(&self, route: &RouteState) -> bool {
         self.open_since.is_some_and(|since| route.pulse.last_verified.is_none_or(|at| at < since))
     }
+}
+
+fn store_damaged(damage: &[Damage]) -> Option<String> {
+    let gravest = damage.iter().max_by_key(|damage| damage.events.len())?;
+    let others =
+        if damage.len() > 1 { format!(" `tollhook status` lists {} more.", damage.len() - 1) } else { String::new() };
+    Some(format!("The store goes on, but {gravest}{others} Run `tollhook repair`, which needs no stop."))
 }
 
 fn orphaned_events(lane: &LaneState) -> Option<String> {

@@ -7,6 +7,7 @@ use super::history::{History, Pulse};
 use crate::config::Config;
 use crate::event::{Lane, Name, State, Time};
 use crate::route::Route;
+use crate::store::embedded::repair::Damage;
 use crate::store::{DiskSpace, Overview, Result};
 use crate::telemetry::Counts;
 
@@ -21,6 +22,7 @@ pub(super) struct Snapshot {
     /// Those in the config or in the store.
     pub lanes: Vec<LaneState>,
     pub disk: Option<DiskSpace>,
+    pub damage: Vec<Damage>,
     pub reload_failed: bool,
 }
 
@@ -77,7 +79,14 @@ impl Snapshot {
                 waited: queue.oldest_waiting.map_or(Duration::ZERO, |at| now.since(at + delay.unwrap_or_default())),
             }
         });
-        Self { now, routes, lanes: lanes.collect(), disk: stored.overview.disk, reload_failed }
+        Self {
+            now,
+            routes,
+            lanes: lanes.collect(),
+            disk: stored.overview.disk,
+            damage: stored.overview.damage,
+            reload_failed,
+        }
     }
 
     pub(super) fn route(&self, name: &str) -> Option<&RouteState> {

@@ -99,6 +99,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         failure = upkeep.failure() => Err(failure),
     };
 
+    store.admit_successor();
     info!("stopping");
     let unfinished = tokio::select! {
         finished = traffic.end(GRACE) => !finished,

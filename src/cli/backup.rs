@@ -17,7 +17,7 @@ use super::draft::Draft;
 use super::{ConfigArg, output};
 use crate::event::Time;
 use crate::store::backup::{self, Contents};
-use crate::store::{self, StoreError};
+use crate::store::{self, Purpose, StoreError};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,7 +78,7 @@ async fn stream(args: &Args) -> Result<ExitCode> {
 async fn copy_store(config: &ConfigArg, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
     let settings = config.store()?;
     if settings.exists() {
-        let store = store::open(&settings, Vec::new());
+        let store = store::open_for(Purpose::Backup, &settings, Vec::new());
         let opened = store.opened().await;
         if !matches!(opened, Err(StoreError::Locked { .. })) {
             opened?;
@@ -104,7 +104,7 @@ pub async fn restore(args: Args) -> Result<ExitCode> {
     let settings = args.config.settings()?;
     let configured: Vec<_> = settings.routes.iter().map(|route| route.name.as_str()).collect();
 
-    let store = store::open(&args.config.store()?, Vec::new());
+    let store = store::open_for(Purpose::Restore, &args.config.store()?, Vec::new());
     store.opened().await.with_context(failed)?;
     let progress = output::bar(file.metadata()?.len(), "Restoring");
     let restored = backup::restore(&*store, BufReader::new(progress.wrap_read(file)), contents, &configured).await;

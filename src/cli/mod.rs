@@ -74,7 +74,7 @@ enum Command {
     Backup(backup::Args),
     /// Fill an empty store from a backup, with its routes paused
     Restore(backup::Args),
-    /// Save every intact record of a damaged journal, and list what is lost
+    /// Save what is intact of a damaged journal and list what is lost, whether or not tollhook is running
     Repair(repair::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
@@ -104,7 +104,7 @@ impl Command {
             Self::Drain(args) => drain::run(args).await,
             Self::Backup(args) => backup::backup(args).await,
             Self::Restore(args) => backup::restore(args).await,
-            Self::Repair(args) => repair::run(&args),
+            Self::Repair(args) => repair::run(args).await,
             Self::Completions(args) => completions::run(&args),
             Self::Reconcile(args) => reconcile::run(args).await,
             Self::Report(args) => report::run(args).await,

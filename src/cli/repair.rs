@@ -2,11 +2,13 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
+use super::api::Api;
 use super::{ConfigArg, output};
 use crate::event::Time;
-use crate::store::embedded::repair::{Gap, Harmed, Lost, Repaired, repair};
+use crate::store::embedded::repair::{Gap, Harmed, Repaired};
+use crate::store::{self, Purpose, StoreError};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,12 +19,22 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode> {
+/// Repairs the store itself if it can, and else asks the tollhook that holds it.
+pub async fn run(args: Args) -> Result<ExitCode> {
     let settings = args.config.store()?;
     ensure!(settings.postgres.is_none(), "repair is for the embedded store, and this config uses PostgreSQL");
     ensure!(settings.exists(), "there is no store in {}", settings.path.display());
     let progress = output::spinner("Reading the journal");
-    let repaired = repair(&settings.path)?;
+    let store = store::open_for(Purpose::Repair, &settings, Vec::new());
+    let repaired = store.repair().await;
+    store.close().await;
+    let repaired = match repaired {
+        Err(StoreError::Locked { holder, .. }) => {
+            let asked = async { Api::connect(&args.config)?.post("/repair", &()).await };
+            asked.await.with_context(|| format!("the store is in use by {holder}, which did not repair it"))?
+        }
+        repaired => repaired?,
+    };
     drop(progress);
     if args.json {
         output::json(&repaired)?
@@ -35,10 +47,21 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 fn print(repaired: &Repaired) -> std::io::Result<()> {
     let Some(fault) = &repaired.fault else { return output::line("The journal is whole. Nothing was changed.") };
     output::line(format!("Found: {fault}."))?;
-    output::line("Every intact record is saved, and the store can be opened again.")?;
-    output::line("")?;
-    output::line("These parts are lost. Reconcile the times around them; a delivery recorded in them is sent again.")?;
-    output::table(&["FILE", "FROM BYTE", "BYTES", "EVENT BEFORE", "EVENT AFTER"], repaired.gaps.iter().map(gap_row))?;
+    output::line("Every intact record is saved, and the journal is whole again.")?;
+    if !repaired.gaps.is_empty() {
+        output::line("")?;
+        output::line(
+            "These parts are lost. Reconcile the times around them; a delivery recorded in them is sent again.",
+        )?;
+        output::table(
+            &["FILE", "FROM BYTE", "BYTES", "EVENT BEFORE", "EVENT AFTER"],
+            repaired.gaps.iter().map(gap_row),
+        )?;
+    }
+    for damage in &repaired.set_aside {
+        output::line("")?;
+        output::line(format!("Set aside at {}: {damage}", damage.found))?;
+    }
     if !repaired.events.is_empty() {
         output::line("")?;
         output::line("These events are saved only in part.")?;
@@ -46,7 +69,7 @@ fn print(repaired: &Repaired) -> std::io::Result<()> {
     }
     for original in &repaired.originals {
         output::line(format!(
-            "The damaged file is kept as {}. Nothing in it expires; delete it when done.",
+            "The damaged bytes are kept in {}. Nothing in it expires; delete it when done.",
             original.display()
         ))?;
     }
@@ -60,11 +83,6 @@ fn gap_row(gap: &Gap) -> [String; 5] {
 }
 
 fn event_row(event: &Harmed) -> [String; 5] {
-    let lost = match event.lost {
-        Lost::Request => "its body: have the provider resend it, and discard this dead letter",
-        Lost::Keys => "its keys: a resend is not absorbed; if it is a dead letter now, replay it",
-        Lost::State => "its state: it is sent again",
-    };
     let (key, reference) = (event.key.clone().unwrap_or_default(), event.reference.clone().unwrap_or_default());
-    [event.id.to_string(), event.route.to_string(), key, reference, lost.into()]
+    [event.id.to_string(), event.route.to_string(), key, reference, event.lost.advice().into()]
 }

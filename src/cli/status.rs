@@ -40,8 +40,13 @@ fn print_health(status: &Status) -> io::Result<()> {
     let disk = status.store.disk.as_ref().map(|disk| {
         format!("; it takes {}, with {} of {} free", ByteSize(disk.used), ByteSize(disk.free), ByteSize(disk.total))
     });
-    let condition = status.store.error.as_ref().map_or("ok".into(), |error| format!("webhooks get 503, as {error}"));
+    let condition = match &status.store.error {
+        Some(error) => format!("webhooks get 503, as {error}"),
+        None if status.store.damage.is_empty() => "ok".into(),
+        None => "works, with damage set aside for `tollhook repair`".into(),
+    };
     output::line(format!("Store: {condition}{}", disk.unwrap_or_default()))?;
+    status.store.damage.iter().try_for_each(|damage| output::line(format!("Damage: {damage}")))?;
     // The one that ends last covers the others.
     if let Some(delay) = status.store.expiry_delays.iter().max_by_key(|delay| delay.until) {
         output::line(expiry_delay(delay))?;

@@ -13,6 +13,7 @@ use bytes::Bytes;
 use futures_util::{Stream, stream};
 use serde::{Deserialize, Serialize};
 
+use super::embedded::repair::DAMAGE_VALUES;
 use super::{Catalog, Filter, Found, Query, Store, StoreError, Swap};
 use crate::event::{Event, Name, Request, Time, without_bom};
 
@@ -20,9 +21,16 @@ const VERSION: u32 = 1;
 const PAGE: usize = 512;
 const IMPORT_BYTES: u64 = 1 << 20;
 
-/// Holds the checksum of the backup that is being restored, so that an interrupted restore of the
-/// same backup can be run again.
-const RESTORING: &str = "restoring";
+/// The value that marks a restore from its first write to its last. It ends in the backup's
+/// checksum, so that an interrupted restore of the same backup can be run again.
+pub(super) const RESTORING: &str = "restoring";
+const CLOSED: &str = "closed ";
+
+/// Whether the value of [`RESTORING`] closes the store. Release 0.1 wrote the checksum alone, and
+/// served such a store: it may have taken events since, and the restore could then never be finished.
+pub(super) fn is_half_restored(mark: &str) -> bool {
+    mark.starts_with(CLOSED)
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,6 +81,8 @@ pub enum BackupError {
     Altered,
     #[error("the store already holds events; restore into an empty one")]
     NotEmpty,
+    #[error("the store is half restored from another backup; finish that restore, or use an empty store")]
+    OtherBackup,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -142,7 +152,9 @@ async fn values(store: &dyn Store, after: Option<String>) -> Result<(Vec<Line>, 
         Some((name, _)) => Stage::Values { after: Some(name.clone()) },
         None => Stage::Events { cursor: None, until: newest_serial(store).await?.unwrap_or(0), last_round: false },
     };
-    Ok((values.into_iter().map(|(name, value)| Line::Value { name, value }).collect(), next))
+    // Reports of damage are about this store's files, and would be false of any other.
+    let values = values.into_iter().filter(|(name, _)| !name.starts_with(DAMAGE_VALUES));
+    Ok((values.map(|(name, value)| Line::Value { name, value }).collect(), next))
 }
 
 async fn events(
@@ -238,16 +250,12 @@ pub async fn restore(
     verified: Contents,
     configured: &[&str],
 ) -> Result<Vec<Name>, BackupError> {
-    let mark = verified.checksum.to_string();
-    if store.value(RESTORING).await?.as_ref() != Some(&mark) && newest_serial(store).await?.is_some() {
-        return Err(BackupError::NotEmpty);
-    }
+    let mark = close_for_restore(store, verified.checksum).await?;
     let (mut reader, mut catalog) = Reader::open(source)?;
     let known: Vec<_> = catalog.routes().iter().map(|route| route.name.clone()).collect();
     known.iter().map(|name| &**name).chain(configured.iter().copied()).for_each(|name| catalog.set_paused(name, true));
     store.adopt(catalog.clone()).await?;
     let mut existing: HashMap<_, _> = store.values("", None, usize::MAX >> 1).await?.into_iter().collect();
-    store.swap(vec![Swap { name: RESTORING.into(), old: existing.remove(RESTORING), new: Some(mark.clone()) }]).await?;
 
     let (mut swaps, mut events, mut bytes) = (Vec::new(), Vec::new(), 0);
     let mut more = true;
@@ -262,13 +270,33 @@ pub async fn restore(
             None => more = false,
         }
         if !more || swaps.len() + events.len() >= PAGE || bytes >= IMPORT_BYTES {
-            if !store.swap(std::mem::take(&mut swaps)).await? {
-                return Err(StoreError::Unavailable("another tollhook is using it; stop that one first".into()).into());
-            }
+            swap_alone(store, std::mem::take(&mut swaps)).await?;
             store.import(std::mem::take(&mut events)).await?;
             bytes = 0;
         }
     }
-    store.swap(vec![Swap { name: RESTORING.into(), old: Some(mark), new: None }]).await?;
+    swap_alone(store, vec![Swap { name: RESTORING.into(), old: Some(mark), new: None }]).await?;
     Ok(catalog.routes().iter().map(|route| route.name.clone()).collect())
+}
+
+/// Marks the store as half restored, and gives the mark. It must be empty, or hold part of this backup.
+async fn close_for_restore(store: &dyn Store, checksum: u32) -> Result<String, BackupError> {
+    let (old, mark) = (store.value(RESTORING).await?, format!("{CLOSED}{checksum}"));
+    let resumes = old.as_ref().is_some_and(|old| old.trim_start_matches(CLOSED) == checksum.to_string());
+    if !resumes && newest_serial(store).await?.is_some() {
+        let is_other = old.is_some_and(|old| is_half_restored(&old));
+        return Err(if is_other { BackupError::OtherBackup } else { BackupError::NotEmpty });
+    }
+    swap_alone(store, vec![Swap { name: RESTORING.into(), old: old.clone(), new: Some(mark.clone()) }]).await?;
+    // A running replica may have taken an event just before the mark stopped it.
+    if !resumes && newest_serial(store).await?.is_some() {
+        swap_alone(store, vec![Swap { name: RESTORING.into(), old: Some(mark), new: old }]).await?;
+        return Err(BackupError::NotEmpty);
+    }
+    Ok(mark)
+}
+
+async fn swap_alone(store: &dyn Store, swaps: Vec<Swap>) -> Result<(), StoreError> {
+    let contested = || StoreError::Unavailable("another tollhook is using it; stop that one first".into());
+    store.swap(swaps).await?.then_some(()).ok_or_else(contested)
 }

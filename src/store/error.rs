@@ -17,7 +17,7 @@ pub enum StoreError {
     /// A failing disk, or a database that is away.
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
-    #[error("the journal is damaged: {file} {what}; stop tollhook and run `tollhook repair`")]
+    #[error("the journal is damaged: {file} {what}; run `tollhook repair`")]
     Damaged { file: PathBuf, what: String },
     #[error(
         "the store has format {found}, and this tollhook reads up to format {known}; it is left untouched, so run a newer tollhook"
@@ -25,6 +25,12 @@ pub enum StoreError {
     NewerFormat { found: u32, known: u32 },
     #[error("the store {path} is in use by {holder}; stop that one, or set another store.path")]
     Locked { path: PathBuf, holder: String },
+    #[error("the store is held by {holder}, and opens once that is done")]
+    Held { holder: String },
+    #[error(
+        "a restore into the store is not finished; if it was interrupted, run `tollhook restore` again with the same backup"
+    )]
+    HalfRestored,
     #[error(
         "route `{route}` has the path of the stored route `{stored}`, whose keys and queue it would leave behind; add `renamed_from: {stored}` to it"
     )]

@@ -28,10 +28,11 @@ pub use error::{Result, StoreError};
 pub use lease::{Claim, Claimed, Lease, LeaseId, Order, Settled, Settlement};
 pub use query::{Filter, Found, Page, Pages, Query, Search};
 pub use retention::Retention;
-pub use settings::{Settings, StoreSettings, open};
+pub use settings::{Purpose, Settings, StoreSettings, open, open_for};
 pub use waiting::within;
 
 use crate::event::{Command, Delivery, EventId, Facts, Lane, Name, Note, Request, State, Time};
+use embedded::repair::{Damage, Repaired};
 
 /// Every change is durable before its call returns, and happens whole or not at all, even if the
 /// caller stops waiting. A store opens in the background, and calls fail while it is not usable.
@@ -104,6 +105,14 @@ pub trait Store: Send + Sync {
     /// Stores events from a backup as they are, ids included. Doing so twice changes nothing.
     async fn import(&self, events: Vec<Found>) -> Result<()>;
 
+    /// Checks every record, saves what is intact of any damage, and gives each report for the last time.
+    async fn repair(&self) -> Result<Repaired> {
+        Err(StoreError::Unavailable("only the embedded store can be repaired".into()))
+    }
+
+    /// Call when stopping begins. A `serve` that starts then waits for the store, instead of being refused.
+    fn admit_successor(&self) {}
+
     async fn close(&self);
 
     /// Whether other replicas may use it at the same time.
@@ -157,6 +166,8 @@ pub struct Overview {
     pub catalog: Catalog,
     /// None where the disk is a database's.
     pub disk: Option<DiskSpace>,
+    /// What has been set aside since the last repair.
+    pub damage: Vec<Damage>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

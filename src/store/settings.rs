@@ -55,10 +55,36 @@ impl Settings {
     }
 }
 
-/// Returns at once, and opens the store in the background.
+/// The command that opens a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Waits for a store that another command holds.
+    Serve,
+    Backup,
+    /// The only one for which a half-restored store opens.
+    Restore,
+    Repair,
+}
+
+impl Purpose {
+    pub(super) fn command(self) -> &'static str {
+        match self {
+            Self::Serve => "serve",
+            Self::Backup => "backup",
+            Self::Restore => "restore",
+            Self::Repair => "repair",
+        }
+    }
+}
+
+/// Returns at once, and opens the store in the background, for serving these routes.
 pub fn open(settings: &Settings, routes: Vec<DeclaredRoute>) -> Arc<dyn Store> {
+    open_for(Purpose::Serve, settings, routes)
+}
+
+pub fn open_for(purpose: Purpose, settings: &Settings, routes: Vec<DeclaredRoute>) -> Arc<dyn Store> {
     match &settings.postgres {
-        Some(endpoint) => Arc::new(PostgresStore::open(endpoint.clone(), routes)),
-        None => Arc::new(EmbeddedStore::open(&settings.path, routes)),
+        Some(endpoint) => Arc::new(PostgresStore::open(endpoint.clone(), purpose, routes)),
+        None => Arc::new(EmbeddedStore::open(&settings.path, purpose, routes)),
     }
 }

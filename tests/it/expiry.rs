@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tollhook::store::embedded::EmbeddedStore;
-use tollhook::store::{Store, Swap};
+use tollhook::store::{Purpose, Store, Swap};
 
 use crate::support::*;
 
@@ -112,7 +112,7 @@ fn a_halt_that_the_first_version_recorded_holds_only_what_came_before() {
     let seen = Timestamp::now() - SignedDuration::from_mins(30);
     let halt = json!({"seen": seen, "halted_for": {"secs": DAY, "nanos": 0}});
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let store = EmbeddedStore::open(&hook.path("data"), Vec::new());
+        let store = EmbeddedStore::open(&hook.path("data"), Purpose::Serve, Vec::new());
         store.opened().await.unwrap();
         for (name, new) in [("expiry/clock", Some(halt.to_string())), ("expiry/jumps", None)] {
             let old = store.value(name).await.unwrap();

@@ -36,6 +36,12 @@ groups:
         annotations:
           summary: The store is unavailable. Webhooks get 503 and nothing is delivered.
 
+      - alert: TollhookStoreDamaged
+        expr: max by (namespace, job) (tollhook_store_damage) > 0
+        labels: {severity: critical, rule: store_damaged}
+        annotations:
+          summary: The store has set damage aside, and goes on. Run `tollhook repair`.
+
       - alert: TollhookNoSecret
         expr: max by (namespace, job, route) (tollhook_route_lacks_secret) > 0
         labels: {severity: critical, rule: no_secret}

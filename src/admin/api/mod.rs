@@ -5,6 +5,7 @@ mod backup;
 mod detect;
 mod events;
 pub mod reconcile;
+mod repair;
 mod routes;
 mod schema;
 mod status;
@@ -42,6 +43,7 @@ pub(super) fn router(admin: &Arc<Admin>) -> Router<Arc<Admin>> {
         .routes(routes!(detect::detect))
         .routes(routes!(audit::audit))
         .routes(routes!(backup::backup))
+        .routes(routes!(repair::repair))
         .split_for_parts();
     let document = Arc::new(paths);
     router

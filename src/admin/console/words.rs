@@ -289,6 +289,7 @@ impl Words {
         match rule {
             _ if self.code == ENGLISH.code => rule.title(),
             Rule::StoreUnavailable => self.store_unavailable,
+            Rule::StoreDamaged => "ที่เก็บข้อมูลเสียหายบางส่วน",
             Rule::NoSecret => "ไม่มีคีย์ลับที่ใช้งานได้",
             Rule::NoSignaturePasses => "ไม่มีลายเซ็นใดผ่านการตรวจสอบ",
             Rule::DeadLetters => "มีรายการที่ส่งไม่สำเร็จ",

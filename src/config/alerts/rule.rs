@@ -33,6 +33,7 @@ macro_rules! rules {
 
 rules! {
     StoreUnavailable "store_unavailable" "The store is unavailable",
+    StoreDamaged "store_damaged" "Part of the store is damaged",
     NoSecret "no_secret" "No usable secret",
     NoSignaturePasses "no_signature_passes" "No signature passes",
     DeadLetters "dead_letters" "Dead letters",

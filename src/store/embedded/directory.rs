@@ -1,49 +1,127 @@
-//! The store's directory on a real disk: its lock, its format version and its files.
+//! The store's directory on a real disk: its format version and its files.
 
-use std::fs::{self, DirBuilder, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, DirBuilder, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 
 use super::FORMAT;
-use super::disk::{Disk, File, Shelf, Space};
+use super::disk::{Disk, File, Opener, Shelf, Space};
 use super::fault::{Fault, Result};
+use super::lock::{Lock, confirm_in_place, last_holder};
 use super::sled_shelf::SledShelf;
-use crate::store::StoreError;
+use crate::store::{Purpose, StoreError};
 
-pub struct Directory {
+/// The smallest that disks have.
+const SECTOR: usize = 512;
+
+/// A `serve` that waits for a restore takes the store for a moment after each other process, to see
+/// whether the restore is finished. The next `restore` waits this long for it.
+const RESTORE_PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_RETRY: Duration = Duration::from_millis(50);
+
+pub struct DirectoryOpener {
     root: PathBuf,
-    journal: PathBuf,
-    lock: fs::File,
+    purpose: Purpose,
+    server: ServerLock,
+    /// The store's last holder when it was left for another process, and why it was.
+    left: Option<(String, StoreError)>,
 }
 
-impl Directory {
-    /// Creates the store if there is none.
-    pub fn open(root: &Path) -> Result<Self> {
-        match read_format(root)? {
-            Some(found) if found > FORMAT => Err(Fault::Lasting(StoreError::NewerFormat { found, known: FORMAT })),
-            format => {
-                let journal = root.join("journal");
-                if is_unused(root) {
-                    // A volume's root may belong to another user; what is inside is private anyway.
-                    let _ = fs::set_permissions(root, Permissions::from_mode(0o700));
+/// A lock on the store's root that only `serve` takes. It tells a running server, beside which
+/// another must not start, from a command or a stopping server, which is worth waiting for.
+enum ServerLock {
+    Wanted,
+    Held(Lock),
+    Unwanted,
+}
+
+/// Its files are reached through the locked directory, never by path, so that nothing is written to
+/// another store that has taken the path.
+struct Directory {
+    root: PathBuf,
+    journal_path: PathBuf,
+    _holder: Lock,
+    journal: Lock,
+}
+
+impl DirectoryOpener {
+    pub fn new(root: &Path, purpose: Purpose) -> Self {
+        let server = if purpose == Purpose::Serve { ServerLock::Wanted } else { ServerLock::Unwanted };
+        Self { root: root.into(), purpose, server, left: None }
+    }
+
+    fn take_server_lock(&mut self) -> Result<()> {
+        match &self.server {
+            ServerLock::Unwanted => {}
+            ServerLock::Held(lock) if confirm_in_place(&lock.0, &self.root).is_ok() => {}
+            _ => self.server = ServerLock::Held(Lock::on_directory(&self.root)?.ok_or_else(|| self.refusal())?),
+        }
+        Ok(())
+    }
+
+    fn lock_journal(&self, path: &Path) -> Result<Lock> {
+        let started = Instant::now();
+        loop {
+            match Lock::on_directory(path)? {
+                Some(lock) => return Ok(lock),
+                None if self.purpose == Purpose::Restore && started.elapsed() < RESTORE_PATIENCE => {
+                    std::thread::sleep(LOCK_RETRY);
                 }
-                create_private_directory(&journal).map_err(Fault::disk(&journal))?;
-                let lock = lock(root)?;
-                if format.is_none() {
-                    write_format(root).map_err(Fault::disk(root))?;
-                }
-                Ok(Self { root: root.into(), journal, lock })
+                None => return Err(self.in_use()),
             }
+        }
+    }
+
+    fn refusal(&self) -> Fault {
+        Fault::Lasting(StoreError::Locked { path: self.root.clone(), holder: last_holder(&self.root) })
+    }
+
+    fn in_use(&self) -> Fault {
+        match self.purpose {
+            Purpose::Serve => Fault::Waiting(StoreError::Held { holder: last_holder(&self.root) }),
+            _ => self.refusal(),
         }
     }
 }
 
-impl Drop for Directory {
-    /// Closing is not enough: a child that is being spawned shares the lock until it starts its program.
-    fn drop(&mut self) {
-        let _ = self.lock.unlock();
+impl Opener for DirectoryOpener {
+    /// Creates the store if there is none.
+    fn open(&mut self) -> Result<Arc<dyn Disk>> {
+        let root = self.root.clone();
+        if let Some((_, error)) = self.left.as_ref().filter(|(holder, _)| *holder == last_holder(&root)) {
+            return Err(Fault::Waiting(error.clone()));
+        }
+        let format = read_format(&root)?;
+        if let Some(found) = format.filter(|&found| found > FORMAT) {
+            return Err(Fault::Lasting(StoreError::NewerFormat { found, known: FORMAT }));
+        }
+        if is_unused(&root) {
+            // A volume's root may belong to another user; what is inside is private anyway.
+            let _ = fs::set_permissions(&root, Permissions::from_mode(0o700));
+        }
+        let journal_path = root.join("journal");
+        create_private_directory(&journal_path).map_err(Fault::disk(&journal_path))?;
+        self.take_server_lock()?;
+        let journal = self.lock_journal(&journal_path)?;
+        let holder = Lock::as_holder(&root, self.purpose)?.ok_or_else(|| self.in_use())?;
+        self.left = None;
+        if format.is_none() {
+            write_format(&root).map_err(Fault::disk(&root))?;
+        }
+        Ok(Arc::new(Directory { root, journal_path, _holder: holder, journal }))
+    }
+
+    fn wait_for_another_process(&mut self, error: StoreError) {
+        self.left = Some((last_holder(&self.root), error));
+    }
+
+    fn admit_successor(&mut self) {
+        self.server = ServerLock::Unwanted;
     }
 }
 
@@ -78,26 +156,6 @@ fn write_format(root: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn lock(root: &Path) -> Result<fs::File> {
-    let path = root.join("lock");
-    let file = private_file().open(&path).map_err(Fault::disk(&path))?;
-    match file.try_lock() {
-        Ok(()) => {
-            let host = rustix::system::uname();
-            let holder = format!("process {} on {}\n", std::process::id(), host.nodename().to_string_lossy());
-            // Only a message needs this, so a full disk is no reason to stop.
-            let _ = file.write_all_at(holder.as_bytes(), 0).and_then(|()| file.set_len(holder.len() as u64));
-            Ok(file)
-        }
-        Err(TryLockError::WouldBlock) => {
-            let holder = fs::read_to_string(&path).unwrap_or_default();
-            let holder = holder.lines().next().unwrap_or("another process").to_owned();
-            Err(Fault::Lasting(StoreError::Locked { path: root.into(), holder }))
-        }
-        Err(TryLockError::Error(error)) => Err(Fault::disk(path)(error)),
-    }
-}
-
 pub fn create_private_directory(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
@@ -108,44 +166,61 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
+impl Directory {
+    fn open_file(&self, name: &str, flags: OFlags) -> io::Result<Arc<dyn File>> {
+        let file = rustix::fs::openat(&self.journal.0, name, flags | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR)?;
+        Ok(Arc::new(fs::File::from(file)))
+    }
+}
+
 impl Disk for Directory {
     fn list(&self) -> io::Result<Vec<String>> {
-        fs::read_dir(&self.journal)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        Dir::read_from(&self.journal.0)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(private_file().truncate(true).open(self.path(name))?))
+        self.open_file(name, OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC)
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(fs::File::open(self.path(name))?))
+        self.open_file(name, OFlags::RDONLY)
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        fs::rename(self.path(from), self.path(to))
+        Ok(rustix::fs::renameat(&self.journal.0, from, &self.journal.0, to)?)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        fs::remove_file(self.path(name))
+        Ok(rustix::fs::unlinkat(&self.journal.0, name, AtFlags::empty())?)
     }
 
     fn sync(&self) -> io::Result<()> {
-        fs::File::open(&self.journal)?.sync_all()
+        self.journal.0.sync_all()
     }
 
     fn space(&self) -> io::Result<Space> {
-        let stat = rustix::fs::statvfs(&self.journal)?;
+        let stat = rustix::fs::fstatvfs(&self.journal.0)?;
         Ok(Space {
             total: stat.f_blocks.saturating_mul(stat.f_frsize),
             free: stat.f_bavail.saturating_mul(stat.f_frsize),
         })
     }
 
+    fn sector(&self) -> usize {
+        SECTOR
+    }
+
+    fn confirm_in_place(&self) -> io::Result<()> {
+        confirm_in_place(&self.journal.0, &self.journal_path)
+    }
+
     fn path(&self, name: &str) -> PathBuf {
-        self.journal.join(name)
+        self.journal_path.join(name)
     }
 
     fn shelf(&self, fresh: bool) -> Result<Box<dyn Shelf>> {
+        // sled goes by path.
+        self.confirm_in_place().map_err(Fault::disk(&self.journal_path))?;
         Ok(Box::new(SledShelf::open(&self.root, fresh)?))
     }
 }
@@ -170,19 +245,8 @@ impl File for fs::File {
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_lock_ends_with_the_directory_though_its_descriptor_has_a_copy() {
-        let root = tempfile::tempdir().unwrap();
-        let directory = Directory::open(root.path()).unwrap();
-        let _inherited = directory.lock.try_clone().unwrap();
-        assert!(Directory::open(root.path()).is_err());
-        drop(directory);
-        assert!(Directory::open(root.path()).is_ok());
+    fn confirm_in_place(&self, path: &Path) -> io::Result<()> {
+        confirm_in_place(self, path)
     }
 }

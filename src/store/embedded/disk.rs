@@ -1,10 +1,20 @@
 //! The few things that the store asks of a disk, so that tests can cut the power beneath it.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::fault::Result;
+use crate::store::StoreError;
+
+/// Takes a store's disk for this process.
+pub trait Opener: Send {
+    fn open(&mut self) -> Result<Arc<dyn Disk>>;
+    /// Makes `open` fail with the error, and leave the store free, until another process has had it.
+    fn wait_for_another_process(&mut self, error: StoreError);
+    /// From now on a `serve` that starts waits for the store, instead of being refused.
+    fn admit_successor(&mut self);
+}
 
 /// Names are those of files in the journal's directory.
 pub trait Disk: Send + Sync {
@@ -17,6 +27,10 @@ pub trait Disk: Send + Sync {
     /// Makes the directory's entries durable.
     fn sync(&self) -> io::Result<()>;
     fn space(&self) -> io::Result<Space>;
+    /// The most that is written whole or not at all when the power fails.
+    fn sector(&self) -> usize;
+    /// Fails unless this is still the directory that a restart would find.
+    fn confirm_in_place(&self) -> io::Result<()>;
     /// For messages.
     fn path(&self, name: &str) -> PathBuf;
     /// The index's storage, emptied first if `fresh`.
@@ -30,6 +44,8 @@ pub trait File: Send + Sync {
     fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Fails unless `path` still leads to this file.
+    fn confirm_in_place(&self, path: &Path) -> io::Result<()>;
 }
 
 #[derive(Clone, Copy, Debug)]

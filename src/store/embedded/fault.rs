@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use super::journal::Position;
 use crate::store::StoreError;
 
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
@@ -18,6 +19,12 @@ pub enum Fault {
     /// The index cannot be trusted, and is rebuilt.
     #[error("the index {0}")]
     Index(String),
+    /// A record fails its checksum. Unless the reader has it set aside, this is lasting.
+    #[error("{path} is unreadable at byte {}", at.offset)]
+    Unreadable { path: PathBuf, at: Position },
+    /// Another process must finish first. Opening is tried again.
+    #[error(transparent)]
+    Waiting(StoreError),
     /// Only a person can help.
     #[error(transparent)]
     Lasting(StoreError),
@@ -32,9 +39,14 @@ impl Fault {
         Self::Lasting(StoreError::Damaged { file, what: what.into() })
     }
 
+    pub fn damaged_at(file: PathBuf, offset: u32) -> Self {
+        Self::damaged(file, format!("is unreadable at byte {offset}, where it may hide an event or its key"))
+    }
+
     pub fn public(&self) -> StoreError {
         match self {
-            Self::Refused(error) | Self::Lasting(error) => error.clone(),
+            Self::Refused(error) | Self::Waiting(error) | Self::Lasting(error) => error.clone(),
+            Self::Unreadable { path, at } => Self::damaged_at(path.clone(), at.offset).public(),
             Self::Disk { .. } | Self::Index(_) => StoreError::Unavailable(self.to_string()),
         }
     }

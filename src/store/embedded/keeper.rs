@@ -6,14 +6,16 @@ use std::time::Instant;
 use tokio::sync::oneshot;
 use tracing::{error, info};
 
-use super::disk::Disk;
+use super::disk::{Disk, Opener};
 use super::engine::{Engine, Held};
 use super::fault::{Fault, Result, contain_panic};
-use super::journal::{Journal, Segment, SegmentNumber};
+use super::journal::{Journal, SegmentNumber};
+use super::repair::{Gap, Repaired, repair_disk};
 use crate::event::Time;
+use crate::store::backup::{RESTORING, is_half_restored};
 use crate::store::burst::Burst;
 use crate::store::waiting::Condition;
-use crate::store::{Bells, DeclaredRoute, StoreError};
+use crate::store::{Bells, DeclaredRoute, Purpose, StoreError};
 
 /// A batch takes no more jobs once its frame has this size.
 const BATCH_BYTES: usize = 1 << 20;
@@ -67,15 +69,19 @@ pub struct Shared {
     pub routes: parking_lot::Mutex<Vec<DeclaredRoute>>,
 }
 
-pub type DiskOpener = Box<dyn FnMut() -> Result<Arc<dyn Disk>> + Send>;
+/// Work on the keeper itself, which is done even while the store is not usable.
+pub type Control = Box<dyn FnOnce(&mut Keeper) + Send>;
 
 pub struct Keeper {
     shared: Arc<Shared>,
-    open_disk: DiskOpener,
+    purpose: Purpose,
+    opener: Box<dyn Opener>,
     disk: Option<Arc<dyn Disk>>,
     engine: Option<Engine>,
     /// Only this process knows which of its writes failed, so the journal is not read anew.
-    salvaged: Option<(Journal, Held)>,
+    salvaged: Option<Journal>,
+    /// The leases of an engine that failed, for the next one.
+    held: Held,
     /// Why the index must be rebuilt.
     distrust: Option<String>,
     gave_up: bool,
@@ -84,13 +90,15 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(shared: Arc<Shared>, open_disk: DiskOpener) -> Self {
+    pub fn new(shared: Arc<Shared>, purpose: Purpose, opener: Box<dyn Opener>) -> Self {
         Self {
             shared,
-            open_disk,
+            purpose,
+            opener,
             disk: None,
             engine: None,
             salvaged: None,
+            held: Held::new(),
             distrust: None,
             gave_up: false,
             unchecked: Vec::new(),
@@ -123,27 +131,37 @@ impl Keeper {
     }
 
     fn try_open(&mut self, now: Time) -> Result<()> {
-        let (journal, _) = match &mut self.salvaged {
-            Some(salvaged) => {
+        let journal = match &mut self.salvaged {
+            Some(journal) => {
                 // Loading the index takes a while, so first see whether the disk takes writes again.
-                salvaged.0.resume()?;
-                salvaged
+                journal.resume()?;
+                journal
             }
             None => {
-                let disk = self.disk.clone().map_or_else(&mut self.open_disk, Ok)?;
-                let journal = Journal::open(self.disk.insert(disk).clone())?;
-                self.unchecked = check_newest(&journal)?;
-                self.salvaged.insert((journal, Held::new()))
+                let disk = self.disk.clone().map_or_else(|| self.opener.open(), Ok)?;
+                let mut journal = Journal::open(self.disk.insert(disk).clone())?;
+                self.unchecked = suspect_newest(&mut journal);
+                self.salvaged.insert(journal)
             }
         };
         let index = Engine::load_index(journal, self.distrust.clone(), now)?;
         self.distrust = None;
-        if let Some((journal, held)) = self.salvaged.take() {
-            let engine = self.engine.insert(Engine::new(journal, index, held));
-            engine.declare(&self.shared.routes.lock().clone())?;
-            engine.commit()?;
+        let Some(journal) = self.salvaged.take() else { return Ok(()) };
+        let engine = self.engine.insert(Engine::new(journal, index, std::mem::take(&mut self.held)));
+        engine.set_aside_suspects()?;
+        if self.purpose != Purpose::Restore && engine.value(RESTORING)?.is_some_and(|mark| is_half_restored(&mark)) {
+            return self.leave_for_restore();
         }
-        Ok(())
+        engine.declare(&self.shared.routes.lock().clone())?;
+        engine.commit()
+    }
+
+    /// Frees the store, so that the restore can be finished while this process passes pages.
+    fn leave_for_restore(&mut self) -> Result<()> {
+        self.engine.take().map_or(Ok(()), Engine::close)?;
+        self.opener.wait_for_another_process(StoreError::HalfRestored);
+        self.disk = None;
+        Err(Fault::Waiting(StoreError::HalfRestored))
     }
 
     /// Runs as many of the jobs as fit one batch, syncs once, and then answers them.
@@ -174,11 +192,34 @@ impl Keeper {
         let _ = self.with_engine(Engine::checkpoint);
     }
 
+    pub fn admit_successor(&mut self) {
+        self.opener.admit_successor();
+    }
+
+    /// Saves what is intact of a store that damage has closed, and opens it again.
+    pub fn repair(&mut self, now: Time) -> Result<Repaired, StoreError> {
+        let condition = self.shared.condition.borrow().clone();
+        let (Err(StoreError::Damaged { .. }), Some(disk)) = (&condition, self.disk.clone()) else {
+            return condition.map(|()| Repaired::default());
+        };
+        let lacking = self.salvaged.take().and_then(|journal| journal.check_lengths().err());
+        let mut repaired = contain_panic(|| repair_disk(&disk, now)).map_err(|fault| fault.public())?;
+        // No manifest lists the newest segment, so only this process may know that it is gone.
+        if let (None, Some(Fault::Lasting(StoreError::Damaged { file, what }))) = (&repaired.fault, lacking) {
+            repaired.fault = Some(format!("{} {what}", file.display()));
+            repaired.gaps.push(Gap { file, offset: 0, bytes: None, after: None, before: None });
+        }
+        (self.gave_up, self.distrust) = (false, None);
+        self.open(now);
+        Ok(repaired)
+    }
+
     pub fn close(&mut self) {
         if let Some(Err(fault)) = self.engine.take().map(|engine| contain_panic(|| engine.close())) {
             error!(error = %fault, "the store did not close cleanly; the next start will catch up");
         }
         (self.salvaged, self.disk, self.gave_up) = (None, None, true);
+        self.admit_successor();
         self.shared.condition.send_modify(|condition| *condition = Err(StoreError::Closed));
     }
 
@@ -195,34 +236,31 @@ impl Keeper {
 
     fn fail(&mut self, fault: &Fault) {
         if let Some(engine) = self.engine.take() {
-            self.salvaged = Some(engine.dismantle());
+            let (journal, held) = engine.dismantle();
+            (self.salvaged, self.held) = (Some(journal), held);
         }
         match fault {
             Fault::Index(_) => self.distrust = Some(fault.to_string()),
-            Fault::Lasting(_) => self.gave_up = true,
-            Fault::Refused(_) | Fault::Disk { .. } => {}
+            Fault::Lasting(_) | Fault::Unreadable { .. } => self.gave_up = true,
+            Fault::Refused(_) | Fault::Waiting(_) | Fault::Disk { .. } => {}
         }
         let error = fault.public();
         let before = self.shared.condition.send_replace(Err(error.clone()));
         // Whoever awaits the first opening reports its result.
-        if before.is_ok() || self.gave_up && before != Err(StoreError::Opening) {
+        let is_news = self.gave_up || matches!(fault, Fault::Waiting(_)) && before.as_ref().err() != Some(&error);
+        if before.is_ok() || is_news && before != Err(StoreError::Opening) {
             error!(%error, "the store failed; webhooks get 503 until it works again");
         }
     }
 }
 
-/// Checks the newest segments, and gives the rest.
-fn check_newest(journal: &Journal) -> Result<Vec<(SegmentNumber, u32)>> {
-    // Opening has read the very newest.
+/// Has the newest segments checked before the store opens, and gives the rest.
+fn suspect_newest(journal: &mut Journal) -> Vec<(SegmentNumber, u32)> {
     let mut unchecked: Vec<_> = journal.segments().iter().map(|(&number, &length)| (number, length)).collect();
-    let mut checked = unchecked.pop().map_or(0, |(_, length)| u64::from(length));
+    let mut checked = 0;
     while let Some((number, length)) = unchecked.pop_if(|_| checked < CHECKED_AT_ONCE) {
-        check_segment(&**journal.disk(), number, length)?;
+        journal.suspects.insert(number);
         checked += u64::from(length);
     }
-    Ok(unchecked)
-}
-
-pub fn check_segment(disk: &dyn Disk, number: SegmentNumber, length: u32) -> Result<()> {
-    Segment::open(disk, number)?.scan_whole(length, |_, _| Ok(()))
+    unchecked
 }

@@ -8,6 +8,7 @@ mod fault;
 mod index;
 mod journal;
 mod keeper;
+mod lock;
 #[cfg(test)]
 mod memory;
 mod queue;
@@ -23,19 +24,21 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use directory::Directory;
+use directory::DirectoryOpener;
 use engine::Engine;
 use engine::expiry::{Deadline, Survey};
-use keeper::{Call, Job, Keeper, Shared};
+use fault::Fault;
+use keeper::{Call, Control, Job, Keeper, Shared};
 #[cfg(test)]
 pub use memory::MemoryStore;
+use repair::Repaired;
 use tokio::sync::{Mutex, Notify, oneshot, watch};
 use writer::Message;
 
 use super::burst::Burst;
 use super::{
-    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Rekey,
-    Result, Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
+    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Purpose, Query,
+    Rekey, Result, Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
 };
 use crate::event::{Command, EventId, Lane, Note, Time};
 
@@ -43,7 +46,7 @@ use crate::event::{Command, EventId, Lane, Note, Time};
 const FORMAT: u32 = 1;
 
 /// Past this, calls fail at once instead of piling up behind the one that is stuck.
-const HUNG: Duration = Duration::from_secs(5);
+const HUNG: Duration = Duration::from_secs(4);
 
 /// New keys mean a new copy of each event. Deleting the old ones as it goes, a change of all keys
 /// needs only this much more room.
@@ -63,6 +66,7 @@ pub struct Embedded<R> {
 pub trait Runner: Send + Sync {
     /// Jobs run in the order in which they are submitted.
     fn submit(&self, job: Box<dyn Job>);
+    fn control(&self, control: Control);
     async fn read<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T>;
     async fn close(&self);
 }
@@ -73,6 +77,10 @@ pub struct WriterThread(mpsc::Sender<Message>);
 impl Runner for WriterThread {
     fn submit(&self, job: Box<dyn Job>) {
         let _ = self.0.send(Message::Job(job));
+    }
+
+    fn control(&self, control: Control) {
+        let _ = self.0.send(Message::Control(control));
     }
 
     async fn read<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
@@ -103,9 +111,9 @@ fn shared(routes: Vec<DeclaredRoute>) -> Arc<Shared> {
 }
 
 impl EmbeddedStore {
-    pub fn open(path: &Path, routes: Vec<DeclaredRoute>) -> Self {
-        let (shared, path) = (shared(routes), path.to_owned());
-        let keeper = Keeper::new(shared.clone(), Box::new(move || Ok(Arc::new(Directory::open(&path)?))));
+    pub fn open(path: &Path, purpose: Purpose, routes: Vec<DeclaredRoute>) -> Self {
+        let shared = shared(routes);
+        let keeper = Keeper::new(shared.clone(), purpose, Box::new(DirectoryOpener::new(path, purpose)));
         let (outbox, inbox) = mpsc::channel();
         let runner = WriterThread(outbox.clone());
         if let Err(error) =
@@ -137,8 +145,7 @@ impl<R: Runner> Embedded<R> {
         work: impl FnOnce(&mut Engine) -> fault::Result<T> + Send + 'static,
     ) -> Result<T> {
         let mut work = Some(work);
-        self.call(move |engine| work.take().map_or(Err(fault::Fault::Refused(StoreError::Closed)), |work| work(engine)))
-            .await
+        self.call(move |engine| work.take().map_or(Err(Fault::Refused(StoreError::Closed)), |work| work(engine))).await
     }
 
     /// Calls `step` in one job after another, for as long as it says that there is more to do.
@@ -149,7 +156,8 @@ impl<R: Runner> Embedded<R> {
     ) -> Result<S> {
         loop {
             let more;
-            (more, state) = self.call_once(move |engine| Ok((step(engine, &mut state)?, state))).await?;
+            let job = move |engine: &mut Engine| Ok((engine.despite_damage(|engine| step(engine, &mut state))?, state));
+            (more, state) = self.call_once(job).await?;
             if !more {
                 return Ok(state);
             }
@@ -181,7 +189,7 @@ impl<R: Runner> Store for Embedded<R> {
 
     async fn admit(&self, mut event: NewEvent) -> Result<Admission> {
         let _waiting = self.shared.burst.join();
-        self.call(move |engine| engine.admit(&mut event)).await
+        waiting::within(waiting::ADMISSION_LIMIT, self.call(move |engine| engine.admit(&mut event))).await
     }
 
     async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool> {
@@ -232,11 +240,18 @@ impl<R: Runner> Store for Embedded<R> {
     }
 
     async fn find(&self, query: Query) -> Result<Page> {
-        let candidates = self.call_once(move |engine| engine.candidates(query)).await?;
-        match self.runner.read(|| candidates.read()).await.ok_or(StoreError::Closed)? {
-            Ok(page) => Ok(page),
-            // The keeper must hear of it.
-            Err(fault) => self.call_once(|_| Err(fault)).await,
+        let mut unreadable = None;
+        loop {
+            let query = query.clone();
+            let candidates = self.call_once(move |engine| engine.candidates(query)).await?;
+            match self.runner.read(|| candidates.read()).await.ok_or(StoreError::Closed)? {
+                Ok(page) => return Ok(page),
+                Err(Fault::Unreadable { at, .. }) if unreadable.replace(at) != Some(at) => {
+                    self.call(move |engine| engine.set_aside(at.segment)).await?;
+                }
+                // The keeper must hear of it.
+                Err(fault) => return self.call_once(|_| Err(fault)).await,
+            }
         }
     }
 
@@ -273,6 +288,14 @@ impl<R: Runner> Store for Embedded<R> {
 
     async fn import(&self, events: Vec<Found>) -> Result<()> {
         self.call_once(move |engine| engine.import(events)).await
+    }
+
+    async fn repair(&self) -> Result<Repaired> {
+        self.check_and_repair().await
+    }
+
+    fn admit_successor(&self) {
+        self.runner.control(Box::new(Keeper::admit_successor));
     }
 
     async fn close(&self) {

@@ -44,6 +44,24 @@ pub enum Record<'a> {
     Retire(Vec<SegmentNumber>),
 }
 
+/// A [`Record`]'s variant, which the first byte of its encoding gives.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Manifest,
+    Catalog,
+    Event,
+    Request,
+    Progress,
+    Value,
+    Retire,
+}
+
+impl Kind {
+    /// In the order of their tags.
+    pub const ALL: [Self; 7] =
+        [Self::Manifest, Self::Catalog, Self::Event, Self::Request, Self::Progress, Self::Value, Self::Retire];
+}
+
 /// The newest segment's manifest says what the journal consists of.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {

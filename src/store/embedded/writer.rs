@@ -6,9 +6,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::disk::Disk;
+use super::engine::Engine;
 use super::fault::Fault;
-use super::journal::SegmentNumber;
-use super::keeper::{Call, Job, Keeper, check_segment};
+use super::journal::{Segment, SegmentNumber};
+use super::keeper::{Call, Control, Job, Keeper};
 use crate::event::Time;
 
 const IDLE_BEFORE_CHECKPOINT: Duration = Duration::from_secs(1);
@@ -17,6 +18,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
 pub enum Message {
     Job(Box<dyn Job>),
+    Control(Control),
     /// The sender is dropped once the store is closed.
     Close(tokio::sync::oneshot::Sender<()>),
 }
@@ -44,13 +46,21 @@ pub fn run(mut keeper: Keeper, inbox: &Receiver<Message>, outbox: &Sender<Messag
         };
         match inbox.recv_timeout(patience) {
             Ok(first) => {
+                let mut control = None;
                 keeper.run_batch([first].into_iter().chain(inbox.try_iter()).map_while(|message| match message {
                     Message::Job(job) => Some(job),
+                    Message::Control(work) => {
+                        control = Some(work);
+                        None
+                    }
                     Message::Close(done) => {
                         closing = Some(done);
                         None
                     }
-                }))
+                }));
+                if let Some(work) = control {
+                    work(&mut keeper);
+                }
             }
             Err(RecvTimeoutError::Timeout) => keeper.checkpoint(),
             Err(RecvTimeoutError::Disconnected) => break,
@@ -63,12 +73,18 @@ pub fn run(mut keeper: Keeper, inbox: &Receiver<Message>, outbox: &Sender<Messag
 fn scrub(disk: &Weak<dyn Disk>, segments: Vec<(SegmentNumber, u32)>, outbox: &Sender<Message>) {
     for (number, length) in segments.into_iter().rev() {
         let started = Instant::now();
-        let Some(result) = disk.upgrade().map(|disk| check_segment(&*disk, number, length)) else { return };
-        // A segment that cannot be opened has expired meanwhile.
-        if let Err(Fault::Lasting(error)) = result {
-            let (job, _) = Call::<_, ()>::new(move |_: &mut _| Err(Fault::Lasting(error.clone())));
+        let Some(disk) = disk.upgrade() else { return };
+        let segment = Segment::open(&*disk, number);
+        // The disk holds the store's lock, which must end when the store closes.
+        drop(disk);
+        let needs_engine = match segment.and_then(|segment| segment.damage(length)) {
+            Ok(damage) => !damage.is_empty(),
+            // A segment that cannot be opened has expired meanwhile.
+            Err(fault) => !matches!(fault, Fault::Disk { .. }),
+        };
+        if needs_engine {
+            let (job, _) = Call::new(move |engine: &mut Engine| engine.set_aside(number));
             let _ = outbox.send(Message::Job(job));
-            return;
         }
         thread::sleep(started.elapsed() * 9);
     }

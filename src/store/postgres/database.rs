@@ -12,8 +12,9 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Row};
 
 use super::endpoint::{Endpoint, describe};
-use super::row::{decode, fingerprint};
-use crate::store::{Catalog, Result, StoreError};
+use super::row::{decode, digest, fingerprint};
+use crate::store::backup::{RESTORING, is_half_restored};
+use crate::store::{Catalog, Purpose, Result, StoreError};
 
 /// Leaves time for a 503 to reach the providers that wait only five seconds.
 pub const PROMPT: Duration = Duration::from_secs(4);
@@ -132,29 +133,43 @@ pub fn lock(name: &str) -> Step<'static> {
 
 pub struct Database {
     pool: Pool,
+    purpose: Purpose,
     /// The last catalog seen, with its revision.
     catalog: Mutex<(i64, Arc<Catalog>)>,
 }
 
 impl Database {
-    pub fn new(endpoint: Endpoint, connections: usize) -> Self {
+    pub fn new(endpoint: Endpoint, purpose: Purpose, connections: usize) -> Self {
         let manager = Manager::from_connect(Config::new(), endpoint, ManagerConfig::default());
         let pool = Pool::builder(manager).max_size(connections).build().expect("only timeouts need a runtime");
-        Self { pool, catalog: Mutex::default() }
+        Self { pool, purpose, catalog: Mutex::default() }
     }
 
     pub fn last_catalog(&self) -> Arc<Catalog> {
         self.catalog.lock().1.clone()
     }
 
-    /// Every transaction reads the format, since a newer replica may have changed it.
+    /// Every transaction reads the format, since a newer replica may have changed it, and the mark of
+    /// a restore, which may have begun beside running replicas.
     pub async fn begin(&self) -> Outcome<Transaction> {
         let (revision, catalog) = self.catalog.lock().clone();
         let mut tx = Transaction { client: Some(self.pool.get().await?), catalog };
-        let read = "SELECT format, revision, CASE WHEN revision <> $1 THEN catalog END FROM tollhook_store";
-        let [_, rows] = tx.run([step!("BEGIN"), step!(read, revision)]).await?;
+        let read = step!(
+            "SELECT format, revision, CASE WHEN revision <> $1 THEN catalog END,
+                    (SELECT value FROM tollhook_values WHERE (head, digest) = ($2, $3))
+             FROM tollhook_store",
+            revision,
+            RESTORING.as_bytes(),
+            digest(&[RESTORING]).to_vec(),
+        );
+        let [_, rows] = tx.run([step!("BEGIN"), read]).await?;
         let row = rows.first().ok_or_else(|| unavailable("the table tollhook_store is empty"))?;
         check_format(row.try_get(0)?)?;
+        let mark = row.try_get::<_, Option<&[u8]>>(3)?.map(String::from_utf8_lossy);
+        if self.purpose != Purpose::Restore && mark.is_some_and(|mark| is_half_restored(&mark)) {
+            tx.roll_back().await?;
+            return Err(StoreError::HalfRestored.into());
+        }
         if let Some(bytes) = row.try_get(2)? {
             tx.catalog = Arc::new(decode(bytes)?);
             *self.catalog.lock() = (row.try_get(1)?, tx.catalog.clone());

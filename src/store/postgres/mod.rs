@@ -31,8 +31,8 @@ use tokio::task::JoinHandle;
 
 use super::burst::Burst;
 use super::{
-    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Query, Rekey,
-    Result, Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
+    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Purpose, Query,
+    Rekey, Result, Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
 };
 use crate::event::{Command, Event, EventId, Lane, Note, Time};
 
@@ -88,10 +88,10 @@ impl Shared {
 }
 
 impl PostgresStore {
-    pub fn open(endpoint: Endpoint, routes: Vec<DeclaredRoute>) -> Self {
+    pub fn open(endpoint: Endpoint, purpose: Purpose, routes: Vec<DeclaredRoute>) -> Self {
         let shared = Arc::new(Shared {
-            urgent: Database::new(endpoint.clone(), ADMIT_WORKERS + 1),
-            general: Database::new(endpoint.clone(), GENERAL_CONNECTIONS),
+            urgent: Database::new(endpoint.clone(), purpose, ADMIT_WORKERS + 1),
+            general: Database::new(endpoint.clone(), purpose, GENERAL_CONNECTIONS),
             endpoint,
             condition: watch::Sender::new(Err(StoreError::Opening)),
             routes: Mutex::new(routes),
@@ -136,10 +136,14 @@ impl Store for PostgresStore {
     }
 
     async fn admit(&self, event: NewEvent) -> Result<Admission> {
-        self.database().await?;
         let bytes = event.request.as_ref().map_or(0, |request| request.body.len());
         let _waiting = self.burst.join();
-        self.admissions.call(event, bytes).await
+        let admission = async {
+            self.database().await?;
+            self.admissions.call(event, bytes).await
+        };
+        // A call may wait for the store to open and for the batch before its own, each with its own limit.
+        waiting::within(waiting::ADMISSION_LIMIT, admission).await
     }
 
     async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool> {

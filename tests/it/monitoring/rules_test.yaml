@@ -101,6 +101,15 @@ tests:
       - {expr: *firing, eval_time: 63m, exp_samples: [{labels: '{alertname="TollhookOldEvent"}', value: 1}]}
       - {expr: *firing, eval_time: 73m, exp_samples: []}
 
+  - name: damage is set aside, and repaired
+    interval: 1m
+    input_series:
+      - {series: 'tollhook_store_damage', values: '0x4 2x4 0x4'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="TollhookStoreDamaged"}', value: 1}]}
+      - {expr: *firing, eval_time: 12m, exp_samples: []}
+
   - name: a small disk fills up
     interval: 1m
     input_series:

@@ -1,17 +1,11 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::Duration;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
-use crate::support::{
-    Connection, PPAY_SECRET, Process, Request, Shop, Tollhook, now, ppay, ppay_route, signed_ppay, wait_until,
-};
-
-fn bulky(id: usize) -> Request {
-    signed_ppay(format!(r#"{{"id":"evt_{id}","pad":"{}"}}"#, "x".repeat(8000)), PPAY_SECRET, now())
-}
+use super::{bulky, on_postgres};
+use crate::support::{Postgres, Process, Request, Shop, Tollhook, ppay, ppay_route, wait_until};
 
 #[test]
 fn a_disk_that_refuses_writes_gives_503_and_the_store_resumes_by_itself() {
@@ -76,23 +70,47 @@ fn a_disk_that_a_backlog_filled_drains_expires_and_accepts_again() {
     assert_eq!(shop.wait_for(accepted + 1).len(), accepted + 1);
 }
 
+/// Sends events at once, and gives the statuses. Every one must be answered.
+fn send_together(hook: &Tollhook, ids: impl Iterator<Item = usize>) -> Vec<u16> {
+    std::thread::scope(|scope| {
+        let senders: Vec<_> =
+            ids.map(|id| scope.spawn(move || hook.send(&ppay(&format!("evt_{id}"))).status)).collect();
+        senders.into_iter().map(|sender| sender.join().unwrap()).collect()
+    })
+}
+
 #[test]
 #[ignore = "needs strace"]
-fn a_disk_that_hangs_gives_503_and_the_store_resumes_by_itself() {
+fn a_disk_that_hangs_gives_every_webhook_503_and_the_store_resumes_by_itself() {
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, &ppay_route(""));
     let hang = ["-fqqo/dev/null", "-efdatasync", "-einject=fdatasync:delay_enter=600s", "-p", &hook.pid().to_string()];
     let mut strace = Process::spawn(Command::new("strace").args(hang));
-    let mut ids = (0..).map(|number| format!("evt_{number}"));
-    wait_until("a 503", || {
-        let mut connection = Connection::open(hook.address()).unwrap();
-        connection.0.get_ref().set_read_timeout(Some(Duration::from_millis(500))).unwrap();
-        connection.send(&ppay(&ids.next().unwrap())).is_ok_and(|reply| reply.status == 503)
-    });
+    let mut ids = 0..;
+    wait_until("a 503", || send_together(&hook, ids.by_ref().take(8)).contains(&503));
     hook.assert_only_pages_pass("evt_refused");
 
     strace.signal(Signal::KILL);
     strace.wait();
     hook.accept_eventually("evt_after");
-    hook.wait_for_state("evt_after", "delivered");
+    // What was refused may have been stored all the same, and is then not delivered twice.
+    assert!(send_together(&hook, 0..ids.start).iter().all(|&status| status == 200));
+    wait_until("every delivery", || hook.events(&["--state", "delivered"]).len() > ids.start);
+    let mut delivered = super::delivered(&shop);
+    let count = delivered.len();
+    delivered.dedup();
+    assert_eq!(delivered.len(), count);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_that_hangs_gives_every_webhook_503() {
+    let (shop, postgres) = (Shop::start(), Postgres::start());
+    let mut hook = on_postgres(&shop, &postgres);
+    hook.serve();
+    hook.accept(&ppay("evt_before"));
+    postgres.freeze();
+    assert_eq!(send_together(&hook, 0..16), [503; 16]);
+    postgres.thaw();
+    hook.accept_eventually("evt_after");
 }

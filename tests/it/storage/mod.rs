@@ -5,12 +5,33 @@ mod damage;
 mod format;
 mod full;
 mod large_backup;
+mod locks;
+mod restore;
 mod retention;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::Tollhook;
+use crate::support::{PPAY_SECRET, Postgres, Request, Shop, Tollhook, now, ppay_route, signed_ppay};
+
+/// A PPay event of about 8 kB.
+fn bulky(id: usize) -> Request {
+    signed_ppay(format!(r#"{{"id":"evt_{id}","pad":"{}"}}"#, "x".repeat(8000)), PPAY_SECRET, now())
+}
+
+/// Not yet serving.
+fn on_postgres(shop: &Shop, postgres: &Postgres) -> Tollhook {
+    let hook = Tollhook::new(&shop.url(), &format!("store: {{postgres: {{file: url}}}}\n{}", ppay_route("")));
+    hook.write("url", postgres.url("shop"));
+    hook
+}
+
+/// The events that the shop has had, sorted.
+fn delivered(shop: &Shop) -> Vec<String> {
+    let mut ids: Vec<_> = shop.requests().iter().filter_map(Request::id).collect();
+    ids.sort();
+    ids
+}
 
 fn files(directory: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());

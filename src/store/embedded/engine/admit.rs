@@ -1,7 +1,7 @@
 //! Taking a new event in, or knowing it for a duplicate.
 
 use super::{Engine, Tracked};
-use crate::event::{EventId, Origin, Progress, Resend, Time};
+use crate::event::{Event, EventId, Origin, Progress, Resend, Time};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::index::row::KeyDigest;
 use crate::store::{Admission, DiskSpace, NewEvent, RouteNumber, StoreError};
@@ -58,13 +58,10 @@ impl Engine {
     }
 
     fn pair(&mut self, fellow: EventId, real: &mut Progress, now: Time) -> Result<()> {
-        let Some(row) = self.row(fellow)? else { return Ok(()) };
-        if self.read_facts(fellow, &row)?.origin == Origin::Recovered {
-            let mut recovered = self.read_progress(fellow, row.progress)?;
-            if !recovered.progress.paired {
-                recovered.progress.pair_with(real, now);
-                self.write_progress(recovered)?;
-            }
+        let Some((Event { facts, mut progress, .. }, trail)) = self.event(fellow)? else { return Ok(()) };
+        if facts.origin == Origin::Recovered && !progress.paired {
+            progress.pair_with(real, now);
+            self.write_progress(Tracked { id: fellow, progress, trail })?;
         }
         Ok(())
     }

@@ -13,8 +13,7 @@ impl Engine {
     pub fn apply(&mut self, ids: &[EventId], command: &Command) -> Result<u64> {
         let mut changed = 0;
         for &id in ids {
-            let Some(row) = self.row(id)? else { continue };
-            let (mut event, trail) = self.read_event(id, &row)?;
+            let Some((mut event, trail)) = self.event(id)? else { continue };
             if command.apply(&mut event) {
                 self.write_progress(Tracked { id, progress: event.progress, trail })?;
                 changed += 1;
@@ -29,10 +28,11 @@ impl Engine {
         self.commit()?;
         self.journal.roll(None)?;
         // A torn write may be a copy of any event.
+        self.journal.remove_cut_writes()?;
         let (mut erased, mut holders) = (0, BTreeSet::from_iter(self.journal.torn_segments()?));
         for &id in ids {
+            let Some((mut event, trail)) = self.event(id)? else { continue };
             let Some(row) = self.row(id)?.filter(|row| row.finished().is_some()) else { continue };
-            let (mut event, trail) = self.read_event(id, &row)?;
             holders.extend(trail);
             holders.insert(row.event.start.segment);
             event.progress.scrub();

@@ -19,7 +19,7 @@ impl Engine {
             return Ok(claimed);
         }
         claimed.next_due = lane.queue.next_due();
-        let mut bytes = 0;
+        let (mut bytes, mut unreadable) = (0, None);
         while claimed.leases.len() < claim.max {
             if bytes > CLAIM_BYTES {
                 claimed.next_due = Some(claim.now);
@@ -31,7 +31,14 @@ impl Engine {
             });
             claimed.next_due = queue.next_due();
             let Some(serial) = serial else { break };
-            let lease = self.lease(claim, number, serial)?;
+            let lease = match self.lease(claim, number, serial) {
+                // Setting it aside may take the delivery out of the queue, so the queue is asked again.
+                Err(Fault::Unreadable { at, .. }) if unreadable.replace(at) != Some(at) => {
+                    self.set_aside(at.segment)?;
+                    continue;
+                }
+                lease => lease?,
+            };
             bytes += lease.request.body.len();
             claimed.leases.push(lease);
         }
@@ -55,10 +62,8 @@ impl Engine {
     }
 
     pub fn settle(&mut self, Settlement { lease, attempt, next, now }: Settlement) -> Result<Settled> {
-        let Some((route, location)) = self.index.row(lease.event)?.map(|row| (row.route, row.progress)) else {
-            return Ok(Settled::Stale);
-        };
-        let mut tracked = self.read_progress(lease.event, location)?;
+        let route = self.index.row(lease.event)?.map(|row| row.route);
+        let Some((route, mut tracked)) = route.zip(self.progress(lease.event)?) else { return Ok(Settled::Stale) };
         match tracked.progress.delivery_mut(&lease.lane.destination) {
             Some(delivery) if delivery.is_leased(lease.turn) => delivery.settle(attempt, next, now),
             _ => return Ok(Settled::Stale),

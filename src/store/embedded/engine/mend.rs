@@ -35,30 +35,47 @@ impl Engine {
     }
 
     fn mend_event(&mut self, id: EventId, row: &Row, lost: Lost, now: Time) -> Result<Option<Harmed>> {
-        let mut facts = self.read_facts(id, row)?;
-        let mut tracked = if row.progress == row.event {
-            let deliveries = (facts.origin != Origin::Observed).then(|| Delivery::pending(APP.into(), now, now));
+        let origin = self.read_facts(id, row)?.origin;
+        let tracked = if row.progress == row.event {
+            let deliveries = (origin != Origin::Observed).then(|| Delivery::pending(APP.into(), now, now));
             Tracked { id, progress: Progress::new(deliveries.into_iter().collect()), trail: Vec::new() }
         } else {
             self.read_progress(id, row.progress)?
         };
-        let (key, reference) = (facts.keys.first().cloned(), facts.reference.clone());
-        let harmed = Harmed { id, route: self.index.head.route_name(row.route), key, reference, lost };
-        if facts.origin == Origin::Observed {
+        if origin == Origin::Observed {
             return self.write_progress(tracked).map(|()| None);
         }
-        if lost != Lost::State || facts.origin == Origin::Recovered {
+        self.rewrite_harmed(id, row, tracked, lost, now).map(Some)
+    }
+
+    /// Writes what is left of the event, in the state that its loss calls for.
+    pub(super) fn rewrite_harmed(
+        &mut self,
+        id: EventId,
+        row: &Row,
+        mut tracked: Tracked,
+        lost: Lost,
+        now: Time,
+    ) -> Result<Harmed> {
+        let mut facts = self.read_facts(id, row)?;
+        let is_app_done = tracked.progress.delivery(APP).is_some_and(|delivery| delivery.state.is_finished());
+        let lost = if lost == Lost::Request && is_app_done { Lost::FinishedRequest } else { lost };
+        let (key, reference) = (facts.keys.first().cloned(), facts.reference.clone());
+        let may_be_sent = lost == Lost::History || lost == Lost::State && facts.origin != Origin::Recovered;
+        if !may_be_sent {
             for delivery in tracked.progress.deliveries.iter_mut().filter(|delivery| !delivery.state.is_finished()) {
                 delivery.settle(None, Next::Dead(Cause::Damaged), now);
             }
         }
         if lost == Lost::Request {
             (facts.keys, facts.alias) = (Vec::new(), None);
+        }
+        if matches!(lost, Lost::Request | Lost::FinishedRequest) {
             self.write_event(row.route, &facts, None, tracked)?;
             self.write(&Record::Retire(vec![row.event.start.segment]))?;
         } else {
             self.write_progress(tracked)?;
         }
-        Ok(Some(harmed))
+        Ok(Harmed { id, route: self.index.head.route_name(row.route), key, reference, lost })
     }
 }

@@ -12,12 +12,15 @@ mod lease;
 mod mend;
 mod overview;
 mod rekey;
+mod replay;
+mod set_aside;
 mod values;
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
+use replay::catch_up;
 use tracing::{info, warn};
 
 use super::disk::Space;
@@ -75,7 +78,8 @@ impl Engine {
         Ok(index)
     }
 
-    pub fn new(journal: Journal, index: Index, held: Held) -> Self {
+    pub fn new(mut journal: Journal, index: Index, held: Held) -> Self {
+        journal.set_catalog(index.head.catalog.clone());
         let mut engine =
             Self { journal, index, held, unsynced_held: Vec::new(), abandoned: HashMap::new(), space: None };
         engine.find_abandoned();
@@ -202,8 +206,15 @@ impl Engine {
     }
 
     fn progress(&mut self, id: EventId) -> Result<Option<Tracked>> {
-        let location = self.index.row(id)?.map(|row| row.progress);
-        location.map(|location| self.read_progress(id, location)).transpose()
+        self.despite_damage(|engine| {
+            let location = engine.index.row(id)?.map(|row| row.progress);
+            location.map(|location| engine.read_progress(id, location)).transpose()
+        })
+    }
+
+    /// With its progress's trail. Damage that it meets is set aside, which changes the event's row.
+    fn event(&mut self, id: EventId) -> Result<Option<(Event, Vec<SegmentNumber>)>> {
+        self.despite_damage(|engine| engine.row(id)?.map(|row| engine.read_event(id, &row)).transpose())
     }
 
     fn read_facts(&mut self, id: EventId, row: &Row) -> Result<Facts> {
@@ -224,45 +235,4 @@ impl Engine {
 fn is_checkpoint_due(index: &Index, end: Position) -> bool {
     let shelved = index.head.journal.map_or(0, |(_, position)| position.segment);
     index.unshelved() >= CHECKPOINT_PAGES || end.segment >= shelved.saturating_add(CHECKPOINT_SEGMENTS)
-}
-
-fn catch_up(journal: &mut Journal, fresh: bool, now: Time) -> Result<Index> {
-    let mut index = Index::load(journal.disk().shelf(fresh)?, now)?;
-    let start = resume_point(journal, &index)?;
-    let identity = journal.identity();
-    for (number, length) in journal.segments().range(start.segment..).map(|(&n, &l)| (n, l)).collect::<Vec<_>>() {
-        let segment = journal.segment(number)?;
-        segment.scan_whole(length, |records, end| {
-            if end <= start {
-                return Ok(());
-            }
-            for &(payload, location) in records {
-                index.apply(&segment.decode(payload, location.start)?, location)?;
-            }
-            if is_checkpoint_due(&index, end) { index.checkpoint(identity, end) } else { Ok(()) }
-        })?;
-    }
-    index.head.retiring.retain(|segment| journal.segments().contains_key(segment));
-    index.checkpoint(identity, journal.end())?;
-    if index.segments_needed().iter().any(|segment| !journal.segments().contains_key(segment)) {
-        return Err(Fault::Index("is older than the last expiry".into()));
-    }
-    Ok(index)
-}
-
-/// Only what was synced is ever shelved, so an index that is ahead proves a loss in the journal.
-fn resume_point(journal: &Journal, index: &Index) -> Result<Position> {
-    let Some((identity, position)) = index.head.journal.filter(|(_, position)| position.segment > 0) else {
-        return Ok(Position::default());
-    };
-    let length = journal.segments().get(&position.segment).copied();
-    if identity != journal.identity() && !journal.segments().is_empty() {
-        Err(Fault::Index("belongs to another journal".into()))
-    } else if position > journal.end() {
-        Err(journal.lacks(position.segment, position.offset - length.unwrap_or(0)))
-    } else if length.is_none() {
-        Err(Fault::Index("is older than the last expiry".into()))
-    } else {
-        Ok(position)
-    }
 }

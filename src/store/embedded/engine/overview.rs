@@ -8,6 +8,7 @@ use crate::store::{LaneOverview, Overview};
 
 impl Engine {
     pub fn overview(&mut self) -> Result<Overview> {
+        let damage = self.damage()?.into_iter().map(|(_, damage)| damage).collect();
         let mut lanes: HashMap<_, _> = (self.index.lanes.all.iter())
             .map(|(&number, lane)| (number, LaneOverview { counts: lane.counts().collect(), oldest_waiting: None }))
             .filter(|(_, lane)| !lane.counts.is_empty())
@@ -37,6 +38,7 @@ impl Engine {
             lanes: lanes.into_iter().map(|(number, lane)| (self.index.head.lane(number), lane)).collect(),
             catalog: self.index.head.catalog.clone(),
             disk: Some(self.disk_space()?),
+            damage,
         })
     }
 }

@@ -13,9 +13,15 @@ impl Engine {
     pub fn rekey(&mut self, changes: Vec<Rekey>) -> Result<usize> {
         let mut outdated = BTreeSet::new();
         for Rekey { id, keys, alias } in changes {
-            let Some(row) = self.row(id)? else { continue };
-            let (mut event, trail) = self.read_event(id, &row)?;
-            let request = self.read_request(id, &row)?;
+            let found = self.despite_damage(|engine| {
+                let Some(row) = engine.row(id)? else { return Ok(None) };
+                Ok(Some((engine.read_event(id, &row)?, engine.read_request(id, &row)?, row)))
+            })?;
+            let Some(((mut event, trail), request, row)) = found else { continue };
+            // Its body was damaged. Keys would absorb the resend that is to replace it.
+            if request.is_none() && event.facts.keys.is_empty() {
+                continue;
+            }
             self.check_room(row.request.map_or(0, |location| location.length.into()))?;
             // A marked segment is deleted, so the new copy cannot share one with the old.
             if row.event.start.segment == self.journal.end().segment {

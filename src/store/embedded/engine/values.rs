@@ -9,14 +9,18 @@ use crate::store::embedded::record::Record;
 
 impl Engine {
     pub fn value(&mut self, name: &str) -> Result<Option<String>> {
-        self.index.values.get(name).map(|location| self.journal.read(location)?.into_value(name)).transpose()
+        self.despite_damage(|engine| {
+            engine.index.values.get(name).map(|location| engine.journal.read(location)?.into_value(name)).transpose()
+        })
     }
 
     pub fn values(&mut self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
         let start = after.filter(|&after| after >= prefix).map_or(Bound::Included(prefix), Bound::Excluded);
-        let rows = self.index.values.rows_from(start).take_while(|(name, _)| name.starts_with(prefix));
-        let rows = rows.filter(|(_, row)| !row.removed).take(limit);
-        rows.map(|(name, row)| Ok((name.to_owned(), self.journal.read(row.location)?.into_value(name)?))).collect()
+        self.despite_damage(|Self { index, journal, .. }| {
+            let rows = index.values.rows_from(start).take_while(|(name, _)| name.starts_with(prefix));
+            let rows = rows.filter(|(_, row)| !row.removed).take(limit);
+            rows.map(|(name, row)| Ok((name.to_owned(), journal.read(row.location)?.into_value(name)?))).collect()
+        })
     }
 
     pub fn swap(&mut self, swaps: &[Swap]) -> Result<bool> {

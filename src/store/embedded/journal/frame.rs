@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::SegmentNumber;
 use crate::store::embedded::FORMAT;
-use crate::store::embedded::record::Record;
+use crate::store::embedded::record::{Kind, Record};
 
-pub const FRAME_MARK: &[u8] = b"TLH";
+const FRAME_MARK: &[u8] = b"TLH";
 pub const FRAME_HEAD: usize = 16;
 /// Never part of UTF-8 text, which keeps the search for records in a damaged file short.
 pub const RECORD_MARK: u8 = 0xF5;
@@ -31,6 +31,16 @@ pub struct Position {
 pub struct Location {
     pub start: Position,
     pub length: u32,
+}
+
+impl Location {
+    pub fn end(self) -> Position {
+        self.start.plus(self.length as usize)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.start < other.end() && other.start < self.end()
+    }
 }
 
 impl Position {
@@ -62,7 +72,7 @@ impl FrameHead {
             number: number_at(bytes, 4)?,
             length: number_at(bytes, 8)? as usize,
         };
-        (number_at(bytes, 12)? == at.checksum(&bytes[..12]) && bytes.starts_with(FRAME_MARK)).then_some(head)
+        (bytes.starts_with(FRAME_MARK) && number_at(bytes, 12)? == at.checksum(&bytes[..12])).then_some(head)
     }
 }
 
@@ -71,6 +81,19 @@ pub fn parse_record(bytes: &[u8], at: Position) -> Option<(&[u8], Location)> {
     let payload = bytes.get(RECORD_HEAD..)?.get(..number_at(bytes, 1)? as usize)?;
     let intact = bytes[0] == RECORD_MARK && !payload.is_empty() && number_at(bytes, 5)? == at.checksum(payload);
     intact.then_some((payload, Location { start: at, length: (RECORD_HEAD + payload.len()) as u32 }))
+}
+
+/// The kind of the damaged record that `bytes` are, if they are exactly one.
+pub fn damaged_record_kind(bytes: &[u8], at: Position) -> Option<Kind> {
+    let mut payload = bytes.get(RECORD_HEAD..)?.to_vec();
+    let stated = Kind::ALL.get(usize::from(*payload.first()?)).copied();
+    // If the damage is to the tag or to the length alone, the checksum shows the true tag.
+    let checksum = number_at(bytes, 5)?;
+    let proven = Kind::ALL.into_iter().find(|&kind| {
+        payload[0] = kind as u8;
+        at.checksum(&payload) == checksum
+    });
+    proven.or(stated.filter(|_| number_at(bytes, 1) == Some(payload.len() as u32)))
 }
 
 pub fn decode(payload: &[u8]) -> Option<Record<'static>> {

@@ -1,5 +1,6 @@
 //! The append-only journal, which is the store's only truth.
 
+pub mod damage;
 pub mod frame;
 pub mod segment;
 #[cfg(test)]
@@ -8,8 +9,10 @@ mod tests;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use damage::{Piece, Stretch};
 use frame::Frame;
 pub use frame::{Location, Position};
 use segment::file_name;
@@ -26,6 +29,9 @@ const OPEN_FILES: usize = 32;
 /// A file of this name says that the journal is half repaired: it may look whole, and is not.
 pub const REPAIR_MARK: &str = "repair.unfinished";
 
+/// Ends the name of a file that keeps a write which was cut as torn, but may have been acknowledged.
+pub const CUT_WRITE: &str = ".last-write.damaged";
+
 pub struct Journal {
     disk: Arc<dyn Disk>,
     identity: u64,
@@ -39,6 +45,8 @@ pub struct Journal {
     catalog: Catalog,
     unsynced_catalog: Option<Catalog>,
     open_files: HashMap<SegmentNumber, Arc<Segment>>,
+    /// Segments that must be checked before the store opens.
+    pub suspects: BTreeSet<SegmentNumber>,
 }
 
 struct Active {
@@ -55,7 +63,7 @@ impl Journal {
         let mut journal = Self::of_segments(disk, found.last().copied(), BTreeMap::new(), Catalog::default())?;
         if let Some(&newest) = found.last() {
             journal.read_newest(newest)?;
-            journal.check_lengths(&found)?;
+            journal.check_lengths()?;
             journal.sweep()?;
         }
         Ok(journal)
@@ -80,30 +88,47 @@ impl Journal {
             catalog,
             unsynced_catalog: None,
             open_files: HashMap::new(),
+            suspects: BTreeSet::new(),
         })
     }
 
     fn read_newest(&mut self, number: SegmentNumber) -> Result<()> {
         let newest = Segment::open(&*self.disk, number)?;
         let size = newest.size()?;
-        let end = newest.scan(size, |records, _| {
+        let mut heads = Vec::new();
+        let mut note = |record, location: Location| {
+            if matches!(record, Record::Manifest(_) | Record::Catalog(_)) {
+                heads.push((record, location.start.offset));
+            }
+        };
+        let intact = newest.scan(size, |records, _| {
             for &(payload, location) in records {
-                match newest.decode(payload, location.start)? {
-                    Record::Manifest(manifest) => {
-                        self.identity = manifest.identity;
-                        self.segments.extend(manifest.segments);
-                    }
-                    Record::Catalog(catalog) => self.catalog = catalog.into_owned(),
-                    _ => {}
-                }
+                note(newest.decode(payload, location.start)?, location);
             }
             Ok(())
         })?;
-        if end < size || end == 0 {
-            let tail = newest.bytes(end, (size - end) as usize)?;
-            if !newest.is_torn(&tail, end) {
-                return Err(newest.damaged_at(end));
+        let rest = newest.bytes(intact, (size - intact) as usize)?;
+        let rest = Stretch { bytes: &rest, start: newest.position(intact) };
+        for piece in rest.pieces() {
+            if let Piece::Record(record, location) = piece {
+                note(record, location);
             }
+        }
+        let torn = if intact < size { rest.torn_write(self.disk.sector()) } else { None };
+        let end = torn.map_or(size, |torn| torn.offset);
+        let (mut manifest, mut catalog) = (None, None);
+        for (record, _) in heads.into_iter().filter(|&(_, offset)| offset < end) {
+            match record {
+                Record::Manifest(found) => manifest = Some(found),
+                Record::Catalog(found) => catalog = Some(found.into_owned()),
+                _ => {}
+            }
+        }
+        let (manifest, catalog) = manifest.zip(catalog).ok_or_else(|| newest.damaged_at(intact))?;
+        (self.identity, self.catalog) = (manifest.identity, catalog);
+        self.segments.extend(manifest.segments);
+        if end < size {
+            let tail = newest.bytes(end, (size - end) as usize)?;
             let name = format!("{number:010}.torn");
             let kept = self.disk.create(&name).and_then(|file| file.write(&tail, 0));
             let kept = kept.map_or_else(|error| error.to_string(), |()| self.disk.path(&name).display().to_string());
@@ -115,7 +140,8 @@ impl Journal {
         Ok(())
     }
 
-    fn check_lengths(&self, found: &[SegmentNumber]) -> Result<()> {
+    pub fn check_lengths(&self) -> Result<()> {
+        let found = segment::list(&*self.disk)?;
         for (&number, &length) in &self.segments {
             let size =
                 if found.binary_search(&number).is_ok() { Segment::open(&*self.disk, number)?.size()? } else { 0 };
@@ -133,6 +159,20 @@ impl Journal {
 
     pub fn disk(&self) -> &Arc<dyn Disk> {
         &self.disk
+    }
+
+    /// For a catalog that damage hid from [`open`](Self::open), and that the index still has.
+    pub fn set_catalog(&mut self, catalog: Catalog) {
+        self.catalog = catalog;
+    }
+
+    /// Writes a file beside the segments, for a person.
+    pub fn keep(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+        let write = || {
+            let file = self.disk.create(name)?;
+            file.write(bytes, 0).and_then(|()| file.sync()).and_then(|()| self.disk.sync())
+        };
+        write().map(|()| self.disk.path(name)).map_err(Fault::disk(self.disk.path(name)))
     }
 
     pub fn identity(&self) -> u64 {
@@ -168,9 +208,13 @@ impl Journal {
         location.ok_or_else(|| Fault::disk(self.disk.path(""))(io::ErrorKind::FileTooLarge.into()))
     }
 
-    /// Writes what was appended as one frame, with one sync.
+    /// Writes what was appended as one frame, with one sync. Fails if a restart would not find this
+    /// journal, even with nothing to write: the answer to a duplicate is a promise too.
     pub fn commit(&mut self) -> Result<()> {
-        if self.unsynced() > 0 { self.write_frame() } else { Ok(()) }
+        if self.unsynced() > 0 {
+            return self.write_frame();
+        }
+        confirm_in_place(&*self.disk, self.active.as_ref().map(|active| &*active.segment))
     }
 
     /// Ends with an empty frame, so that damage to the last real one is never taken for a tear.
@@ -188,11 +232,12 @@ impl Journal {
     fn write_frame(&mut self) -> Result<()> {
         let Some(Active { segment, frame }) = &mut self.active else { return Ok(()) };
         let offset = frame.start().offset.into();
-        if let Err(error) = segment.file.write(frame.seal(), offset).and_then(|()| segment.file.sync()) {
+        let synced = segment.file.write(frame.seal(), offset).and_then(|()| segment.file.sync());
+        let synced = synced.map_err(Fault::disk(&segment.path));
+        if let Err(fault) = synced.and_then(|()| confirm_in_place(&*self.disk, Some(segment))) {
             // After a failed sync the kernel still shows the bytes, and reports the next sync as a
             // success. So the sync is never tried again, and a restart must not find the frame.
             let _ = segment.file.truncate(offset);
-            let fault = Fault::disk(&segment.path)(error);
             self.abandon();
             return Err(fault);
         }
@@ -204,8 +249,12 @@ impl Journal {
         Ok(())
     }
 
-    /// Starts a new segment unless one is open for writing.
+    /// After a fault, which may have been that a file was replaced: checks that all are there, and
+    /// starts a new segment unless one is open for writing.
     pub fn resume(&mut self) -> Result<()> {
+        confirm_in_place(&*self.disk, None)?;
+        self.open_files.clear();
+        self.check_lengths()?;
         if self.active.is_none() { self.roll(None) } else { Ok(()) }
     }
 
@@ -247,11 +296,19 @@ impl Journal {
                 name.strip_suffix(".journal").or(name.strip_suffix(".torn")).and_then(|number| number.parse().ok());
             number.is_some_and(|number| !self.segments.contains_key(&number))
         };
-        let sweep = || {
+        self.remove_files(is_stale)
+    }
+
+    pub fn remove_cut_writes(&self) -> Result<()> {
+        self.remove_files(|name| name.ends_with(CUT_WRITE))
+    }
+
+    fn remove_files(&self, is_unwanted: impl Fn(&&String) -> bool) -> Result<()> {
+        let remove = || {
             let names = self.disk.list()?;
-            names.iter().filter(is_stale).try_for_each(|name| self.disk.remove(name).and_then(|()| self.disk.sync()))
+            names.iter().filter(is_unwanted).try_for_each(|name| self.disk.remove(name).and_then(|()| self.disk.sync()))
         };
-        sweep().map_err(Fault::disk(self.disk.path("")))
+        remove().map_err(Fault::disk(self.disk.path("")))
     }
 
     /// The segments with the remains of a failed write after their valid length.
@@ -287,4 +344,9 @@ impl Journal {
         }
         self.segment(location.start.segment)?.record(location)
     }
+}
+
+fn confirm_in_place(disk: &dyn Disk, active: Option<&Segment>) -> Result<()> {
+    disk.confirm_in_place().map_err(|error| Fault::disk(disk.path(""))(error))?;
+    active.map_or(Ok(()), |segment| segment.file.confirm_in_place(&segment.path).map_err(Fault::disk(&segment.path)))
 }

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::frame::{FRAME_HEAD, FRAME_MARK, FrameHead, Location, Position, decode, parse_record};
+use super::damage::Stretch;
+use super::frame::{FRAME_HEAD, FrameHead, Location, Position, decode, parse_record};
 use crate::store::StoreError;
 use crate::store::embedded::FORMAT;
 use crate::store::embedded::disk::{Disk, File};
@@ -58,7 +59,7 @@ impl Segment {
     }
 
     pub fn parse(&self, bytes: &[u8], at: Position) -> Result<Record<'static>> {
-        let (payload, _) = parse_record(bytes, at).ok_or_else(|| self.damaged_at(at.offset))?;
+        let (payload, _) = parse_record(bytes, at).ok_or_else(|| Fault::Unreadable { path: self.path.clone(), at })?;
         self.decode(payload, at)
     }
 
@@ -67,15 +68,18 @@ impl Segment {
     }
 
     pub fn damaged_at(&self, offset: u32) -> Fault {
-        let what = format!("is unreadable at byte {offset}, so events and delivery states stored there are at risk");
-        Fault::damaged(self.path.clone(), what)
+        Fault::damaged_at(self.path.clone(), offset)
+    }
+
+    pub fn position(&self, offset: u32) -> Position {
+        Position { segment: self.number, offset }
     }
 
     /// Visits each intact frame up to `length`, with the position that follows it, and tells where
     /// the last one ends.
     pub fn scan(&self, length: u32, mut visit: impl FnMut(Payloads, Position) -> Result<()>) -> Result<u32> {
         let mut window = Window { segment: self, length, offset: 0, bytes: Vec::new() };
-        let mut at = Position { segment: self.number, offset: 0 };
+        let mut at = self.position(0);
         for number in 0.. {
             let Some(head) = window.get(at.offset, FRAME_HEAD)?.and_then(|bytes| FrameHead::parse(bytes, at)) else {
                 break;
@@ -92,19 +96,24 @@ impl Segment {
         Ok(at.offset)
     }
 
-    /// Like [`scan`](Self::scan), for a segment that must be intact up to `length`.
-    pub fn scan_whole(&self, length: u32, visit: impl FnMut(Payloads, Position) -> Result<()>) -> Result<()> {
-        let end = self.scan(length, visit)?;
-        if end == length { Ok(()) } else { Err(self.damaged_at(end)) }
+    /// The unreadable stretches up to `length`, and the write that was cut from there as torn, if
+    /// it may have been acknowledged.
+    pub fn damage(&self, length: u32) -> Result<Vec<Location>> {
+        let intact = self.scan(length, |_, _| Ok(()))?;
+        let rest = self.bytes(intact, (length - intact) as usize)?;
+        let mut damage: Vec<_> = Stretch { bytes: &rest, start: self.position(intact) }.gaps().collect();
+        let (start, cut) = (self.position(length), self.size()?.saturating_sub(length));
+        let tail = self.bytes(length, cut as usize)?;
+        if (Stretch { bytes: &tail, start }).may_have_been_synced() && !self.is_closed_at(length)? {
+            damage.push(Location { start, length: cut });
+        }
+        Ok(damage)
     }
 
-    /// Whether `tail`, which begins with a broken frame at `offset`, can be a write that was cut
-    /// short. A frame is begun only once the one before is synced, so a torn frame is the last.
-    pub fn is_torn(&self, tail: &[u8], offset: u32) -> bool {
-        let at = Position { segment: self.number, offset };
-        let overlong = FrameHead::parse(tail, at).is_some_and(|head| FRAME_HEAD + head.length < tail.len());
-        let mut marks = memchr::memmem::find_iter(tail, FRAME_MARK).filter(|&index| index > 0);
-        offset > 0 && !overlong && marks.all(|index| FrameHead::parse(&tail[index..], at.plus(index)).is_none())
+    /// Whether the empty frame of a clean stop ends here. Nothing is ever written after one.
+    fn is_closed_at(&self, end: u32) -> Result<bool> {
+        let start = end.saturating_sub(FRAME_HEAD as u32);
+        Ok(FrameHead::parse(&self.bytes(start, FRAME_HEAD)?, self.position(start)).is_some_and(|head| head.length == 0))
     }
 }
 

@@ -79,28 +79,50 @@ fn what_is_abandoned_is_never_written_and_resuming_tries_the_disk() {
     assert!(disk.contains("later") && !disk.contains("abandoned"));
 }
 
+/// What opening makes of the segment.
+#[derive(Debug, PartialEq)]
+enum Verdict {
+    Cut,
+    CutAndReported,
+    KeptAndReported,
+    Refused,
+}
+
+fn verdict(disk: &MemoryDisk) -> Verdict {
+    let Ok(mut journal) = open(disk) else { return Verdict::Refused };
+    let (segment, length) = (journal.segment(1).unwrap(), journal.end().offset);
+    match (length < segment.size().unwrap(), segment.damage(length).unwrap().len()) {
+        (true, 0) => Verdict::Cut,
+        (true, 1) => Verdict::CutAndReported,
+        (false, 1) => Verdict::KeptAndReported,
+        other => panic!("{other:?}"),
+    }
+}
+
 #[test]
-fn only_the_last_write_can_be_taken_for_a_tear() {
+fn only_the_last_write_can_be_taken_for_a_tear_and_only_if_it_looks_like_one() {
+    use Verdict::*;
     type Harm = fn(&mut Vec<u8>, usize, usize);
-    // The last two frames start at `earlier` and `last`.
-    let harms: [(&str, Harm, bool); 7] = [
-        ("the last frame is short", |bytes, _, _| bytes.truncate(bytes.len() - 1), true),
-        ("its head is broken", |bytes, _, last| bytes[last] = 0, true),
-        ("its record is broken", |bytes, _, last| bytes[last + FRAME_HEAD] = 0, true),
-        ("an earlier head is broken", |bytes, earlier, _| bytes[earlier] = 0, false),
-        ("zeros run from an earlier record to the end", |bytes, _, last| bytes[last - 1..].fill(0), false),
-        ("the manifest is short", |bytes, _, _| bytes.truncate(FRAME_HEAD + 1), false),
-        ("the file is empty", |bytes, _, _| bytes.clear(), false),
+    // The last two frames start at `earlier` and `last`. The disk's sectors have 64 bytes.
+    let harms: [(&str, Harm, Verdict); 11] = [
+        ("the last frame is short", |bytes, _, _| bytes.truncate(bytes.len() - 1), Cut),
+        ("its head is short", |bytes, _, last| bytes.truncate(last + 9), Cut),
+        ("it is all zeros", |bytes, _, last| bytes[last..].fill(0), CutAndReported),
+        ("a sector of it is zeros", |bytes, _, last| bytes[last / 64 * 64 + 128..][..64].fill(0), CutAndReported),
+        ("it ends in zeros", |bytes, _, _| bytes.iter_mut().rev().take(40).for_each(|byte| *byte = 0), CutAndReported),
+        ("its head has a bad byte", |bytes, _, last| bytes[last] = 0, KeptAndReported),
+        ("its record has a bad byte", |bytes, _, last| bytes[last + 100] = 0, KeptAndReported),
+        ("an earlier head is broken", |bytes, earlier, _| bytes[earlier] = 0, KeptAndReported),
+        ("zeros run from an earlier record to the end", |bytes, _, last| bytes[last - 1..].fill(0), KeptAndReported),
+        ("the manifest is short", |bytes, _, _| bytes.truncate(FRAME_HEAD + 1), Refused),
+        ("the file is empty", |bytes, _, _| bytes.clear(), Refused),
     ];
-    for (what, harm, is_tear) in harms {
+    for (what, harm, expected) in harms {
         let (disk, mut journal) = fresh();
         let [earlier, last] =
-            ["earlier", "last"].map(|text| write(&mut journal, text).start.offset as usize - FRAME_HEAD);
+            ["earlier", "last"].map(|text| write(&mut journal, &text.repeat(60)).start.offset as usize - FRAME_HEAD);
         disk.edit(&file_name(1), |bytes| harm(bytes, earlier, last));
-        match open(&disk) {
-            Ok(journal) => assert!(is_tear && journal.end().offset as usize == last, "{what}"),
-            Err(fault) => assert!(!is_tear && matches!(fault.public(), StoreError::Damaged { .. }), "{what}"),
-        }
+        assert_eq!(verdict(&disk), expected, "{what}");
     }
 }
 
@@ -111,8 +133,20 @@ fn after_a_close_nothing_is_cut_and_damage_to_the_last_write_is_no_tear() {
     journal.close().unwrap();
     assert_eq!(read(&mut open(&disk).unwrap(), last), "last");
     assert_eq!(disk.list().unwrap(), [file_name(1)]);
-    disk.edit(&file_name(1), |bytes| bytes[last.start.offset as usize] = 0);
-    assert!(open(&disk).is_err());
+    disk.edit(&file_name(1), |bytes| bytes[last.start.offset as usize..last.end().offset as usize].fill(0));
+    assert_eq!(verdict(&disk), Verdict::KeptAndReported);
+}
+
+#[test]
+fn nothing_is_committed_to_a_segment_that_was_deleted() {
+    for pending in [None, Some("lost")] {
+        let (disk, mut journal) = fresh();
+        write(&mut journal, "first");
+        disk.remove(&file_name(1)).unwrap();
+        pending.map(|text| journal.append(&value(text)).unwrap());
+        assert!(journal.commit().is_err());
+        assert!(matches!(journal.resume().unwrap_err().public(), StoreError::Damaged { .. }));
+    }
 }
 
 #[test]

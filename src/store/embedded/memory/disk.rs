@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use crate::store::embedded::disk::{Disk, File, Shelf, ShelfChange, ShelfVisitor, Space};
+use crate::store::StoreError;
+use crate::store::embedded::disk::{Disk, File, Opener, Shelf, ShelfChange, ShelfVisitor, Space};
 use crate::store::embedded::fault::{Fault, Result};
 
 /// Far smaller than a real one, so that small writes tear too.
@@ -154,8 +155,8 @@ impl Contents {
             let whole = rng.u8(0..4) == 0;
             let size = if whole || rng.bool() { self.seen.len() } else { rng.usize(from..=self.seen.len()) };
             bytes.resize(size, 0);
-            for start in (from..size).step_by(SECTOR).filter(|_| whole || rng.u8(0..4) > 0) {
-                let end = size.min(start + SECTOR);
+            for sector in (from / SECTOR..size.div_ceil(SECTOR)).filter(|_| whole || rng.u8(0..4) > 0) {
+                let (start, end) = (from.max(sector * SECTOR), size.min((sector + 1) * SECTOR));
                 bytes[start..end].copy_from_slice(&self.seen[start..end]);
             }
         }
@@ -165,6 +166,17 @@ impl Contents {
     fn soil(&mut self, offset: usize) {
         self.dirty_from = Some(self.dirty_from.map_or(offset, |from| from.min(offset)));
     }
+}
+
+/// No other process shares this disk.
+impl Opener for MemoryDisk {
+    fn open(&mut self) -> Result<Arc<dyn Disk>> {
+        Ok(Arc::new(self.clone()))
+    }
+
+    fn wait_for_another_process(&mut self, _: StoreError) {}
+
+    fn admit_successor(&mut self) {}
 }
 
 impl Disk for MemoryDisk {
@@ -212,6 +224,14 @@ impl Disk for MemoryDisk {
     fn space(&self) -> io::Result<Space> {
         let machine = self.0.lock();
         Ok(Space { total: machine.total, free: machine.total.saturating_sub(machine.used()) })
+    }
+
+    fn sector(&self) -> usize {
+        SECTOR
+    }
+
+    fn confirm_in_place(&self) -> io::Result<()> {
+        Ok(())
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -276,6 +296,11 @@ impl File for MemoryFile {
             _ => {}
         }
         result
+    }
+
+    fn confirm_in_place(&self, path: &Path) -> io::Result<()> {
+        let inode = self.0.0.lock().inode(&path.to_string_lossy())?;
+        if inode == self.1 { Ok(()) } else { Err(io::Error::other("replaced")) }
     }
 }
 

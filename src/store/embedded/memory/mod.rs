@@ -2,15 +2,14 @@
 
 pub mod disk;
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use disk::MemoryDisk;
 use parking_lot::Mutex;
 
-use super::keeper::{Job, Keeper};
+use super::keeper::{Control, Job, Keeper};
 use super::{Embedded, Runner, shared};
 use crate::event::Time;
+use crate::store::Purpose;
 
 pub type MemoryStore = Embedded<Inline>;
 
@@ -27,6 +26,12 @@ impl Runner for Inline {
             if keeper.should_open() {
                 keeper.open(Time::MIN);
             }
+        }
+    }
+
+    fn control(&self, control: Control) {
+        if let Some(keeper) = &mut *self.keeper.lock() {
+            control(keeper);
         }
     }
 
@@ -53,8 +58,8 @@ impl MemoryStore {
     }
 
     pub(super) fn on(disk: MemoryDisk) -> Self {
-        let (shared, opened) = (shared(Vec::new()), disk.clone());
-        let mut keeper = Keeper::new(shared.clone(), Box::new(move || Ok(Arc::new(opened.clone()))));
+        let shared = shared(Vec::new());
+        let mut keeper = Keeper::new(shared.clone(), Purpose::Serve, Box::new(disk.clone()));
         keeper.open(Time::MIN);
         Self { runner: Inline { keeper: Mutex::new(Some(keeper)), disk }, shared, tidying: tokio::sync::Mutex::new(()) }
     }

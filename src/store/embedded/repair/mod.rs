@@ -1,73 +1,28 @@
-//! Makes a damaged journal whole again, with every record that is still intact.
+//! Makes a journal whole again after damage that the store could not set aside, with every record
+//! that is still intact.
 
+mod online;
+mod report;
 mod salvage;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use report::{Damage, DamageKind, Gap, Harmed, Lost, Repaired};
 use salvage::Salvage;
-use serde::Serialize;
 
-use super::directory::Directory;
 use super::disk::Disk;
 use super::engine::{Engine, Held};
 use super::fault::{Fault, Result};
 use super::journal::{Journal, REPAIR_MARK, Segment, SegmentNumber, segment};
-use super::keeper::check_segment;
 use super::record::Record;
-use crate::event::{EventId, Name, Time};
+use crate::event::Time;
 use crate::store::StoreError;
 
-#[derive(Debug, Default, Serialize)]
-pub struct Repaired {
-    /// What was wrong. None if nothing was.
-    pub fault: Option<String>,
-    pub gaps: Vec<Gap>,
-    pub events: Vec<Harmed>,
-    /// The damaged files, as they were.
-    pub originals: Vec<PathBuf>,
-}
+/// Begins the names of the values that each hold a [`Damage`].
+pub const DAMAGE_VALUES: &str = "damage/";
 
-/// Bytes in which no record was intact. Events and changes of state in them are lost.
-#[derive(Debug, Serialize)]
-pub struct Gap {
-    pub file: PathBuf,
-    pub offset: u32,
-    /// None if even the file's length is unknown.
-    pub bytes: Option<u32>,
-    /// When the intact events on either side were received.
-    pub after: Option<Time>,
-    pub before: Option<Time>,
-}
-
-/// An event of which only a part was intact.
-#[derive(Debug, Serialize)]
-pub struct Harmed {
-    pub id: EventId,
-    pub route: Name,
-    pub key: Option<String>,
-    pub reference: Option<String>,
-    pub lost: Lost,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Lost {
-    /// It is a dead letter, and its key is forgotten so that the provider can send it again.
-    Request,
-    /// It is a dead letter that can be replayed, if it was not finished.
-    Keys,
-    /// It is sent again.
-    State,
-}
-
-/// The store must not be open.
-pub fn repair(path: &Path) -> Result<Repaired, StoreError> {
-    let repair = || repair_disk(&(Arc::new(Directory::open(path)?) as Arc<dyn Disk>), Time::now());
-    repair().map_err(|fault| fault.public())
-}
-
+/// Needs no index, and the disk must have no engine.
 pub(super) fn repair_disk(disk: &Arc<dyn Disk>, now: Time) -> Result<Repaired> {
     let (file, what) = match check(disk, now) {
         Ok(()) => return Ok(Repaired::default()),
@@ -105,7 +60,13 @@ pub(super) fn repair_disk(disk: &Arc<dyn Disk>, now: Time) -> Result<Repaired> {
 
 fn check(disk: &Arc<dyn Disk>, now: Time) -> Result<()> {
     let mut journal = Journal::open(disk.clone())?;
-    journal.segments().iter().try_for_each(|(&number, &length)| check_segment(&**disk, number, length))?;
+    for (&number, &length) in journal.segments() {
+        let segment = Segment::open(&**disk, number)?;
+        let intact = segment.scan(length, |_, _| Ok(()))?;
+        if intact < length {
+            return Err(segment.damaged_at(intact));
+        }
+    }
     let index = Engine::load_index(&mut journal, None, now)?;
     Engine::new(journal, index, Held::new()).close()
 }

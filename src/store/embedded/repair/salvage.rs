@@ -9,7 +9,8 @@ use crate::event::{EventId, Facts, Time};
 use crate::store::Catalog;
 use crate::store::embedded::disk::Disk;
 use crate::store::embedded::fault::{Fault, Result};
-use crate::store::embedded::journal::frame::{FRAME_HEAD, Frame, FrameHead, decode, parse_record};
+use crate::store::embedded::journal::damage::{Piece, Stretch};
+use crate::store::embedded::journal::frame::{FRAME_HEAD, Frame, decode, parse_record};
 use crate::store::embedded::journal::segment::file_name;
 use crate::store::embedded::journal::{Position, Segment, SegmentNumber};
 use crate::store::embedded::record::Record;
@@ -50,24 +51,17 @@ impl Salvage {
         let size = segment.size()?;
         let length = length.unwrap_or(size);
         let bytes = segment.bytes(0, length.min(size) as usize)?;
-        let (mut saved, mut at, mut gap_start) = (Frame::first(number), Position { segment: number, offset: 0 }, None);
+        let (mut saved, mut end) = (Frame::first(number), bytes.len() as u32);
         let earlier_gaps = repaired.gaps.len();
-        while let Some(rest) = bytes.get(at.offset as usize..).filter(|rest| !rest.is_empty()) {
-            let record = parse_record(rest, at).and_then(|(payload, location)| Some((decode(payload)?, location)));
-            if record.is_none() && FrameHead::parse(rest, at).is_none() {
-                gap_start.get_or_insert(at.offset);
-                at = at.plus(1);
-                continue;
-            }
-            if let Some(start) = gap_start.take() {
-                self.gap(segment.path.clone(), start, Some(at.offset - start), repaired);
-            }
-            at = at.plus(record.as_ref().map_or(FRAME_HEAD, |(_, location)| location.length as usize));
-            if let Some((record, _)) = record {
-                self.save(record, &mut saved, repaired);
+        for piece in (Stretch { bytes: &bytes, start: segment.position(0) }).pieces() {
+            match piece {
+                Piece::Head { .. } => {}
+                Piece::Record(record, _) => self.save(record, &mut saved, repaired),
+                // One gap with whatever is missing from the file's end.
+                Piece::Gap(gap) if gap.end().offset == end => end = gap.start.offset,
+                Piece::Gap(gap) => self.gap(segment.path.clone(), gap.start.offset, Some(gap.length), repaired),
             }
         }
-        let end = gap_start.unwrap_or(at.offset);
         if end < length {
             self.gap(segment.path.clone(), end, Some(length - end), repaired);
         }
@@ -93,6 +87,7 @@ impl Salvage {
         match &record {
             Record::Catalog(catalog) => self.catalog = Some(catalog.clone().into_owned()),
             Record::Event { id, facts, .. } => {
+                self.keyless.remove(id);
                 self.last_event = Some((*id, facts.received));
                 for gap in repaired.gaps.iter_mut().rev().take_while(|gap| gap.before.is_none()) {
                     gap.before = Some(facts.received);

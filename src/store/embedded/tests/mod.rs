@@ -1,7 +1,8 @@
 //! The store beneath failing disks, power cuts and damage. What both stores share is in the suite.
 
+mod damage;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -13,7 +14,6 @@ use super::engine::Engine;
 use super::fault::Fault;
 use super::keeper::Call;
 use super::memory::disk::MemoryDisk;
-use super::repair::{Lost, repair_disk};
 use crate::event::{APP, Attempt, Delivery, EventId, Facts, Lane, Next, Note, Outcome, Request, State, Time, Verb};
 use crate::store::{
     Admission, Claim, Filter, Found, NewEvent, Order, Query, Result, Retention, Settlement, Store, StoreError, Swap,
@@ -314,105 +314,4 @@ fn a_store_filled_by_a_backlog_can_drain_expire_and_go_on() {
     let at_rest = disk.steps();
     now(store.expire(retention(), Time::MIN + KEYS * 2)).unwrap();
     assert_eq!(disk.steps(), at_rest);
-}
-
-/// A cleanly closed store of 46 waiting events, over several segments.
-fn closed_store() -> MemoryDisk {
-    let disk = MemoryDisk::new(SMALL_DISK);
-    let store = MemoryStore::on(disk.clone());
-    for number in 0..46 {
-        now(store.admit(event(&format!("key{number}"), Time::from_seconds(number)))).unwrap();
-    }
-    now(store.close());
-    disk
-}
-
-fn assert_damaged(disk: &MemoryDisk, name: &str) {
-    match now(MemoryStore::on(disk.clone()).opened()) {
-        Err(StoreError::Damaged { file, .. }) => assert_eq!(file.to_str(), Some(name)),
-        other => panic!("damage to {name} gave {other:?}"),
-    }
-}
-
-fn repair(disk: &MemoryDisk) -> super::repair::Repaired {
-    repair_disk(&(Arc::new(disk.clone()) as Arc<dyn Disk>), Time::from_seconds(100)).unwrap()
-}
-
-#[test]
-fn a_changed_byte_is_noticed_and_repair_loses_no_event_in_silence() {
-    let mut rng = Rng::with_seed(1);
-    let mut losses = Vec::new();
-    for _ in 0..400 {
-        let disk = closed_store();
-        let name = rng.choice(disk.list().unwrap()).unwrap();
-        // The empty frame that closes the journal holds nothing to lose.
-        disk.edit(&name, |bytes| *rng.choice(bytes.iter_mut().rev().skip(16)).unwrap() ^= 1 << rng.u8(0..8));
-        if rng.bool() {
-            disk.lose_index();
-        }
-        assert_damaged(&disk, &name);
-
-        let repaired = repair(&disk);
-        assert_eq!((repaired.gaps.len(), repaired.originals.len()), (1, 1));
-        assert!(repaired.events.len() <= 1 && repair(&disk).fault.is_none());
-        let store = MemoryStore::on(disk.clone());
-        assert_eq!(everything(&store).unwrap().len(), 46);
-        let delivered =
-            std::iter::from_fn(|| deliver(&store, Time::from_seconds(100), Next::Delivered).unwrap()).count();
-        let harmed = repaired.events.first();
-        assert_eq!(delivered, 46 - usize::from(harmed.is_some_and(|harmed| harmed.lost != Lost::State)));
-        if let Some(harmed) = harmed.filter(|harmed| harmed.lost == Lost::Request) {
-            let resend = event(harmed.key.as_ref().unwrap(), Time::from_seconds(100));
-            assert!(matches!(now(store.admit(resend)), Ok(Admission::New(_))));
-        }
-        losses.extend(harmed.map(|harmed| harmed.lost));
-    }
-    assert!([Lost::Request, Lost::Keys, Lost::State].iter().all(|lost| losses.contains(lost)));
-}
-
-#[test]
-fn an_interrupted_repair_loses_nothing_more() {
-    for cut in 0.. {
-        let disk = closed_store();
-        // The newest segment's manifest, which alone says that the older segments belong.
-        disk.edit(&disk.list().unwrap().pop().unwrap(), |bytes| bytes[30] ^= 1);
-        disk.plan_trouble(cut, usize::MAX);
-        let finished = repair_disk(&(Arc::new(disk.clone()) as Arc<dyn Disk>), Time::MIN).is_ok();
-        disk.plan_trouble(0, 0);
-        drop(MemoryStore::on(disk.clone()));
-        repair(&disk);
-        assert_eq!(everything(&MemoryStore::on(disk)).unwrap().len(), 46, "cut at step {cut}");
-        if finished {
-            break;
-        }
-    }
-}
-
-#[test]
-fn a_missing_or_shortened_segment_is_named() {
-    for (position, shortened) in [(0, false), (1, false), (1, true), (3, false), (3, true)] {
-        let disk = closed_store();
-        let names = disk.list().unwrap();
-        assert_eq!(names.len(), 4);
-        if shortened {
-            disk.edit(&names[position], |bytes| bytes.truncate(bytes.len() / 2));
-        } else {
-            disk.remove(&names[position]).unwrap();
-        }
-        assert_damaged(&disk, &names[position]);
-        let gaps = repair(&disk).gaps;
-        assert!(gaps.len() == 1 && gaps[0].file.to_str() == Some(&names[position]), "{gaps:?}");
-        assert_eq!((gaps[0].after.is_some(), gaps[0].before.is_some()), (position > 0, position < 3));
-        let left = everything(&MemoryStore::on(disk)).unwrap().len();
-        assert!((30..46).contains(&left), "{left} events are left after {gaps:?}");
-    }
-}
-
-#[test]
-fn a_torn_end_is_cut_and_kept() {
-    let disk = closed_store();
-    disk.edit(&disk.list().unwrap().pop().unwrap(), |bytes| bytes.extend(b"TLH half a frame"));
-    assert_eq!(everything(&MemoryStore::on(disk.clone())).unwrap().len(), 46);
-    let kept = disk.open("0000000004.torn").unwrap();
-    assert_eq!(kept.size().unwrap(), 16);
 }

@@ -1,0 +1,176 @@
+//! Isolates damage while the store serves.
+//!
+//! The index tells which current records lie in a damaged stretch. Each is written anew with what
+//! is left of it, a named value reports the damage until `repair` has shown it to a person, and the
+//! segment is marked for deletion. Only an event's first record, with its keys, cannot be replaced.
+
+use std::collections::BTreeSet;
+use std::ops::Bound;
+
+use tracing::error;
+
+use super::{Engine, Tracked};
+use crate::event::{Cause, Delivery, EventId, Progress, State, Time};
+use crate::store::embedded::fault::{Fault, Result};
+use crate::store::embedded::index::row::Row;
+use crate::store::embedded::journal::{CUT_WRITE, Location, Segment, SegmentNumber};
+use crate::store::embedded::record::Record;
+use crate::store::embedded::repair::{DAMAGE_VALUES, Damage, DamageKind, Harmed, Lost};
+use crate::store::json;
+
+pub fn damage_name(gap: Location) -> String {
+    format!("{DAMAGE_VALUES}{:010}/{:010}/{}", gap.start.segment, gap.start.offset, gap.length)
+}
+
+fn segment_of(damage_name: &str) -> Option<SegmentNumber> {
+    damage_name.strip_prefix(DAMAGE_VALUES)?.split('/').next()?.parse().ok()
+}
+
+impl Engine {
+    /// Does the work, and again after setting aside any damage that it meets. The work must look
+    /// its rows up itself, and be safe to repeat up to its last read.
+    pub fn despite_damage<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let mut last = None;
+        loop {
+            match work(self) {
+                Err(Fault::Unreadable { at, .. }) if last.replace(at) != Some(at) => self.set_aside(at.segment)?,
+                result => return result,
+            }
+        }
+    }
+
+    pub fn set_aside_suspects(&mut self) -> Result<()> {
+        while let Some(&number) = self.journal.suspects.first() {
+            self.set_aside(number)?;
+            self.journal.suspects.remove(&number);
+        }
+        Ok(())
+    }
+
+    /// Checks a segment, and sets its damage aside. Fails if that may hide an event or a key.
+    pub fn set_aside(&mut self, number: SegmentNumber) -> Result<()> {
+        self.commit()?;
+        let Some(&length) = self.journal.segments().get(&number) else { return Ok(()) };
+        let segment = self.journal.segment(number)?;
+        let damaged = segment.damage(length)?;
+        if damaged.is_empty() {
+            return Ok(());
+        }
+        let events = self.events_in(&segment, &damaged)?;
+        for gap in damaged {
+            let kind = if gap.start.offset < length { DamageKind::Records } else { DamageKind::LastWrite };
+            self.set_gap_aside(&segment, gap, kind, &events)?;
+        }
+        self.commit()
+    }
+
+    /// The events that have a record in one of the gaps.
+    fn events_in(&mut self, segment: &Segment, gaps: &[Location]) -> Result<Vec<EventId>> {
+        let is_damaged = |location| gaps.iter().any(|gap| gap.overlaps(location));
+        let (mut events, mut from) = (Vec::new(), 0);
+        while let Some(number) = self.index.pages.seek(from.., false, |_, page| page.segments.contains(&segment.number))
+        {
+            for (serial, row) in self.index.pages.page(number)?.rows() {
+                if is_damaged(row.event) {
+                    return Err(segment.damaged_at(row.event.start.offset));
+                }
+                events.extend(row.locations().any(is_damaged).then_some(EventId { serial, salt: row.salt }));
+            }
+            from = number + 1;
+        }
+        Ok(events)
+    }
+
+    fn set_gap_aside(&mut self, segment: &Segment, gap: Location, kind: DamageKind, events: &[EventId]) -> Result<()> {
+        // Whatever lay in it was replaced in the frame that holds its report.
+        if self.index.values.get(&damage_name(gap)).is_some() {
+            return Ok(());
+        }
+        let (offset, now) = (gap.start.offset, Time::now());
+        let kept = match kind {
+            DamageKind::Records => format!("{:010}.at-{offset}.damaged", segment.number),
+            DamageKind::LastWrite => format!("{:010}{CUT_WRITE}", segment.number),
+        };
+        let kept = self.journal.keep(&kept, &segment.bytes(offset, gap.length as usize)?)?;
+        self.mark_for_deletion(BTreeSet::from([segment.number]))?;
+
+        let mut harmed = Vec::new();
+        for &id in events {
+            if let Some(row) = self.row(id)?.filter(|row| row.locations().any(|location| gap.overlaps(location))) {
+                harmed.push(self.replace_records(id, &row, now)?);
+            }
+        }
+        let values = self.index.values.rows_from(Bound::Unbounded).filter(|(_, row)| gap.overlaps(row.location));
+        let mut values: Vec<_> = values.map(|(name, row)| (name.to_owned(), row.removed)).collect();
+        for (name, _) in &values {
+            self.write(&Record::Value { name: name.into(), value: None })?;
+        }
+        let values = values.extract_if(.., |(_, was_removed)| !*was_removed).map(|(name, _)| name).collect();
+
+        let file = segment.path.clone();
+        let damage = Damage { kind, found: now, file, offset, bytes: gap.length, kept, events: harmed, values };
+        error!(kept = %damage.kept.display(), "set damage aside; run `tollhook repair`: {damage}");
+        self.write(&Record::Value { name: damage_name(gap).into(), value: Some(json::encode(&damage).into()) })
+    }
+
+    fn mark_for_deletion(&mut self, mut segments: BTreeSet<SegmentNumber>) -> Result<()> {
+        segments.retain(|number| self.journal.segments().contains_key(number));
+        segments.retain(|number| !self.index.head.retiring.contains(number));
+        if segments.contains(&self.journal.end().segment) {
+            self.journal.roll(None)?;
+        }
+        if segments.is_empty() { Ok(()) } else { self.write(&Record::Retire(segments.into_iter().collect())) }
+    }
+
+    fn replace_records(&mut self, id: EventId, row: &Row, now: Time) -> Result<Harmed> {
+        let tracked = match self.read_progress(id, row.progress) {
+            Err(Fault::Unreadable { .. }) => self.progress_from_index(id, row),
+            tracked => tracked?,
+        };
+        let lost = match self.read_request(id, row) {
+            Err(Fault::Unreadable { .. }) => Lost::Request,
+            request => request.map(|_| Lost::History)?,
+        };
+        // It has no delivery in flight any more, so there is no lease to take over.
+        self.abandoned.values_mut().for_each(|serials| serials.retain(|&serial| serial != id.serial));
+        self.rewrite_harmed(id, row, tracked, lost, now)
+    }
+
+    fn progress_from_index(&self, id: EventId, row: &Row) -> Tracked {
+        let deliveries = row.slots.iter().map(|slot| {
+            let destination = self.index.head.destination(slot.destination).into();
+            let delivery = match slot.state {
+                // The lease's number is lost, so its outcome could never be recorded.
+                State::Delivering | State::Dead => Delivery::dead(destination, slot.changed, Cause::Damaged),
+                state => Delivery { state, ..Delivery::pending(destination, slot.changed, slot.due) },
+            };
+            Delivery { attempts_made: slot.tried.into(), ..delivery }
+        });
+        // Any of these may hold the event's older progress, which erasure must find.
+        let trail = self.journal.segments().range(..=row.progress.start.segment).map(|(&number, _)| number);
+        Tracked { id, progress: Progress::new(deliveries.collect()), trail: trail.collect() }
+    }
+
+    /// The reports that no repair has closed, by their names.
+    pub fn damage(&mut self) -> Result<Vec<(String, Damage)>> {
+        let values = self.values(DAMAGE_VALUES, None, usize::MAX)?;
+        Ok(values.into_iter().filter_map(|(name, text)| Some((name, serde_json::from_str(&text).ok()?))).collect())
+    }
+
+    /// Has the next retirement delete every segment that has a report.
+    pub fn mark_damaged_for_deletion(&mut self) -> Result<()> {
+        let segments = self.damage()?.iter().filter_map(|(name, _)| segment_of(name)).collect();
+        self.mark_for_deletion(segments)
+    }
+
+    /// Removes and gives the reports on deleted segments. A rebuild of the index needs the others.
+    pub fn close_damage_reports(&mut self) -> Result<Vec<Damage>> {
+        let mut reports = self.damage()?;
+        reports
+            .retain(|(name, _)| segment_of(name).is_none_or(|number| !self.journal.segments().contains_key(&number)));
+        for (name, _) in &reports {
+            self.write(&Record::Value { name: name.into(), value: None })?;
+        }
+        Ok(reports.into_iter().map(|(_, damage)| damage).collect())
+    }
+}

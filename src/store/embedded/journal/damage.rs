@@ -1,0 +1,127 @@
+//! Reading past damage, and telling damage from a write that a crash interrupted. No IO happens here.
+
+use super::frame::{FRAME_HEAD, FrameHead, Location, Position, damaged_record_kind, decode, parse_record};
+use crate::store::embedded::record::{Kind, Record};
+
+/// More zeros than any record ends with.
+const ZERO_PADDING: usize = 32;
+
+pub enum Piece {
+    Head {
+        start: Position,
+        end: Position,
+    },
+    Record(Record<'static>, Location),
+    /// Bytes that are in no intact record or frame head.
+    Gap(Location),
+}
+
+/// What a gap held, as far as its own bytes tell.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Content {
+    FrameHead,
+    Record(Kind),
+    Unknown,
+}
+
+/// Part of a segment, read into memory.
+#[derive(Clone, Copy)]
+pub struct Stretch<'a> {
+    pub bytes: &'a [u8],
+    pub start: Position,
+}
+
+impl<'a> Stretch<'a> {
+    pub fn pieces(self) -> impl Iterator<Item = Piece> + 'a {
+        let mut index = 0;
+        std::iter::from_fn(move || {
+            let start = index;
+            if let Some((piece, length)) = self.intact_piece(index) {
+                index += length;
+                return Some(piece);
+            }
+            index = (start..self.bytes.len()).find(|&i| self.intact_piece(i).is_some()).unwrap_or(self.bytes.len());
+            (index > start)
+                .then(|| Piece::Gap(Location { start: self.start.plus(start), length: (index - start) as u32 }))
+        })
+    }
+
+    fn intact_piece(self, index: usize) -> Option<(Piece, usize)> {
+        let (rest, at) = (&self.bytes[index..], self.start.plus(index));
+        if let Some(head) = FrameHead::parse(rest, at) {
+            return Some((Piece::Head { start: at, end: at.plus(FRAME_HEAD + head.length) }, FRAME_HEAD));
+        }
+        let (payload, location) = parse_record(rest, at)?;
+        Some((Piece::Record(decode(payload)?, location), location.length as usize))
+    }
+
+    pub fn gaps(self) -> impl Iterator<Item = Location> + 'a {
+        self.pieces().filter_map(|piece| if let Piece::Gap(gap) = piece { Some(gap) } else { None })
+    }
+
+    pub fn content_of(self, gap: Location) -> Content {
+        let bytes = &self.from(gap.start).bytes[..gap.length as usize];
+        match damaged_record_kind(bytes, gap.start) {
+            // Zeros read as the tag of a manifest, which is only ever a segment's first record.
+            Some(Kind::Manifest) if gap.start.offset as usize != FRAME_HEAD => Content::Unknown,
+            Some(kind) => Content::Record(kind),
+            None if bytes.len() == FRAME_HEAD => Content::FrameHead,
+            None => Content::Unknown,
+        }
+    }
+
+    /// Where the write begins that a crash may have interrupted, if there is one. The stretch must
+    /// run from the start of a frame to the end of the file.
+    ///
+    /// A frame is begun only once the one before is synced, so only the last can be torn. A torn
+    /// frame is short, or has zeros where its sectors were never written. One that is whole but
+    /// for other bytes is damaged: it was synced, and probably acknowledged.
+    pub fn torn_write(self, sector: usize) -> Option<Position> {
+        let mut last = self.start;
+        for piece in self.pieces() {
+            if let Piece::Head { start, end } = piece {
+                last = if end < self.end() { end } else { start };
+            }
+        }
+        if last.offset == 0 || self.gaps().any(|gap| gap.start < last && last < gap.end()) {
+            return None;
+        }
+        let frame = self.from(last);
+        let is_unwritten = |gap| frame.has_zeroed_sector(gap, sector) || frame.is_padding(gap);
+        let is_all_gap = frame.pieces().all(|piece| matches!(piece, Piece::Gap(_)));
+        (frame.is_short() || is_all_gap || frame.gaps().any(is_unwritten)).then_some(last)
+    }
+
+    /// Whether this torn frame may have been synced whole, and have lost its bytes later.
+    pub fn may_have_been_synced(self) -> bool {
+        self.bytes.len() > FRAME_HEAD && !self.is_short() && self.gaps().next().is_some()
+    }
+
+    fn is_short(self) -> bool {
+        FrameHead::parse(self.bytes, self.start).is_some_and(|head| FRAME_HEAD + head.length > self.bytes.len())
+    }
+
+    fn has_zeroed_sector(self, gap: Location, sector: usize) -> bool {
+        let (first, end) = (self.start.offset as usize, self.end().offset as usize);
+        (gap.start.offset as usize / sector..(gap.end().offset as usize).div_ceil(sector)).any(|number| {
+            let (from, to) = ((number * sector).max(first), ((number + 1) * sector).min(end));
+            is_zeros(&self.bytes[from - first..to - first])
+        })
+    }
+
+    fn is_padding(self, gap: Location) -> bool {
+        gap.end() == self.end() && self.bytes.last_chunk::<ZERO_PADDING>().is_some_and(|last| is_zeros(last))
+    }
+
+    fn from(self, start: Position) -> Self {
+        Self { bytes: &self.bytes[(start.offset - self.start.offset) as usize..], start }
+    }
+
+    fn end(self) -> Position {
+        self.start.plus(self.bytes.len())
+    }
+}
+
+fn is_zeros(bytes: &[u8]) -> bool {
+    bytes.iter().all(|&byte| byte == 0)
+}

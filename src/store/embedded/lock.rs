@@ -1,0 +1,94 @@
+//! Keeps other processes out of a store.
+//!
+//! The locks are on directories. A locked file can be deleted, and then locked anew by another
+//! process, while the journal stays; the journal's own directory cannot.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use super::directory::private_file;
+use super::fault::{Fault, Result};
+use crate::store::Purpose;
+
+/// Names the holder. It is locked too, for releases that know no other lock.
+const HOLDER_FILE: &str = "lock";
+
+/// An exclusive lock on a file or a directory.
+pub struct Lock(pub File);
+
+impl Lock {
+    /// None if another process has it.
+    pub fn on_directory(path: &Path) -> Result<Option<Self>> {
+        File::open(path).and_then(Self::take).map_err(Fault::disk(path))
+    }
+
+    /// Locks the file that names the holder, and writes this process into it. None if another process has it.
+    pub fn as_holder(root: &Path, purpose: Purpose) -> Result<Option<Self>> {
+        let path = root.join(HOLDER_FILE);
+        let lock = private_file().open(&path).and_then(Self::take).map_err(Fault::disk(&path))?;
+        if let Some(Self(file)) = &lock {
+            let holder = format!("{}\n", this_holder(purpose));
+            // The name is not what keeps others out, so a full disk is no reason to stop.
+            let _ = file.write_all_at(holder.as_bytes(), 0).and_then(|()| file.set_len(holder.len() as u64));
+        }
+        Ok(lock)
+    }
+
+    fn take(file: File) -> io::Result<Option<Self>> {
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}
+
+impl Drop for Lock {
+    /// Closing is not enough: a child that is being spawned shares the lock until it starts its program.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+/// The process that has the store, or had it last.
+pub fn last_holder(root: &Path) -> String {
+    let text = fs::read_to_string(root.join(HOLDER_FILE)).unwrap_or_default();
+    text.lines().next().unwrap_or("another process").to_owned()
+}
+
+fn this_holder(purpose: Purpose) -> String {
+    let system = rustix::system::uname();
+    let host = system.nodename().to_string_lossy();
+    format!("process {} on {host} (tollhook {})", std::process::id(), purpose.command())
+}
+
+/// Fails unless `path` still leads to the open file or directory.
+pub fn confirm_in_place(open: &File, path: &Path) -> io::Result<()> {
+    let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
+    let held = identity(open.metadata()?);
+    match fs::metadata(path).map(identity) {
+        Ok(found) if found == held => Ok(()),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => Err(io::Error::other(
+            "it was removed or replaced while in use; put it back, or restart tollhook to use what is there",
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_ends_when_it_is_dropped_though_its_descriptor_has_a_copy() {
+        let root = tempfile::tempdir().unwrap();
+        let take = || Lock::on_directory(root.path()).unwrap();
+        let lock = take().unwrap();
+        let _inherited = lock.0.try_clone().unwrap();
+        assert!(take().is_none());
+        drop(lock);
+        assert!(take().is_some());
+    }
+}

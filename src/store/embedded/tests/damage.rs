@@ -1,0 +1,294 @@
+//! Damage: what the store sets aside by itself, and what it leaves to `repair`.
+
+use std::sync::Arc;
+
+use super::*;
+use crate::event::{Cause, Command, Scope};
+use crate::store::backup;
+use crate::store::embedded::repair::{Damage, Lost, Repaired, repair_disk};
+use crate::store::{Rekey, Settled};
+
+/// A cleanly closed store of 46 waiting events, over several segments.
+fn closed_store() -> MemoryDisk {
+    let disk = MemoryDisk::new(SMALL_DISK);
+    let store = MemoryStore::on(disk.clone());
+    for number in 0..46 {
+        now(store.admit(event(&format!("key{number}"), Time::from_seconds(number)))).unwrap();
+    }
+    now(store.close());
+    disk
+}
+
+fn assert_damaged(disk: &MemoryDisk, name: &str) {
+    match now(MemoryStore::on(disk.clone()).opened()) {
+        Err(StoreError::Damaged { file, .. }) => assert_eq!(file.to_str(), Some(name)),
+        other => panic!("damage to {name} gave {other:?}"),
+    }
+}
+
+fn repair(disk: &MemoryDisk) -> Repaired {
+    now(MemoryStore::on(disk.clone()).repair()).unwrap()
+}
+
+fn damage(store: &MemoryStore) -> Vec<Damage> {
+    now(store.overview()).unwrap().damage
+}
+
+fn losses(store: &MemoryStore) -> Vec<Lost> {
+    damage(store).iter().flat_map(|damage| &damage.events).map(|event| event.lost).collect()
+}
+
+/// Changes a byte of the text's last occurrence in the journal.
+fn spoil(disk: &MemoryDisk, text: &str) {
+    let spoilt = disk.list().unwrap().iter().rev().filter(|name| name.ends_with(".journal")).any(|name| {
+        let mut at = None;
+        disk.edit(name, |bytes| {
+            at = memchr::memmem::rfind(bytes, text.as_bytes());
+            at.into_iter().for_each(|at| bytes[at] ^= 1);
+        });
+        at.is_some()
+    });
+    assert!(spoilt, "{text} is not in the journal");
+}
+
+fn drain(store: &MemoryStore) -> Vec<String> {
+    std::iter::from_fn(|| deliver(store, Time::from_seconds(100), Next::Delivered).unwrap()).collect()
+}
+
+fn is_new(store: &MemoryStore, key: &str) -> bool {
+    matches!(now(store.admit(event(key, Time::from_seconds(100)))).unwrap(), Admission::New(_))
+}
+
+#[test]
+fn a_changed_byte_is_noticed_and_loses_no_event_in_silence() {
+    let mut rng = Rng::with_seed(1);
+    let (mut seen, mut closures) = (Vec::new(), 0);
+    for round in 0..600 {
+        let disk = closed_store();
+        let name = rng.choice(disk.list().unwrap()).unwrap();
+        // The empty frame that closes the journal holds nothing to lose.
+        disk.edit(&name, |bytes| *rng.choice(bytes.iter_mut().rev().skip(16)).unwrap() ^= 1 << rng.u8(0..8));
+        if rng.bool() {
+            disk.lose_index();
+        }
+        let mut store = MemoryStore::on(disk.clone());
+        let opened = now(store.opened());
+        if opened.is_ok() {
+            disk.lose_index();
+            store = store.kill();
+            assert_eq!(damage(&store).len(), 1, "round {round}");
+        } else {
+            // However often it is restarted.
+            assert_damaged(&disk, &name);
+            closures += 1;
+        }
+
+        let repaired = now(store.repair()).unwrap();
+        assert_eq!((repaired.gaps.len() + repaired.set_aside.len(), repaired.originals.len()), (1, 1), "round {round}");
+        assert!(repaired.events.len() <= 1 && now(store.repair()).unwrap().fault.is_none());
+        disk.lose_index();
+        let store = store.kill();
+        assert_eq!((everything(&store).unwrap().len(), damage(&store).len()), (46, 0));
+        let harmed = repaired.events.first();
+        let lost = harmed.map(|harmed| harmed.lost);
+        assert!(opened.is_ok() || matches!(lost, None | Some(Lost::Keys)), "{lost:?} closed the store");
+        assert_eq!(drain(&store).len(), 46 - usize::from(matches!(lost, Some(Lost::Request | Lost::Keys))));
+        if let Some(harmed) = harmed.filter(|harmed| harmed.lost != Lost::Keys) {
+            assert_eq!(is_new(&store, harmed.key.as_ref().unwrap()), harmed.lost == Lost::Request);
+        }
+        seen.extend(lost);
+    }
+    assert!([Lost::Request, Lost::Keys, Lost::History].iter().all(|lost| seen.contains(lost)));
+    assert!(closures < 600 / 4, "{closures} closures");
+}
+
+#[test]
+fn every_reader_sets_a_damaged_body_aside_and_goes_on() {
+    type Reader = fn(&Arc<MemoryStore>, EventId);
+    let readers: [(&str, Reader); 5] = [
+        ("a claim", |store, _| assert_eq!(drain(store).len(), 45)),
+        ("a search", |store, id| assert_eq!(now(store.get(id)).unwrap().unwrap().request, None)),
+        ("a backup", |store, _| {
+            let pieces: Vec<_> = now(futures_util::TryStreamExt::try_collect(backup::write(store.clone()))).unwrap();
+            assert_eq!(backup::verify(&pieces.concat()[..]).unwrap().events, 46);
+            assert!(!String::from_utf8(pieces.concat()).unwrap().contains("damage/"));
+        }),
+        ("expiry's copying", |store, _| {
+            deliver(store, Time::from_seconds(50), Next::Delivered).unwrap();
+            now(store.expire(retention(), Time::from_seconds(70))).unwrap();
+        }),
+        ("a change of keys", |store, id| {
+            now(store.rekey(vec![Rekey { id, keys: vec!["key7".into(), "other".into()], alias: None }])).unwrap();
+        }),
+    ];
+    for (what, read) in readers {
+        let disk = closed_store();
+        let store = Arc::new(MemoryStore::on(disk.clone()));
+        let id = everything(&store).unwrap()["key7"].event.id;
+        spoil(&disk, "body of key7;");
+        read(&store, id);
+        assert_eq!(losses(&store), [Lost::Request], "{what}");
+        assert_eq!(now(store.get(id)).unwrap().unwrap().event.progress.deliveries[0].cause, Some(Cause::Damaged));
+        assert!(is_new(&store, "key7") && !is_new(&store, "key8"), "{what}");
+    }
+}
+
+#[test]
+fn a_delivered_event_keeps_its_key_and_state_whatever_else_it_loses() {
+    for (text, lost) in [("body of key7;", Lost::FinishedRequest), ("reply to key7;", Lost::History)] {
+        let disk = closed_store();
+        let store = MemoryStore::on(disk.clone());
+        drain(&store);
+        let id = everything(&store).unwrap()["key7"].event.id;
+        spoil(&disk, text);
+        assert!(!is_new(&store, "key7"));
+        assert_eq!(everything(&store).unwrap()["key7"].event.progress.state(), Some(State::Delivered));
+        assert_eq!(losses(&store), [lost]);
+
+        let note = Note { at: Time::MIN, verb: Verb::Replay, who: String::new(), reason: String::new() };
+        let replayed = now(store.apply(vec![id], Command::Replay { scope: Scope::default(), note }));
+        assert_eq!(replayed, Ok((lost == Lost::History).into()));
+    }
+}
+
+#[test]
+fn a_delivery_whose_lease_is_damaged_is_left_to_a_person() {
+    let disk = closed_store();
+    let store = MemoryStore::on(disk.clone());
+    let lease = now(store.claim(claim(Time::from_seconds(100)))).unwrap().leases.remove(0).id;
+    spoil(&disk, APP);
+    let settlement = Settlement { lease, attempt: None, next: Next::Delivered, now: Time::from_seconds(100) };
+    assert_eq!(now(store.settle(settlement)), Ok(Settled::Stale));
+    assert_eq!(everything(&store).unwrap()["key0"].event.progress.state(), Some(State::Dead));
+    assert_eq!(drain(&store).len(), 45);
+}
+
+#[test]
+fn a_damaged_value_is_reported_and_starts_afresh() {
+    let disk = MemoryDisk::new(SMALL_DISK);
+    let store = MemoryStore::on(disk.clone());
+    let set = |new: &str| now(store.swap(vec![Swap { name: "cursor".into(), old: None, new: Some(new.into()) }]));
+    set("first page").unwrap();
+    spoil(&disk, "first page");
+    assert_eq!(set("second page"), Ok(true));
+    assert_eq!(damage(&store)[0].values, ["cursor"]);
+}
+
+/// A closed store whose 40 outdated values, in a row, are wiped out.
+fn store_with_wiped_records() -> MemoryDisk {
+    let disk = closed_store();
+    let store = MemoryStore::on(disk.clone());
+    for number in 0..60 {
+        let old = now(store.value("cursor")).unwrap();
+        now(store.swap(vec![Swap { name: "cursor".into(), old, new: Some(format!("page {number};")) }])).unwrap();
+    }
+    now(store.close());
+    disk.edit(&disk.list().unwrap().pop().unwrap(), |bytes| {
+        let [from, to] = ["page 10;", "page 50;"].map(|text| memchr::memmem::find(bytes, text.as_bytes()).unwrap());
+        bytes[from..to].fill(0);
+    });
+    disk
+}
+
+#[test]
+fn only_the_index_can_tell_that_a_wide_gap_hides_nothing() {
+    let disk = store_with_wiped_records();
+    let store = MemoryStore::on(disk.clone());
+    assert_eq!((damage(&store).len(), losses(&store).len()), (1, 0));
+    disk.lose_index();
+    assert_eq!(drain(&store.kill()).len(), 46, "the report tells a rebuild");
+
+    let disk = store_with_wiped_records();
+    disk.lose_index();
+    (0..2).for_each(|_| assert_damaged(&disk, "0000000005.journal"));
+}
+
+#[test]
+fn a_power_cut_while_damage_is_set_aside_loses_neither_the_report_nor_an_event() {
+    for cut in 0.. {
+        let disk = closed_store();
+        spoil(&disk, "body of key45;");
+        spoil(&disk, "body of key7;");
+        disk.plan_trouble(cut, usize::MAX);
+        let finished = now(MemoryStore::on(disk.clone()).opened()).is_ok();
+        for seed in 0..10 {
+            let store = MemoryStore::on(disk.after_power_cut(&mut Rng::with_seed(seed)));
+            assert_eq!(losses(&store), [Lost::Request; 2], "cut at step {cut}, seed {seed}");
+            assert_eq!((everything(&store).unwrap().len(), drain(&store).len()), (46, 44));
+        }
+        if finished {
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_bad_byte_in_the_last_write_before_a_kill_is_never_cut_in_silence() {
+    let killed = || {
+        // The same ids give the same bytes.
+        fastrand::seed(1);
+        let disk = closed_store();
+        assert!(is_new(&MemoryStore::on(disk.clone()), "last"));
+        disk
+    };
+    let mut length = 0;
+    killed().edit("0000000005.journal", |bytes| length = bytes.len() - memchr::memmem::rfind(bytes, b"TLH").unwrap());
+    let mut kept = 0;
+    for from_end in 1..=length {
+        let disk = killed();
+        disk.edit("0000000005.journal", |bytes| *bytes.iter_mut().nth_back(from_end - 1).unwrap() ^= 0x10);
+        let store = MemoryStore::on(disk);
+        assert!(now(store.opened()).is_err() || damage(&store).len() == 1, "{from_end} bytes from the end");
+        now(store.repair()).unwrap();
+        kept += usize::from(everything(&store).unwrap().len() == 47);
+    }
+    assert_eq!(kept, length);
+}
+
+#[test]
+fn an_interrupted_repair_loses_nothing_more() {
+    for cut in 0.. {
+        let disk = closed_store();
+        // The newest segment's manifest, which alone says that the older segments belong.
+        disk.edit(&disk.list().unwrap().pop().unwrap(), |bytes| bytes[30] ^= 1);
+        disk.plan_trouble(cut, usize::MAX);
+        let finished = repair_disk(&(Arc::new(disk.clone()) as Arc<dyn Disk>), Time::MIN).is_ok();
+        disk.plan_trouble(0, 0);
+        drop(MemoryStore::on(disk.clone()));
+        repair(&disk);
+        assert_eq!(everything(&MemoryStore::on(disk)).unwrap().len(), 46, "cut at step {cut}");
+        if finished {
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_missing_or_shortened_segment_is_named() {
+    for (position, shortened) in [(0, false), (1, false), (1, true), (3, false), (3, true)] {
+        let disk = closed_store();
+        let names = disk.list().unwrap();
+        assert_eq!(names.len(), 4);
+        if shortened {
+            disk.edit(&names[position], |bytes| bytes.truncate(bytes.len() / 2));
+        } else {
+            disk.remove(&names[position]).unwrap();
+        }
+        assert_damaged(&disk, &names[position]);
+        let gaps = repair(&disk).gaps;
+        assert!(gaps.len() == 1 && gaps[0].file.to_str() == Some(&names[position]), "{gaps:?}");
+        assert_eq!((gaps[0].after.is_some(), gaps[0].before.is_some()), (position > 0, position < 3));
+        let left = everything(&MemoryStore::on(disk)).unwrap().len();
+        assert!((30..46).contains(&left), "{left} events are left after {gaps:?}");
+    }
+}
+
+#[test]
+fn a_torn_end_is_cut_and_kept() {
+    let disk = closed_store();
+    disk.edit(&disk.list().unwrap().pop().unwrap(), |bytes| bytes.extend(b"TLH half a frame"));
+    let store = MemoryStore::on(disk.clone());
+    assert_eq!((everything(&store).unwrap().len(), damage(&store).len()), (46, 0));
+    let kept = disk.open("0000000004.torn").unwrap();
+    assert_eq!(kept.size().unwrap(), 16);
+}
