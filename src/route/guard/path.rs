@@ -49,10 +49,14 @@ impl<'a> Folded<'a> {
         Self { raw, text, climbs, is_scrambled }
     }
 
+    /// Only an escape can put a `?` or a control character in a path.
+    pub fn has_escapes(&self) -> bool {
+        self.text.len() < self.raw.len()
+    }
+
     /// None if it has no control character. Some readers stop at one, while CodeIgniter deletes it and reads on.
     pub fn without_controls(&self) -> Option<Self> {
-        let was_decoded = self.text.len() < self.raw.len();
-        (was_decoded && self.text.iter().any(u8::is_ascii_control)).then(|| {
+        (self.has_escapes() && self.text.iter().any(u8::is_ascii_control)).then(|| {
             Self::with_text(self.raw, self.text.iter().copied().filter(|byte| !byte.is_ascii_control()).collect())
         })
     }
@@ -143,7 +147,7 @@ impl PathTree {
         let mut meet_at = |node: &Self, extent: Extent| node.clues[extent as usize].into_iter().for_each(&mut *meet);
         let mut branches: SmallVec<[&Self; 4]> = smallvec![self];
         let mut ends_in_script = false;
-        for segment in path.segments_and_gaps() {
+        for segment in path.segments_and_gaps().skip_while(|segment| segment.is_empty()) {
             let script = script_name(segment);
             ends_in_script = script.is_some() || ends_in_script && segment.is_empty();
             let stem = segment.iter().position(|&byte| byte == b'.').filter(|_| sends_data).map(|dot| &segment[..dot]);

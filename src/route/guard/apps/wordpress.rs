@@ -1,6 +1,6 @@
 //! WordPress's REST routes and WooCommerce's `wc-api`.
 
-use memchr::memchr;
+use memchr::memchr2;
 use memchr::memmem::find;
 
 use crate::route::guard::field::Field;
@@ -24,7 +24,7 @@ pub fn fields_in_path(path: &Folded, report: &mut impl FnMut(Field)) {
         let value = if path.climbs || find(rest, marker).is_some() {
             // It reads either the raw target or the server's tidied one, and these differ.
             None
-        } else if key == WC_API && path.raw.contains(&b'%') {
+        } else if key == WC_API && path.has_escapes() {
             // WooCommerce deletes the escapes that nothing has decoded.
             after(path.raw, marker)
         } else {
@@ -36,14 +36,14 @@ pub fn fields_in_path(path: &Folded, report: &mut impl FnMut(Field)) {
 
 /// The start of a `wc-api` value, if WooCommerce may delete parts of the rest: tags, their content and escapes.
 pub fn before_deletions<'a>(key: &[u8], value: &'a [u8]) -> Option<&'a [u8]> {
-    (key == WC_API).then(|| memchr::memchr2(b'<', b'%', value)).flatten().map(|at| &value[..at])
+    (key == WC_API).then(|| memchr2(b'<', b'%', value)).flatten().map(|at| &value[..at])
 }
 
 /// When the path after the script ends in `index.php`, WordPress deletes that text wherever it is in the target, and
 /// routes what is left. A `..` or an encoded `?` lets a caller put it in the middle of any word.
 fn is_spliced(path: &Folded) -> bool {
     let is_index = |word: &[u8]| word.starts_with(b"index") && word.ends_with(b"php");
-    (path.climbs || memchr(b'?', &path.text).is_some())
+    (path.climbs || path.has_escapes() && path.text.contains(&b'?'))
         && after(&path.text, b".php").is_some_and(|rest| rest.windows(b"index.php".len()).any(is_index))
 }
 
