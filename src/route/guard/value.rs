@@ -6,8 +6,10 @@ use smallvec::SmallVec;
 use super::apps::{opencart, prestashop, wordpress};
 use super::field::MAX_FOLDED;
 
+type Rewrite = fn(&[u8]) -> Vec<u8>;
+
 /// Each of these changes a value's letters and digits, but only if it has one of `REWRITTEN_BYTES`.
-const REWRITES: [fn(&[u8]) -> Vec<u8>; 4] =
+const REWRITES: [Rewrite; 4] =
     [decoded_again, opencart::html_escaped, opencart::html_escaped_with_bars, prestashop::without_escaped_zeros];
 const REWRITTEN_BYTES: &[u8] = b"%&\"<>\\\0";
 
