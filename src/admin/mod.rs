@@ -8,7 +8,6 @@ mod console;
 mod csv;
 mod error;
 pub mod events;
-mod mask;
 pub mod report;
 pub mod routes;
 pub mod status;

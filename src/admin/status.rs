@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Admin;
-use super::mask::Mask;
 use crate::alert::Alert;
 use crate::event::{Lane, Name, State, Time};
 use crate::route::{Mode, Route, Verifier};
+use crate::setting::mask;
 use crate::store::embedded::repair::Damage;
 use crate::store::jumps::{JumpKind, Jumps};
 use crate::store::{self, LaneOverview, Overview, StoreError};
@@ -150,7 +150,7 @@ pub async fn status(admin: &Admin) -> Status {
         };
         RouteStatus {
             configured: route.is_some(),
-            path: route.map(|route| Mask::default().url(&route.path)),
+            path: route.map(|route| mask::addresses(&route.path)),
             observing: route.is_some_and(|route| route.mode == Mode::Observe),
             paused: overview.as_ref().is_some_and(|overview| overview.catalog.is_paused(&name)),
             last_received,
