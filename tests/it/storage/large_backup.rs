@@ -7,6 +7,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::thread;
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -50,7 +51,14 @@ fn back_up_through_gzip_and_restore(from: Option<String>, to: Option<String>) {
     // The backup waits for its reader, and nothing else does.
     hook.accept(&ppay("evt_meanwhile"));
     assert_eq!(hook.send(&Request::get("/page")).status, 200);
-    let zipping = thread::spawn(move || io::copy(&mut output, &mut gzip).and_then(|_| gzip.finish()));
+    let zipping = thread::spawn(move || {
+        // At first slower than the server, as gzip is on real bodies, so that the socket never runs dry.
+        for _ in 0..512 {
+            io::copy(&mut output.by_ref().take(64 << 10), &mut gzip)?;
+            thread::sleep(Duration::from_millis(25));
+        }
+        io::copy(&mut output, &mut gzip).and_then(|_| gzip.finish())
+    });
     assert!(backup.wait().success());
     zipping.join().unwrap().unwrap();
 
