@@ -12,6 +12,8 @@ use crate::event::Request;
 use crate::setting::List;
 use crate::signature::header_name;
 
+/// As many as the listener takes. Every one is tried as the signature, under each scheme.
+const MAX_HEADERS: usize = 100;
 const FORMS: &str = "save the request's header lines, an empty line and its body; or JSON with `headers` and `body`";
 
 pub struct Capture {
@@ -41,7 +43,9 @@ impl Capture {
             found => &file[found.map_or(0, |(_, length)| length)..],
         };
         let file = file.trim_ascii_start();
-        if file.starts_with(b"{") { Self::from_json(file) } else { Self::from_text(file) }
+        let capture = if file.starts_with(b"{") { Self::from_json(file) } else { Self::from_text(file) }?;
+        ensure!(capture.request.headers.iter().count() <= MAX_HEADERS, "it has more than {MAX_HEADERS} headers");
+        Ok(capture)
     }
 
     fn from_json(file: &[u8]) -> Result<Self> {

@@ -123,9 +123,13 @@ fn detect_reads_a_capture_however_it_was_saved() {
             ["{timestamp}.{body}", "header.X-Time"]
         );
     }
-    for (file, fault) in
-        [(body, "no headers"), (&headers, "no body"), ("X-Sig: 1\nwords\n\n{}", "line 2 is not a header")]
-    {
+    let crowded = format!("{}\n{body}", headers.repeat(5000));
+    for (file, fault) in [
+        (body, "no headers"),
+        (&headers, "no body"),
+        (&crowded, "more than 100 headers"),
+        ("X-Sig: 1\nwords\n\n{}", "line 2 is not a header"),
+    ] {
         hook.write("capture", file);
         assert!(hook.run(&["detect", "capture"]).failed().contains(fault), "{fault}");
     }
