@@ -77,10 +77,13 @@ async fn stream(args: &Args) -> Result<ExitCode> {
 /// Reads the store itself if it can, and else asks the tollhook that holds it.
 async fn copy_store(config: &ConfigArg, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
     let settings = config.store()?;
+    let mut holder = None;
     if settings.exists() {
         let store = store::open_for(Purpose::Backup, &settings, Vec::new());
         let opened = store.opened().await;
-        if !matches!(opened, Err(StoreError::Locked { .. })) {
+        if let Err(StoreError::Locked { holder: process, .. }) = opened {
+            holder = Some(process);
+        } else {
             opened?;
             let mut pieces = pin!(backup::write(store.clone()));
             while let Some(bytes) = pieces.try_next().await? {
@@ -90,7 +93,10 @@ async fn copy_store(config: &ConfigArg, mut write: impl FnMut(&[u8]) -> Result<(
             return Ok(());
         }
     }
-    let mut reply = Api::connect(config)?.download("/backup").await?;
+    let mut reply = Api::connect(config)?.download("/backup").await.map_err(|error| match holder {
+        Some(holder) => error.context(format!("the store is in use by {holder}, which gave no backup")),
+        None => error,
+    })?;
     while let Some(bytes) = reply.chunk().await.context("the backup broke off; see tollhook's log")? {
         write(&bytes)?;
     }

@@ -48,7 +48,7 @@ fn no_other_process_gets_the_store_though_all_but_its_journal_is_deleted() {
     assert!(second.run(&["restore", &hook.path("empty").display().to_string()]).failed().contains("in use"));
     // These two turn to the running server, which is not at this config's address.
     assert!(second.run(&["repair"]).failed().contains("in use"));
-    assert!(second.run(&["backup", "copy"]).failed().contains("not running"));
+    assert!(second.run(&["backup", "copy"]).failed().contains("in use"));
     assert_eq!(files(&hook.path("data/journal")), before);
 
     (20..40).for_each(|id| hook.accept(&bulky(id)));
