@@ -1,21 +1,21 @@
-//! Seeded histories of outages, poison events, timeouts, duplicates, restarts and reordering. After
-//! each, nothing may be lost, repeated without cause, or out of order.
+//! Seeded histories of outages, poison events, timeouts, duplicates, restarts, clock steps, a failing
+//! store and reordering. After each, nothing may be lost, repeated without cause, or out of order.
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fastrand::Rng;
 use tokio::time::{Instant, sleep};
 
-use super::app::Call;
-use super::shaky::LONGEST_TRIP;
+use super::app::{ANSWER_TIME, Call};
+use super::shaky::{LONGEST_TRIP, WRITES};
 use super::{Rig, seconds};
+use crate::delivery::clock::SMALLEST_STEP;
 use crate::delivery::reply::Verdict;
 use crate::event::{Cause, Delivery, EventId, Outcome, State, Time};
 use crate::route::destination::AfterUnknown;
 use crate::store::Order;
-
-const SCHEDULE_STEPS: usize = 2;
 
 struct History {
     rig: Rig,
@@ -23,9 +23,9 @@ struct History {
     settings: String,
     events: Vec<Accepted>,
     kills: Vec<Instant>,
+    steps_back: Vec<Instant>,
     /// Each `concurrency`, with the time from which it held.
     limits: Vec<(Instant, usize)>,
-    clock_stepped: bool,
 }
 
 struct Accepted {
@@ -34,7 +34,8 @@ struct Accepted {
     reference: Option<&'static str>,
     happened: Time,
     at: Instant,
-    resent: bool,
+    /// When a resend queued it again, as a dead letter.
+    revived: Vec<Instant>,
 }
 
 #[tokio::test(start_paused = true)]
@@ -48,6 +49,7 @@ async fn strict_histories_keep_the_promises() {
 }
 
 async fn run(order: &str, seeds: std::ops::Range<u64>) {
+    let mut failed_late = HashSet::new();
     for seed in seeds {
         let mut history = History::new(order, seed);
         for _ in 0..16 {
@@ -55,7 +57,9 @@ async fn run(order: &str, seeds: std::ops::Range<u64>) {
         }
         history.calm_down().await;
         history.check().await;
+        failed_late.extend(history.rig.store.late_failures.lock().iter().map(|&(call, _)| call));
     }
+    assert_eq!(failed_late, WRITES.into());
 }
 
 impl History {
@@ -63,20 +67,20 @@ impl History {
         let mut rng = Rng::with_seed(seed);
         let after_unknown = rng.choice(["20s", "20s", "20s", "never"]).unwrap();
         let pace = rng.choice(["", "", "delay: 2s,", "rate: 5/s,"]).unwrap();
-        let settings = format!("order: {order}, {pace} retry: {{schedule: [1s, 30s], after_unknown: {after_unknown}}}");
+        let schedule = rng.choice(["[]", "[1s]", "[1s, 30s]", "[1s, 30s]"]).unwrap();
+        let settings =
+            format!("order: {order}, {pace} retry: {{schedule: {schedule}, after_unknown: {after_unknown}}}");
         let (rig, limits) = (Rig::new(&settings, seed), vec![(Instant::now(), 2)]);
-        Self { rig, rng, settings, events: Vec::new(), kills: Vec::new(), limits, clock_stepped: false }
+        Self { rig, rng, settings, events: Vec::new(), kills: Vec::new(), steps_back: Vec::new(), limits }
     }
 
     async fn step(&mut self) {
-        match self.rng.u8(0..40) {
+        match self.rng.u8(0..48) {
             0..18 => self.accept().await,
-            18..21 if !self.events.is_empty() => {
-                let event = self.rng.choice(&mut self.events).unwrap();
-                event.resent = true;
-                assert_eq!(self.rig.accept(&event.key).await, event.id);
+            18..21 | 45..48 => self.resend().await,
+            21..25 => {
+                self.rig.app.set_outage(self.rng.choice([Verdict::NotSent, Verdict::Unavailable, Verdict::Unknown]));
             }
-            21..25 => self.rig.app.set_outage(self.rng.choice([Verdict::NotSent, Verdict::Unavailable])),
             25..30 => self.rig.app.set_outage(None),
             30..33 => {
                 self.rig.kill().await;
@@ -93,9 +97,13 @@ impl History {
                 self.limits.push((Instant::now(), concurrency));
             }
             36..39 => self.rig.store.failing.store(self.rng.bool(), Relaxed),
+            39..43 => _ = self.rig.store.failing_late.fetch_not(Relaxed),
             _ => {
-                self.rig.wall.step(self.rng.i64(-86_400..86_400));
-                self.clock_stepped = true;
+                let longest = self.rng.choice([30, 86_400]).unwrap();
+                let seconds = SMALLEST_STEP.as_secs().cast_signed() + self.rng.i64(1..longest);
+                let is_back = self.rng.bool();
+                self.rig.wall.step(if is_back { -seconds } else { seconds });
+                self.steps_back.extend(is_back.then(Instant::now));
             }
         }
         // Often short, so that things happen in the middle of an attempt or of a trip to the store.
@@ -115,12 +123,28 @@ impl History {
         let reference = self.rng.choice([None, Some("a"), Some("a"), Some("b")]).unwrap();
         let age = Duration::from_secs(self.rng.u64(..20));
         let (id, happened) = (self.rig.admit(&key, reference, age).await, self.rig.wall.now() - age);
-        self.events.push(Accepted { id, key, reference, happened, at: Instant::now(), resent: false });
+        self.events.push(Accepted { id, key, reference, happened, at: Instant::now(), revived: Vec::new() });
+    }
+
+    async fn resend(&mut self) {
+        let Some(event) = self.rng.choice(&mut self.events) else { return };
+        if self.rig.delivery(event.id).await.cause == Some(Cause::Exhausted) {
+            event.revived.push(Instant::now());
+        }
+        assert_eq!(self.rig.accept(&event.key).await, event.id);
+    }
+
+    /// When leases may have been left with no holder: by a kill, or by a claim whose answer was lost.
+    fn interruptions(&self) -> Vec<Instant> {
+        let late_failures = self.rig.store.late_failures.lock();
+        let lost_claims = late_failures.iter().filter(|(call, _)| *call == "claim").map(|&(_, at)| at);
+        lost_claims.chain(self.kills.iter().copied()).collect()
     }
 
     async fn calm_down(&mut self) {
         self.rig.app.set_outage(None);
         self.rig.store.failing.store(false, Relaxed);
+        self.rig.store.failing_late.store(false, Relaxed);
         seconds(3600).await;
         self.rig.stop().await;
     }
@@ -147,10 +171,10 @@ impl History {
         let failures = got(&[Verdict::Failure, Verdict::Unavailable, Verdict::Unknown]);
         let justified = match (delivery.state, delivery.cause) {
             (State::Delivered, _) => calls.last().is_some_and(|call| call.verdict == Verdict::Success),
-            (State::Dead, Some(Cause::Exhausted)) => failures > SCHEDULE_STEPS,
+            (State::Dead, Some(Cause::Exhausted)) => failures > self.rig.destination.retry.schedule.len(),
             (State::Dead, Some(Cause::OutcomeUnknown)) => {
                 self.rig.destination.retry.after_unknown == AfterUnknown::Never
-                    && got(&[Verdict::Unknown]) + self.kills.len() > 0
+                    && got(&[Verdict::Unknown]) + self.interruptions().len() > 0
             }
             _ => false,
         };
@@ -161,9 +185,10 @@ impl History {
     /// A handler that may still be running is left alone.
     fn check_waits(&self, event: &Accepted, calls: &[Call]) {
         for [call, next] in calls.array_windows() {
-            let unknown = call.verdict == Verdict::Unknown || call.verdict == Verdict::Success;
+            let was_cut_off = call.ended < call.started + ANSWER_TIME;
+            let unknown = was_cut_off || matches!(call.verdict, Verdict::Unknown | Verdict::Success);
             let waited = match self.rig.destination.retry.after_unknown {
-                AfterUnknown::Wait(wait) => next.started >= call.ended + wait || self.clock_stepped || event.resent,
+                AfterUnknown::Wait(wait) => next.started >= call.ended + wait,
                 AfterUnknown::Never => false,
             };
             self.expect(waited || !unknown, "it was sent again too soon after an unknown outcome", &event.key);
@@ -196,20 +221,30 @@ impl History {
     }
 
     /// No later event of its reference may start while it waits: in strict order until it is finished,
-    /// and in serial order until it has reached the app.
+    /// and in serial order until it has been tried and is not due.
     fn check_nothing_overtook(&self, event: &Accepted, delivery: &Delivery, own: &[Call], calls: &[Call]) {
-        let interrupted = delivery.attempts.iter().any(|attempt| attempt.outcome == Outcome::Unknown);
-        let until = match self.rig.destination.order {
-            Order::Strict if !event.resent => own.last(),
-            _ if interrupted || self.clock_stepped => None,
-            _ => own.iter().find(|call| call.verdict != Verdict::NotSent),
+        let waits: Vec<_> = match self.rig.destination.order {
+            Order::Strict => {
+                let queued = [event.at].into_iter().chain(event.revived.iter().copied());
+                let requeued = event.revived.iter().copied().chain([Instant::now()]);
+                let last_end = |before| own.iter().map(|call| call.ended).rfind(|&ended| ended <= before);
+                queued.zip(requeued).filter_map(|(since, next)| Some((since, last_end(next)?))).collect()
+            }
+            Order::Serial => {
+                let reached = own.iter().find(|call| call.verdict != Verdict::NotSent).map(|call| call.ended);
+                let is_unknown = delivery.attempts.iter().any(|attempt| attempt.outcome == Outcome::Unknown);
+                let interrupted = self.interruptions().into_iter().filter(|&at| is_unknown && at >= event.at);
+                // A refused connection leaves it due from then on, which a step back undoes for a moment.
+                let is_tried = |at: &Instant| own.iter().any(|call| call.ended <= *at);
+                let stepped_back = self.steps_back.iter().copied().filter(is_tried);
+                Vec::from_iter(interrupted.chain(stepped_back).chain(reached).min().map(|until| (event.at, until)))
+            }
         };
-        let Some(until) = until.filter(|_| event.reference.is_some()) else { return };
-        let waiting = event.at + LONGEST_TRIP * 2..until.ended;
         let overtaker = calls.iter().find(|call| {
-            call.reference.as_deref() == event.reference
+            event.reference.is_some()
+                && call.reference.as_deref() == event.reference
                 && call.happened > event.happened
-                && waiting.contains(&call.started)
+                && waits.iter().any(|&(since, until)| (since + LONGEST_TRIP * 2..until).contains(&call.started))
         });
         self.expect(overtaker.is_none(), &format!("it was overtaken by {overtaker:?}"), &event.key);
     }

@@ -115,7 +115,8 @@ impl Rig {
         self.process.as_ref().unwrap().0.send_replace(self.standing());
     }
 
-    /// Accepts an event that happened `age` ago, or a copy of one.
+    /// Accepts an event that happened `age` ago, or a copy of one. Like a provider, it sends until
+    /// it is acknowledged.
     async fn admit(&self, key: &str, reference: Option<&str>, age: Duration) -> EventId {
         let now = self.wall.now();
         let (keys, reference) = (vec![key.into()], reference.map(Into::into));
@@ -126,8 +127,12 @@ impl Rig {
             deliveries: vec![self.destination.enqueue(None, now)],
             label: String::new(),
         };
-        let (Admission::New(id) | Admission::Duplicate(id)) = self.store.steady().admit(event).await.unwrap();
-        id
+        loop {
+            let admitted = self.store.for_call("admit").admit(event.clone()).await;
+            if let Ok(Admission::New(id) | Admission::Duplicate(id)) = admitted {
+                return id;
+            }
+        }
     }
 
     /// Accepts an event that has just happened and has no reference.

@@ -1,5 +1,5 @@
 //! The embedded store made to behave like a database over a network: the scheduler's calls take
-//! time, overtake each other, and sometimes fail.
+//! time, overtake each other, and sometimes fail, before or after they have taken effect.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -8,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::event::{Command, EventId, Lane, Note, Time};
 use crate::store::embedded::MemoryStore;
@@ -15,18 +16,32 @@ use crate::store::*;
 
 pub const LONGEST_TRIP: Duration = Duration::from_millis(4);
 
+/// The calls by which events and deliveries change.
+pub const WRITES: [&str; 4] = ["admit", "claim", "settle", "apply"];
+
 pub struct Shaky {
     store: Mutex<Arc<MemoryStore>>,
     luck: Mutex<fastrand::Rng>,
     /// Makes half of the calls fail.
     pub failing: AtomicBool,
+    /// Makes a third of the `WRITES` commit and then report an error.
+    pub failing_late: AtomicBool,
+    /// The calls that did so.
+    pub late_failures: Mutex<Vec<(&'static str, Instant)>>,
     pub calls: AtomicUsize,
 }
 
 impl Shaky {
     pub fn new(seed: u64) -> Self {
         let luck = Mutex::new(fastrand::Rng::with_seed(seed));
-        Self { store: Mutex::default(), luck, failing: false.into(), calls: 0.into() }
+        Self {
+            store: Mutex::default(),
+            luck,
+            failing: false.into(),
+            failing_late: false.into(),
+            late_failures: Mutex::default(),
+            calls: 0.into(),
+        }
     }
 
     pub fn steady(&self) -> Arc<MemoryStore> {
@@ -38,12 +53,22 @@ impl Shaky {
         *store = Arc::new(store.kill());
     }
 
-    async fn reach(&self) -> Result<Arc<MemoryStore>> {
+    /// The store for one call that is made at once.
+    pub fn for_call(&self, call: &'static str) -> Arc<MemoryStore> {
+        let store = self.steady();
+        if self.failing_late.load(Relaxed) && WRITES.contains(&call) && self.luck.lock().u8(..3) == 0 {
+            store.fail_after_next_commit();
+            self.late_failures.lock().push((call, Instant::now()));
+        }
+        store
+    }
+
+    async fn reach(&self, call: &'static str) -> Result<Arc<MemoryStore>> {
         self.calls.fetch_add(1, Relaxed);
         let luck = self.luck.lock().u32(..);
         tokio::time::sleep(LONGEST_TRIP / 4 * (luck % 5)).await;
         let fails = self.failing.load(Relaxed) && luck.is_multiple_of(2);
-        if fails { Err(StoreError::Unavailable("simulated".into())) } else { Ok(self.steady()) }
+        if fails { Err(StoreError::Unavailable("simulated".into())) } else { Ok(self.for_call(call)) }
     }
 }
 
@@ -52,7 +77,7 @@ macro_rules! pass_on {
         #[async_trait]
         impl Store for Shaky {
             $(async fn $call(&self, $($name: $kind),*) -> Result<$value> {
-                self.reach().await?.$call($($name),*).await
+                self.reach(stringify!($call)).await?.$call($($name),*).await
             })*
 
             fn changed(&self, lane: &Lane) -> Arc<Notify> {

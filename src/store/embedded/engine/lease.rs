@@ -56,7 +56,7 @@ impl Engine {
         let abandoned = delivery.lease(claim.now);
         let delivery = delivery.clone();
         self.write_progress(tracked)?;
-        self.unsynced_held.push((true, (route, claim.lane.destination.clone(), serial)));
+        self.leased.push((route, claim.lane.destination.clone(), serial));
         let id = LeaseId { lane: claim.lane.clone(), event, turn: delivery.turn };
         Ok(Lease { id, facts, request, delivery, abandoned })
     }
@@ -73,7 +73,7 @@ impl Engine {
         {
             abandoned.retain(|&serial| serial != lease.event.serial);
         }
-        self.unsynced_held.push((false, (route, lease.lane.destination, lease.event.serial)));
+        self.settled.push((route, lease.lane.destination, lease.event.serial));
         Ok(Settled::Recorded)
     }
 

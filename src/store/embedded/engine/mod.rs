@@ -47,8 +47,11 @@ pub struct Engine {
     journal: Journal,
     index: Index,
     held: Held,
-    /// Changes to `held` that take effect with this batch: true for a lease, false for its end.
-    unsynced_held: Vec<(bool, HeldLease)>,
+    /// These join `held` when the batch succeeds.
+    leased: Vec<HeldLease>,
+    /// These leave `held` with the next commit, even if the batch then fails. A caller who settles
+    /// again finds the lease ended, and one that stayed would hide a later one that is abandoned.
+    settled: Vec<HeldLease>,
     abandoned: HashMap<LaneNumber, Vec<u64>>,
     /// Looked up at most once a batch.
     space: Option<Space>,
@@ -80,8 +83,15 @@ impl Engine {
 
     pub fn new(mut journal: Journal, index: Index, held: Held) -> Self {
         journal.set_catalog(index.head.catalog.clone());
-        let mut engine =
-            Self { journal, index, held, unsynced_held: Vec::new(), abandoned: HashMap::new(), space: None };
+        let mut engine = Self {
+            journal,
+            index,
+            held,
+            leased: Vec::new(),
+            settled: Vec::new(),
+            abandoned: HashMap::new(),
+            space: None,
+        };
         engine.find_abandoned();
         engine
     }
@@ -102,19 +112,15 @@ impl Engine {
 
     pub fn commit(&mut self) -> Result<()> {
         self.space = None;
-        self.journal.commit()
+        self.journal.commit()?;
+        self.settled.drain(..).for_each(|lease| _ = self.held.remove(&lease));
+        Ok(())
     }
 
     /// A job may commit in mid-batch, but a lease reaches its caller only if the whole batch succeeds.
     pub fn end_batch(&mut self) -> Result<()> {
         self.commit()?;
-        for (leased, lease) in self.unsynced_held.drain(..) {
-            if leased {
-                self.held.insert(lease);
-            } else {
-                self.held.remove(&lease);
-            }
-        }
+        self.held.extend(self.leased.drain(..));
         Ok(())
     }
 

@@ -2,11 +2,16 @@
 
 pub mod disk;
 
+use std::io::ErrorKind;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use async_trait::async_trait;
 use disk::MemoryDisk;
 use parking_lot::Mutex;
 
-use super::keeper::{Control, Job, Keeper};
+use super::engine::Engine;
+use super::fault::Fault;
+use super::keeper::{Call, Control, Job, Keeper};
 use super::{Embedded, Runner, shared};
 use crate::event::Time;
 use crate::store::Purpose;
@@ -16,13 +21,19 @@ pub type MemoryStore = Embedded<Inline>;
 pub struct Inline {
     keeper: Mutex<Option<Keeper>>,
     disk: MemoryDisk,
+    fails_after_commit: AtomicBool,
 }
 
 #[async_trait]
 impl Runner for Inline {
     fn submit(&self, job: Box<dyn Job>) {
         if let Some(keeper) = &mut *self.keeper.lock() {
-            keeper.run_batch([job].into_iter());
+            let mut jobs = vec![job];
+            if self.fails_after_commit.swap(false, Relaxed) {
+                let fail = |engine: &mut Engine| engine.commit().and(Err(Fault::disk("")(ErrorKind::Other.into())));
+                jobs.push(Call::<_, ()>::new(fail).0);
+            }
+            keeper.run_batch(jobs.into_iter());
             if keeper.should_open() {
                 keeper.open(Time::MIN);
             }
@@ -61,7 +72,17 @@ impl MemoryStore {
         let shared = shared(Vec::new());
         let mut keeper = Keeper::new(shared.clone(), Purpose::Serve, Box::new(disk.clone()));
         keeper.open(Time::MIN);
-        Self { runner: Inline { keeper: Mutex::new(Some(keeper)), disk }, shared, tidying: tokio::sync::Mutex::new(()) }
+        Self {
+            runner: Inline { keeper: Mutex::new(Some(keeper)), disk, fails_after_commit: false.into() },
+            shared,
+            tidying: tokio::sync::Mutex::new(()),
+        }
+    }
+
+    /// Makes the next call take effect and report an error, as when a later job of its batch commits
+    /// and then meets a fault.
+    pub fn fail_after_next_commit(&self) {
+        self.runner.fails_after_commit.store(true, Relaxed);
     }
 
     /// Stops this store dead, and gives the one that a restart would open.
