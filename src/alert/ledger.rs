@@ -112,6 +112,11 @@ impl Ledger {
         }
     }
 
+    /// Closes an alert without saying that it has cleared.
+    pub(super) fn withdraw(&mut self, subject: &Subject) {
+        self.revision += self.open.extract_if(.., |entry| entry.alert.subject() == *subject).count() as u64;
+    }
+
     /// Brings the figures in open alerts up to date, which is worth neither a write nor a message.
     pub(super) fn refresh(&mut self, findings: &[Finding]) {
         for Entry { alert, .. } in &mut self.open {

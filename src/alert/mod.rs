@@ -14,6 +14,7 @@ mod rules;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod unguarded;
 mod watch;
 
 use std::collections::{BTreeMap, HashMap};

@@ -9,6 +9,7 @@ use tracing::{info, warn};
 use super::ledger::{Finding, Subject};
 use super::notice::Topic;
 use super::snapshot::longest_silences;
+use super::unguarded::Unguarded;
 use super::{Alerts, Books, patiently, rules};
 use crate::config::Config;
 use crate::config::alerts::{Alerting, Rule};
@@ -21,6 +22,7 @@ const LEARN_EVERY: Duration = Duration::from_hours(1);
 pub(super) struct Watch {
     alerts: Arc<Alerts>,
     config: Arc<Config>,
+    unguarded: Unguarded,
     flush_due: Instant,
     learn_due: Instant,
 }
@@ -28,14 +30,22 @@ pub(super) struct Watch {
 impl Watch {
     pub(super) fn new(alerts: Arc<Alerts>) -> Self {
         let now = Instant::now();
-        Self { config: alerts.live.current(), alerts, flush_due: now + FLUSH_EVERY, learn_due: now }
+        Self {
+            config: alerts.live.current(),
+            alerts,
+            unguarded: Unguarded::default(),
+            flush_due: now + FLUSH_EVERY,
+            learn_due: now,
+        }
     }
 
     pub(super) async fn check(&mut self, now: Time) {
         let config = self.alerts.live.current();
         if !Arc::ptr_eq(&config, &self.config) {
+            let mut books = self.alerts.books.lock();
             // The new config may have mended a channel.
-            self.alerts.books.lock().faults.clear();
+            books.faults.clear();
+            self.unguarded.note_reload(&self.config, &config, &mut books.local);
             self.config = config;
         }
         let error = patiently(self.check_shared(now)).await.err().or_else(|| self.alerts.leader.error());
@@ -84,7 +94,7 @@ impl Watch {
     }
 
     /// The alerts about this replica's own means, which must go out without the store.
-    fn check_local(&self, store_error: Option<&StoreError>, now: Time) {
+    fn check_local(&mut self, store_error: Option<&StoreError>, now: Time) {
         let (leader, alerting) = (&self.alerts.leader, &self.config.alerts);
         let books = &mut *self.alerts.books.lock();
         let failing = failing_channels(books, alerting, now);
@@ -99,7 +109,8 @@ impl Watch {
             text: format!("Alerts do not reach {}. Run `tollhook alerts test`.", failing.join(", nor ")),
             hold: Duration::ZERO,
         });
-        let findings: Vec<_> = store.into_iter().chain(channels).collect();
+        let unguarded = self.unguarded.findings(&self.config, &mut books.local);
+        let findings: Vec<_> = store.into_iter().chain(channels).chain(unguarded).collect();
         books.local.refresh(&findings);
         books.local.advance(findings, alerting, now).iter().for_each(log);
     }

@@ -158,6 +158,12 @@ groups:
         annotations:
           summary: "Recovery is failing on route {{ $labels.route }}, so missing events may go unnoticed."
 
+      - alert: TollhookAddressUnguarded
+        expr: max by (namespace, job) (tollhook_alerts_open{alert="address_unguarded"}) > 0
+        labels: {severity: warning, rule: address_unguarded}
+        annotations:
+          summary: A reload has opened a webhook address to forgeries. `tollhook status` names it.
+
       - alert: TollhookReloadFailed
         expr: max by (namespace, job) (tollhook_config_reload_failed) > 0
         labels: {severity: warning, rule: reload_failed}

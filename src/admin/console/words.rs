@@ -292,6 +292,7 @@ impl Words {
             Rule::StoreDamaged => "ที่เก็บข้อมูลเสียหายบางส่วน",
             Rule::NoSecret => "ไม่มีคีย์ลับที่ใช้งานได้",
             Rule::NoSignaturePasses => "ไม่มีลายเซ็นใดผ่านการตรวจสอบ",
+            Rule::AddressUnguarded => "มีที่อยู่ที่ไม่ได้รับการป้องกันแล้ว",
             Rule::DeadLetters => "มีรายการที่ส่งไม่สำเร็จ",
             Rule::DeliveryStalled => "การส่งหยุดชะงัก",
             Rule::LowDisk => "พื้นที่ดิสก์เหลือน้อย",

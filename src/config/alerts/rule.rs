@@ -36,6 +36,7 @@ rules! {
     StoreDamaged "store_damaged" "Part of the store is damaged",
     NoSecret "no_secret" "No usable secret",
     NoSignaturePasses "no_signature_passes" "No signature passes",
+    AddressUnguarded "address_unguarded" "An address is no longer guarded",
     DeadLetters "dead_letters" "Dead letters",
     DeliveryStalled "delivery_stalled" "Delivery has stalled",
     LowDisk "low_disk" "Low disk space",

@@ -91,6 +91,14 @@ impl Reach {
         }
     }
 
+    pub fn addresses(&self) -> impl Iterator<Item = String> {
+        self.addresses.iter().map(|address| address.literal.to_string())
+    }
+
+    pub fn exceptions(&self) -> impl Iterator<Item = String> {
+        self.exceptions.iter().map(Literal::to_string)
+    }
+
     /// With one more alias, if `url` can be one.
     pub fn and(mut self, url: &str) -> Self {
         self.addresses.extend(Address::new(url));

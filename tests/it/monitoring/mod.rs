@@ -4,6 +4,7 @@ mod alerts;
 mod channels;
 mod prometheus;
 mod replicas;
+mod unguarded;
 
 use serde_json::Value;
 

@@ -33,6 +33,15 @@ tests:
       - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="TollhookNoSecret"}', value: 1}]}
       - {expr: *firing, eval_time: 12m, exp_samples: []}
 
+  - name: a reload opens an address
+    interval: 1m
+    input_series:
+      - {series: 'tollhook_alerts_open{alert="address_unguarded"}', values: '0x4 1x4 0x4'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="TollhookAddressUnguarded"}', value: 1}]}
+      - {expr: *firing, eval_time: 12m, exp_samples: []}
+
   - name: a reload fails
     interval: 1m
     input_series:

@@ -1,0 +1,125 @@
+//! The addresses that reloads have opened to forgeries.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use http::Request;
+use http::header::HOST;
+use tokio::time::Instant;
+
+use super::ledger::{Finding, Ledger, Subject};
+use crate::config::Config;
+use crate::config::alerts::Rule;
+use crate::event::Name;
+use crate::route::guard::Verdict;
+use crate::route::{Mode, Route};
+use crate::setting::mask;
+
+/// The change may have been meant, so its alert does not stay for ever.
+const SHOWN_FOR: Duration = Duration::from_hours(1);
+
+#[derive(Default)]
+pub(super) struct Unguarded(Vec<(Guarded, Instant)>);
+
+/// One address of a route in enforce mode, and how it was guarded.
+struct Guarded {
+    route: Name,
+    host: Option<String>,
+    target: String,
+    exceptions: Vec<String>,
+    check: Check,
+}
+
+/// What keeps a forgery out of a route, weakest first.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Check {
+    Nothing,
+    Sender,
+    Signature,
+}
+
+impl Unguarded {
+    pub(super) fn note_reload(&mut self, old: &Config, new: &Config, ledger: &mut Ledger) {
+        let enforced = old.routes.iter().filter(|route| route.mode == Mode::Enforce);
+        for guarded in enforced.flat_map(|route| Guarded::all(route, old)) {
+            if guarded.opening(old).is_none() && guarded.opening(new).is_some() {
+                // An alert that is open already has not named this address, so it fires anew.
+                ledger.withdraw(&guarded.subject());
+                self.0.push((guarded, Instant::now()));
+            }
+        }
+    }
+
+    pub(super) fn findings(&mut self, config: &Config, ledger: &mut Ledger) -> Vec<Finding> {
+        let old = Vec::from_iter(self.0.extract_if(.., |(_, since)| since.elapsed() > SHOWN_FOR));
+        let mut openings = BTreeMap::<Subject, Vec<String>>::new();
+        self.0.retain(|(guarded, _)| {
+            guarded.opening(config).map(|text| openings.entry(guarded.subject()).or_default().push(text)).is_some()
+        });
+        // With no message, since the address is still open.
+        for subject in old.iter().map(|(guarded, _)| guarded.subject()) {
+            if !openings.contains_key(&subject) {
+                ledger.withdraw(&subject);
+            }
+        }
+        let finding = |(subject, openings): (_, Vec<String>)| {
+            let advice = "If that was not meant, put the old config back.";
+            let text = format!("Since a reload, forgeries can reach the app at {}. {advice}", openings.join("; "));
+            Finding { subject, text, hold: Duration::ZERO }
+        };
+        openings.into_iter().map(finding).collect()
+    }
+}
+
+impl Guarded {
+    fn all(route: &Route, config: &Config) -> impl Iterator<Item = Self> {
+        let handler = route.destinations[0].handler_on(&config.upstream).map(ToString::to_string);
+        route.reach.addresses().chain(handler).map(|target| Self {
+            route: route.name.clone(),
+            host: route.host.clone(),
+            target,
+            exceptions: route.reach.exceptions().collect(),
+            check: Check::of(route),
+        })
+    }
+
+    fn subject(&self) -> Subject {
+        Subject::of_route(Rule::AddressUnguarded, &self.route)
+    }
+
+    /// The address and what has opened it, if `config` guards it less.
+    fn opening(&self, config: &Config) -> Option<String> {
+        let host = self.host.as_deref().unwrap_or_default();
+        let request = Request::post(&self.target).header(HOST, host).body(()).ok()?;
+        let cause = match config.guard.inquire(&request, true).map_or(Verdict::Pass, |inquiry| inquiry.verdict()) {
+            Verdict::Pass => "no route takes it".into(),
+            Verdict::Route(index) => self.weakness(&config.routes[index])?,
+            // Such a request is refused.
+            Verdict::Several(..) => return None,
+        };
+        Some(format!("{host}{} ({cause})", mask::addresses(&self.target)))
+    }
+
+    fn weakness(&self, route: &Route) -> Option<String> {
+        let added: Vec<_> = route.reach.exceptions().filter(|it| !self.exceptions.contains(it)).collect();
+        Some(match &route.host {
+            _ if route.mode == Mode::Observe => "its route only observes".into(),
+            _ if Check::of(route) < self.check => "its route checks less of who sent a request".into(),
+            _ if !added.is_empty() => format!("`except` frees {}", mask::addresses(&added.join(" and "))),
+            Some(host) if route.host != self.host => format!("its route is for the host {host} alone"),
+            _ => return None,
+        })
+    }
+}
+
+impl Check {
+    fn of(route: &Route) -> Self {
+        match route.verifier {
+            Some(_) => Self::Signature,
+            // No `allow_from` that keeps anyone out has this address.
+            None if !route.allows(Ipv4Addr::UNSPECIFIED.into()) => Self::Sender,
+            None => Self::Nothing,
+        }
+    }
+}
