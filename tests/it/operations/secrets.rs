@@ -112,6 +112,7 @@ fn no_output_shows_a_token_a_signature_or_a_secret_that_the_app_repeats() {
 
     // The route leaves the config, and its addresses are no longer guarded.
     hook.reload(&format!("routes:\n{OTHER_ROUTE}{ALERTS}"));
+    wait_until("the alert that names them", || receiver.requests().iter().any(|it| it.text().contains("/old.php")));
     assert_commands_clean(&hook, &["events show evt_1", "status --json"], &shop);
     hook.stop();
     assert_clean("the log", &hook.log(), &shop);
