@@ -123,3 +123,36 @@ impl Check {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Time;
+
+    fn config(keys: &str) -> Config {
+        let route = format!("{{name: pay, provider: custom, signature: none, dedupe: off, {keys}}}");
+        Config::from_yaml(&format!("{{upstream: 'http://127.0.0.1:1', routes: [{route}]}}"))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_reload_that_guards_less_fires_and_its_alert_closes_in_silence() {
+        for (old, new, fires) in [
+            ("path: /a", "path: /b", true),
+            ("path: /a, allow_from: [192.0.2.0/24]", "path: /a", true),
+            ("path: /a, mode: observe", "path: /b", false),
+            ("path: '/ipn.php?gw=first'", "path: '/ipn.php?gw=second'", true),
+            ("path: '/?wc-api=pay&token=first'", "path: '/?wc-api=pay&token=second'", false),
+            ("path: '/?wc-api=pay'", "path: /wc-api/pay", false),
+        ] {
+            let (mut unguarded, mut ledger, config) = (Unguarded::default(), Ledger::default(), config(new));
+            unguarded.note_reload(&self::config(old), &config, &mut ledger);
+            let mut check = || {
+                let findings = unguarded.findings(&config, &mut ledger);
+                (ledger.advance(findings, &config.alerts, Time::MIN).len(), ledger.open().count())
+            };
+            assert_eq!(check(), (fires.into(), fires.into()), "{old} to {new}");
+            tokio::time::sleep(SHOWN_FOR * 2).await;
+            assert_eq!(check(), (0, 0));
+        }
+    }
+}

@@ -23,7 +23,8 @@ pub async fn run(store: &dyn Store, mut live: Live) {
         let is_due = began >= expire_at;
         watch.look();
         // A store that fails says so itself, and the next look tries again.
-        if (is_due || watch.wants_sync()) && watch.sync(retention.longest()).await.is_ok() && is_due {
+        let has_synced = (is_due || watch.wants_sync()) && watch.sync(retention.longest()).await.is_ok();
+        if is_due && has_synced {
             let pause = (retention.shortest() / 16).clamp(Duration::from_secs(1), Duration::from_hours(1));
             if let Some(jumps) = watch.saved() {
                 let _ = store.expire(retention.stretched(jumps), jumps.seen).await;

@@ -6,8 +6,9 @@ use proptest::test_runner::RngSeed;
 
 use super::{History, PAGE, Pulse, SLOTS};
 use crate::event::{SecretMark, Time};
-use crate::store::Store;
 use crate::store::embedded::MemoryStore;
+use crate::store::jumps::Jumps;
+use crate::store::{Store, json};
 use crate::telemetry::{Counts, Meters};
 
 /// A multiple of the slot.
@@ -71,6 +72,18 @@ async fn long_reads_span_pages_and_old_slots_go() {
     accept(&history, later).await;
     history.flush(later).await.unwrap();
     assert_eq!(store.values(SLOTS, None, 1000).await.unwrap().len(), count as usize + 1 - 3);
+}
+
+#[tokio::test]
+async fn a_jump_of_the_clock_takes_no_slot() {
+    let store = Arc::new(MemoryStore::new());
+    let (history, later) = (replica(&store), start() + History::KEPT * 2);
+    for now in [start(), later] {
+        json::update(&*store, Jumps::NAME, |jumps: &mut Jumps| jumps.advance(now, None)).await.unwrap();
+        accept(&history, now).await;
+        history.flush(now).await.unwrap();
+    }
+    assert_eq!(store.values(SLOTS, None, 1000).await.unwrap().len(), 2);
 }
 
 #[tokio::test]

@@ -35,7 +35,7 @@ fn assert_refused(hook: &Tollhook, case: &str) {
 #[test]
 fn what_comes_back_is_neither_a_new_event_nor_delivered() {
     let as_it_is: fn(Request) -> Request = |request| request;
-    let cases: [(_, fn(Request) -> Request); 8] = [
+    let cases = [
         ("delivery: {url: 'PROXY/in', ONCE}", as_it_is),
         ("delivery: {url: 'PROXY/in', ONCE, success: {status: [2xx, 5xx]}}", as_it_is),
         ("delivery: {url: 'PROXY/other', ONCE}", as_it_is),
