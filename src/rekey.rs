@@ -14,6 +14,7 @@ use tracing::{info, warn};
 use crate::config::Live;
 use crate::event::{Name, Origin, Time};
 use crate::route::{Route, UNSIGNED, Variant};
+use crate::store::backup::KEY_VALUES;
 use crate::store::json::{read, update};
 use crate::store::{Filter, Found, Query, Rekey, Result, Store, StoreError};
 
@@ -120,7 +121,7 @@ impl Rekeyer {
     /// Tells when the route's stored events were last keyed again. If it is cut short, it starts over next time.
     async fn adopt(&self, route: &Route) -> Result<Option<Time>> {
         let number = self.store.overview().await?.catalog.number(&route.name).ok_or(StoreError::Opening)?;
-        let name = format!("keys/{number}");
+        let name = format!("{KEY_VALUES}{number}");
         let old: KeyHistory = read(&*self.store, &name).await?;
         if *old.settings == *route.key_settings {
             return Ok(old.changed);

@@ -21,6 +21,9 @@ const VERSION: u32 = 1;
 const PAGE: usize = 512;
 const IMPORT_BYTES: u64 = 1 << 20;
 
+/// Begins the name of each value that tells how a route's keys were made.
+pub const KEY_VALUES: &str = "keys/";
+
 /// The value that marks a restore from its first write to its last. It ends in the backup's
 /// checksum, so that an interrupted restore of the same backup can be run again.
 pub(super) const RESTORING: &str = "restoring";
@@ -256,6 +259,10 @@ pub async fn restore(
     known.iter().map(|name| &**name).chain(configured.iter().copied()).for_each(|name| catalog.set_paused(name, true));
     store.adopt(catalog.clone()).await?;
     let mut existing: HashMap<_, _> = store.values("", None, usize::MAX >> 1).await?.into_iter().collect();
+
+    // What the empty store knew of its keys is not true of the backup's.
+    let outdated = existing.extract_if(|name, _| name.starts_with(KEY_VALUES));
+    swap_alone(store, outdated.map(|(name, old)| Swap { name, old: Some(old), new: None }).collect()).await?;
 
     let (mut swaps, mut events, mut bytes) = (Vec::new(), Vec::new(), 0);
     let mut more = true;

@@ -62,7 +62,8 @@ fn a_kill_while_events_are_keyed_again_loses_none(store: &str) {
 
     hook.reload(&keyed_by(store, "{key: body.id}"));
     let newest_key = || hook.admin(Request::get("/api/v1/events?limit=1")).json()["events"][0]["key"].clone();
-    wait_until("the first new keys", || newest_key() == (EVENTS - 1).to_string());
+    let last = (EVENTS - 1).to_string();
+    wait_until("the first new keys", || newest_key() == *last);
     hook.kill();
     hook.serve();
     hook.wait_for_state("0", "pending");
@@ -95,7 +96,10 @@ const UNSIGNED: &str = "provider: custom, signature: none";
 
 fn the_events_of_the_first_release_are_keyed_again(store: &str) {
     let shop = Shop::start();
-    let mut hook = prepare(&shop, &first_release_config(store, UNSIGNED));
+    // This release has used the store, though for no event.
+    let mut hook = serve(&shop, &first_release_config(store, UNSIGNED));
+    wait_until("the routes' keys to be on record", || hook.run(&["backup", "-"]).ok().matches("\"keys/").count() == 4);
+    hook.stop();
     hook.run(&["restore", BACKUP]).ok();
     hook.serve();
     let [adyen, shopify, xendit, kept, erased] = first_release_requests("10:15");
