@@ -2,6 +2,7 @@
 
 mod file;
 mod forms;
+pub mod handler_keys;
 pub mod mask;
 mod network;
 mod period;

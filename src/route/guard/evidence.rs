@@ -9,6 +9,7 @@ use super::path::Folded;
 use super::reach::Carrier;
 use super::value::{self, Rest};
 use super::{AddressId, ClueId, Guard, apps};
+use crate::setting::handler_keys::CONTROLLER;
 
 /// How often one key's values may each have a range of names looked up. The next one names them all, which bounds
 /// the work that a form can cause.
@@ -121,7 +122,7 @@ impl Evidence {
             }
             Rest::Unknown => {}
         });
-        if *folded_key == *prestashop::CONTROLLER {
+        if *folded_key == *CONTROLLER {
             let mut report = |field: Field| _ = self.note(guard, &field, Source::Derived);
             prestashop::fields_in_controller(&value, field.is_cut, &mut report);
         }

@@ -35,6 +35,7 @@ pub use shape::Shape;
 pub use token::BadToken;
 
 use crate::setting::Problems;
+use crate::setting::handler_keys::DECIDING_KEYS;
 use evidence::{Evidence, Source};
 use literal::Literal;
 use path::PathTree;
@@ -135,7 +136,7 @@ impl Guard {
             evidence.note(self, &field, Source::Query);
             !evidence.is_empty()
                 || apps::OVERRIDING_KEYS.contains(&&*key)
-                || evidence.has(&key) && apps::DECIDING_KEYS.iter().any(|keys| keys.contains(&&*key))
+                || evidence.has(&key) && DECIDING_KEYS.iter().any(|keys| keys.contains(&&*key))
                 || field::pairs(own_query.as_bytes()).any(|own| field::fold_key(&own.key) == key)
         })
     }

@@ -2,7 +2,7 @@
 
 use http::uri::{Authority, PathAndQuery};
 
-use super::apps::{self, DECIDING_KEYS, magento, opencart, wordpress};
+use super::apps::{self, magento, opencart, wordpress};
 use super::exception::Exception;
 use super::field::{self, Field, MAX_FOLDED, fold_key, fold_value};
 use super::literal::Literal;
@@ -10,6 +10,7 @@ use super::path::{Extent, Folded, PathPattern, Segments, is_optional, script_nam
 use super::shape::Shape;
 use super::token::Tokens;
 use crate::setting::Problems;
+use crate::setting::handler_keys::{self, Keys, ROUTE};
 
 /// A route under one of these is also served under any other language, and under none.
 const LANGUAGES: [&str; 16] =
@@ -146,15 +147,14 @@ impl Address {
             return Err(format!("a value in this query is longer than {MAX_FOLDED} letters; leave it out"));
         }
 
-        let has = |key: &&[u8]| fields.iter().any(|(found, _)| found == key);
-        let deciding = DECIDING_KEYS.into_iter().find(|keys| keys.iter().all(has));
+        let deciding = handler_keys::deciding(|key| fields.iter().any(|(found, _)| found == key));
         match deciding {
             Some(keys) => fields.retain(|(key, _)| keys.contains(&&key[..])),
             None => drop(fields.drain(..fields.len() - query_fields)),
         }
         let (field_sets, exemption) = match &fields[..] {
             [] => (Vec::new(), None),
-            [(key, route)] if key == opencart::ROUTE && !route.is_empty() => {
+            [(key, route)] if key == ROUTE && !route.is_empty() => {
                 let sets = opencart::clues(route).into_iter().map(|clue| vec![Clue::Field(clue)]);
                 (sets.collect(), opencart::back_office(path, route))
             }
@@ -184,7 +184,7 @@ fn field_clue(key: &[u8], value: &[u8]) -> Clue {
 }
 
 /// The path on and under which an address's fields count, or None for every path.
-fn scope<'a>(segments: &'a [&'a [u8]], deciding: Option<&[&[u8]]>) -> Option<&'a [&'a [u8]]> {
+fn scope<'a>(segments: &'a [&'a [u8]], deciding: Option<Keys>) -> Option<&'a [&'a [u8]]> {
     let is_own_script = |segment: &&[u8]| script_name(segment).is_some_and(|name| name != b"index");
     // These keys belong to apps that route every path through one `index.php`.
     if deciding.is_some_and(|keys| wordpress::is_handler_key(keys[0]) || !segments.iter().any(is_own_script)) {

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use subtle::{Choice, ConstantTimeEq};
 
-use super::apps::prestashop::{CONTROLLER, FRONT_CONTROLLER};
 use super::field::{Field, fold_key, pairs};
+use crate::setting::handler_keys::{self, Keys};
 
 /// The messages name no key, since a key with no value can be the secret itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,13 +26,11 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// Every pair of `query` but the `deciding` keys of its address.
-    pub(super) fn new(query: &str, deciding: Option<&[&[u8]]>) -> Self {
-        let keys = deciding.unwrap_or_default();
+    /// Every pair of `query` but those whose keys name the handler.
+    pub(super) fn new(query: &str, deciding: Option<Keys>) -> Self {
         let is_token = |pair: &&str| {
             let field = Field::encoded(pair.as_bytes(), false);
-            let key = &*fold_key(&field.key);
-            !(pair.is_empty() || keys.contains(&key) || key == FRONT_CONTROLLER && keys.contains(&CONTROLLER))
+            !pair.is_empty() && handler_keys::all(deciding).all(|key| *key != *fold_key(&field.key))
         };
         let pairs = query.split('&').filter(is_token).map(|pair| as_sent(pair).into()).collect();
         Self { pairs, name_the_handler: deciding.is_none() }

@@ -16,8 +16,9 @@ use base64::prelude::BASE64_STANDARD;
 use memchr::{memchr_iter, memmem};
 use percent_encoding::percent_decode;
 
+use super::handler_keys;
 pub(super) use names::looks_random;
-use names::{ROUTER_KEYS, SCRIPT_KEYS, fold, names_credential};
+use names::{fold, names_credential};
 
 pub const MASK: &str = "[masked]";
 
@@ -125,14 +126,16 @@ impl Mask {
 
 /// The tokens of the addresses in `text`, each with its name if it has one.
 fn tokens(text: &[u8]) -> impl Iterator<Item = (Option<String>, Range<usize>)> {
-    let has_router = values(text, |_, name| ROUTER_KEYS.contains(&name)).next().is_some();
-    let names_handler = move |name: &str| ROUTER_KEYS.contains(&name) || !has_router && SCRIPT_KEYS.contains(&name);
+    let deciding = handler_keys::deciding(|key| values(text, |_, name| name == fold(key)).next().is_some());
+    let names_handler = move |name: &str| handler_keys::all(deciding).any(|key| name == fold(key));
     let in_query = values(text, move |before, name| matches!(before, Some(b'?' | b'&')) && !names_handler(name));
     let starts = (1..text.len()).filter(|&at| b"/?&".contains(&text[at - 1]) && !text[..at].ends_with(b"//"));
     let segments = starts.map(|start| start..start + text[start..].iter().take_while(|&&byte| is_plain(byte)).count());
     let random = segments.filter(|segment| {
+        let is_lone_key = text[segment.start - 1] != b'/' && text.get(segment.end) != Some(&b'=');
+        let is_long = is_lone_key || segment.len() >= SHORTEST_RANDOM_SEGMENT;
         let segment = str::from_utf8(&text[segment.clone()]).unwrap_or_default();
-        segment.len() >= SHORTEST_RANDOM_SEGMENT && segment.contains(char::is_numeric) && looks_random(segment)
+        is_long && segment.contains(char::is_numeric) && looks_random(segment)
     });
     in_query.map(|(name, value)| (Some(name), value)).chain(random.map(|segment| (None, segment)))
 }

@@ -22,11 +22,6 @@ const CREDENTIAL_PARTS: [&str; 16] = [
     "verif",
 ];
 
-/// The folded keys by which WordPress, WooCommerce, OpenCart and PrestaShop pick a handler.
-pub(super) const ROUTER_KEYS: [&str; 6] = ["rest_route", "wc_api", "route", "fc", "module", "controller"];
-/// Those that other scripts commonly use for it.
-pub(super) const SCRIPT_KEYS: [&str; 6] = ["option", "task", "action", "do", "gateway", "gw"];
-
 /// In lower case and with `_` for punctuation, since apps take `a.b`, `a_b` and `a%5Fb` for the same.
 pub(super) fn fold(name: &[u8]) -> String {
     let fold = |byte: u8| if byte.is_ascii_punctuation() || byte == b' ' { b'_' } else { byte.to_ascii_lowercase() };

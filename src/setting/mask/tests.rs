@@ -22,6 +22,7 @@ fn an_address_shows_what_names_its_handler_and_no_other_value() {
         ("/?wc-api=WC_Stripe&k=S3&a", "/?wc-api=WC_Stripe&k=#&a"),
         ("/ipn.php?gw=ppay&k=S3", "/ipn.php?gw=ppay&k=#"),
         ("/?route=pay/ipn&gw=S3", "/?route=pay/ipn&gw=#"),
+        ("/?wc-api=pay&module=S3&a8f3k2m9&address12=", "/?wc-api=pay&module=#&#&address12="),
         ("/?rest.route=/pay/hook&t=/S3&b=", "/?rest.route=/pay/hook&t=#&b="),
         (
             "/index.php?fc=module&module=pay&controller=ipn&รหัส=S3",

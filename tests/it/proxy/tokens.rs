@@ -40,6 +40,7 @@ fn only_the_keys_that_name_a_handler_may_be_spelled_otherwise() {
     for (path, more, refused, accepted) in [
         ("/hook.php?token=S3", "also: [/hook.php]", "/hook.php", "/hook.php?a=1&token=S3"),
         ("/hook.php?token=S3", "", "/hook.php?token=s3", "//hook.php?token=S3"),
+        ("/ipn.php?gw=ppay&token=S3", "", "/ipn.php?gw=ppay&token=s3", "/ipn.php?token=S3&gw=PPay"),
         ("/hook.php?S3CRET", "", "/hook.php?s3cret", "/hook.php?S3CRET=1"),
         ("/wp-json/pay/hook?key=S3&shop=2", "", "/wp-json/pay/hook?key=S3", "/?shop=2&key=S3&rest_route=/pay/hook"),
         ("/?fc=module&module=pay&controller=ipn&key=S3", "", "/module/pay/ipn", "/module/pay/ipn?key=S3"),
@@ -48,6 +49,16 @@ fn only_the_keys_that_name_a_handler_may_be_spelled_otherwise() {
         let hook = Tollhook::start(&Shop::start(), &unsigned_route(path, more));
         let statuses = [refused, accepted].map(|target| hook.send(&Request::post(target, "{}")).status);
         assert_eq!(statuses, [401, 200], "{path}");
+    }
+}
+
+#[test]
+fn a_key_that_picks_a_scripts_handler_may_come_in_the_form_or_not_at_all_on_an_alias() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &unsigned_route("/ipn.php?gw=ppay", "also: [/old.php]"));
+    for (number, request) in [form("/ipn.php", "gw=ppay&order=7"), form("/old.php", "order=8")].iter().enumerate() {
+        hook.accept(request);
+        assert_eq!(shop.wait_for(number + 1)[number].target, "/ipn.php?gw=ppay");
     }
 }
 

@@ -7,8 +7,7 @@ pub mod wordpress;
 
 use super::field::Field;
 use super::path::Folded;
-use prestashop::{CONTROLLER, MODULE};
-use wordpress::{REST_ROUTE, WC_API};
+use crate::setting::handler_keys::{REST_ROUTE, WC_API};
 
 pub const METHOD_OVERRIDE: &[u8] = b"_method";
 
@@ -19,9 +18,6 @@ pub const URL_OVERRIDE_HEADERS: [&str; 2] = ["x-original-url", "x-rewrite-url"];
 
 /// Keys that override the path, and whose names no other app would use for plain data.
 pub const OVERRIDING_KEYS: [&[u8]; 4] = [REST_ROUTE, WC_API, opencart::REWRITTEN_PATH, METHOD_OVERRIDE];
-
-/// The keys that settle the handler by themselves. With these, the rest of a route's query is only data.
-pub const DECIDING_KEYS: [&[&[u8]]; 4] = [&[REST_ROUTE], &[WC_API], &[opencart::ROUTE], &[MODULE, CONTROLLER]];
 
 /// Reports the fields that an app makes out of a path.
 pub fn fields_in_path(path: &Folded, report: &mut impl FnMut(Field)) {

@@ -3,8 +3,8 @@
 use crate::route::guard::field::fold_value;
 use crate::route::guard::literal::Literal;
 use crate::route::guard::reach::{Carrier, FieldClue, Wanted};
+use crate::setting::handler_keys::ROUTE;
 
-pub const ROUTE: &[u8] = b"route";
 /// The key in which the web server hands over a path that is no file.
 pub const REWRITTEN_PATH: &[u8] = b"_route_";
 

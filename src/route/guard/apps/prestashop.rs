@@ -5,11 +5,7 @@ use memchr::memmem::find;
 
 use crate::route::guard::field::Field;
 use crate::route::guard::path::Folded;
-
-pub const MODULE: &[u8] = b"module";
-pub const CONTROLLER: &[u8] = b"controller";
-/// `fc=module` is part of a handler's address, and the path `/module/…` stands for it.
-pub const FRONT_CONTROLLER: &[u8] = b"fc";
+use crate::setting::handler_keys::{CONTROLLER, MODULE};
 
 /// `/module/NAME/CONTROLLER` under any prefix.
 pub fn fields_in_path(path: &Folded, report: &mut impl FnMut(Field)) {

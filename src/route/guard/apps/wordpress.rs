@@ -5,9 +5,7 @@ use memchr::memmem::find;
 
 use crate::route::guard::field::Field;
 use crate::route::guard::path::Folded;
-
-pub const REST_ROUTE: &[u8] = b"rest_route";
-pub const WC_API: &[u8] = b"wc-api";
+use crate::setting::handler_keys::{REST_ROUTE, WC_API};
 
 /// Whether WordPress reads this key whichever of its scripts runs, and takes its value with no tail.
 pub fn is_handler_key(key: &[u8]) -> bool {
