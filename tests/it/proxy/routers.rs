@@ -76,8 +76,14 @@ fn codeigniter_strips_its_script_and_control_characters() {
 }
 
 #[test]
-fn wordpress_cuts_its_script_out_of_the_middle_of_a_word() {
-    assert_guards("/?wc-api=wc_stripe", &[post("/index.php/index.php%3F/wc-a/index.phppi/wc_stripe")], &[]);
+fn wordpress_cuts_its_path_info_out_of_the_middle_of_a_word() {
+    let forgeries = [
+        "/index.php/index.php%3F/wc-a/index.phppi/wc_stripe",
+        "/index.php/%3F%2Fwc-/api%2Fwc_stripe",
+        "/shop/index.php/shop%3F/wc-a/shoppi/wc_stripe",
+    ];
+    assert_guards("/?wc-api=wc_stripe", &forgeries.map(post), &[Request::get("/index.php/search/why%3F/")]);
+    assert_guards("/wp-json/pay/hook", &[post("/w/p-json%2fpay%2fhook%0a/../../../../index.php/")], &[]);
 }
 
 #[test]

@@ -37,12 +37,14 @@ pub fn before_deletions<'a>(key: &[u8], value: &'a [u8]) -> Option<&'a [u8]> {
     (key == WC_API).then(|| memchr2(b'<', b'%', value)).flatten().map(|at| &value[..at])
 }
 
-/// When the path after the script ends in `index.php`, WordPress deletes that text wherever it is in the target, and
-/// routes what is left. A `..` or an encoded `?` lets a caller put it in the middle of any word.
+/// WordPress deletes the path after the script (`PATH_INFO`, up to any `?`) wherever that text is in the target, and may
+/// route what is left. The text begins with `/`, and a `..` or an encoded `?` lets a caller repeat it inside any word.
 fn is_spliced(path: &Folded) -> bool {
-    let is_index = |word: &[u8]| word.starts_with(b"index") && word.ends_with(b"php");
-    (path.climbs || path.has_escapes() && path.text.contains(&b'?'))
-        && after(&path.text, b".php").is_some_and(|rest| rest.windows(b"index.php".len()).any(is_index))
+    let goes_on_after_query_mark = || {
+        let mark = path.raw.windows(3).position(|escape| escape.eq_ignore_ascii_case(b"%3f"));
+        mark.is_some_and(|at| path.raw[at..path.raw.len() - 1].contains(&b'/'))
+    };
+    (path.climbs || path.has_escapes() && goes_on_after_query_mark()) && find(&path.text, b".php/").is_some()
 }
 
 fn after<'a>(text: &'a [u8], marker: &[u8]) -> Option<&'a [u8]> {

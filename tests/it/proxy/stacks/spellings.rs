@@ -21,7 +21,8 @@ pub const WORDPRESS: &str = r"/wp-json/omise/webhooks /wp-json/OMISE/Webhooks //
     /?wc-api=wc_stripe /x?wc-api=WC_Stripe /?wc-api=w!c_s.tripe /a/b/wc-api/wc_stripe /wc-api/wc_%41stripe
     /wc-api/wc_<b>stripe /wc-api/wc_stripe<a/../../x> /?wc-api=wc_%3Cb%3Estripe
     /wc-api/wc_stripe/../../index.php/index.php /wp-json/omise/webhooks?_method=POST
-    /index.php/index.php%3F/wc-a/index.phppi/wc_stripe
+    /index.php/index.php%3F/wc-a/index.phppi/wc_stripe /index.php/%3F%2Fwc-/api%2Fwc_stripe
+    /w/p-json%2fomise%2fwebhooks%0a/../../../../index.php/
     /wc-a/index.phppi/wc_stripe%2f%2e%2e%2f%2e%2e%2f%2e%2e/index.php/index.php";
 
 pub fn targets(lists: &[&str]) -> Vec<Request> {

@@ -42,8 +42,9 @@ impl<'a> Sent<'a> {
             }
         }
         let join = |segments: &[&str]| segments.iter().flat_map(|segment| ["/", segment]).collect::<String>();
+        let final_slash = if decoded.ends_with('/') { "/" } else { "" };
         Some(match segments.iter().position(|segment| segment.ends_with(".php")) {
-            Some(at) => (join(&segments[..=at]), join(&segments[at + 1..])),
+            Some(at) => (join(&segments[..=at]), join(&segments[at + 1..]) + final_slash),
             None => ("/index.php".into(), String::new()),
         })
     }

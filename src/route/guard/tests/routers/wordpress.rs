@@ -82,6 +82,7 @@ fn a_wc_api_handler() {
         spellings: "/?wc-api=wc_stripe /cart/?a=1&wc-api=WC_Stripe /wc-api/wc_stripe/ /hello/wc-api/wc_stripe
             /index.php/wc-api/wc_stripe /%77c-api/wc_%3Cb%3Estripe /<<wc-api=wc_stripe /<<wc-api=wc_%2541stripe
             /index.php/index.php%3F/wc-a/index.phppi/wc_stripe /index.php/wc-api/v3/../wc_stripe
+            /index.php/%3F%2Fwc-/api%2Fwc_stripe
             /wc-a/index.phppi/wc_stripe%2f%2e%2e%2f%2e%2e%2f%2e%2e/index.php/index.php",
         insertions: "%41 %2541 %3Cb%3E %3Ca/b%3E /index.php /wc-api/",
         pages: "/wc-api/v3/customers/email/{} /wc-api/v2/orders/{}/notes?filter[q]={} /index.php/wc-api/v3/coupons/code/{}
@@ -98,7 +99,8 @@ fn a_rest_route() {
         path: "/wp-json/omise/webhooks",
         reaches: |sent| route(sent) == Some(Handler::Rest("/omise/webhooks".into())),
         spellings: "/wp-json/omise/webhooks /index.php/wp-json/omise/webhooks /indexXphp/wp-json/omise/webhooks/
-            /%77p-json/omise/webhooks%0ax /cart?rest_route=/omise/webhooks /<<a=1&rest.route=/omise/webhooks",
+            /%77p-json/omise/webhooks%0ax /cart?rest_route=/omise/webhooks /<<a=1&rest.route=/omise/webhooks
+            /w/p-json%2fomise%2fwebhooks%0a/../../../../index.php/",
         insertions: "/index.php /wp-json/ %0ax",
         pages: "/wp-json/wp/v2/posts?search={} /wp-json/wc/v3/coupons/{} /wp-json/omise/paynow-payment-status?key={}
             /wp-json/omise/webhooks/a{} /?rest_route=/wc/store/v1/products/{} /omise/webhooks /wp-json/
