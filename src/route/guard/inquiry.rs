@@ -106,7 +106,9 @@ impl Inquiry {
     fn each_named_route(&self, mut visit: impl FnMut(usize, AddressId)) {
         let mut named = self.evidence.addresses(&self.guard);
         let addresses = &self.guard.addresses;
-        let is_exempt = |exemption: &Literal| exemption.matches(self.uri.path(), None, &self.evidence);
+        // With a final `/` an exempt script is no file, and the server may hand the request to the shop's own.
+        let path = self.uri.path();
+        let is_exempt = |exemption: &Literal| !path.ends_with('/') && exemption.matches(path, None, &self.evidence);
         named.retain(|id| !addresses[*id].exemption.as_ref().is_some_and(is_exempt));
         let has_hosts = named.iter().any(|&id| addresses[id].routes.keys().any(|host| !host.is_empty()));
         let host = self.host.as_ref().filter(|_| has_hosts).and_then(|host| host.to_str().ok());

@@ -39,6 +39,16 @@ fn opencart_trims_its_keys() {
 }
 
 #[test]
+fn opencarts_back_office_is_its_script_and_no_path_under_it() {
+    let at = |path: &str| post(&format!("{path}?route=extension/payment/mybank/result"));
+    assert_guards(
+        &at("/index.php").target,
+        &["/admin/index.php/", "/admin/index.php/x"].map(at),
+        &[at("/admin/index.php")],
+    );
+}
+
+#[test]
 fn an_opencart_controller_is_its_index_method_and_no_other() {
     let forgeries = ["/?route=extension/payment/paypal", "/?route=extension/payment/paypal/Index/x"];
     let pages = [
