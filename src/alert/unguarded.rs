@@ -28,15 +28,15 @@ struct Guarded {
     host: Option<String>,
     target: String,
     exceptions: Vec<String>,
-    check: Check,
+    checks: Checks,
 }
 
-/// What keeps a forgery out of a route, weakest first.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Check {
-    Nothing,
-    Sender,
-    Signature,
+/// What keeps a forgery out of a route.
+#[derive(Clone, Copy)]
+struct Checks {
+    signature: bool,
+    sender: bool,
+    token: bool,
 }
 
 impl Unguarded {
@@ -80,7 +80,7 @@ impl Guarded {
             host: route.host.clone(),
             target,
             exceptions: route.reach.exceptions().collect(),
-            check: Check::of(route),
+            checks: Checks::of(route),
         })
     }
 
@@ -105,7 +105,7 @@ impl Guarded {
         let added: Vec<_> = route.reach.exceptions().filter(|it| !self.exceptions.contains(it)).collect();
         Some(match &route.host {
             _ if route.mode == Mode::Observe => "its route only observes".into(),
-            _ if Check::of(route) < self.check => "its route checks less of who sent a request".into(),
+            _ if Checks::of(route).are_weaker_than(self.checks) => "its route checks less of who sent a request".into(),
             _ if !added.is_empty() => format!("`except` frees {}", mask::addresses(&added.join(" and "))),
             Some(host) if route.host != self.host => format!("its route is for the host {host} alone"),
             _ => return None,
@@ -113,14 +113,19 @@ impl Guarded {
     }
 }
 
-impl Check {
+impl Checks {
     fn of(route: &Route) -> Self {
-        match route.verifier {
-            Some(_) => Self::Signature,
+        Self {
+            signature: route.verifier.is_some(),
             // No `allow_from` that keeps anyone out has this address.
-            None if !route.allows(Ipv4Addr::UNSPECIFIED.into()) => Self::Sender,
-            None => Self::Nothing,
+            sender: !route.allows(Ipv4Addr::UNSPECIFIED.into()),
+            token: !route.reach.tokens.is_empty(),
         }
+    }
+
+    /// A signature makes up for the loss of either of the others.
+    fn are_weaker_than(self, old: Self) -> bool {
+        !self.signature && (old.signature || old.sender && !self.sender || old.token && !self.token)
     }
 }
 
@@ -142,6 +147,8 @@ mod tests {
             ("path: /a, mode: observe", "path: /b", false),
             ("path: '/ipn.php?gw=first'", "path: '/ipn.php?gw=second'", true),
             ("path: '/?wc-api=pay&token=first'", "path: '/?wc-api=pay&token=second'", false),
+            ("path: '/?wc-api=pay&token=first'", "path: '/?wc-api=pay'", true),
+            ("path: '/hook.php?token=first'", "path: /hook.php", true),
             ("path: '/?wc-api=pay'", "path: /wc-api/pay", false),
         ] {
             let (mut unguarded, mut ledger, config) = (Unguarded::default(), Ledger::default(), config(new));

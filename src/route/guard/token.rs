@@ -36,6 +36,10 @@ impl Tokens {
         Self { pairs, name_the_handler: deciding.is_none() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.pairs.is_empty()
+    }
+
     /// Whether a request's `query` has each pair, byte for byte. A configured key without a value takes any.
     pub fn check(&self, query: &str) -> Result<(), BadToken> {
         if self.pairs.is_empty() {
