@@ -49,13 +49,15 @@ fn check_punctuation(text: &str) -> Result<(), (usize, Excess)> {
     for (line, number) in text.lines().zip(1..) {
         directives += usize::from(line.starts_with('%'));
         let (mut dashes, mut quote, mut previous) = (0, None, b' ');
+        // A quote opens only where a value can begin; elsewhere it is a plain character.
+        let mut expects_value = true;
         let mut bytes = line.bytes();
         while let Some(byte) = bytes.next() {
             let is_alone = || bytes.clone().next().is_none_or(|next| next.is_ascii_whitespace());
             match (quote, byte) {
                 (Some(b'"'), b'\\') => _ = bytes.next(),
                 (Some(open), _) => quote = quote.filter(|_| byte != open),
-                (None, b'"' | b'\'') if !previous.is_ascii_alphanumeric() => quote = Some(byte),
+                (None, b'"' | b'\'') if expects_value => quote = Some(byte),
                 (None, b'#') if previous.is_ascii_whitespace() => break,
                 (None, b'[' | b'{') => (brackets, values) = (brackets + 1, values + 1),
                 (None, b']' | b'}') => brackets = brackets.saturating_sub(1),
@@ -70,6 +72,8 @@ fn check_punctuation(text: &str) -> Result<(), (usize, Excess)> {
                 return Err((number, Excess::Depth));
             }
             previous = byte;
+            // A doubled `'` stands for one, and the text goes on.
+            expects_value = b"[{,:-?'".contains(&byte) || expects_value && byte.is_ascii_whitespace();
         }
         if values > MAX_VALUES {
             return Err((number, Excess::Values));
@@ -172,6 +176,11 @@ mod tests {
             assert_eq!(check(&nested(MAX_DEPTH)), Ok(()));
             assert!(matches!(check(&nested(MAX_DEPTH + 1)), Err((Some(_), Excess::Depth))), "{}", nested(2));
         }
+    }
+
+    #[test]
+    fn a_quote_inside_a_plain_value_hides_no_brackets() {
+        assert_eq!(check_punctuation(&format!("a: [b \", {}", "[".repeat(100))), Err((1, Excess::Depth)));
     }
 
     #[test]
