@@ -11,14 +11,17 @@ dedupe:
   key:
     - &code item.NotificationRequestItem.eventCode
     - &psp item.NotificationRequestItem.pspReference
-    - item.NotificationRequestItem.success
+    - &success item.NotificationRequestItem.success
     - optional: item.NotificationRequestItem.merchantAccountCode # a report's reference is only its file's name
     - optional: item.NotificationRequestItem.originalReference
-    - optional: item.NotificationRequestItem.amount.value
+    - &amount {optional: item.NotificationRequestItem.amount.value}
   rules:
     # A dispute has one reference for all its messages, and these can come more than once.
     - types: [ISSUER_COMMENTS, INFORMATION_SUPPLIED, REQUEST_FOR_INFORMATION]
       key: [*code, *psp, item.NotificationRequestItem.eventDate]
+    # These have several statuses each. That one dispute can show more than one is an assumption.
+    - types: ["*CHARGEBACK*", "*ARBITRATION*"]
+      key: [*code, *psp, *success, *amount, item.NotificationRequestItem.additionalData.disputeStatus]
   resent_for: 30d
 type: item.NotificationRequestItem.eventCode
 reference: item.NotificationRequestItem.merchantReference

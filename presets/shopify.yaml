@@ -14,9 +14,10 @@ dedupe:
           - body.created_at
           - body.processed_at
           - body.occurredAt
-          - header.X-Shopify-Event-Id
-          - header.X-Shopify-Triggered-At
-          - header.X-Shopify-Webhook-Id
+          - &id {first_of: [header.X-Shopify-Event-Id, header.X-Shopify-Triggered-At, header.X-Shopify-Webhook-Id]}
+  rules:
+    # This body is the shop, and its times are the shop's.
+    - {types: app/uninstalled, key: [header.X-Shopify-Topic, body_hash, *id]}
   resent_for: 4h
 type: header.X-Shopify-Topic
 reference: {first_of: [body.order_id, body.id]}

@@ -10,6 +10,8 @@ dedupe:
   rules:
     # The others wrap it in `data`, beside a `created` that dates the attempt. That a resend keeps `data` is an assumption.
     - key: [body.event, {hash: body.data}]
+    # A direct debit has one type for every outcome.
+    - key: [body.event, body.id, body.status, {optional: body.updated}]
   resent_for: 24h
 type: {first_of: [body.event, body.status]}
 reference: {first_of: [body.data.reference_id, body.data.data.reference_id, body.external_id]}

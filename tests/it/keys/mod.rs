@@ -90,7 +90,7 @@ fn adyen(code: &str, fields: Value) -> Request {
     let text = |name: &str| item.pointer(&format!("/{name}")).map(|value| value.to_string().replace('"', ""));
     let message = Vec::from_iter(signed.split(' ').map(|name| text(name).unwrap_or_default())).join(":");
     let signature = hmac_sha256(&hex::decode(ANY_SECRET).unwrap(), message.as_bytes());
-    item["additionalData"] = json!({"hmacSignature": BASE64_STANDARD.encode(signature)});
+    item["additionalData"]["hmacSignature"] = BASE64_STANDARD.encode(signature).into();
     Request::post("/adyen", json!({"notificationItems": [{"NotificationRequestItem": item}]}).to_string())
 }
 

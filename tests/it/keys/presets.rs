@@ -29,6 +29,7 @@ fn check(store: &str, provider: &str, steps: impl IntoIterator<Item = (Request, 
 fn adyen_tells_accounts_amounts_and_a_disputes_messages_apart(store: &str) {
     let report =
         |account| adyen("REPORT_AVAILABLE", json!({"pspReference": "batch_7.csv", "merchantAccountCode": account}));
+    let reversed = |status| adyen("CHARGEBACK_REVERSED", json!({"additionalData": {"disputeStatus": status}}));
     let later = json!({"eventDate": "2026-09-22T09:00:00Z"});
     let steps = [
         (report("ShopA"), New),
@@ -38,6 +39,10 @@ fn adyen_tells_accounts_amounts_and_a_disputes_messages_apart(store: &str) {
         (adyen("AUTHORISATION", later.clone()), Duplicate),
         (adyen("CHARGEBACK", json!({})), New),
         (adyen("CHARGEBACK", json!({"amount": {"currency": "THB", "value": 100}})), New),
+        (reversed("Pending"), New),
+        (reversed("Won"), New),
+        (reversed("Won"), Duplicate),
+        (adyen("AUTHORISATION", json!({"additionalData": {"disputeStatus": "Won"}})), Duplicate),
         (adyen("RECURRING_CONTRACT", json!({"originalReference": "first payment"})), New),
         (adyen("RECURRING_CONTRACT", json!({"originalReference": "second payment"})), New),
         (adyen("ISSUER_COMMENTS", json!({})), New),
@@ -76,7 +81,11 @@ fn shopify_believes_an_unsigned_id_only_for_a_body_with_no_time(store: &str) {
     let released =
         |id| shopify("fulfillment_orders/hold_released", json!({"fulfillment_order": {"id": "gid://1"}}), id);
     let dated = |field: &str, id| shopify("orders/paid", json!({"id": 1, field: "2026-09-21T21:13:18+07:00"}), id);
+    let uninstalled = |id| shopify("app/uninstalled", json!({"id": 1, "updated_at": "2026-01-05T09:00:00+07:00"}), id);
     let steps = [
+        (uninstalled("e7"), New),
+        (uninstalled("e8"), New),
+        (uninstalled("e8"), Duplicate),
         (released("e1"), New),
         (released("e2"), New),
         (released("e2"), Duplicate),
@@ -122,7 +131,13 @@ fn xendit_leaves_out_the_time_of_the_attempt(store: &str) {
     let capture =
         |captures: Value| wrapped("payment.capture", "10:00", json!({"payment_id": "py-1", "captures": captures}));
     let account = |updated: &str| xendit(json!({"id": "va-1", "status": "ACTIVE", "updated": updated}));
+    let debit = |status: &str, at: &str| {
+        xendit(json!({"event": "direct_debit.payment", "timestamp": at, "id": "ddpy-1", "status": status}))
+    };
     let steps = [
+        (debit("PENDING", "10:00"), New),
+        (debit("COMPLETED", "10:01"), New),
+        (debit("COMPLETED", "10:16"), Duplicate),
         (activation("10:00", "pt-1"), New),
         (activation("10:15", "pt-1"), Duplicate),
         (activation("10:15", "pt-2"), New),
