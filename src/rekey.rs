@@ -13,7 +13,7 @@ use tracing::{info, warn};
 
 use crate::config::Live;
 use crate::event::{Name, Origin, Time};
-use crate::route::{Route, UNSIGNED, Variant};
+use crate::route::{Route, UNSIGNED};
 use crate::store::backup::KEY_VALUES;
 use crate::store::json::{read, update};
 use crate::store::{Filter, Found, Query, Rekey, Result, Store, StoreError};
@@ -46,6 +46,7 @@ pub struct Rekeyer {
 /// How a route's stored keys were made. A store of 0.1 has none.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct KeyHistory {
+    /// Empty while they follow no one set of settings.
     settings: String,
     /// The last rules that gave any key.
     rules: Option<String>,
@@ -126,6 +127,9 @@ impl Rekeyer {
         if *old.settings == *route.key_settings {
             return Ok(old.changed);
         }
+        // From here on the keys are mixed, and must be made anew even if the old settings come back.
+        self.in_force.send_modify(|all| drop(all.remove(&route.name)));
+        update(&*self.store, &name, |history: &mut KeyHistory| history.settings.clear()).await?;
         let mut new = KeyHistory { settings: route.key_settings.to_string(), changed: None, ..old.clone() };
         if !route.identity.keys.is_off() {
             let (now, rules) = (Time::now(), route.identity.keys.to_string());
@@ -178,8 +182,9 @@ fn new_keys(route: &Route, Found { event, request }: Found, retire_before: Optio
             // A verified event is keyed as its resend would be, even if the route has stopped verifying.
             let origin = if origin == Origin::Verified { route.origin() } else { origin };
             new = route.facts(&request, origin);
-            if old.keys.iter().any(|key| Variant::is_in(key)) {
-                route.variant(&request, old).qualify(&mut new.keys);
+            let variant = route.variant(&request, old);
+            if old.keys.iter().any(|key| variant.is_in(key)) {
+                variant.qualify(&mut new.keys);
             }
             if route.identity.pairing.is_some() {
                 new.alias.clone_from(&old.alias);

@@ -8,9 +8,6 @@ use std::net::IpAddr;
 use super::{Route, bounded};
 use crate::event::{Facts, Request};
 
-/// Stands between an event's key and its variant.
-const SEPARATOR: &str = "|for ";
-
 /// What a request shows of the endpoint that it was sent to.
 #[derive(Debug)]
 pub struct Variant {
@@ -63,15 +60,17 @@ impl Variant {
 
     /// Makes the keys this variant's own.
     pub fn qualify(&self, keys: &mut [String]) {
-        let words: Vec<_> = [&self.site].into_iter().chain(&self.values).flatten().map(String::as_str).collect();
-        let name = bounded(words.join(" ").into());
-        for key in keys {
-            key.extend([SEPARATOR, &name]);
-        }
+        let ending = self.ending();
+        keys.iter_mut().for_each(|key| key.push_str(&ending));
     }
 
-    pub fn is_in(key: &str) -> bool {
-        key.contains(SEPARATOR)
+    pub fn is_in(&self, key: &str) -> bool {
+        key.ends_with(&self.ending())
+    }
+
+    fn ending(&self) -> String {
+        let words: Vec<_> = [&self.site].into_iter().chain(&self.values).flatten().map(String::as_str).collect();
+        format!("|for {}", bounded(words.join(" ").into()))
     }
 }
 

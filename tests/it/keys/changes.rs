@@ -9,7 +9,9 @@ use crate::support::*;
 on_both_stores! {
     a_resend_is_absorbed_under_a_new_key_and_the_old_key_absorbs_nothing,
     events_from_before_deduplication_get_keys,
+    a_part_of_a_key_is_not_taken_for_a_site,
     a_kill_while_events_are_keyed_again_loses_none,
+    a_change_that_is_taken_back_half_way_leaves_none_of_its_keys,
     the_events_of_the_first_release_are_keyed_again,
 }
 
@@ -51,7 +53,25 @@ fn events_from_before_deduplication_get_keys(store: &str) {
     expect(&hook, [(payment(1, 41), Duplicate), (payment(2, 41), New)]);
 }
 
+fn a_part_of_a_key_is_not_taken_for_a_site(store: &str) {
+    let shop = Shop::start();
+    let hook = serve(&shop, &keyed_by(store, "{key: [body.order, body.status]}"));
+    let ready = || signed("/hook", json!({"id": 1, "order": 41, "status": "for pickup"}).to_string());
+    expect(&hook, [(ready(), New)]);
+    hook.reload(&keyed_by(store, "{key: body.id}"));
+    expect(&hook, [(ready(), Duplicate)]);
+}
+
 fn a_kill_while_events_are_keyed_again_loses_none(store: &str) {
+    kill_while_keying_by_id(store, "{key: body.id}", |id| id);
+}
+
+fn a_change_that_is_taken_back_half_way_leaves_none_of_its_keys(store: &str) {
+    kill_while_keying_by_id(store, "{key: body.order}", |id| id + 5000);
+}
+
+/// Starts again with `dedupe`, under which each event must come to have its `key`.
+fn kill_while_keying_by_id(store: &str, dedupe: &str, key: fn(u32) -> u32) {
     const EVENTS: u32 = 900;
     let shop = Shop::down();
     let mut hook = serve(&shop, &keyed_by(store, "{key: body.order}"));
@@ -65,11 +85,12 @@ fn a_kill_while_events_are_keyed_again_loses_none(store: &str) {
     let last = (EVENTS - 1).to_string();
     wait_until("the first new keys", || newest_key() == *last);
     hook.kill();
+    hook.configure(&keyed_by(store, dedupe));
     hook.serve();
-    hook.wait_for_state("0", "pending");
-    let mut keys = Vec::from_iter(hook.events(&["--limit", "1000"]).iter().map(|event| event["key"].clone()));
-    keys.reverse();
-    assert_eq!(keys, Vec::from_iter((0..EVENTS).map(|id| id.to_string())));
+    let keys = || Vec::from_iter(hook.events(&["--limit", "1000"]).iter().rev().map(|event| event["key"].clone()));
+    let wanted = Vec::from_iter((0..EVENTS).map(|id| key(id).to_string()));
+    wait_until("each event to have its key", || keys() == wanted);
+    hook.wait_for_state(&wanted[0], "pending");
     expect(&hook, [(large(0), Duplicate), (large(EVENTS - 1), Duplicate)]);
 }
 
