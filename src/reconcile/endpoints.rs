@@ -31,12 +31,18 @@ pub enum Fit {
     Fits,
     /// The right event, which the app may not be able to read. Says how it differs.
     OtherVersion(String),
+    /// No endpoint that has been heard from gets such events, but another may. Says so.
+    Uncertain(&'static str),
     /// Not this route's event at all. Says why, and what to do.
     Foreign(&'static str),
 }
 
-/// The latest webhook of each of the route's secrets, as each endpoint has its own.
-pub struct Endpoints(Vec<Rendering>);
+pub struct Endpoints {
+    /// The latest webhook of each of the route's secrets, as each endpoint has its own.
+    latest: Vec<Rendering>,
+    /// A secret has no webhook to go by.
+    has_unknown: bool,
+}
 
 impl Endpoints {
     pub async fn learn(store: &dyn Store, route: &Route) -> Result<Self> {
@@ -58,34 +64,44 @@ impl Endpoints {
                 }
             }
         }
-        Ok(Self(if latest.is_empty() { Vec::from_iter(of_former_secret) } else { latest }))
+        let latest = if latest.is_empty() { Vec::from_iter(of_former_secret) } else { latest };
+        Ok(Self { latest, has_unknown: !unseen.is_empty() })
     }
 
     /// With no webhook to go by, every event fits. `is_connected` tells that the list is a connected account's.
     pub fn fit(&self, listed: &Rendering, is_connected: bool) -> Fit {
-        self.0.iter().map(|webhook| fit(webhook, listed, is_connected)).min().unwrap_or(Fit::Fits)
+        self.latest.iter().map(|webhook| self.compare(webhook, listed, is_connected)).min().unwrap_or(Fit::Fits)
     }
-}
 
-fn fit(webhook: &Rendering, listed: &Rendering, is_connected: bool) -> Fit {
-    match (webhook.account.is_some(), is_connected || listed.account.is_some()) {
-        (true, false) => {
-            return Fit::Foreign(
-                "it lists the platform's own events, and the route gets connected accounts'; \
+    fn compare(&self, webhook: &Rendering, listed: &Rendering, is_connected: bool) -> Fit {
+        match (webhook.account.is_some(), is_connected || listed.account.is_some()) {
+            (true, false) if self.has_unknown => {
+                return Fit::Uncertain(
+                    "it is the platform's own event, and the webhooks so far are connected accounts'",
+                );
+            }
+            (true, false) => {
+                return Fit::Foreign(
+                    "it lists the platform's own events, and the route gets connected accounts'; \
                  name one with `headers: {Stripe-Account: acct_…}`",
-            );
+                );
+            }
+            // A live Connect endpoint gets test events too.
+            (true, true) => {}
+            // A shop that has just gone live has only test webhooks, and needs recovery most if no live one comes.
+            (false, _) if self.has_unknown && listed.livemode == Some(true) => {}
+            (false, _) if webhook.livemode.zip(listed.livemode).is_some_and(|(sent, listed)| sent != listed) => {
+                return Fit::Foreign(
+                    "it lists events of another mode than the webhooks have; check that api_key is of the same mode",
+                );
+            }
+            (false, _) => {}
         }
-        // A live Connect endpoint gets test events too.
-        (true, true) => {}
-        (false, _) if webhook.livemode.zip(listed.livemode).is_some_and(|(sent, listed)| sent != listed) => {
-            return Fit::Foreign(
-                "it lists events of another mode than the webhooks have; check that api_key is of the same mode",
-            );
+        match webhook.api_version.as_ref().zip(listed.api_version.as_ref()).filter(|(sent, listed)| sent != listed) {
+            Some((sent, listed)) => {
+                Fit::OtherVersion(format!("its api_version is {listed}, and the webhooks have {sent}"))
+            }
+            None => Fit::Fits,
         }
-        (false, _) => {}
-    }
-    match webhook.api_version.as_ref().zip(listed.api_version.as_ref()).filter(|(sent, listed)| sent != listed) {
-        Some((sent, listed)) => Fit::OtherVersion(format!("its api_version is {listed}, and the webhooks have {sent}")),
-        None => Fit::Fits,
     }
 }

@@ -155,6 +155,7 @@ impl Lister<'_> {
             let listed = serde_json::from_str(json.get()).map_err(|_| not_a_list())?;
             let doubt = match self.endpoints.fit(&listed, is_connected) {
                 Fit::Foreign(why) => return Err(Error::Provider(why.into())),
+                Fit::Uncertain(why) => Some(why.into()),
                 Fit::OtherVersion(how) if !self.api.confirmed => Some(how),
                 Fit::OtherVersion(_) | Fit::Fits => None,
             };

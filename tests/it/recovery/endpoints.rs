@@ -49,6 +49,44 @@ fn an_event_of_another_api_version_is_held_until_its_webhook_replaces_it() {
     assert!(hook.events(&["--state", "dead"]).is_empty());
 }
 
+/// The endpoint has been moved to the account's version since its last webhook.
+#[test]
+fn a_held_event_gives_way_to_a_webhook_of_its_own_version_too() {
+    let listed = event("evt_2", ACCOUNT_VERSION);
+    let (hook, shop, _api) = start(stripe_route, &listed, "");
+    hook.accept(&webhook(&event("evt_1", ENDPOINT_VERSION)));
+    assert_eq!(recover(&hook).json()["held"], 1);
+    (0..2).for_each(|_| hook.accept(&webhook(&listed)));
+    assert_eq!(versions_of("evt_2", &hook, &shop), [ACCOUNT_VERSION]);
+    assert!(hook.events(&["--state", "dead"]).is_empty());
+}
+
+/// No webhook has come under the second secret.
+fn route_of_two_endpoints(more: &str) -> String {
+    let secrets = "[{env: STRIPE_SECRET}, {env: OMISE_SECRET}]";
+    format!("routes: [{{name: stripe, path: {STRIPE_PATH}, provider: stripe, secrets: {secrets}, {more}}}]")
+}
+
+#[test]
+fn an_endpoint_that_has_not_been_heard_from_fails_no_run() {
+    for (field, value, verdict) in [("livemode", json!(false), "recovered"), ("account", json!("acct_1"), "held")] {
+        let (hook, _shop, _api) = start(route_of_two_endpoints, &event("evt_2", ENDPOINT_VERSION), "");
+        let mut of_the_other = event("evt_1", ENDPOINT_VERSION);
+        of_the_other[field] = value;
+        hook.accept(&webhook(&of_the_other));
+        assert_eq!(recover(&hook).json()[verdict], 1);
+    }
+}
+
+#[test]
+fn test_events_are_not_recovered_beside_live_webhooks() {
+    let mut listed = event("evt_2", ENDPOINT_VERSION);
+    listed["livemode"] = false.into();
+    let (hook, _shop, _api) = start(route_of_two_endpoints, &listed, "");
+    hook.accept(&webhook(&event("evt_1", ENDPOINT_VERSION)));
+    assert!(hook.run(&["reconcile", "stripe", "--since", "1h"]).failed().contains("mode"));
+}
+
 #[test]
 fn a_recovered_event_that_was_sent_does_not_absorb_the_webhook_of_another_version() {
     for (more, has_webhook) in [("", false), ("confirmed: true", true)] {
