@@ -29,7 +29,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     anyhow::ensure!(!args.id.trim().is_empty(), "the id is empty");
     let api = Api::connect(&args.config)?;
     let within = args.route.map(|route| format!("?route={}", segment(&route))).unwrap_or_default();
-    let event: Detail = api.get(&format!("/events/{}{within}", segment(&args.id))).await?;
+    // A URL drops the segments `.` and `..`, however they are escaped. The server trims the space that keeps them.
+    let event: Detail = api.get(&format!("/events/{}%20{within}", segment(&args.id))).await?;
     if args.json {
         output::json(&event)?;
         return Ok(ExitCode::SUCCESS);
