@@ -18,6 +18,10 @@ pub const TOLERANCE: Duration = Duration::from_mins(10);
 /// Longer than the alerts' history is kept, which counts its time in the same way.
 const LEAST_REMEMBERED: Duration = Duration::from_hours(60 * 24);
 
+/// Bounds the delay where time off is routine. A host that runs for an hour a day would otherwise keep
+/// a month's events for two years.
+const MOST_REMEMBERED: usize = 32;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Jumps {
     /// The last reading of the clock.
@@ -136,14 +140,19 @@ impl Jumps {
             earlier.to = earlier.to.min(now);
             !earlier.is_forward() || earlier.from < earlier.to
         });
-        match self.jumps.last_mut() {
-            // Or a process that keeps crashing would grow the list without bound.
-            Some(last) if jump.is_forward() && last.kind == jump.kind && from.since(last.to) < TOLERANCE => {
-                last.to = now;
-            }
-            _ => self.jumps.push(jump),
+        if self.jumps.len() >= MOST_REMEMBERED {
+            self.forget_shortest();
         }
+        self.jumps.push(jump);
         Some(jump)
+    }
+
+    /// Its time then counts as having passed. A jump back goes first, since it holds no event.
+    fn forget_shortest(&mut self) {
+        let shortest = self.jumps.iter().enumerate().min_by_key(|(_, jump)| jump.to.since(jump.from));
+        if let Some((index, _)) = shortest {
+            self.jumps.remove(index);
+        }
     }
 
     /// Drops the jumps that no period of up to `longest` reaches back to.
@@ -214,16 +223,40 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_shop_that_is_off_every_night_still_expires_and_forgets_old_jumps() {
-        let (mut now, mut jumps) = (start(), Jumps::starting(start()));
-        for _ in 0..1000 {
-            jumps.advance(now + HOUR * 12, None);
-            now = now + HOUR * 24;
-            jumps.advance(now, Some(HOUR * 12));
+    /// Switches tollhook off and on again, for some months of running time.
+    fn cycle(jumps: &mut Jumps, off: Duration, on: Duration) {
+        for _ in 0..KEEP.as_secs() * 3 / on.as_secs() {
+            jumps.advance(jumps.seen + off, None);
+            jumps.advance(jumps.seen + on, Some(on));
             jumps.forget_old(KEEP);
+            assert!(jumps.all().len() <= MOST_REMEMBERED, "{off:?} off, {on:?} on");
         }
-        assert_eq!((jumps.stretch(KEEP, now), jumps.all().len()), (KEEP * 2 - HOUR * 12, 119));
+    }
+
+    #[test]
+    fn frequent_time_off_has_a_bounded_delay_and_record() {
+        for (off, on) in [(720, 720), (1380, 60), (11, 12), (15, 5)] {
+            let (off, on, mut jumps) = (Duration::from_mins(off), Duration::from_mins(on), Jumps::starting(start()));
+            cycle(&mut jumps, off, on);
+            let delay = jumps.stretch(KEEP, jumps.seen) - KEEP;
+            assert!((off..=off * MOST_REMEMBERED as u32).contains(&delay), "{off:?} off, {on:?} on: {delay:?}");
+        }
+    }
+
+    #[test]
+    fn many_short_jumps_push_out_neither_a_long_one_nor_the_latest() {
+        let (mut jumps, year) = (Jumps::starting(start()), HOUR * 24 * 365);
+        jumps.advance(start() + year, None);
+        for _ in 0..100 {
+            jumps.advance(jumps.seen + HOUR * 2, None);
+        }
+        let latest = jumps.advance(jumps.seen + HOUR, None);
+        assert!(jumps.stretch(KEEP, jumps.seen) > KEEP + year);
+        assert_eq!(jumps.all().last(), latest.as_ref());
+
+        jumps.advance(jumps.seen + LEAST_REMEMBERED, Some(LEAST_REMEMBERED));
+        jumps.forget_old(KEEP);
+        assert_eq!(jumps.all(), []);
     }
 
     #[test]
