@@ -8,11 +8,31 @@ words! {
     /// the one that happened first goes first.
     #[derive(Default)]
     pub enum Order {
-        /// An earlier event that has been tried and is not due holds nothing up.
+        /// An earlier event that waits for a retry holds nothing up.
         #[default]
         Serial = "serial",
         /// A later event waits for as long as an earlier one is pending.
         Strict = "strict",
+    }
+}
+
+/// What a pending delivery waits for. Only a wait for a retry gives up its place under serial order,
+/// so the others keep theirs when a step back of the clock makes them look not yet due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    FirstAttempt,
+    /// It was tried and was due again at once, as after a refused connection.
+    Turn,
+    Retry,
+}
+
+impl Wait {
+    pub fn of(tried: bool, changed: Time, due: Time) -> Self {
+        match tried {
+            false => Self::FirstAttempt,
+            true if due <= changed => Self::Turn,
+            true => Self::Retry,
+        }
     }
 }
 

@@ -25,7 +25,7 @@ use tokio::sync::Notify;
 pub use bells::Bells;
 pub use catalog::{Catalog, DeclaredRoute, RouteNumber};
 pub use error::{Result, StoreError};
-pub use lease::{Claim, Claimed, Lease, LeaseId, Order, Settled, Settlement};
+pub use lease::{Claim, Claimed, Lease, LeaseId, Order, Settled, Settlement, Wait};
 pub use query::{Filter, Found, Page, Pages, Query, Search};
 pub use retention::Retention;
 pub use settings::{Purpose, Settings, StoreSettings, open, open_for};

@@ -13,7 +13,7 @@ use super::shaky::{LONGEST_TRIP, WRITES};
 use super::{Rig, seconds};
 use crate::delivery::clock::SMALLEST_STEP;
 use crate::delivery::reply::Verdict;
-use crate::event::{Cause, Delivery, EventId, Outcome, State, Time};
+use crate::event::{Cause, Delivery, EventId, State, Time};
 use crate::route::destination::AfterUnknown;
 use crate::store::Order;
 
@@ -23,7 +23,6 @@ struct History {
     settings: String,
     events: Vec<Accepted>,
     kills: Vec<Instant>,
-    steps_back: Vec<Instant>,
     /// Each `concurrency`, with the time from which it held.
     limits: Vec<(Instant, usize)>,
 }
@@ -71,7 +70,7 @@ impl History {
         let settings =
             format!("order: {order}, {pace} retry: {{schedule: {schedule}, after_unknown: {after_unknown}}}");
         let (rig, limits) = (Rig::new(&settings, seed), vec![(Instant::now(), 2)]);
-        Self { rig, rng, settings, events: Vec::new(), kills: Vec::new(), steps_back: Vec::new(), limits }
+        Self { rig, rng, settings, events: Vec::new(), kills: Vec::new(), limits }
     }
 
     async fn step(&mut self) {
@@ -101,9 +100,7 @@ impl History {
             _ => {
                 let longest = self.rng.choice([30, 86_400]).unwrap();
                 let seconds = SMALLEST_STEP.as_secs().cast_signed() + self.rng.i64(1..longest);
-                let is_back = self.rng.bool();
-                self.rig.wall.step(if is_back { -seconds } else { seconds });
-                self.steps_back.extend(is_back.then(Instant::now));
+                self.rig.wall.step(if self.rng.bool() { -seconds } else { seconds });
             }
         }
         // Often short, so that things happen in the middle of an attempt or of a trip to the store.
@@ -221,7 +218,7 @@ impl History {
     }
 
     /// No later event of its reference may start while it waits: in strict order until it is finished,
-    /// and in serial order until it has been tried and is not due.
+    /// and in serial order until an attempt may have reached the app.
     fn check_nothing_overtook(&self, event: &Accepted, delivery: &Delivery, own: &[Call], calls: &[Call]) {
         let waits: Vec<_> = match self.rig.destination.order {
             Order::Strict => {
@@ -232,12 +229,10 @@ impl History {
             }
             Order::Serial => {
                 let reached = own.iter().find(|call| call.verdict != Verdict::NotSent).map(|call| call.ended);
-                let is_unknown = delivery.attempts.iter().any(|attempt| attempt.outcome == Outcome::Unknown);
-                let interrupted = self.interruptions().into_iter().filter(|&at| is_unknown && at >= event.at);
-                // A refused connection leaves it due from then on, which a step back undoes for a moment.
-                let is_tried = |at: &Instant| own.iter().any(|call| call.ended <= *at);
-                let stepped_back = self.steps_back.iter().copied().filter(is_tried);
-                Vec::from_iter(interrupted.chain(stepped_back).chain(reached).min().map(|until| (event.at, until)))
+                // The app's own answers have no detail.
+                let was_abandoned = delivery.attempts.iter().any(|attempt| !attempt.detail.is_empty());
+                let interrupted = self.interruptions().into_iter().filter(|&at| was_abandoned && at >= event.at);
+                Vec::from_iter(interrupted.chain(reached).min().map(|until| (event.at, until)))
             }
         };
         let overtaker = calls.iter().find(|call| {

@@ -71,6 +71,26 @@ async fn an_outage_keeps_the_order_and_spends_no_step() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_outage_keeps_the_order_when_the_clock_steps_back() {
+    for (seed, step) in (0..40).zip([-1, -30, -DAY].into_iter().cycle()) {
+        let mut rig = Rig::new("", seed);
+        rig.app.set_outage(Some(Verdict::NotSent));
+        for key in ["first", "second"] {
+            rig.admit(key, Some("order"), Duration::ZERO).await;
+        }
+        seconds(60 + seed).await;
+        rig.wall.step(step);
+        rig.app.set_outage(None);
+        if seed % 2 == 0 {
+            rig.stop().await;
+            rig.start();
+        }
+        seconds(10).await;
+        assert_eq!(rig.app.handled(), ["first", "second"], "seed {seed}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_outage_shows_in_the_meter_and_its_probes_are_numbered() {
     let rig = Rig::new("", 0);
     rig.app.set_outage(Some(Verdict::NotSent));

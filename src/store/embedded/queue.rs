@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, BinaryHeap, HashSet};
 use std::num::NonZeroU32;
 
 use crate::event::Time;
-use crate::store::Order;
+use crate::store::{Order, Wait};
 
 /// A reference's hash. Two references that share one only wait for each other needlessly.
 pub type ReferenceHash = NonZeroU32;
@@ -16,7 +16,7 @@ const PROBE_TRIES: usize = 4;
 /// A waiting delivery, in 24 bytes. Sorts by when its event happened, then by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Waiting {
-    /// When it happened (48 bits), serial (47), whether it was tried (1) and reference (32).
+    /// When it happened (48 bits), serial (46), what it waits for (2) and reference (32).
     packed: [u64; 2],
     due: Time,
 }
@@ -25,18 +25,22 @@ impl Waiting {
     const FIRST: Self = Self { packed: [0, 0], due: Time::MIN };
     pub const MAX_SERIAL: u64 = (1 << 36) - 1;
 
-    pub fn new(serial: u64, happened: Time, reference: Option<ReferenceHash>, due: Time, tried: bool) -> Self {
-        let high = (happened.millis() as u64) << 16 | serial >> 31;
-        let low = serial << 33 | u64::from(tried) << 32 | u64::from(reference.map_or(0, NonZeroU32::get));
+    pub fn new(serial: u64, happened: Time, reference: Option<ReferenceHash>, due: Time, wait: Wait) -> Self {
+        let high = (happened.millis() as u64) << 16 | serial >> 30;
+        let low = serial << 34 | (wait as u64) << 32 | u64::from(reference.map_or(0, NonZeroU32::get));
         Self { packed: [high, low], due }
     }
 
     pub fn serial(self) -> u64 {
-        (self.packed[0] & 0xFFFF) << 31 | self.packed[1] >> 33
+        (self.packed[0] & 0xFFFF) << 30 | self.packed[1] >> 34
     }
 
-    fn tried(self) -> bool {
-        self.packed[1] >> 32 & 1 == 1
+    fn wait(self) -> Wait {
+        match self.packed[1] >> 32 & 3 {
+            0 => Wait::FirstAttempt,
+            1 => Wait::Turn,
+            _ => Wait::Retry,
+        }
     }
 
     fn reference(self) -> Option<ReferenceHash> {
@@ -169,10 +173,12 @@ impl Queue {
         self.purge();
         for _ in 0..PROBE_TRIES {
             let due = self.ready.iter().map(|&Reverse(waiting)| waiting).filter(|waiting| waiting.due <= now);
-            let chosen = due.min_by_key(|waiting| match waiting.tried() {
-                false => (None, u64::MAX - waiting.serial()),
-                true => (Some(waiting.due), waiting.serial()),
-            })?;
+            let chosen = due.min_by_key(|waiting| match waiting.wait() {
+                Wait::FirstAttempt => (None, u64::MAX - waiting.serial()),
+                Wait::Turn | Wait::Retry => (Some(waiting.due), waiting.serial()),
+            });
+            // `next` then puts to sleep what a step back of the clock has left in `ready`, or nothing would wake it.
+            let Some(chosen) = chosen else { break };
             let reference = chosen.reference();
             if reference.is_none() {
                 return Some(chosen);
@@ -206,7 +212,7 @@ impl Queue {
 
     fn sleep(&mut self, waiting: Waiting) {
         self.sleeping.push(Reverse(Sleeper(waiting.due, waiting.packed)));
-        if self.order == Order::Strict || !waiting.tried() {
+        if self.order == Order::Strict || waiting.wait() != Wait::Retry {
             self.holders.insert(waiting);
         }
     }
@@ -264,7 +270,7 @@ mod tests {
                 };
                 let blocks = |other: &Modelled| {
                     rank(other) < rank(entry)
-                        && (order == Order::Strict || other.waiting.due <= now || !other.waiting.tried())
+                        && (order == Order::Strict || other.waiting.due <= now || other.waiting.wait() != Wait::Retry)
                 };
                 entry.waiting.due <= now
                     && !leased.iter().any(|other| related(&other))
@@ -290,12 +296,13 @@ mod tests {
                 match rng.u8(0..20) {
                     0..6 => {
                         let happened = Time::from_millis(rng.i64(0..50));
-                        entering = Some((serial, happened, NonZeroU32::new(rng.u32(0..4)), due, false));
+                        entering = Some((serial, happened, NonZeroU32::new(rng.u32(0..4)), due, Wait::FirstAttempt));
                     }
                     6..10 if !leased.is_empty() => {
                         let Modelled { waiting, happened } = leased.swap_remove(rng.usize(..leased.len()));
                         queue.release(waiting);
-                        entering = rng.bool().then_some((waiting.serial(), happened, waiting.reference(), due, true));
+                        let wait = if rng.bool() { Wait::Turn } else { Wait::Retry };
+                        entering = rng.bool().then_some((waiting.serial(), happened, waiting.reference(), due, wait));
                     }
                     10..12 if !pending.is_empty() => {
                         let Modelled { waiting, happened } = pending.swap_remove(rng.usize(..pending.len()));
@@ -306,7 +313,7 @@ mod tests {
                             happened,
                             waiting.reference(),
                             due,
-                            waiting.tried(),
+                            waiting.wait(),
                         ));
                     }
                     12 if rng.u8(0..4) == 0 => order = if rng.bool() { Order::Serial } else { Order::Strict },
@@ -327,8 +334,8 @@ mod tests {
                         }
                     }
                 }
-                if let Some((serial, happened, reference, due, tried)) = entering {
-                    let waiting = Waiting::new(serial, happened, reference, due, tried);
+                if let Some((serial, happened, reference, due, wait)) = entering {
+                    let waiting = Waiting::new(serial, happened, reference, due, wait);
                     queue.insert(waiting, hint);
                     pending.push(Modelled { waiting, happened });
                 }
@@ -336,14 +343,19 @@ mod tests {
         }
     }
 
-    fn due_at(serial: u64, millis: i64, tried: bool) -> Waiting {
-        Waiting::new(serial, Time::MIN, None, Time::from_millis(millis), tried)
+    fn due_at(serial: u64, millis: i64, wait: Wait) -> Waiting {
+        Waiting::new(serial, Time::MIN, None, Time::from_millis(millis), wait)
     }
 
     #[test]
     fn probes_take_the_newest_untried_and_then_the_longest_due() {
         let (mut queue, now) = (Queue::default(), Time::from_millis(9));
-        let turns = [due_at(3, 5, false), due_at(2, 4, false), due_at(4, 1, true), due_at(1, 2, true)];
+        let turns = [
+            due_at(3, 5, Wait::FirstAttempt),
+            due_at(2, 4, Wait::FirstAttempt),
+            due_at(4, 1, Wait::Retry),
+            due_at(1, 2, Wait::Turn),
+        ];
         turns.into_iter().for_each(|waiting| queue.insert(waiting, now));
         for waiting in turns {
             assert_eq!(queue.probe(now), Some(waiting));
@@ -354,20 +366,28 @@ mod tests {
     #[test]
     fn only_a_delivery_that_waits_for_its_time_sets_the_next_due() {
         let (mut queue, now) = (Queue::default(), Time::from_millis(9));
-        let [leased, behind] = [7, 8].map(|serial| Waiting::new(serial, now, Some(NonZeroU32::MIN), now, false));
+        let [leased, behind] =
+            [7, 8].map(|serial| Waiting::new(serial, now, Some(NonZeroU32::MIN), now, Wait::FirstAttempt));
         queue.lease(leased);
         queue.insert(behind, now);
-        queue.insert(due_at(9, 20, false), now);
+        queue.insert(due_at(9, 20, Wait::FirstAttempt), now);
         assert_eq!((queue.next(now), queue.next_due()), (None, Some(Time::from_millis(20))));
         assert!(queue.leased().eq([7]));
     }
 
     #[test]
+    fn a_probe_after_a_step_back_of_the_clock_sets_the_next_due() {
+        let (mut queue, due) = (Queue::default(), Time::from_millis(20));
+        queue.insert(due_at(1, 20, Wait::Turn), due);
+        assert_eq!((queue.probe(Time::from_millis(9)), queue.next_due()), (None, Some(due)));
+    }
+
+    #[test]
     fn memory_follows_a_shrinking_queue() {
         let mut queue = Queue::default();
-        (0..10_000).for_each(|serial| queue.insert(due_at(serial, 1, false), Time::MIN));
+        (0..10_000).for_each(|serial| queue.insert(due_at(serial, 1, Wait::FirstAttempt), Time::MIN));
         for left in (0..10_000).rev() {
-            queue.remove(due_at(left as u64, 1, false));
+            queue.remove(due_at(left as u64, 1, Wait::FirstAttempt));
             assert!(
                 queue.cancelled.len() <= 100 + left / 6 && queue.sleeping.capacity() <= 1200 + left * 5 / 2,
                 "{left}"
@@ -377,12 +397,15 @@ mod tests {
 
     #[test]
     fn a_waiting_delivery_takes_24_bytes_and_keeps_its_fields() {
-        let waiting = Waiting::new(Waiting::MAX_SERIAL, Time::MAX, NonZeroU32::new(u32::MAX), Time::MAX, false);
+        let waiting =
+            Waiting::new(Waiting::MAX_SERIAL, Time::MAX, NonZeroU32::new(u32::MAX), Time::MAX, Wait::FirstAttempt);
         assert_eq!(size_of::<Waiting>(), 24);
         assert_eq!(
-            (waiting.serial(), waiting.tried(), waiting.reference()),
-            (Waiting::MAX_SERIAL, false, Some(NonZeroU32::MAX))
+            (waiting.serial(), waiting.wait(), waiting.reference()),
+            (Waiting::MAX_SERIAL, Wait::FirstAttempt, Some(NonZeroU32::MAX))
         );
-        assert!(due_at(0, 0, true).tried());
+        for wait in [Wait::Turn, Wait::Retry] {
+            assert_eq!(due_at(0, 0, wait).wait(), wait);
+        }
     }
 }

@@ -9,6 +9,7 @@ use super::database::{Step, column, lock, step};
 use super::leases::TERM;
 use super::row::{Handle, Kind, Record, encode, fingerprint, lane_key, slot, state_bit, state_bits};
 use crate::event::{Delivery, Request, State, Time};
+use crate::store::Wait;
 
 #[derive(Default)]
 pub struct Changes<'a> {
@@ -40,7 +41,8 @@ struct QueueRow {
     chain: Option<i64>,
     happened: Time,
     due: Time,
-    tried: bool,
+    /// Goes in the column `tried`.
+    waits_for_retry: bool,
     turn: u32,
     leased: bool,
     /// A lease that comes from a backup has no holder.
@@ -57,7 +59,7 @@ impl QueueRow {
                 serial: record.serial(),
                 happened: facts.happened(),
                 due: delivery.due,
-                tried: delivery.attempts_made > 0,
+                waits_for_retry: Wait::of(delivery.attempts_made > 0, delivery.changed, delivery.due) == Wait::Retry,
                 turn: delivery.turn,
                 leased: delivery.state == State::Delivering,
                 held: record.stored.is_some(),
@@ -267,7 +269,7 @@ fn queue(rows: &[QueueRow]) -> Step<'static> {
         column(rows, |row| row.chain),
         column(rows, |row| row.happened.millis()),
         column(rows, |row| row.due.millis()),
-        column(rows, |row| row.tried),
+        column(rows, |row| row.waits_for_retry),
         column(rows, |row| i64::from(row.turn)),
         column(rows, |row| row.leased.then_some(if row.held { TERM.as_secs_f64() } else { 0.0 })),
     )

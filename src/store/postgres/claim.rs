@@ -177,17 +177,17 @@ fn relax<'a>(lane: &'a str, claim: &Claim) -> Step<'a> {
 }
 
 /// The first deliveries that are ready and due, each with the head of its chain. A probe starts with
-/// the newest that were never tried.
+/// the newest that were never leased. `tried` marks only those that wait for a retry.
 fn candidates<'a>(lane: &'a str, claim: &Claim, width: usize) -> Step<'a> {
     step!(
         "WITH candidate AS MATERIALIZED (
              SELECT *, row_number() OVER () AS position FROM (
                  (SELECT serial, chain FROM tollhook_queue
-                  WHERE $4 AND lane = $1 AND place = 0 AND due <= $2 AND NOT tried
+                  WHERE $4 AND lane = $1 AND place = 0 AND due <= $2 AND turn = 0
                   ORDER BY due DESC, serial DESC LIMIT $3)
                  UNION ALL
                  (SELECT serial, chain FROM tollhook_queue
-                  WHERE lane = $1 AND place = 0 AND due <= $2 AND (tried OR NOT $4) ORDER BY due, serial LIMIT $3)
+                  WHERE lane = $1 AND place = 0 AND due <= $2 AND (turn > 0 OR NOT $4) ORDER BY due, serial LIMIT $3)
                  LIMIT $3) AS due)
          SELECT member.serial, chains.chain, head.serial AS head, head.due AS head_due, head.tried AS head_tried,
                 head.place <> 0 AS head_parked

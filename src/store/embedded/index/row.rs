@@ -7,9 +7,9 @@ use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use crate::event::{Facts, State, Time};
-use crate::store::RouteNumber;
 use crate::store::embedded::journal::{Location, SegmentNumber};
 use crate::store::embedded::queue::{ReferenceHash, Waiting};
+use crate::store::{RouteNumber, Wait};
 
 pub type DestinationNumber = u32;
 pub type LaneNumber = (RouteNumber, DestinationNumber);
@@ -41,7 +41,7 @@ pub struct Slot {
 
 impl Row {
     pub fn waiting(&self, serial: u64, slot: &Slot) -> Waiting {
-        Waiting::new(serial, self.happened, self.reference, slot.due, slot.tried)
+        Waiting::new(serial, self.happened, self.reference, slot.due, Wait::of(slot.tried, slot.changed, slot.due))
     }
 
     pub fn locations(&self) -> impl Iterator<Item = Location> {

@@ -116,6 +116,16 @@ pub async fn an_untried_event_in_its_delay_holds_back_later_ones(store: Rig) {
     assert_eq!(keys(&store.take(6).await), ["updated"]);
 }
 
+pub async fn an_event_that_is_due_again_at_once_keeps_its_place_when_the_clock_steps_back(store: Rig) {
+    let early = store.add(event("early").about("order", -9)).await;
+    store.add(event("late").about("order", -5)).await;
+    store.end(&store.take(100).await[0], retry(100), 100).await;
+
+    assert!(store.take(50).await.is_empty() && probe(&store, 50).await.is_empty());
+    store.apply(vec![early], Command::Rebase { now: at(50) }).await.unwrap();
+    assert_eq!(keys(&store.take(50).await), ["early"]);
+}
+
 pub async fn a_crowded_reference_holds_up_no_other(store: Rig) {
     store.offer_all((0..10_000).map(|number| event(&number.to_string()).about("crowded", number - 20_000))).await;
     store.add(event("other").about("quiet", 0).received(1)).await;

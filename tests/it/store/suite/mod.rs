@@ -50,6 +50,7 @@ suite! {
         strict_order_waits_for_a_failing_event,
         giving_up_strict_order_frees_what_waited,
         an_untried_event_in_its_delay_holds_back_later_ones,
+        an_event_that_is_due_again_at_once_keeps_its_place_when_the_clock_steps_back,
         a_crowded_reference_holds_up_no_other,
         probes_take_turns,
         a_probe_keeps_the_order_of_a_reference,
