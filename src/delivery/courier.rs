@@ -11,13 +11,13 @@ use super::attempt::{Parcel, Sender};
 use super::reply::{Reply, Verdict};
 use crate::client::{AGENT, Body, Client, Timeout, spelled_request};
 use crate::config::Config;
-use crate::event::{Headers, Origin, Request, reads_as};
+use crate::event::{Headers, Origin, Request, VIA, reads_as};
 use crate::route::Route;
 use crate::route::destination::Destination;
 use crate::route::guard::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
 
-/// All that a copy gets of the provider's headers, since any other may hold a credential.
-const COPIED: [&str; 2] = ["content-type", "content-encoding"];
+/// All that a copy gets of the stored headers, since any other may hold a credential.
+const COPIED: [&str; 3] = ["content-type", "content-encoding", VIA];
 
 type Lines<'a> = Vec<(&'a str, &'a [u8])>;
 

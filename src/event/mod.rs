@@ -20,7 +20,7 @@ pub use command::{Command, Note, Scope, Verb};
 pub use delivery::{Attempt, Cause, Delivery, Next, Outcome, State};
 pub use id::EventId;
 pub use progress::{Progress, Resend};
-pub use request::{Headers, Request, reads_as, without_bom};
+pub use request::{Headers, Request, VIA, reads_as, without_bom};
 pub use time::Time;
 
 /// The name of a route or of a destination.

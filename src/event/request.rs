@@ -3,6 +3,9 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+/// The header that lists an event's ids in the tollhooks that it has passed through.
+pub const VIA: &str = "Tollhook-Via";
+
 /// The path is left out: a delivery goes to the configured one, however the caller spelled it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {

@@ -108,10 +108,10 @@ impl Intake {
     }
 
     /// Answers a request to a route in enforce mode.
-    pub async fn accept(&self, route: &Route, head: Head, body: impl Body<Data = Bytes> + Unpin) -> Reply {
+    pub async fn accept(&self, route: &Route, mut head: Head, body: impl Body<Data = Bytes> + Unpin) -> Reply {
         let started = Instant::now();
         let visit = self.visit(route, &head);
-        let marks = head.marks;
+        let marks = std::mem::take(&mut head.marks);
         let mut request = examine::request(head);
         let read = match examine::head(route, visit.client, &request, body.size_hint().lower()) {
             Ok(()) => body::read(body, route.max_body, &self.budget).await,
@@ -126,14 +126,17 @@ impl Intake {
         let examined = examine(route, &request, Time::now());
         // Only after the signature, so that strangers cannot make work for the store.
         if examined.is_ok() {
-            match self.returned(marks, Some(&request.body)).await {
+            match self.returned(&marks, Some(&request.body)).await {
                 Ok(None) => {}
                 Ok(Some(id)) => return loops::refusal(route, id),
                 Err(error) => return self.deny(&visit, &error.into(), None),
             }
         }
         let event = match examined {
-            Ok(Examined::Event(facts)) => examine::event(route, request, facts, visit.label.clone()),
+            Ok(Examined::Event(facts)) => {
+                marks.record_in(&mut request.headers);
+                examine::event(route, request, facts, visit.label.clone())
+            }
             Ok(Examined::Handshake(reply)) => {
                 info!(route = &*route.name, client = %visit.client, "answered the provider's check of the URL");
                 return reply;

@@ -92,6 +92,27 @@ fn another_tollhook_takes_a_delivery_and_cannot_send_it_back() {
 }
 
 #[test]
+fn a_loop_through_other_tollhooks_ends_after_one_round() {
+    let copy = "copies: [{name: next, url: 'NEXT/in', ONCE}]";
+    let delivery = "delivery: {url: 'NEXT/in', ONCE}";
+    // The settings of each tollhook, and the one to which the last sends.
+    for (chain, back_to) in [([copy, copy, copy], 0), ([copy, delivery, copy], 1), ([delivery; 3], 0)] {
+        let (shop, proxy) = (Shop::start(), Shop::start());
+        let mut hooks: Vec<Tollhook> = Vec::new();
+        for settings in chain.iter().rev() {
+            let next = hooks.first().map_or(proxy.url(), Tollhook::url);
+            let route = route("in", &settings.replace("NEXT", &next).replace("ONCE", ONE_ATTEMPT));
+            hooks.insert(0, Tollhook::start(&shop, &format!("routes:\n{route}")));
+        }
+        relay(&proxy, hooks[back_to].address(), |request| request);
+        // GitLab sends a key of its own, which tollhook keeps.
+        hooks[0].accept(&ppay("evt_1").to("/in").with("Idempotency-Key", "f5e5f430"));
+        wait_until("the loop to be cut or to go on", || states(&hooks[2]) == ["dead"] || proxy.count() > 1);
+        assert_eq!(hooks.iter().map(|hook| states(hook).len()).collect::<Vec<_>>(), [1; 3], "{chain:?}");
+    }
+}
+
+#[test]
 fn a_forged_id_loses_nothing() {
     let held = Held::start();
     let hook = Tollhook::start(&held.shop, &ppay_route(""));
