@@ -49,7 +49,7 @@ impl Sender for Courier {
     }
 
     fn label(&self, headers: &Headers) -> String {
-        self.route.label(headers)
+        self.route.label(headers, &self.config.mask)
     }
 }
 

@@ -10,6 +10,7 @@ use super::refusals::LARGEST_CAPTURE;
 use super::{Denial, Head, Reply, acknowledgement};
 use crate::event::{Facts, Headers, Origin, Request, SecretMark, Time};
 use crate::route::{Handshake, Route};
+use crate::setting::mask::Mask;
 use crate::signature::{NoSecret, Rejection, StandardWebhooks};
 use crate::store::NewEvent;
 
@@ -66,7 +67,8 @@ pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Exa
 /// An event for a request that is trusted already, such as one made from the provider's API.
 pub fn new_event(route: &Route, request: Request, origin: Origin, secret: Option<SecretMark>, now: Time) -> NewEvent {
     let facts = facts(route.facts(&request, origin), &request, secret, now);
-    let label = route.label(&request.headers);
+    // tollhook made these headers, and put none of the config's tokens in them.
+    let label = route.label(&request.headers, &Mask::default());
     event(route, request, facts, label)
 }
 

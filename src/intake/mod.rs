@@ -49,6 +49,8 @@ pub struct Head {
     pub headers: Headers,
     /// As far as trusted proxies tell.
     pub client: IpAddr,
+    /// The route's `log_headers`, masked.
+    pub label: String,
     pub marks: DeliveryMarks,
 }
 
@@ -164,7 +166,7 @@ impl Intake {
     }
 
     fn visit<'a>(&self, route: &'a Route, head: &Head) -> Visit<'a> {
-        Visit { route, meter: self.meters.route(&route.name), client: head.client, label: route.label(&head.headers) }
+        Visit { route, meter: self.meters.route(&route.name), client: head.client, label: head.label.clone() }
     }
 
     async fn admit(&self, visit: &Visit<'_>, event: NewEvent) -> Result<Admission, StoreError> {

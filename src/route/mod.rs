@@ -36,7 +36,8 @@ pub use variant::Difference;
 pub use verifier::Verifier;
 
 use crate::event::{Facts, Headers, Name, Origin, Request, Time};
-use crate::setting::{Secret, mask};
+use crate::setting::Secret;
+use crate::setting::mask::Mask;
 use crate::signature::NoSecret;
 
 const MAX_LABEL_VALUE: usize = 80;
@@ -145,13 +146,13 @@ impl Route {
     }
 
     /// How the provider labelled this send, such as `X-PPay-Delivery=dl_7 X-PPay-Attempt=2`.
-    pub fn label(&self, headers: &Headers) -> String {
+    pub fn label(&self, headers: &Headers, mask: &Mask) -> String {
         let mut label = String::new();
         for (name, value) in self.log_headers.iter().filter_map(|name| Some((name, headers.get(name)?))) {
             label.extend([if label.is_empty() { "" } else { " " }, name, "="]);
-            let value = if mask::is_credential(name) { mask::MASK.as_bytes() } else { value };
-            let shown = value.iter().take(MAX_LABEL_VALUE);
-            label.extend(shown.map(|&byte| if byte.is_ascii_graphic() { char::from(byte) } else { '_' }));
+            let value = mask.header(name, value);
+            let shown = value.bytes().take(MAX_LABEL_VALUE);
+            label.extend(shown.map(|byte| if byte.is_ascii_graphic() { char::from(byte) } else { '_' }));
         }
         label
     }

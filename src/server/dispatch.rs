@@ -184,10 +184,12 @@ fn head(config: &Config, route: &Route, request: &Request<Inbound>, visit: &Visi
         };
         (as_sent.or_else(documented).map_or_else(|| title_case(name), Cow::Borrowed), value)
     });
+    let headers = lines.collect::<Headers>();
     Head {
         method: request.method().clone(),
         uri: request.uri().clone(),
-        headers: lines.collect::<Headers>(),
+        label: route.label(&headers, &config.mask),
+        headers,
         client: proxy::client_address(request.headers(), &visit.seat.peer, &config.trusted_proxies),
         marks: DeliveryMarks::default(),
     }

@@ -144,9 +144,11 @@ impl Detail {
         let mask = &config.mask;
         let credentials = request.as_ref().map(|sent| mask.credentials(sent.query.as_deref(), sent.headers.iter()));
         let credentials = credentials.unwrap_or_default();
-        if let (None, Some(Request { query: Some(query), .. })) = (config.route(&event.route), &mut request) {
-            // Nothing says any more which of its values were the route's tokens.
-            *query = mask::addresses(&format!("?{query}")).split_off(1);
+        if let (None, Some(Request { query, headers, .. })) = (config.route(&event.route), &mut request) {
+            // Nothing says any more which values were the route's tokens, and a header may repeat the URL.
+            *query = query.as_ref().map(|query| mask::addresses(&format!("?{query}")).split_off(1));
+            let lines = headers.iter().map(|(name, value)| (name, mask::addresses(&String::from_utf8_lossy(value))));
+            *headers = lines.collect();
         }
         let summary = Summary::of(&event);
         let request = request.map(|request| RequestView::of(&request, mask));

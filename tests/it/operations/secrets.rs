@@ -24,7 +24,7 @@ fn routes(shop: &Shop, mode: &str) -> String {
     provider: ppay
     mode: {mode}
     secrets: [{{env: SIGNING}}]
-    log_headers: [X-Api-Key]
+    log_headers: [X-Api-Key, X-Original-URI]
     delivery: {{retry: {{schedule: []}}}}
     reconcile: {{url: '{}', api_key: {{env: API}}}}
 {OTHER_ROUTE}",
@@ -51,7 +51,7 @@ fn planted(shop: &Shop, yaml: &str) -> Tollhook {
 
 fn event(id: &str) -> Request {
     let request = signed_ppay(ppay_body(id, "order-1"), PLANTED[0].1, now());
-    request.to(&format!("{TARGET}&shop=north")).with("X-Api-Key", "LEAK8LEAK8LEAK")
+    request.to(&format!("{TARGET}&shop=north")).with("X-Api-Key", "LEAK8LEAK8LEAK").with("X-Original-URI", TARGET)
 }
 
 #[track_caller]
