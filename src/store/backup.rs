@@ -14,7 +14,7 @@ use futures_util::{Stream, stream};
 use serde::{Deserialize, Serialize};
 
 use super::embedded::repair::DAMAGE_VALUES;
-use super::{Catalog, Filter, Found, Query, Store, StoreError, Swap};
+use super::{Catalog, Filter, Found, Purpose, Query, Store, StoreError, Swap};
 use crate::event::{Event, Name, Request, Time, without_bom};
 
 const VERSION: u32 = 1;
@@ -29,10 +29,16 @@ pub const KEY_VALUES: &str = "keys/";
 pub(super) const RESTORING: &str = "restoring";
 const CLOSED: &str = "closed ";
 
-/// Whether the value of [`RESTORING`] closes the store. Release 0.1 wrote the checksum alone, and
-/// served such a store: it may have taken events since, and the restore could then never be finished.
-pub(super) fn is_half_restored(mark: &str) -> bool {
-    mark.starts_with(CLOSED)
+/// Whether this value of [`RESTORING`] closes the store to the command.
+///
+/// Release 0.1 wrote the checksum alone, and served such a store. If it has taken events since, the
+/// restore cannot be finished, and a backup is the only way to get them out.
+pub(super) fn is_closed_by(mark: &str, purpose: Purpose) -> bool {
+    match purpose {
+        Purpose::Serve | Purpose::Repair => true,
+        Purpose::Backup => mark.starts_with(CLOSED),
+        Purpose::Restore => false,
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -288,15 +294,18 @@ pub async fn restore(
 
 /// Marks the store as half restored, and gives the mark. It must be empty, or hold part of this backup.
 async fn close_for_restore(store: &dyn Store, checksum: u32) -> Result<String, BackupError> {
-    let (old, mark) = (store.value(RESTORING).await?, format!("{CLOSED}{checksum}"));
-    let resumes = old.as_ref().is_some_and(|old| old.trim_start_matches(CLOSED) == checksum.to_string());
-    if !resumes && newest_serial(store).await?.is_some() {
-        let is_other = old.is_some_and(|old| is_half_restored(&old));
-        return Err(if is_other { BackupError::OtherBackup } else { BackupError::NotEmpty });
+    let old = store.value(RESTORING).await?;
+    // A mark of release 0.1 must stay as it is, or a restore that fails would rule out a backup too.
+    if let Some(mark) = old.as_ref().filter(|old| old.trim_start_matches(CLOSED) == checksum.to_string()) {
+        return Ok(mark.clone());
     }
+    if newest_serial(store).await?.is_some() {
+        return Err(if old.is_some() { BackupError::OtherBackup } else { BackupError::NotEmpty });
+    }
+    let mark = format!("{CLOSED}{checksum}");
     swap_alone(store, vec![Swap { name: RESTORING.into(), old: old.clone(), new: Some(mark.clone()) }]).await?;
     // A running replica may have taken an event just before the mark stopped it.
-    if !resumes && newest_serial(store).await?.is_some() {
+    if newest_serial(store).await?.is_some() {
         swap_alone(store, vec![Swap { name: RESTORING.into(), old: Some(mark), new: old }]).await?;
         return Err(BackupError::NotEmpty);
     }

@@ -61,7 +61,7 @@ pub enum Purpose {
     /// Waits for a store that another command holds.
     Serve,
     Backup,
-    /// The only one for which a half-restored store opens.
+    /// Opens a store that is half restored.
     Restore,
     Repair,
 }

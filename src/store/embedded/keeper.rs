@@ -12,7 +12,7 @@ use super::fault::{Fault, Result, contain_panic};
 use super::journal::{Journal, SegmentNumber};
 use super::repair::{Gap, Repaired, repair_disk};
 use crate::event::Time;
-use crate::store::backup::{RESTORING, is_half_restored};
+use crate::store::backup::{RESTORING, is_closed_by};
 use crate::store::burst::Burst;
 use crate::store::waiting::Condition;
 use crate::store::{Bells, DeclaredRoute, Purpose, StoreError};
@@ -149,7 +149,7 @@ impl Keeper {
         let Some(journal) = self.salvaged.take() else { return Ok(()) };
         let engine = self.engine.insert(Engine::new(journal, index, std::mem::take(&mut self.held)));
         engine.set_aside_suspects()?;
-        if self.purpose != Purpose::Restore && engine.value(RESTORING)?.is_some_and(|mark| is_half_restored(&mark)) {
+        if engine.value(RESTORING)?.is_some_and(|mark| is_closed_by(&mark, self.purpose)) {
             return self.leave_for_restore();
         }
         engine.declare(&self.shared.routes.lock().clone())?;

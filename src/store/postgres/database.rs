@@ -13,7 +13,7 @@ use tokio_postgres::{Client, Config, Row};
 
 use super::endpoint::{Endpoint, describe};
 use super::row::{decode, digest, fingerprint};
-use crate::store::backup::{RESTORING, is_half_restored};
+use crate::store::backup::{RESTORING, is_closed_by};
 use crate::store::{Catalog, Purpose, Result, StoreError};
 
 /// Leaves time for a 503 to reach the providers that wait only five seconds.
@@ -166,7 +166,7 @@ impl Database {
         let row = rows.first().ok_or_else(|| unavailable("the table tollhook_store is empty"))?;
         check_format(row.try_get(0)?)?;
         let mark = row.try_get::<_, Option<&[u8]>>(3)?.map(String::from_utf8_lossy);
-        if self.purpose != Purpose::Restore && mark.is_some_and(|mark| is_half_restored(&mark)) {
+        if mark.is_some_and(|mark| is_closed_by(&mark, self.purpose)) {
             tx.roll_back().await?;
             return Err(StoreError::HalfRestored.into());
         }

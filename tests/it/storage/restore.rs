@@ -64,3 +64,22 @@ fn a_half_restored_database_stays_closed_even_to_a_replica_that_was_running() {
     stays_closed_until_finished(&mut new);
     new.accept(&ppay("evt_new"));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_that_release_0_1_left_half_restored_is_closed_but_can_be_backed_up() {
+    let (shop, postgres) = (Shop::start(), Postgres::start());
+    let mut new = on_postgres(&shop, &postgres);
+    back_up_for(&new, &shop);
+    new.serve();
+    kill_restore(&new, || postgres.sql("shop", "SELECT count(*) FROM tollhook_events") != "0");
+    // Its mark was the checksum alone.
+    postgres.sql(
+        "shop",
+        "UPDATE tollhook_values SET value = substr(value, length('closed ') + 1) WHERE head = 'restoring'",
+    );
+    new.assert_only_pages_pass("evt_new");
+    new.run(&["backup", "half"]).ok();
+    new.run(&["restore", "copy"]).ok();
+    new.accept_eventually("evt_new");
+}

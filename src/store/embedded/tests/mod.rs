@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryStreamExt};
 
 use super::MemoryStore;
 use super::disk::Disk;
@@ -15,8 +15,10 @@ use super::fault::Fault;
 use super::keeper::Call;
 use super::memory::disk::MemoryDisk;
 use crate::event::{APP, Attempt, Delivery, EventId, Facts, Lane, Next, Note, Outcome, Request, State, Time, Verb};
+use crate::store::backup::{self, RESTORING};
 use crate::store::{
-    Admission, Claim, Filter, Found, NewEvent, Order, Query, Result, Retention, Settlement, Store, StoreError, Swap,
+    Admission, Claim, Filter, Found, NewEvent, Order, Purpose, Query, Result, Retention, Settlement, Store, StoreError,
+    Swap,
 };
 
 const BODIES: Duration = Duration::from_secs(10);
@@ -291,6 +293,22 @@ fn an_imported_event_never_replaces_another() {
     now(store.admit(event("new", Time::MIN))).unwrap();
     assert!(now(store.import(everything(&backed_up).unwrap().into_values().collect())).is_err());
     assert!(everything(&store).unwrap().keys().eq(["new"]));
+}
+
+#[test]
+fn a_store_that_release_0_1_left_half_restored_is_closed_but_gives_up_the_events_that_it_took() {
+    let backed_up = std::sync::Arc::new(MemoryStore::new());
+    now(backed_up.admit(event("old", Time::MIN))).unwrap();
+    let file = now(backup::write(backed_up).try_collect::<Vec<_>>()).unwrap().concat();
+    let end: serde_json::Value = serde_json::from_slice(file.rsplit(|&byte| byte == b'\n').nth(1).unwrap()).unwrap();
+
+    let store = MemoryStore::new();
+    let mark = end["end"]["checksum"].to_string();
+    now(store.swap(vec![Swap { name: RESTORING.into(), old: None, new: Some(mark) }])).unwrap();
+    now(store.admit(event("new", Time::MIN))).unwrap();
+    assert!(now(backup::restore(&store, &file[..], backup::verify(&file[..]).unwrap(), &[])).is_err());
+    assert!(!backup::is_closed_by(&now(store.value(RESTORING)).unwrap().unwrap(), Purpose::Backup));
+    assert_eq!(now(store.kill().opened()), Err(StoreError::HalfRestored));
 }
 
 #[test]
