@@ -74,10 +74,10 @@ fn scrub(disk: &Weak<dyn Disk>, segments: Vec<(SegmentNumber, u32)>, outbox: &Se
     for (number, length) in segments.into_iter().rev() {
         let started = Instant::now();
         let Some(disk) = disk.upgrade() else { return };
-        let segment = Segment::open(&*disk, number);
+        let (segment, sector) = (Segment::open(&*disk, number), disk.sector());
         // The disk holds the store's lock, which must end when the store closes.
         drop(disk);
-        let needs_engine = match segment.and_then(|segment| segment.damage(length)) {
+        let needs_engine = match segment.and_then(|segment| segment.damage(length, sector)) {
             Ok(damage) => !damage.is_empty(),
             // A segment that cannot be opened has expired meanwhile.
             Err(fault) => !matches!(fault, Fault::Disk { .. }),

@@ -193,12 +193,38 @@ fn the_background_check_sets_old_damage_aside() {
 }
 
 #[test]
-fn a_damaged_key_closes_the_store_until_a_repair_that_needs_no_stop() {
+fn a_damaged_key_that_the_index_has_is_set_aside_and_outlasts_the_index() {
+    let shop = Shop::start();
+    let mut hook = with_events(&shop);
+    wait_for_deliveries(&hook, 20);
+    hook.run(&["pause", "ppay"]).ok();
+    hook.accept(&ppay("evt_020"));
+    hook.stop();
+    ["evt_007", "evt_020"].iter().for_each(|key| spoil(&hook, key));
+    for _ in 0..2 {
+        hook.serve();
+        ids(21).iter().for_each(|id| hook.accept(&ppay(id)));
+        assert!(damage_alert(&hook).contains("0000000001.journal"));
+        assert_eq!(hook.events(&[]).len(), 21);
+        hook.kill();
+        fs::remove_dir_all(hook.path("data/index")).unwrap();
+    }
+    hook.serve();
+    hook.run(&["resume", "ppay"]).ok();
+    let dead = hook.events(&["--state", "dead"]).remove(0);
+    hook.run(&["events", "replay", dead["id"].as_str().unwrap(), "--reason", "damaged", "--yes"]).ok();
+    wait_for_deliveries(&hook, 21);
+    assert_eq!(delivered(&shop), ids(21));
+}
+
+#[test]
+fn a_damaged_key_without_the_index_closes_the_store_until_a_repair_that_needs_no_stop() {
     let shop = Shop::start();
     let mut hook = with_events(&shop);
     wait_for_deliveries(&hook, 20);
     hook.stop();
     spoil(&hook, "evt_007");
+    fs::remove_dir_all(hook.path("data/index")).unwrap();
     hook.serve();
     hook.assert_only_pages_pass("evt_007");
     let alert = wait_for("the alert", || open_alert(&hook, "store_unavailable")).to_string();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Engine, Tracked};
-use crate::event::{APP, Cause, Delivery, EventId, Next, Origin, Progress, Time};
+use crate::event::{APP, Cause, Delivery, EventId, Facts, Next, Origin, Progress, Time};
 use crate::store::embedded::fault::Result;
 use crate::store::embedded::index::row::Row;
 use crate::store::embedded::record::Record;
@@ -35,7 +35,8 @@ impl Engine {
     }
 
     fn mend_event(&mut self, id: EventId, row: &Row, lost: Lost, now: Time) -> Result<Option<Harmed>> {
-        let origin = self.read_facts(id, row)?.origin;
+        let facts = self.read_facts(id, row)?;
+        let origin = facts.origin;
         let tracked = if row.progress == row.event {
             let deliveries = (origin != Origin::Observed).then(|| Delivery::pending(APP.into(), now, now));
             Tracked { id, progress: Progress::new(deliveries.into_iter().collect()), trail: Vec::new() }
@@ -45,19 +46,19 @@ impl Engine {
         if origin == Origin::Observed {
             return self.write_progress(tracked).map(|()| None);
         }
-        self.rewrite_harmed(id, row, tracked, lost, now).map(Some)
+        self.rewrite_harmed(row, facts, tracked, lost, now).map(Some)
     }
 
     /// Writes what is left of the event, in the state that its loss calls for.
     pub(super) fn rewrite_harmed(
         &mut self,
-        id: EventId,
         row: &Row,
+        mut facts: Facts,
         mut tracked: Tracked,
         lost: Lost,
         now: Time,
     ) -> Result<Harmed> {
-        let mut facts = self.read_facts(id, row)?;
+        let id = tracked.id;
         let is_app_done = tracked.progress.delivery(APP).is_some_and(|delivery| delivery.state.is_finished());
         let lost = if lost == Lost::Request && is_app_done { Lost::FinishedRequest } else { lost };
         let (key, reference) = (facts.keys.first().cloned(), facts.reference.clone());
@@ -70,8 +71,10 @@ impl Engine {
         if lost == Lost::Request {
             (facts.keys, facts.alias) = (Vec::new(), None);
         }
-        if matches!(lost, Lost::Request | Lost::FinishedRequest) {
-            self.write_event(row.route, &facts, None, tracked)?;
+        if matches!(lost, Lost::Request | Lost::FinishedRequest | Lost::Facts) {
+            let request = if lost == Lost::Facts { self.read_request(id, row)? } else { None };
+            facts.body_size = request.as_ref().map_or(facts.body_size, |request| request.body.len() as u64);
+            self.write_event(row.route, &facts, request.as_ref(), tracked)?;
             self.write(&Record::Retire(vec![row.event.start.segment]))?;
         } else {
             self.write_progress(tracked)?;

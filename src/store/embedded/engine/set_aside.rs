@@ -2,7 +2,8 @@
 //!
 //! The index tells which current records lie in a damaged stretch. Each is written anew with what
 //! is left of it, a named value reports the damage until `repair` has shown it to a person, and the
-//! segment is marked for deletion. Only an event's first record, with its keys, cannot be replaced.
+//! segment is marked for deletion. Only a waiting event of which neither the facts nor the request
+//! are left cannot be replaced: nothing would tell a person which event to have resent.
 
 use std::collections::BTreeSet;
 use std::ops::Bound;
@@ -10,8 +11,9 @@ use std::ops::Bound;
 use tracing::error;
 
 use super::{Engine, Tracked};
-use crate::event::{Cause, Delivery, EventId, Progress, State, Time};
+use crate::event::{APP, Cause, Delivery, EventId, Facts, Origin, Progress, State, Time};
 use crate::store::embedded::fault::{Fault, Result};
+use crate::store::embedded::index::lost_keys;
 use crate::store::embedded::index::row::Row;
 use crate::store::embedded::journal::{CUT_WRITE, Location, Segment, SegmentNumber};
 use crate::store::embedded::record::Record;
@@ -24,6 +26,17 @@ pub fn damage_name(gap: Location) -> String {
 
 fn segment_of(damage_name: &str) -> Option<SegmentNumber> {
     damage_name.strip_prefix(DAMAGE_VALUES)?.split('/').next()?.parse().ok()
+}
+
+fn facts_from_index(row: &Row) -> Facts {
+    Facts {
+        received: row.received,
+        // Only an observed event has no deliveries. Any other is sent again only if a person replays it.
+        origin: if row.slots.is_empty() { Origin::Observed } else { Origin::Verified },
+        keys: lost_keys::to_keys(&row.keys),
+        created: Some(row.happened),
+        ..Facts::default()
+    }
 }
 
 impl Engine {
@@ -47,12 +60,12 @@ impl Engine {
         Ok(())
     }
 
-    /// Checks a segment, and sets its damage aside. Fails if that may hide an event or a key.
+    /// Checks a segment, and sets its damage aside. Fails if that may hide an event.
     pub fn set_aside(&mut self, number: SegmentNumber) -> Result<()> {
         self.commit()?;
         let Some(&length) = self.journal.segments().get(&number) else { return Ok(()) };
         let segment = self.journal.segment(number)?;
-        let damaged = segment.damage(length)?;
+        let damaged = segment.damage(length, self.journal.disk().sector())?;
         if damaged.is_empty() {
             return Ok(());
         }
@@ -71,7 +84,9 @@ impl Engine {
         while let Some(number) = self.index.pages.seek(from.., false, |_, page| page.segments.contains(&segment.number))
         {
             for (serial, row) in self.index.pages.page(number)?.rows() {
-                if is_damaged(row.event) {
+                let awaits_app = (row.slots.iter())
+                    .any(|slot| !slot.state.is_finished() && self.index.head.destination(slot.destination) == APP);
+                if awaits_app && is_damaged(row.event) && row.request.is_some_and(is_damaged) {
                     return Err(segment.damaged_at(row.event.start.offset));
                 }
                 events.extend(row.locations().any(is_damaged).then_some(EventId { serial, salt: row.salt }));
@@ -97,7 +112,7 @@ impl Engine {
         let mut harmed = Vec::new();
         for &id in events {
             if let Some(row) = self.row(id)?.filter(|row| row.locations().any(|location| gap.overlaps(location))) {
-                harmed.push(self.replace_records(id, &row, now)?);
+                harmed.push(self.replace_records(id, &row, gap, now)?);
             }
         }
         let values = self.index.values.rows_from(Bound::Unbounded).filter(|(_, row)| gap.overlaps(row.location));
@@ -122,18 +137,25 @@ impl Engine {
         if segments.is_empty() { Ok(()) } else { self.write(&Record::Retire(segments.into_iter().collect())) }
     }
 
-    fn replace_records(&mut self, id: EventId, row: &Row, now: Time) -> Result<Harmed> {
+    fn replace_records(&mut self, id: EventId, row: &Row, gap: Location, now: Time) -> Result<Harmed> {
         let tracked = match self.read_progress(id, row.progress) {
             Err(Fault::Unreadable { .. }) => self.progress_from_index(id, row),
             tracked => tracked?,
         };
+        // A failing disk may give a record that it refused before, but a rebuild will skip the whole gap.
+        let (facts, lost) = match self.read_facts(id, row) {
+            Ok(facts) if gap.overlaps(row.event) => (facts, Lost::Facts),
+            Err(Fault::Unreadable { .. }) => (facts_from_index(row), Lost::Facts),
+            facts => (facts?, Lost::History),
+        };
         let lost = match self.read_request(id, row) {
+            Ok(_) if row.request.is_some_and(|request| gap.overlaps(request)) => Lost::Request,
             Err(Fault::Unreadable { .. }) => Lost::Request,
-            request => request.map(|_| Lost::History)?,
+            request => request.map(|_| lost)?,
         };
         // It has no delivery in flight any more, so there is no lease to take over.
         self.abandoned.values_mut().for_each(|serials| serials.retain(|&serial| serial != id.serial));
-        self.rewrite_harmed(id, row, tracked, lost, now)
+        self.rewrite_harmed(row, facts, tracked, lost, now)
     }
 
     fn progress_from_index(&self, id: EventId, row: &Row) -> Tracked {

@@ -2,6 +2,7 @@
 //! forgetting what expires.
 
 mod lanes;
+pub mod lost_keys;
 pub mod pages;
 pub mod row;
 mod values;
@@ -114,7 +115,7 @@ impl Index {
 
     fn apply_event(&mut self, id: EventId, route: RouteNumber, facts: &Facts, location: Location) -> Result<()> {
         self.head.last_serial = self.head.last_serial.max(id.serial);
-        let keys = KeyDigest::all(route, facts);
+        let keys = lost_keys::digests(facts).unwrap_or_else(|| KeyDigest::all(route, facts));
         match self.pages.place(id.serial)? {
             Some(row) if row.salt == id.salt && row.keys == keys => {
                 (row.event, row.request) = (location, None);

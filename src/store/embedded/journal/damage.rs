@@ -93,8 +93,13 @@ impl<'a> Stretch<'a> {
     }
 
     /// Whether this torn frame may have been synced whole, and have lost its bytes later.
-    pub fn may_have_been_synced(self) -> bool {
-        self.bytes.len() > FRAME_HEAD && !self.is_short() && self.gaps().next().is_some()
+    ///
+    /// A disk loses whole sectors. If the head is missing from a sector that still holds the frame
+    /// before, that sector is as it was before the write, which therefore never finished.
+    pub fn may_have_been_synced(self, sector: usize) -> bool {
+        let shares_sector = (1..=sector - FRAME_HEAD).contains(&(self.start.offset as usize % sector));
+        let is_unfinished = self.is_short() || shares_sector && FrameHead::parse(self.bytes, self.start).is_none();
+        self.bytes.len() > FRAME_HEAD && !is_unfinished && self.gaps().next().is_some()
     }
 
     fn is_short(self) -> bool {

@@ -1,7 +1,10 @@
 //! Reading one file of the journal.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+use rustix::io::Errno;
 
 use super::damage::Stretch;
 use super::frame::{FRAME_HEAD, FrameHead, Location, Position, decode, parse_record};
@@ -14,6 +17,11 @@ use crate::store::embedded::record::Record;
 pub type SegmentNumber = u32;
 
 const READ_AHEAD: usize = 256 << 10;
+
+/// A bad sector fails the read of the whole page that holds it.
+const PAGE: u64 = 4096;
+/// Stands for bytes that the disk cannot read. Zeros would pass for a torn write.
+const UNREADABLE: u8 = 0xFF;
 
 pub fn file_name(number: SegmentNumber) -> String {
     format!("{number:010}.journal")
@@ -50,8 +58,33 @@ impl Segment {
 
     pub fn bytes(&self, offset: u32, length: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        self.file.read(&mut bytes, offset.into()).map_err(Fault::disk(&self.path))?;
+        self.read(&mut bytes, offset)?;
         Ok(bytes)
+    }
+
+    fn read(&self, buffer: &mut [u8], offset: u32) -> Result<()> {
+        let read = match self.file.read(buffer, offset.into()) {
+            Err(error) if is_media_error(&error) => self.read_by_page(buffer, offset.into()),
+            read => read,
+        };
+        read.map_err(Fault::disk(&self.path))
+    }
+
+    /// A page that fails again while the file can still be read elsewhere is damaged, and is filled
+    /// so that it fails its checksums. If nothing can be read, it is the disk that fails.
+    fn read_by_page(&self, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
+        let last = self.file.size()?.saturating_sub(1);
+        let is_file_readable = || [0, last].into_iter().any(|at| self.file.read(&mut [0], at).is_ok());
+        while !buffer.is_empty() {
+            let page;
+            (page, buffer) = buffer.split_at_mut(buffer.len().min((PAGE - offset % PAGE) as usize));
+            match self.file.read(page, offset) {
+                Err(error) if is_media_error(&error) && is_file_readable() => page.fill(UNREADABLE),
+                read => read?,
+            }
+            offset += page.len() as u64;
+        }
+        Ok(())
     }
 
     pub fn record(&self, location: Location) -> Result<Record<'static>> {
@@ -98,13 +131,13 @@ impl Segment {
 
     /// The unreadable stretches up to `length`, and the write that was cut from there as torn, if
     /// it may have been acknowledged.
-    pub fn damage(&self, length: u32) -> Result<Vec<Location>> {
+    pub fn damage(&self, length: u32, sector: usize) -> Result<Vec<Location>> {
         let intact = self.scan(length, |_, _| Ok(()))?;
         let rest = self.bytes(intact, (length - intact) as usize)?;
         let mut damage: Vec<_> = Stretch { bytes: &rest, start: self.position(intact) }.gaps().collect();
         let (start, cut) = (self.position(length), self.size()?.saturating_sub(length));
         let tail = self.bytes(length, cut as usize)?;
-        if (Stretch { bytes: &tail, start }).may_have_been_synced() && !self.is_closed_at(length)? {
+        if (Stretch { bytes: &tail, start }).may_have_been_synced(sector) && !self.is_closed_at(length)? {
             damage.push(Location { start, length: cut });
         }
         Ok(damage)
@@ -115,6 +148,11 @@ impl Segment {
         let start = end.saturating_sub(FRAME_HEAD as u32);
         Ok(FrameHead::parse(&self.bytes(start, FRAME_HEAD)?, self.position(start)).is_some_and(|head| head.length == 0))
     }
+}
+
+/// How Linux reports a bad sector, and a block that fails the file system's own checksum.
+fn is_media_error(error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::IO)
 }
 
 fn split(mut bytes: &[u8], mut at: Position) -> Option<Vec<(&[u8], Location)>> {
@@ -145,7 +183,7 @@ impl Window<'_> {
         }
         if (offset - self.offset) as usize + count > self.bytes.len() {
             self.bytes.resize(count.max(READ_AHEAD).min(left), 0);
-            self.segment.file.read(&mut self.bytes, offset.into()).map_err(Fault::disk(&self.segment.path))?;
+            self.segment.read(&mut self.bytes, offset)?;
             self.offset = offset;
         }
         Ok(Some(&self.bytes[(offset - self.offset) as usize..][..count]))

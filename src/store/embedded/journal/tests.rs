@@ -91,7 +91,7 @@ enum Verdict {
 fn verdict(disk: &MemoryDisk) -> Verdict {
     let Ok(mut journal) = open(disk) else { return Verdict::Refused };
     let (segment, length) = (journal.segment(1).unwrap(), journal.end().offset);
-    match (length < segment.size().unwrap(), segment.damage(length).unwrap().len()) {
+    match (length < segment.size().unwrap(), segment.damage(length, disk.sector()).unwrap().len()) {
         (true, 0) => Verdict::Cut,
         (true, 1) => Verdict::CutAndReported,
         (false, 1) => Verdict::KeptAndReported,

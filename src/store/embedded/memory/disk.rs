@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -43,6 +44,7 @@ struct Contents {
     durable: Vec<u8>,
     /// Where the writes since the last sync begin. A failed sync forgets them, as Linux does.
     dirty_from: Option<usize>,
+    unreadable: Range<usize>,
 }
 
 impl Machine {
@@ -117,6 +119,13 @@ impl MemoryDisk {
         contents.durable = contents.seen.clone();
     }
 
+    /// Fails each read that touches these bytes of the file, and no other, as bad sectors do.
+    pub fn set_unreadable(&self, name: &str, bytes: Range<usize>) {
+        let mut machine = self.0.lock();
+        let inode = machine.inode(name).unwrap();
+        machine.files[inode].unreadable = bytes;
+    }
+
     pub fn lose_index(&self) {
         self.0.lock().shelf.clear();
     }
@@ -160,7 +169,7 @@ impl Contents {
                 bytes[start..end].copy_from_slice(&self.seen[start..end]);
             }
         }
-        Self { seen: bytes.clone(), durable: bytes, dirty_from: None }
+        Self { seen: bytes.clone(), durable: bytes, ..Self::default() }
     }
 
     fn soil(&mut self, offset: usize) {
@@ -255,8 +264,12 @@ impl File for MemoryFile {
 
     fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let machine = self.0.0.lock();
-        let bytes = machine.files[self.1].seen.get(offset as usize..offset as usize + buffer.len());
-        buffer.copy_from_slice(bytes.ok_or(io::ErrorKind::UnexpectedEof)?);
+        let Contents { seen, unreadable, .. } = &machine.files[self.1];
+        let wanted = offset as usize..offset as usize + buffer.len();
+        if wanted.start < unreadable.end && unreadable.start < wanted.end {
+            return Err(rustix::io::Errno::IO.into());
+        }
+        buffer.copy_from_slice(seen.get(wanted).ok_or(io::ErrorKind::UnexpectedEof)?);
         Ok(())
     }
 

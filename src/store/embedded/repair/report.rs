@@ -84,6 +84,9 @@ pub enum Lost {
     FinishedRequest,
     /// It is a dead letter that can be replayed, if it was not finished.
     Keys,
+    /// Its type, its reference and the text of its keys, which still absorb a resend. It is a dead
+    /// letter that can be replayed, if it was not finished.
+    Facts,
     /// It is sent again.
     State,
     /// It keeps its state, except that a delivery in flight is a dead letter.
@@ -106,6 +109,7 @@ impl Lost {
             Self::Request => "its body: have the provider resend it, and discard this dead letter",
             Self::FinishedRequest => "its body after the app was done with it: it cannot be replayed",
             Self::Keys => "its keys: a resend is not absorbed; if it is a dead letter now, replay it",
+            Self::Facts => "its type and reference: if it is a dead letter now, replay it",
             Self::State => "its state: it is sent again",
             Self::History => "the history of its attempts: if it is a dead letter now, see whether the app has it",
         }
@@ -124,7 +128,7 @@ impl fmt::Display for Damage {
             );
         }
         if events.is_empty() && values.is_empty() {
-            return write!(f, ", which held no event's body or key.");
+            return write!(f, ", which held no event's body or key. A delivery recorded in them may be sent again.");
         }
         write!(f, ".")?;
         for event in events.iter().take(EVENTS_NAMED) {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::*;
 use crate::event::{Cause, Command, Scope};
-use crate::store::backup;
 use crate::store::embedded::repair::{Damage, Lost, Repaired, repair_disk};
 use crate::store::{Rekey, Settled};
 
@@ -92,13 +91,19 @@ fn a_changed_byte_is_noticed_and_loses_no_event_in_silence() {
         let harmed = repaired.events.first();
         let lost = harmed.map(|harmed| harmed.lost);
         assert!(opened.is_ok() || matches!(lost, None | Some(Lost::Keys)), "{lost:?} closed the store");
-        assert_eq!(drain(&store).len(), 46 - usize::from(matches!(lost, Some(Lost::Request | Lost::Keys))));
-        if let Some(harmed) = harmed.filter(|harmed| harmed.lost != Lost::Keys) {
-            assert_eq!(is_new(&store, harmed.key.as_ref().unwrap()), harmed.lost == Lost::Request);
+        assert_eq!(
+            drain(&store).len(),
+            46 - usize::from(matches!(lost, Some(Lost::Request | Lost::Keys | Lost::Facts)))
+        );
+        let forgotten = (0..46).map(|number| format!("key{number}")).filter(|key| is_new(&store, key));
+        let forgotten: Vec<_> = forgotten.collect();
+        match lost {
+            Some(Lost::Request) => assert_eq!(forgotten, harmed.unwrap().key.as_slice()),
+            _ => assert_eq!(forgotten.len(), usize::from(lost == Some(Lost::Keys)), "{lost:?}"),
         }
         seen.extend(lost);
     }
-    assert!([Lost::Request, Lost::Keys, Lost::History].iter().all(|lost| seen.contains(lost)));
+    assert!([Lost::Request, Lost::Keys, Lost::Facts, Lost::History].iter().all(|lost| seen.contains(lost)));
     assert!(closures < 600 / 4, "{closures} closures");
 }
 
@@ -149,6 +154,82 @@ fn a_delivered_event_keeps_its_key_and_state_whatever_else_it_loses() {
         let replayed = now(store.apply(vec![id], Command::Replay { scope: Scope::default(), note }));
         assert_eq!(replayed, Ok((lost == Lost::History).into()));
     }
+}
+
+/// A closed store of 46 events in one segment of several pages, which is not the newest.
+fn store_of_one_long_segment(state: State) -> MemoryDisk {
+    let disk = MemoryDisk::new(1 << 30);
+    let store = MemoryStore::on(disk.clone());
+    for number in 0..46 {
+        assert!(is_new(&store, &format!("key{number}")));
+        if state == State::Delivered {
+            drain(&store);
+        }
+    }
+    now(store.close());
+    let store = MemoryStore::on(disk.clone());
+    now(store.set_paused("other", true)).unwrap();
+    now(store.close());
+    disk
+}
+
+const FIRST_SEGMENT: &str = "0000000001.journal";
+
+#[test]
+fn a_bad_sector_under_delivered_events_is_set_aside_and_costs_no_key() {
+    let disk = store_of_one_long_segment(State::Delivered);
+    // Half a page, so that some records of the gap can be read one by one.
+    disk.set_unreadable(FIRST_SEGMENT, 4096..6144);
+    let mut store = MemoryStore::on(disk.clone());
+    assert!(losses(&store).len() > 5);
+    for round in 0..2 {
+        disk.lose_index();
+        store = store.kill();
+        (0..46).for_each(|number| assert!(!is_new(&store, &format!("key{number}")), "key{number}, round {round}"));
+        assert_eq!(drain(&store), [""; 0], "round {round}");
+        now(store.repair()).unwrap();
+    }
+    assert!(disk.open(FIRST_SEGMENT).is_err() && is_new(&store, "another"));
+}
+
+#[test]
+fn a_bad_sector_under_waiting_events_needs_a_decision() {
+    let disk = store_of_one_long_segment(State::Pending);
+    disk.set_unreadable(FIRST_SEGMENT, 4096..4608);
+    assert_damaged(&disk, FIRST_SEGMENT);
+    assert_eq!(repair(&disk).gaps.len(), 1);
+    assert!((30..46).contains(&drain(&MemoryStore::on(disk)).len()));
+}
+
+#[test]
+fn a_file_that_cannot_be_read_at_all_is_no_damage_since_it_may_come_back() {
+    let disk = store_of_one_long_segment(State::Pending);
+    disk.set_unreadable(FIRST_SEGMENT, 0..usize::MAX);
+    let store = MemoryStore::on(disk.clone());
+    assert!(matches!(now(store.repair()), Err(StoreError::Unavailable(_))));
+    disk.set_unreadable(FIRST_SEGMENT, 0..0);
+    store.retry();
+    assert_eq!((damage(&store).len(), drain(&store).len()), (0, 46));
+}
+
+#[test]
+fn a_write_that_never_reached_the_disk_is_no_damage_unless_a_lost_sector_looks_the_same() {
+    let mut reported = BTreeSet::new();
+    for length in 0..64 {
+        let disk = MemoryDisk::new(SMALL_DISK);
+        assert!(is_new(&MemoryStore::on(disk.clone()), &"k".repeat(length + 1)));
+        let mut start = 0;
+        disk.edit(FIRST_SEGMENT, |bytes| {
+            start = bytes.len();
+            bytes.resize(start + 500, 0);
+        });
+        let store = MemoryStore::on(disk.clone());
+        assert_eq!(everything(&store).unwrap().len(), 1);
+        let begins_sector = (start..start + 16).any(|byte| byte % disk.sector() == 0);
+        assert_eq!(damage(&store).len(), usize::from(begins_sector), "from byte {start}");
+        reported.insert(begins_sector);
+    }
+    assert_eq!(reported.len(), 2);
 }
 
 #[test]

@@ -1,0 +1,27 @@
+//! Keys whose text was lost to damage. The event is written anew with the index's digests in their
+//! place, so that a rebuilt index has them too.
+
+use smallvec::SmallVec;
+
+use super::row::KeyDigest;
+use crate::event::Facts;
+
+const PREFIX: &str = "digest:";
+
+pub fn to_keys(digests: &[KeyDigest]) -> Vec<String> {
+    let encoded = digests.iter().filter_map(|digest| postcard::to_stdvec(digest).ok());
+    encoded.map(|bytes| format!("{PREFIX}{}", hex::encode(bytes))).collect()
+}
+
+/// None unless the keys are from [`to_keys`]. No request can pass for such an event: a verified one
+/// has a secret, and the keys of an unsigned one end in its body's hash.
+pub fn digests(facts: &Facts) -> Option<SmallVec<[KeyDigest; 1]>> {
+    if facts.secret.is_some() || facts.alias.is_some() {
+        return None;
+    }
+    let digest = |key: &String| match postcard::take_from_bytes(&hex::decode(key.strip_prefix(PREFIX)?).ok()?) {
+        Ok((digest, [])) => Some(digest),
+        _ => None,
+    };
+    facts.keys.iter().map(digest).collect()
+}
