@@ -1,36 +1,71 @@
 //! Stores an event, unless the endpoint that it was sent to has had it.
 
-use crate::event::{Cause, Command, Event, Note, Origin, Scope, State, Verb};
-use crate::route::{Difference, Route};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::event::{Cause, Command, Event, EventId, Note, Origin, Scope, State, Verb};
+use crate::route::{Difference, Route, Variant};
 use crate::store::{Admission, Found, NewEvent, Result, Store};
 
-/// The first request with a key has that key plain. A later one of another [variant](Route::variant) is
-/// offered again with the variant in its key. So is the webhook of a recovered event that is held, which it
-/// replaces. Only a duplicate pays for the comparison.
-pub(super) async fn admit(store: &dyn Store, route: &Route, event: NewEvent) -> Result<Admission> {
-    let has_variant = event.request.as_ref().is_some_and(|request| route.has_variant(request));
-    let spare = (has_variant || route.lists_events()).then(|| event.clone());
-    let admission = store.admit(event).await?;
-    let (Admission::Duplicate(first), Some(mut event)) = (admission, spare) else { return Ok(admission) };
-    let Some(Found { event: first, request: Some(first_request) }) = store.get(first).await? else {
-        return Ok(admission);
-    };
-    let Some(variant) = event.request.as_ref().map(|request| route.variant(request, &event.facts)) else {
-        return Ok(admission);
-    };
-    let difference = variant.difference(&route.variant(&first_request, &first.facts));
-    if difference.is_none() && !is_held(&first) {
-        return Ok(admission);
+const VARIANTS_CACHED: usize = 8192;
+
+pub(super) struct Admitter {
+    store: Arc<dyn Store>,
+    /// Each is the hash of a stored event's id and variant, so that a flood of resends reads that
+    /// event's request only once. The event's serial picks the place.
+    known_variants: Box<[AtomicU64]>,
+    hasher: RandomState,
+}
+
+impl Admitter {
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        let known_variants = (0..VARIANTS_CACHED).map(|_| AtomicU64::new(0)).collect();
+        Self { store, known_variants, hasher: RandomState::new() }
     }
-    variant.qualify(&mut event.facts.keys);
-    let at = event.facts.received;
-    let admission = store.admit(event).await?;
-    if difference != Some(Difference::Site) && first.facts.origin == Origin::Recovered {
-        let scope = Scope { destination: None, states: vec![State::Pending, State::Dead] };
-        let note = Note { at, verb: Verb::Discard, who: "tollhook".into(), reason: "its webhook has come".into() };
-        store.apply(vec![first.id], Command::Discard { scope, note }).await?;
+
+    /// The first request with a key has that key plain, so only a duplicate pays for comparing variants.
+    pub async fn admit(&self, route: &Route, event: NewEvent) -> Result<Admission> {
+        let has_variant = event.request.as_ref().is_some_and(|request| route.has_variant(request));
+        let spare = (has_variant || route.lists_events()).then(|| event.clone());
+        match (self.store.admit(event).await?, spare) {
+            (Admission::Duplicate(first), Some(event)) => Box::pin(self.compare(route, first, event)).await,
+            (admission, _) => Ok(admission),
+        }
     }
-    Ok(admission)
+
+    /// An event of another [variant](Route::variant) than the `first` with its key is offered again, with the
+    /// variant in its key. So is the webhook of a recovered event that is held, which it replaces.
+    async fn compare(&self, route: &Route, first: EventId, mut event: NewEvent) -> Result<Admission> {
+        let duplicate = Ok(Admission::Duplicate(first));
+        let Some(variant) = event.request.as_ref().map(|request| route.variant(request, &event.facts)) else {
+            return duplicate;
+        };
+        let known = &self.known_variants[first.serial as usize % VARIANTS_CACHED];
+        let hash = |id: EventId, variant: &Variant| self.hasher.hash_one((id, variant));
+        if known.load(Relaxed) == hash(first, &variant) {
+            return duplicate;
+        }
+        let Some(Found { event: first, request: Some(first_request) }) = self.store.get(first).await? else {
+            return duplicate;
+        };
+        let first_variant = route.variant(&first_request, &first.facts);
+        let difference = variant.difference(&first_variant);
+        if difference.is_none() && !is_held(&first) {
+            known.store(hash(first.id, &first_variant), Relaxed);
+            return duplicate;
+        }
+
+        variant.qualify(&mut event.facts.keys);
+        let at = event.facts.received;
+        let admission = self.store.admit(event).await?;
+        if difference != Some(Difference::Site) && first.facts.origin == Origin::Recovered {
+            let scope = Scope { destination: None, states: vec![State::Pending, State::Dead] };
+            let note = Note { at, verb: Verb::Discard, who: "tollhook".into(), reason: "its webhook has come".into() };
+            self.store.apply(vec![first.id], Command::Discard { scope, note }).await?;
+        }
+        Ok(admission)
+    }
 }
 
 /// Recovery has left it to a person, and no destination has had it.

@@ -11,7 +11,7 @@ mod sightings;
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
@@ -21,6 +21,7 @@ use hyper::body::Body;
 use tracing::field::display;
 use tracing::{error, info};
 
+use admit::Admitter;
 use budget::Budget;
 pub use examine::new_event;
 use examine::{Examined, examine};
@@ -34,9 +35,13 @@ use crate::rekey::Rekeyer;
 use crate::route::Route;
 use crate::route::guard::BadToken;
 use crate::signature::{NoSecret, Rejection};
-use crate::store::{Admission, NewEvent, Store, StoreError};
+use crate::store::{Admission, NewEvent, Store, StoreError, within};
 use crate::telemetry::log::Throttle;
 use crate::telemetry::{Meters, Refusal, RouteMeter, Unavailable};
+
+/// How long a webhook waits for the store. It leaves time for a 503 to reach the providers that wait
+/// only five seconds. The event may still be stored later, and its resend is then a duplicate.
+const STORE_TIMEOUT: Duration = Duration::from_millis(4500);
 
 type Reply = Response<Full<Bytes>>;
 
@@ -56,6 +61,7 @@ pub struct Head {
 
 pub struct Intake {
     store: Arc<dyn Store>,
+    admitter: Admitter,
     rekeyer: Arc<Rekeyer>,
     meters: Arc<Meters>,
     budget: Arc<Budget>,
@@ -99,6 +105,7 @@ impl Intake {
     pub fn new(store: Arc<dyn Store>, rekeyer: Arc<Rekeyer>, meters: Arc<Meters>) -> Arc<Self> {
         let outages = refusals::throttle();
         Arc::new(Self {
+            admitter: Admitter::new(store.clone()),
             store,
             rekeyer,
             meters,
@@ -127,8 +134,8 @@ impl Intake {
         request.body = body;
         let examined = examine(route, &request, Time::now());
         // Only after the signature, so that strangers cannot make work for the store.
-        if examined.is_ok() {
-            match self.returned(&marks, Some(&request.body)).await {
+        if examined.is_ok() && marks.ids().next().is_some() {
+            match Box::pin(within(STORE_TIMEOUT, self.returned(&marks, Some(&request.body)))).await {
                 Ok(None) => {}
                 Ok(Some(id)) => return loops::refusal(route, id),
                 Err(error) => return self.deny(&visit, &error.into(), None),
@@ -175,8 +182,11 @@ impl Intake {
             visit.meter.secret_matched(mark, facts.received);
         }
         let (key, kind, reference) = (facts.keys.first().cloned(), facts.kind.clone(), facts.reference.clone());
-        self.rekeyer.wait_briefly(visit.route).await?;
-        let admission = admit::admit(&*self.store, visit.route, event).await?;
+        let admitting = async {
+            self.rekeyer.wait_briefly(visit.route).await?;
+            self.admitter.admit(visit.route, event).await
+        };
+        let admission = within(STORE_TIMEOUT, admitting).await?;
         let (id, outcome) = match admission {
             Admission::New(id) => {
                 visit.meter.accepted();

@@ -32,7 +32,7 @@ use reconcile::Reconcile;
 pub use sample::TestEvent;
 use select::{Content, Reader, Selector, Source};
 pub use settings::{Handshake, Mode, RouteSettings, Sample};
-pub use variant::Difference;
+pub use variant::{Difference, Variant};
 pub use verifier::Verifier;
 
 use crate::event::{Facts, Headers, Name, Origin, Request, Time};

@@ -9,7 +9,7 @@ use super::{Route, bounded};
 use crate::event::{Facts, Request};
 
 /// What a request shows of the endpoint that it was sent to.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Variant {
     site: Option<String>,
     /// One for each selector of `dedupe.variant`.

@@ -10,10 +10,6 @@ use super::{Result, StoreError};
 /// How long a call waits for the store to open. Providers allow a few seconds for an answer.
 const OPENING_PATIENCE: Duration = Duration::from_millis(1500);
 
-/// How long an admission may take in all. It leaves time for a 503 to reach the providers that wait
-/// only five seconds. The event may still be stored later, and its resend is then a duplicate.
-pub const ADMISSION_LIMIT: Duration = Duration::from_millis(4500);
-
 /// Whether a store can be used, or why not.
 pub type Condition = watch::Sender<Result<()>>;
 

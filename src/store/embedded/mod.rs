@@ -189,7 +189,7 @@ impl<R: Runner> Store for Embedded<R> {
 
     async fn admit(&self, mut event: NewEvent) -> Result<Admission> {
         let _waiting = self.shared.burst.join();
-        waiting::within(waiting::ADMISSION_LIMIT, self.call(move |engine| engine.admit(&mut event))).await
+        self.call(move |engine| engine.admit(&mut event)).await
     }
 
     async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool> {

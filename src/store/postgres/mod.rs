@@ -136,14 +136,10 @@ impl Store for PostgresStore {
     }
 
     async fn admit(&self, event: NewEvent) -> Result<Admission> {
+        self.database().await?;
         let bytes = event.request.as_ref().map_or(0, |request| request.body.len());
         let _waiting = self.burst.join();
-        let admission = async {
-            self.database().await?;
-            self.admissions.call(event, bytes).await
-        };
-        // A call may wait for the store to open and for the batch before its own, each with its own limit.
-        waiting::within(waiting::ADMISSION_LIMIT, admission).await
+        self.admissions.call(event, bytes).await
     }
 
     async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool> {

@@ -84,8 +84,7 @@ fn send_together(hook: &Tollhook, ids: impl Iterator<Item = usize>) -> Vec<u16> 
 fn a_disk_that_hangs_gives_every_webhook_503_and_the_store_resumes_by_itself() {
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, &ppay_route(""));
-    let hang = ["-fqqo/dev/null", "-efdatasync", "-einject=fdatasync:delay_enter=600s", "-p", &hook.pid().to_string()];
-    let mut strace = Process::spawn(Command::new("strace").args(hang));
+    let mut strace = hang_disk(&hook);
     let mut ids = 0..;
     wait_until("a 503", || send_together(&hook, ids.by_ref().take(8)).contains(&503));
     hook.assert_only_pages_pass("evt_refused");
@@ -100,6 +99,27 @@ fn a_disk_that_hangs_gives_every_webhook_503_and_the_store_resumes_by_itself() {
     let count = delivered.len();
     delivered.dedup();
     assert_eq!(delivered.len(), count);
+}
+
+/// From its return on, every sync hangs.
+fn hang_disk(hook: &Tollhook) -> Process {
+    let hang = ["-fqqo/dev/null", "-efdatasync", "-einject=fdatasync:delay_enter=600s", "-p", &hook.pid().to_string()];
+    let strace = Process::spawn(Command::new("strace").args(hang));
+    let threads = || std::fs::read_dir(format!("/proc/{}/task", hook.pid())).unwrap().flatten();
+    let status = |thread: std::fs::DirEntry| std::fs::read_to_string(thread.path().join("status")).unwrap_or_default();
+    wait_until("strace to attach", || !threads().map(status).any(|status| status.contains("TracerPid:\t0\n")));
+    strace
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_disk_that_hangs_while_the_keys_change_gives_503_too() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &ppay_route(""));
+    hook.accept(&ppay("evt_before"));
+    let _strace = hang_disk(&hook);
+    hook.reload(&ppay_route("dedupe: {key: body.data.jobId}"));
+    assert_eq!(send_together(&hook, 0..8), [503; 8]);
 }
 
 #[test]
