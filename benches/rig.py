@@ -210,6 +210,12 @@ class Tollhook:
             raise RuntimeError(f"{arguments}: {done.stderr.decode()}")
         return time.monotonic() - start
 
+    def has_logged(self, text: str) -> bool:
+        """Looks only at the log's last lines."""
+        with (self.directory / "log").open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 4096))
+            return text.encode() in log.read()
+
     def memory(self, field: str = "VmHWM") -> float:
         """In MiB. The default is the peak."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()

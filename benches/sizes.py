@@ -50,6 +50,9 @@ def life(bench: Bench, size: int) -> Figures:
         yield from copies(bench, hook)
         yield "Draining", f"{time_drain(hook, bench.app, count).rate:,.0f}/s"
         yield from footprint("Drained")
+        hook.configure(routes=[route(dedupe={"key": ["body.id", "body.type"]})])
+        yield "Keying all again", seconds(wait_until(lambda: hook.has_logged("keyed the stored events"), every=0.05))
+        yield from footprint("Keyed again")
         hook.run("pause", "pay")
         yield "Replaying all", seconds(hook.run("events", "replay", "--route=pay", "--reason=benchmark", "--yes"))
         yield "Discarding all", seconds(hook.run("events", "discard", "--route=pay", "--reason=benchmark", "--yes"))
