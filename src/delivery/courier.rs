@@ -92,7 +92,10 @@ impl Courier {
 
     fn for_copy(&self, parcel: &Parcel) -> Result<http::Request<Body>> {
         let request = parcel.request;
-        let signer = self.destination.copy_signer.as_ref().filter(|_| parcel.facts.origin != Origin::Unsigned);
+        // An event whose facts were damaged counts as verified, but names no secret. Only its route tells if it was.
+        let is_guess = parcel.facts.origin == Origin::Verified && parcel.facts.secret.is_none();
+        let origin = if is_guess { self.route.origin() } else { parcel.facts.origin };
+        let signer = self.destination.copy_signer.as_ref().filter(|_| origin != Origin::Unsigned);
         let signature = signer.map(|signer| signer.headers(&parcel.id.to_string(), &request.body, parcel.now));
         let kind = parcel.facts.kind.as_ref().filter(|kind| kind.bytes().all(|byte| byte.is_ascii_graphic()));
 

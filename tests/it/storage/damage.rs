@@ -218,6 +218,24 @@ fn a_damaged_key_that_the_index_has_is_set_aside_and_outlasts_the_index() {
 }
 
 #[test]
+fn an_unsigned_event_whose_facts_are_damaged_is_copied_without_a_signature() {
+    let (shop, erp) = (Shop::start(), Shop::start());
+    let copy = format!("{{name: erp, url: '{}/in', sign_with: {{env: COPY_SECRET}}}}", erp.url());
+    let routes = format!("routes: [{{name: m, path: /m, provider: mollie-classic, copies: [{copy}]}}]");
+    let mut hook = Tollhook::new(&shop.url(), &routes);
+    hook.env("COPY_SECRET", "whsec_dGhlIHNpZ25pbmcga2V5IG9mIHRoZSBlcnA=").serve();
+    hook.run(&["pause", "m"]).ok();
+    hook.accept(&Request::post("/m", "id=tr_forged").with("Content-Type", "application/x-www-form-urlencoded"));
+    hook.stop();
+    spoil(&hook, "tr_forged");
+    hook.serve();
+    hook.run(&["resume", "m"]).ok();
+    let dead = hook.events(&["--state", "dead"]).remove(0);
+    hook.run(&["events", "replay", dead["id"].as_str().unwrap(), "--reason", "damaged", "--yes"]).ok();
+    assert_eq!(erp.wait_for(1)[0].header("webhook-signature"), None);
+}
+
+#[test]
 fn a_damaged_key_without_the_index_closes_the_store_until_a_repair_that_needs_no_stop() {
     let shop = Shop::start();
     let mut hook = with_events(&shop);
