@@ -95,9 +95,10 @@ impl<'a> Stretch<'a> {
     /// Whether this torn frame may have been synced whole, and have lost its bytes later.
     ///
     /// A disk loses whole sectors. If the head is missing from a sector that still holds the frame
-    /// before, that sector is as it was before the write, which therefore never finished.
-    pub fn may_have_been_synced(self, sector: usize) -> bool {
-        let shares_sector = (1..=sector - FRAME_HEAD).contains(&(self.start.offset as usize % sector));
+    /// before, that sector is as it was before the write, which therefore never finished. `shared` is
+    /// that frame's part of the sector. It proves nothing if it is zeros, as a record's end can be.
+    pub fn may_have_been_synced(self, shared: &[u8], sector: usize) -> bool {
+        let shares_sector = !is_zeros(shared) && shared.len() + FRAME_HEAD <= sector;
         let is_unfinished = self.is_short() || shares_sector && FrameHead::parse(self.bytes, self.start).is_none();
         self.bytes.len() > FRAME_HEAD && !is_unfinished && self.gaps().next().is_some()
     }

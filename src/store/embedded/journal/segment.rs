@@ -137,7 +137,9 @@ impl Segment {
         let mut damage: Vec<_> = Stretch { bytes: &rest, start: self.position(intact) }.gaps().collect();
         let (start, cut) = (self.position(length), self.size()?.saturating_sub(length));
         let tail = self.bytes(length, cut as usize)?;
-        if (Stretch { bytes: &tail, start }).may_have_been_synced(sector) && !self.is_closed_at(length)? {
+        let sector_start = length - length % sector as u32;
+        let shared = self.bytes(sector_start, (length - sector_start) as usize)?;
+        if (Stretch { bytes: &tail, start }).may_have_been_synced(&shared, sector) && !self.is_closed_at(length)? {
             damage.push(Location { start, length: cut });
         }
         Ok(damage)

@@ -218,18 +218,38 @@ fn a_write_that_never_reached_the_disk_is_no_damage_unless_a_lost_sector_looks_t
     for length in 0..64 {
         let disk = MemoryDisk::new(SMALL_DISK);
         assert!(is_new(&MemoryStore::on(disk.clone()), &"k".repeat(length + 1)));
-        let mut start = 0;
+        let (mut start, mut zeros_from) = (0, 0);
         disk.edit(FIRST_SEGMENT, |bytes| {
-            start = bytes.len();
+            (start, zeros_from) = (bytes.len(), bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1);
             bytes.resize(start + 500, 0);
         });
         let store = MemoryStore::on(disk.clone());
         assert_eq!(everything(&store).unwrap().len(), 1);
-        let begins_sector = (start..start + 16).any(|byte| byte % disk.sector() == 0);
+        let begins_sector = (zeros_from..start + 16).any(|byte| byte % disk.sector() == 0);
         assert_eq!(damage(&store).len(), usize::from(begins_sector), "from byte {start}");
         reported.insert(begins_sector);
     }
     assert_eq!(reported.len(), 2);
+}
+
+/// The sector may hold nothing of the write before but the zeros that end it.
+#[test]
+fn a_sector_lost_under_the_head_of_the_last_write_is_never_silent() {
+    for length in 0..64 {
+        let disk = MemoryDisk::new(SMALL_DISK);
+        let store = MemoryStore::on(disk.clone());
+        now(store.admit(event("first", Time::MIN))).unwrap();
+        now(store.swap(vec![Swap { name: "padding".into(), old: None, new: Some("p".repeat(length)) }])).unwrap();
+        assert!(is_new(&store, "before"));
+        let mut start = 0;
+        disk.edit(FIRST_SEGMENT, |bytes| start = bytes.len());
+        assert!(is_new(&store, "last"));
+        drop(store);
+        let sector = disk.sector();
+        disk.edit(FIRST_SEGMENT, |bytes| bytes[start - start % sector..][..sector].fill(0));
+        let store = MemoryStore::on(disk);
+        assert!(now(store.opened()).is_err() || !damage(&store).is_empty(), "from byte {start}");
+    }
 }
 
 #[test]
