@@ -149,7 +149,8 @@ impl Engine {
             facts => (facts?, Lost::History),
         };
         let lost = match self.read_request(id, row) {
-            Ok(_) if row.request.is_some_and(|request| gap.overlaps(request)) => Lost::Request,
+            // Under this loss the whole event is written anew, so the body is kept.
+            Ok(_) if row.request.is_some_and(|request| gap.overlaps(request)) => Lost::Facts,
             Err(Fault::Unreadable { .. }) => Lost::Request,
             request => request.map(|_| lost)?,
         };

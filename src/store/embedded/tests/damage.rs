@@ -202,6 +202,24 @@ fn a_bad_sector_under_waiting_events_needs_a_decision() {
 }
 
 #[test]
+fn a_waiting_body_that_a_bad_page_gives_up_after_all_is_kept() {
+    let disk = MemoryDisk::new(1 << 30);
+    let store = MemoryStore::on(disk.clone());
+    let mut large = event("large", Time::MIN);
+    large.request.as_mut().unwrap().body = vec![b'b'; 5000].into();
+    let request = large.request.clone();
+    now(store.admit(large)).unwrap();
+    now(store.swap(vec![Swap { name: "padding".into(), old: None, new: Some("p".repeat(5000)) }])).unwrap();
+    now(store.close());
+    // In the page where the body ends, and past that end.
+    disk.set_unreadable(FIRST_SEGMENT, 7680..8192);
+    let store = MemoryStore::on(disk.clone());
+    assert_eq!(losses(&store).len(), 1);
+    disk.lose_index();
+    assert!(everything(&store.kill()).unwrap().into_values().map(|found| found.request).eq([request]));
+}
+
+#[test]
 fn a_file_that_cannot_be_read_at_all_is_no_damage_since_it_may_come_back() {
     let disk = store_of_one_long_segment(State::Pending);
     disk.set_unreadable(FIRST_SEGMENT, 0..usize::MAX);
