@@ -117,11 +117,18 @@ impl Engine {
         if !overdue && waste < u64::from(self.journal.segment_size()) {
             return Ok(());
         }
-        if condemned.contains(&self.journal.end().segment) {
+        self.mark_for_deletion(condemned.into_iter().collect())
+    }
+
+    /// Leaves out segments that are gone or marked already. What is written afterwards goes to an unmarked one.
+    pub(super) fn mark_for_deletion(&mut self, mut segments: BTreeSet<SegmentNumber>) -> Result<()> {
+        segments.retain(|number| self.journal.segments().contains_key(number));
+        segments.retain(|number| !self.index.head.retiring.contains(number));
+        if segments.contains(&self.journal.end().segment) {
             self.commit()?;
             self.journal.roll(None)?;
         }
-        self.write(&Record::Retire(condemned))
+        if segments.is_empty() { Ok(()) } else { self.write(&Record::Retire(segments.into_iter().collect())) }
     }
 
     /// Takes one step towards deleting the oldest condemned segment, and tells whether there was

@@ -128,15 +128,6 @@ impl Engine {
         self.write(&Record::Value { name: damage_name(gap).into(), value: Some(json::encode(&damage).into()) })
     }
 
-    fn mark_for_deletion(&mut self, mut segments: BTreeSet<SegmentNumber>) -> Result<()> {
-        segments.retain(|number| self.journal.segments().contains_key(number));
-        segments.retain(|number| !self.index.head.retiring.contains(number));
-        if segments.contains(&self.journal.end().segment) {
-            self.journal.roll(None)?;
-        }
-        if segments.is_empty() { Ok(()) } else { self.write(&Record::Retire(segments.into_iter().collect())) }
-    }
-
     fn replace_records(&mut self, id: EventId, row: &Row, gap: Location, now: Time) -> Result<Harmed> {
         let tracked = match self.read_progress(id, row.progress) {
             Err(Fault::Unreadable { .. }) => self.progress_from_index(id, row),
