@@ -52,7 +52,10 @@ impl Endpoints {
         let mut pages = Query { with_requests: true, ..Query::new(filter, PAGE_SIZE) }.pages(store);
         let (mut latest, mut of_former_secret) = (Vec::new(), None);
         for _ in 0..PAGES {
-            let Some(page) = pages.next().await?.filter(|_| !unseen.is_empty()) else { break };
+            if unseen.is_empty() {
+                break;
+            }
+            let Some(page) = pages.next().await? else { break };
             for found in page.into_iter().filter(|found| found.event.facts.origin == Origin::Verified) {
                 let rendering =
                     found.request.and_then(|request| serde_json::from_slice::<Rendering>(&request.body).ok());
