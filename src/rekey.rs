@@ -16,7 +16,7 @@ use crate::event::{Name, Origin, Time};
 use crate::route::{Route, UNSIGNED};
 use crate::store::backup::KEY_VALUES;
 use crate::store::json::{read, update};
-use crate::store::{Filter, Found, Query, Rekey, Result, Store, StoreError};
+use crate::store::{Filter, Query, Rekey, Result, Store, StoreError, StoredEvent};
 
 /// How long a webhook waits for its route's keys. LINE, the least patient provider, allows 2 s.
 const WEBHOOK_WAIT: Duration = Duration::from_millis(1500);
@@ -173,15 +173,15 @@ fn is_in_force(all: &HashMap<Name, Arc<str>>, route: &Route) -> bool {
 }
 
 /// None if the event keeps its keys.
-fn new_keys(route: &Route, Found { event, request }: Found, retire_before: Option<Time>) -> Option<Rekey> {
-    let (old, mut new) = (&event.facts, event.facts.clone());
+fn new_keys(route: &Route, StoredEvent { event, request }: StoredEvent, retire_before: Option<Time>) -> Option<Rekey> {
+    let (old, mut new) = (&event.metadata, event.metadata.clone());
     match (request, old.origin) {
         // A recovered job is known by its alias, and has a key that no webhook shares.
         (_, Origin::Recovered) if route.identity.pairing.is_some() && old.alias.is_some() => {}
         (Some(request), origin) => {
             // A verified event is keyed as its resend would be, even if the route has stopped verifying.
             let origin = if origin == Origin::Verified { route.origin() } else { origin };
-            new = route.facts(&request, origin);
+            new = route.metadata(&request, origin);
             let variant = route.variant(&request, old);
             if old.keys.iter().any(|key| variant.is_in(key)) {
                 variant.qualify(&mut new.keys);

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use crate::telemetry::Inert;
+use crate::telemetry::Escaped;
 
-/// CSV whose cells are [`Inert`] and never formulas.
+/// CSV whose cells are [`Escaped`] and never formulas.
 pub struct Csv<W: Write>(csv::Writer<W>);
 
 impl<W: Write> Csv<W> {
@@ -37,7 +37,7 @@ fn spreadsheet_text(cell: &str) -> String {
         let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         if is_formula { format!("'{part}") } else { part.to_owned() }
     };
-    Inert(cell).to_string().split(';').map(guarded).collect::<Vec<_>>().join(";")
+    Escaped(cell).to_string().split(';').map(guarded).collect::<Vec<_>>().join(";")
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use crate::client::{self, AGENT};
 use crate::config::alerts::{Channel, Service};
 use crate::event::Time;
 use crate::setting::Secret;
-use crate::telemetry::Inert;
+use crate::telemetry::Escaped;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_LIMIT: usize = 1 << 20;
@@ -64,7 +64,7 @@ fn request(channel: &Channel, source: &str, notice: &Notice) -> http::Result<Req
 
 fn body(service: &Service, source: &str, notice: &Notice) -> Value {
     let whole = format!("[{source}] {}\n{}", notice.title(), notice.text());
-    let text = whole.lines().map(|line| Inert(line).to_string()).collect::<Vec<_>>().join("\n");
+    let text = whole.lines().map(|line| Escaped(line).to_string()).collect::<Vec<_>>().join("\n");
     match service {
         Service::Webhook => {
             let alert = notice.topic.alert();

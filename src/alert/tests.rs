@@ -9,7 +9,7 @@ use super::notice::Topic;
 use super::watch::Watch;
 use super::{Alerts, rules};
 use crate::config::{Config, Live};
-use crate::event::{APP, Command, Delivery, EventId, Facts, Lane, Note, Outcome, Request, Scope, Time, Verb};
+use crate::event::{APP, Command, Delivery, EventId, Lane, Metadata, Note, Outcome, Request, Scope, Time, Verb};
 use crate::store::embedded::MemoryStore;
 use crate::store::{Admission, NewEvent, Store, StoreError};
 use crate::telemetry::{Meters, Refusal, RouteMeter, Unavailable};
@@ -67,7 +67,7 @@ impl Replica {
         for _ in 0..count {
             let event = NewEvent {
                 route: "shop".into(),
-                facts: Facts { received: self.now, ..Facts::default() },
+                metadata: Metadata { received: self.now, ..Metadata::default() },
                 request: Some(Request::default()),
                 deliveries: vec![Delivery::pending(APP.into(), self.now, self.now)],
                 label: String::new(),

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::event::Time;
 use crate::setting::Period;
-use crate::telemetry::{Inert, is_active};
+use crate::telemetry::{Escaped, is_active};
 
 /// What a shell reports for a command whose reader, such as `head`, has left.
 const READER_LEFT: i32 = 141;
@@ -24,15 +24,15 @@ pub fn raw(bytes: &[u8]) -> io::Result<()> {
     }
 }
 
-/// Prints one line, made [`Inert`].
+/// Prints one line, made [`Escaped`].
 pub fn line(text: impl AsRef<str>) -> io::Result<()> {
-    raw(format!("{}\n", Inert(text.as_ref())).as_bytes())
+    raw(format!("{}\n", Escaped(text.as_ref())).as_bytes())
 }
 
 /// Says something to the person, beside the data.
 pub fn remark(text: impl AsRef<str>) {
     // With stderr gone there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "{}", Inert(text.as_ref()));
+    let _ = writeln!(io::stderr(), "{}", Escaped(text.as_ref()));
 }
 
 /// Prints a value as one line of JSON.
@@ -57,7 +57,7 @@ fn json_line(value: &impl Serialize) -> io::Result<String> {
     Ok(line + "\n")
 }
 
-/// Prints aligned columns of [`Inert`] cells, under a header unless that is empty.
+/// Prints aligned columns of [`Escaped`] cells, under a header unless that is empty.
 pub fn table<R: IntoIterator<Item: AsRef<str>>>(header: &[&str], rows: impl IntoIterator<Item = R>) -> io::Result<()> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
@@ -65,7 +65,7 @@ pub fn table<R: IntoIterator<Item: AsRef<str>>>(header: &[&str], rows: impl Into
         table.set_header(header);
     }
     for row in rows {
-        table.add_row(row.into_iter().map(|cell| Inert(cell.as_ref()).to_string()));
+        table.add_row(row.into_iter().map(|cell| Escaped(cell.as_ref()).to_string()));
     }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));

@@ -67,7 +67,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (id, now) = (args.id.unwrap_or_else(|| format!("test_{:012x}", fastrand::u64(..1 << 48))), Time::now());
     let event = TestEvent { id, kind: args.kind, reference: args.reference, body, headers: args.headers };
     let request = route.test_request(event, now);
-    let key = new_event(&route, request.clone(), Origin::Verified, None, now).facts.keys.into_iter().next();
+    let key = new_event(&route, request.clone(), Origin::Verified, None, now).metadata.keys.into_iter().next();
 
     let mask = Source::read(&args.config.path)?.mask()?;
     let credentials = mask.credentials(request.query.as_deref(), request.headers.iter());

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::setting::{closest, mask};
-use crate::telemetry::Inert;
+use crate::telemetry::Escaped;
 
 /// Of a key or a message, which may quote a value of any length.
 const LONGEST_TEXT: usize = 1000;
@@ -43,7 +43,7 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = self.line.map(|line| format!(", line {line}")).unwrap_or_default();
         let key = if self.key.is_empty() { String::new() } else { format!("{}: ", self.key) };
-        Inert(&format!("{}{line}: {key}{}", self.file.display(), self.message)).fmt(f)
+        Escaped(&format!("{}{line}: {key}{}", self.file.display(), self.message)).fmt(f)
     }
 }
 

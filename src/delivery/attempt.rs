@@ -10,7 +10,7 @@ use super::clock::Clock;
 use super::reply::{Reply, Verdict};
 use super::retry::{self, FailureRun};
 use super::sweep::EarlyRetry;
-use crate::event::{Attempt, Cause, EventId, Facts, Headers, Lane, Next, Outcome, Request, Time};
+use crate::event::{Attempt, Cause, EventId, Headers, Lane, Metadata, Next, Outcome, Request, Time};
 use crate::route::destination::Destination;
 use crate::store::{Lease, Settlement, Store, StoreError};
 use crate::telemetry::LaneMeter;
@@ -27,7 +27,7 @@ pub trait Sender: Send + Sync + 'static {
 pub struct Parcel<'a> {
     pub id: EventId,
     pub number: u32,
-    pub facts: &'a Facts,
+    pub metadata: &'a Metadata,
     pub request: &'a Request,
     pub now: Time,
 }
@@ -59,8 +59,8 @@ pub async fn send<S: Sender>(store: &dyn Store, clock: &Clock, plan: Arc<Plan<S>
     let ending = match store.holds(&lease.id).await {
         Ok(true) => {
             let (now, started) = (clock.now(), Instant::now());
-            let Lease { id, facts, request, .. } = &lease;
-            let reply = plan.sender.send(Parcel { id: id.event, number: number(&lease), facts, request, now }).await;
+            let Lease { id, metadata, request, .. } = &lease;
+            let reply = plan.sender.send(Parcel { id: id.event, number: number(&lease), metadata, request, now }).await;
             Ending::Sent(Sent { reply, started, took: started.elapsed() })
         }
         Ok(false) => Ending::Lost,
@@ -116,7 +116,7 @@ impl<S: Sender> Plan<S> {
                 now,
             ));
         }
-        let next = if !delivery.replayed && clock.age(lease.facts.happened(), now) > self.max_age {
+        let next = if !delivery.replayed && clock.age(lease.metadata.happened(), now) > self.max_age {
             Next::Dead(Cause::TooOld)
         } else if let Some(due) = clock.postponed(delivery.due, retry::wait_meant(&self.destination, delivery), now) {
             retry::untouched(due)
@@ -157,8 +157,8 @@ impl<S: Sender> Plan<S> {
                     route = &*self.lane.route,
                     destination = &*self.lane.destination,
                     event = %lease.id.event,
-                    key = lease.facts.keys.first().map(String::as_str),
-                    reference = lease.facts.reference.as_deref(),
+                    key = lease.metadata.keys.first().map(String::as_str),
+                    reference = lease.metadata.reference.as_deref(),
                     attempt = attempt.number,
                     outcome = attempt.outcome.as_str(),
                     status = attempt.status,

@@ -74,10 +74,10 @@ impl Courier {
     /// The provider's own request, as if it were sent just now.
     fn for_app(&self, parcel: &Parcel) -> Result<http::Request<Body>> {
         let mut request = parcel.request.clone();
-        let target = self.target_with(request.query.as_deref(), parcel.facts.origin)?;
+        let target = self.target_with(request.query.as_deref(), parcel.metadata.origin)?;
         // Some signatures cover the URL.
         request.query = target.query().map(Into::into);
-        let request = self.route.sign(request, parcel.facts, parcel.now)?;
+        let request = self.route.sign(request, parcel.metadata, parcel.now)?;
 
         let mut lines = Lines::with_capacity(24);
         lines.extend(request.headers.iter().filter(|(name, _)| !is_override(name)));
@@ -92,12 +92,12 @@ impl Courier {
 
     fn for_copy(&self, parcel: &Parcel) -> Result<http::Request<Body>> {
         let request = parcel.request;
-        // An event whose facts were damaged counts as verified, but names no secret. Only its route tells if it was.
-        let is_guess = parcel.facts.origin == Origin::Verified && parcel.facts.secret.is_none();
-        let origin = if is_guess { self.route.origin() } else { parcel.facts.origin };
+        // An event whose metadata was damaged counts as verified, but names no secret. Only its route tells if it was.
+        let is_guess = parcel.metadata.origin == Origin::Verified && parcel.metadata.secret.is_none();
+        let origin = if is_guess { self.route.origin() } else { parcel.metadata.origin };
         let signer = self.destination.copy_signer.as_ref().filter(|_| origin != Origin::Unsigned);
         let signature = signer.map(|signer| signer.headers(&parcel.id.to_string(), &request.body, parcel.now));
-        let kind = parcel.facts.kind.as_ref().filter(|kind| kind.bytes().all(|byte| byte.is_ascii_graphic()));
+        let kind = parcel.metadata.kind.as_ref().filter(|kind| kind.bytes().all(|byte| byte.is_ascii_graphic()));
 
         let mut lines: Lines = request.headers.iter().filter(|(name, _)| is_among(name, &COPIED)).collect();
         lines.push(("User-Agent", AGENT.as_bytes()));

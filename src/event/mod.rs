@@ -40,7 +40,8 @@ pub struct Lane {
 pub struct Event {
     pub id: EventId,
     pub route: Name,
-    pub facts: Facts,
+    #[serde(rename = "facts")]
+    pub metadata: Metadata,
     pub progress: Progress,
     /// False once the headers and body have expired or been erased.
     pub has_request: bool,
@@ -48,7 +49,7 @@ pub struct Event {
 
 /// What is fixed when an event is accepted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Facts {
+pub struct Metadata {
     pub received: Time,
     pub origin: Origin,
     /// The event is a duplicate when all of these are known. With none, it never is.
@@ -63,7 +64,7 @@ pub struct Facts {
     pub body_size: u64,
 }
 
-impl Facts {
+impl Metadata {
     /// The time by which events are ordered and aged.
     pub fn happened(&self) -> Time {
         self.created.unwrap_or(self.received)

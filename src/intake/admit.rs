@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::event::{Cause, Command, Event, EventId, Note, Origin, Scope, State, Verb};
 use crate::route::{Difference, Route, Variant};
-use crate::store::{Admission, Found, NewEvent, Result, Store};
+use crate::store::{Admission, NewEvent, Result, Store, StoredEvent};
 
 const VARIANTS_CACHED: usize = 8192;
 
@@ -38,7 +38,7 @@ impl Admitter {
     /// variant in its key. So is the webhook of a recovered event that is held, which it replaces.
     async fn compare(&self, route: &Route, first: EventId, mut event: NewEvent) -> Result<Admission> {
         let duplicate = Ok(Admission::Duplicate(first));
-        let Some(variant) = event.request.as_ref().map(|request| route.variant(request, &event.facts)) else {
+        let Some(variant) = event.request.as_ref().map(|request| route.variant(request, &event.metadata)) else {
             return duplicate;
         };
         let known = &self.known_variants[first.serial as usize % VARIANTS_CACHED];
@@ -46,20 +46,20 @@ impl Admitter {
         if known.load(Relaxed) == hash(first, &variant) {
             return duplicate;
         }
-        let Some(Found { event: first, request: Some(first_request) }) = self.store.get(first).await? else {
+        let Some(StoredEvent { event: first, request: Some(first_request) }) = self.store.get(first).await? else {
             return duplicate;
         };
-        let first_variant = route.variant(&first_request, &first.facts);
+        let first_variant = route.variant(&first_request, &first.metadata);
         let difference = variant.difference(&first_variant);
         if difference.is_none() && !is_held(&first) {
             known.store(hash(first.id, &first_variant), Relaxed);
             return duplicate;
         }
 
-        variant.qualify(&mut event.facts.keys);
-        let at = event.facts.received;
+        variant.qualify(&mut event.metadata.keys);
+        let at = event.metadata.received;
         let admission = self.store.admit(event).await?;
-        if difference != Some(Difference::Site) && first.facts.origin == Origin::Recovered {
+        if difference != Some(Difference::Site) && first.metadata.origin == Origin::Recovered {
             let scope = Scope { destination: None, states: vec![State::Pending, State::Dead] };
             let note = Note { at, verb: Verb::Discard, who: "tollhook".into(), reason: "its webhook has come".into() };
             self.store.apply(vec![first.id], Command::Discard { scope, note }).await?;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::refusals::LARGEST_CAPTURE;
 use super::{Denial, Head, Reply, acknowledgement};
-use crate::event::{Facts, Headers, Origin, Request, SecretMark, Time};
+use crate::event::{Headers, Metadata, Origin, Request, SecretMark, Time};
 use crate::route::{Handshake, Route};
 use crate::setting::mask::Mask;
 use crate::signature::{NoSecret, Rejection, StandardWebhooks};
@@ -18,7 +18,7 @@ use crate::store::NewEvent;
 const NOT_STORED: [&str; 5] = ["connection", "expect", "te", "trailer", "upgrade"];
 
 pub(super) enum Examined {
-    Event(Facts),
+    Event(Metadata),
     /// The provider is checking the URL, and wants this answer at once.
     Handshake(Reply),
 }
@@ -60,28 +60,29 @@ pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Exa
     if let Some(reply) = (route.handshake == Handshake::Slack).then(|| slack_challenge(&request.body)).flatten() {
         return Ok(Examined::Handshake(reply));
     }
-    let read = route.identity.facts(&fields, route.origin());
-    Ok(Examined::Event(facts(read, request, key.map(|key| key.mark.clone()), now)))
+    let read = route.identity.metadata(&fields, route.origin());
+    Ok(Examined::Event(metadata(read, request, key.map(|key| key.mark.clone()), now)))
 }
 
 /// An event for a request that is trusted already, such as one made from the provider's API.
 pub fn new_event(route: &Route, request: Request, origin: Origin, secret: Option<SecretMark>, now: Time) -> NewEvent {
-    let facts = facts(route.facts(&request, origin), &request, secret, now);
+    let metadata = metadata(route.metadata(&request, origin), &request, secret, now);
     // tollhook made these headers, and put none of the config's tokens in them.
     let label = route.label(&request.headers, &Mask::default());
-    event(route, request, facts, label)
+    event(route, request, metadata, label)
 }
 
-pub(super) fn event(route: &Route, mut request: Request, facts: Facts, label: String) -> NewEvent {
+pub(super) fn event(route: &Route, mut request: Request, metadata: Metadata, label: String) -> NewEvent {
     if let Some(verifier) = &route.verifier {
         verifier.scheme.conceal(&mut request);
     }
-    let deliveries = route.destinations.iter().map(|to| to.enqueue(facts.kind.as_deref(), facts.received)).collect();
-    NewEvent { route: route.name.clone(), facts, request: Some(request), deliveries, label }
+    let deliveries =
+        route.destinations.iter().map(|to| to.enqueue(metadata.kind.as_deref(), metadata.received)).collect();
+    NewEvent { route: route.name.clone(), metadata, request: Some(request), deliveries, label }
 }
 
-fn facts(read: Facts, request: &Request, secret: Option<SecretMark>, received: Time) -> Facts {
-    Facts { received, secret, body_size: request.body.len() as u64, ..read }
+fn metadata(read: Metadata, request: &Request, secret: Option<SecretMark>, received: Time) -> Metadata {
+    Metadata { received, secret, body_size: request.body.len() as u64, ..read }
 }
 
 /// The checks that providers send with no signature. Neither answer gives anything away.

@@ -17,7 +17,7 @@ use tracing::error;
 use super::{Intake, Reply};
 use crate::event::{Delivery, EventId, Headers, State, VIA};
 use crate::route::Route;
-use crate::store::{Found, Result, within};
+use crate::store::{Result, StoredEvent, within};
 
 const EVENT_ID: HeaderName = HeaderName::from_static("tollhook-event-id");
 const ATTEMPT: HeaderName = HeaderName::from_static("tollhook-attempt");
@@ -72,7 +72,7 @@ impl DeliveryMarks {
         self.event.iter().chain(&self.via).copied()
     }
 
-    fn fit(&self, Found { event, request }: &Found, body: Option<&[u8]>) -> bool {
+    fn fit(&self, StoredEvent { event, request }: &StoredEvent, body: Option<&[u8]>) -> bool {
         // The body may differ then: it is signed afresh, and a proxy may have changed it.
         let is_this_attempt = |delivery: &Delivery| {
             delivery.state == State::Delivering

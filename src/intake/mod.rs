@@ -142,9 +142,9 @@ impl Intake {
             }
         }
         let event = match examined {
-            Ok(Examined::Event(facts)) => {
+            Ok(Examined::Event(metadata)) => {
                 marks.record_in(&mut request.headers);
-                examine::event(route, request, facts, visit.label.clone())
+                examine::event(route, request, metadata, visit.label.clone())
             }
             Ok(Examined::Handshake(reply)) => {
                 info!(route = &*route.name, client = %visit.client, "answered the provider's check of the URL");
@@ -177,11 +177,12 @@ impl Intake {
     }
 
     async fn admit(&self, visit: &Visit<'_>, event: NewEvent) -> Result<Admission, StoreError> {
-        let facts = &event.facts;
-        if let Some(mark) = &facts.secret {
-            visit.meter.secret_matched(mark, facts.received);
+        let metadata = &event.metadata;
+        if let Some(mark) = &metadata.secret {
+            visit.meter.secret_matched(mark, metadata.received);
         }
-        let (key, kind, reference) = (facts.keys.first().cloned(), facts.kind.clone(), facts.reference.clone());
+        let (key, kind, reference) =
+            (metadata.keys.first().cloned(), metadata.kind.clone(), metadata.reference.clone());
         let admitting = async {
             self.rekeyer.wait_briefly(visit.route).await?;
             self.admitter.admit(visit.route, event).await

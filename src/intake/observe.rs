@@ -13,7 +13,7 @@ use tracing::info;
 use super::budget::{Budget, Share};
 use super::examine::{self, Examined, examine};
 use super::{Denial, Head, Intake, Visit};
-use crate::event::{Facts, Origin, Request, Time};
+use crate::event::{Metadata, Origin, Request, Time};
 use crate::route::Route;
 use crate::store::{Admission, NewEvent, StoreError};
 
@@ -60,25 +60,25 @@ impl Intake {
         if let Err(denial) = examine::head(route, visit.client, &request, length) {
             return self.would_deny(&visit, &denial, None);
         }
-        let facts = match copy.await {
+        let metadata = match copy.await {
             // The app or the sender went away before the body's end.
             Err(_) => return,
             Ok(Err(denial)) => return self.would_deny(&visit, &denial, None),
             Ok(Ok((body, _share))) => {
                 request.body = body;
                 match examine(route, &request, now) {
-                    Ok(Examined::Event(facts)) => facts,
+                    Ok(Examined::Event(metadata)) => metadata,
                     Ok(Examined::Handshake(_)) => return,
                     Err(denial) => return self.would_deny(&visit, &denial, Some(request)),
                 }
             }
         };
         drop(request);
-        if let Some(mark) = &facts.secret {
+        if let Some(mark) = &metadata.secret {
             visit.meter.secret_matched(mark, now);
         }
-        let (key, handled) = (facts.keys.first().cloned(), was_handled(route, answered).await.unwrap_or(false));
-        match self.is_repeat(route, facts, handled).await {
+        let (key, handled) = (metadata.keys.first().cloned(), was_handled(route, answered).await.unwrap_or(false));
+        match self.is_repeat(route, metadata, handled).await {
             Ok(true) => {
                 visit.meter.would_absorb();
                 info!(route = name, key, handled, label = visit.label(), "would absorb a duplicate");
@@ -92,13 +92,13 @@ impl Intake {
     }
 
     /// Remembers a verified event that the app has handled, so that enforce mode does not deliver it again.
-    async fn is_repeat(&self, route: &Route, facts: Facts, handled: bool) -> Result<bool, StoreError> {
-        if !handled || facts.origin != Origin::Verified || facts.keys.is_empty() {
-            return self.store.knows(&route.name, &facts.keys, None).await;
+    async fn is_repeat(&self, route: &Route, metadata: Metadata, handled: bool) -> Result<bool, StoreError> {
+        if !handled || metadata.origin != Origin::Verified || metadata.keys.is_empty() {
+            return self.store.knows(&route.name, &metadata.keys, None).await;
         }
-        let facts = Facts { origin: Origin::Observed, ..facts };
+        let metadata = Metadata { origin: Origin::Observed, ..metadata };
         let event =
-            NewEvent { route: route.name.clone(), facts, request: None, deliveries: vec![], label: String::new() };
+            NewEvent { route: route.name.clone(), metadata, request: None, deliveries: vec![], label: String::new() };
         Ok(matches!(self.store.admit(event).await?, Admission::Duplicate(_)))
     }
 

@@ -56,11 +56,11 @@ impl Endpoints {
                 break;
             }
             let Some(page) = pages.next().await? else { break };
-            for found in page.into_iter().filter(|found| found.event.facts.origin == Origin::Verified) {
+            for found in page.into_iter().filter(|found| found.event.metadata.origin == Origin::Verified) {
                 let rendering =
                     found.request.and_then(|request| serde_json::from_slice::<Rendering>(&request.body).ok());
                 let Some(rendering) = rendering.filter(|rendering| rendering.tollhook_test.is_none()) else { continue };
-                if found.event.facts.secret.is_some_and(|mark| unseen.remove(&mark.fingerprint)) {
+                if found.event.metadata.secret.is_some_and(|mark| unseen.remove(&mark.fingerprint)) {
                     latest.push(rendering);
                 } else {
                     of_former_secret.get_or_insert(rendering);

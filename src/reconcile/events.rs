@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::endpoints::{Endpoints, Fit};
 use super::{Error, Result, Run};
-use crate::event::{Facts, Origin, Time};
+use crate::event::{Metadata, Origin, Time};
 use crate::route::destination;
 use crate::route::reconcile::{ApiKind, EventApi};
 use crate::store::json::{read, update};
@@ -142,12 +142,12 @@ impl Lister<'_> {
             page.end.after = Some(id.clone());
             let event = self.run.stand_in(&id, Bytes::copy_from_slice(json.get().as_bytes()), Time::now());
             if !self
-                .is_wanted(&event.facts)
+                .is_wanted(&event.metadata)
                 .ok_or_else(|| Error::Provider(format!("event {id} has no type or no time")))?
             {
                 continue;
             }
-            if self.run.store().knows(&event.route, &event.facts.keys, event.facts.alias.as_deref()).await? {
+            if self.run.store().knows(&event.route, &event.metadata.keys, event.metadata.alias.as_deref()).await? {
                 page.known += 1;
                 continue;
             }
@@ -186,8 +186,8 @@ impl Lister<'_> {
         query.finish()
     }
 
-    fn is_wanted(&self, facts: &Facts) -> Option<bool> {
-        let (kind, created) = (facts.kind.as_deref()?, facts.created?);
+    fn is_wanted(&self, metadata: &Metadata) -> Option<bool> {
+        let (kind, created) = (metadata.kind.as_deref()?, metadata.created?);
         Some(self.window.contains(&created) && self.api.types.iter().any(|pattern| destination::matches(pattern, kind)))
     }
 
@@ -196,8 +196,14 @@ impl Lister<'_> {
         let filter =
             Filter { route: Some(self.run.route.name.clone()), since: Some(*self.window.start()), ..Filter::default() };
         let page = self.run.store().find(Query { oldest_first: true, ..Query::new(filter, 200) }).await?;
-        let is_witness = |facts: &&Facts| facts.origin == Origin::Verified && self.is_wanted(facts) == Some(true);
-        let keys = page.events.iter().map(|found| &found.event.facts).filter(is_witness).flat_map(|facts| &facts.keys);
+        let is_witness =
+            |metadata: &&Metadata| metadata.origin == Origin::Verified && self.is_wanted(metadata) == Some(true);
+        let keys = page
+            .events
+            .iter()
+            .map(|found| &found.event.metadata)
+            .filter(is_witness)
+            .flat_map(|metadata| &metadata.keys);
         // `tollhook send` makes up events that no provider lists.
         if let Some(key) = keys.into_iter().find(|key| !key.starts_with("test_")) {
             let advice = "check that api_key is of the same account and mode as the webhooks";

@@ -154,8 +154,8 @@ impl Checker<'_> {
         found.reference = found.reference.or(job.reference.clone());
         let mut event = self.run.stand_in(id, self.api.mapping.event(id, &found, now), now);
         // The alias alone pairs it. Under a key that the real webhook shares, the real one would be dropped.
-        event.facts.keys = vec![bounded(format!("recovered_{id}").into())];
-        event.facts.alias = Some(bounded(id.into()));
+        event.metadata.keys = vec![bounded(format!("recovered_{id}").into())];
+        event.metadata.alias = Some(bounded(id.into()));
         let doubt = doubt(self.api.confirmed, found.time.max(job.open_at), self.run.horizon(now), now);
         let finding = self.run.admit(id, event, doubt).await?;
         self.close(&job).await?;

@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::event::{APP, Cause, Event, EventId, Name, Origin, State, Time};
 use crate::route::{Route, bounded};
 use crate::store::json::read;
-use crate::store::{Filter, Found, Query};
+use crate::store::{Filter, Query, StoredEvent};
 
 const OVERDUE_IN_A_MESSAGE: usize = 10;
 
@@ -95,8 +95,8 @@ impl Day {
     }
 
     fn count(&mut self, event: &Event, day: &Range<Time>) {
-        if day.contains(&event.facts.received) {
-            *if event.facts.origin == Origin::Recovered { &mut self.recovered } else { &mut self.received } += 1;
+        if day.contains(&event.metadata.received) {
+            *if event.metadata.origin == Origin::Recovered { &mut self.recovered } else { &mut self.received } += 1;
         }
         let changed = || event.progress.deliveries.iter().filter(|delivery| day.contains(&delivery.changed));
         self.delivered += u64::from(changed().any(|it| it.state == State::Delivered && &*it.destination == APP));
@@ -165,7 +165,7 @@ impl Reconciler {
         let mut days: BTreeMap<Name, Day> =
             config.routes.iter().map(|route| (route.name.clone(), Day::default())).collect();
         let filter = Filter { changed_since: Some(day.start), until: Some(day.end), ..Filter::default() };
-        self.scan(Query::new(filter, 1000), |Found { event, .. }| {
+        self.scan(Query::new(filter, 1000), |StoredEvent { event, .. }| {
             days.entry(event.route.clone()).or_default().count(&event, &day)
         })
         .await?;
@@ -246,14 +246,15 @@ impl Reconciler {
         let filter =
             Filter { route: Some(route.name.clone()), destination: Some(APP.into()), states, ..Filter::default() };
         self.scan(Query { with_requests: true, ..Query::new(filter, 200) }, |found| {
-            let is_late = |order: &Overdue| order.standing != Standing::Waiting || found.event.facts.received <= late;
+            let is_late =
+                |order: &Overdue| order.standing != Standing::Waiting || found.event.metadata.received <= late;
             let is_wanted = |order: &Overdue| among.as_ref().is_none_or(|ids| ids.contains(&*order.job_id));
             report.overdue.extend(Overdue::undelivered(route, &found).filter(is_late).filter(is_wanted));
         })
         .await
     }
 
-    async fn scan(&self, query: Query, mut each: impl FnMut(Found)) -> Result<()> {
+    async fn scan(&self, query: Query, mut each: impl FnMut(StoredEvent)) -> Result<()> {
         let mut pages = query.pages(&*self.store);
         while let Some(page) = pages.next().await? {
             page.into_iter().for_each(&mut each);
@@ -281,7 +282,7 @@ impl Overdue {
         }
     }
 
-    fn undelivered(route: &Route, Found { event, request }: &Found) -> Option<Self> {
+    fn undelivered(route: &Route, StoredEvent { event, request }: &StoredEvent) -> Option<Self> {
         let delivery = event.progress.delivery(APP)?;
         let status =
             route.identity.pairing.as_ref().zip(request.as_ref()).and_then(|(pairing, request)| {
@@ -289,8 +290,8 @@ impl Overdue {
             });
         Some(Self {
             route: route.name.to_string(),
-            reference: event.facts.reference.clone(),
-            job_id: event.facts.alias.clone()?,
+            reference: event.metadata.reference.clone(),
+            job_id: event.metadata.alias.clone()?,
             status: status.or(Some("finished".into())),
             standing: match (delivery.state, delivery.cause) {
                 (State::Dead, Some(Cause::Recovered)) => Standing::Held,

@@ -68,7 +68,7 @@ async fn latest_real_request(store: &dyn Store, route: &Route) -> Result<Option<
     for _ in 0..PAGES {
         let Some(page) = pages.next().await? else { break };
         let mut events = page.iter().map(|found| &found.event);
-        if let Some(event) = events.find(|event| event.facts.origin == Origin::Verified && event.has_request) {
+        if let Some(event) = events.find(|event| event.metadata.origin == Origin::Verified && event.has_request) {
             return Ok(store.get(event.id).await?.and_then(|found| found.request));
         }
     }
@@ -82,18 +82,18 @@ impl Run {
 
     /// Queues the event, or holds it if there is a `doubt`. None if its webhook has come meanwhile.
     pub(super) async fn admit(&self, id: &str, mut event: NewEvent, doubt: Option<String>) -> Result<Option<Finding>> {
-        let (route, facts) = (&self.route.name, &event.facts);
-        let is_too_old = facts.received.since(facts.happened()) > self.route.max_age;
+        let (route, metadata) = (&self.route.name, &event.metadata);
+        let is_too_old = metadata.received.since(metadata.happened()) > self.route.max_age;
         let doubt = doubt.or(is_too_old.then(|| "it is older than max_age".into()));
         let mut held = Vec::new();
         for delivery in event.deliveries.iter_mut().filter(|it| doubt.is_some() && it.state == State::Pending) {
-            *delivery = Delivery::dead(delivery.destination.clone(), facts.received, Cause::Recovered);
+            *delivery = Delivery::dead(delivery.destination.clone(), metadata.received, Cause::Recovered);
             held.push(Lane { route: route.clone(), destination: delivery.destination.clone() });
         }
         let mut finding = Finding {
             id: id.into(),
-            reference: event.facts.reference.clone(),
-            status: event.facts.kind.clone(),
+            reference: event.metadata.reference.clone(),
+            status: event.metadata.kind.clone(),
             verdict: if held.is_empty() { Verdict::Recovered } else { Verdict::Held },
             event: None,
             detail: doubt.filter(|_| !held.is_empty()),

@@ -5,7 +5,7 @@ use std::slice;
 use super::key::{KeyRules, bounded};
 use super::reconcile::Pairing;
 use super::select::{Content, Fields, Selector};
-use crate::event::{Facts, Origin};
+use crate::event::{Metadata, Origin};
 use crate::setting::Problems;
 
 /// A larger batch is keyed by its body's hash.
@@ -62,45 +62,47 @@ impl Identity {
         fields.items(&self.batch, 0).is_some() && fields.text(&self.kind).is_none()
     }
 
-    pub fn facts(&self, fields: &Fields, origin: Origin) -> Facts {
+    pub fn metadata(&self, fields: &Fields, origin: Origin) -> Metadata {
         let batch = self.items(fields);
         let items = batch.as_deref().unwrap_or(slice::from_ref(fields));
         // A mixed batch has no type, so that no filter drops the items that it wants.
         let mut kinds = items.iter().map(|item| item.text(&self.kind));
         let kind = kinds.next().flatten().filter(|first| kinds.all(|kind| kind.as_ref() == Some(first)));
-        let mut facts = Facts {
+        let mut metadata = Metadata {
             origin,
             keys: self.item_keys(items),
             alias: self.pairing.as_ref().and_then(|pairing| pairing.alias(fields, kind.as_deref())),
             kind: kind.map(bounded),
             reference: items.iter().find_map(|item| item.text(&self.reference)).map(bounded),
             created: items.iter().filter_map(|item| item.time(&self.created)).max(),
-            ..Facts::default()
+            ..Metadata::default()
         };
         // No signature covers the declared charset, so it must not change a key.
         if let Some(content) = fields.content().without_declared_charset() {
             let fields = fields.reader().read(&content);
-            facts.keys = self.item_keys(self.items(&fields).as_deref().unwrap_or(slice::from_ref(&fields)));
+            metadata.keys = self.item_keys(self.items(&fields).as_deref().unwrap_or(slice::from_ref(&fields)));
         }
         match origin {
-            Origin::Unsigned => self.mark_unsigned(&mut facts, &fields.content().hash()[Content::HASH_PREFIX.len()..]),
+            Origin::Unsigned => {
+                self.mark_unsigned(&mut metadata, &fields.content().hash()[Content::HASH_PREFIX.len()..])
+            }
             // Its unsigned webhook has another key, and meets it by this.
             Origin::Recovered if self.is_unsigned && self.pairing.is_none() => {
-                facts.alias = facts.keys.first().cloned()
+                metadata.alias = metadata.keys.first().cloned()
             }
             _ => {}
         }
-        facts
+        metadata
     }
 
     /// Anyone can send any key to a route that verifies nothing. With the body's hash in it, a
     /// forgery that comes first cannot make the real event a duplicate. The plain key becomes the
     /// alias, by which searches and recovery still find the event.
-    pub fn mark_unsigned(&self, facts: &mut Facts, hash: &str) {
+    pub fn mark_unsigned(&self, metadata: &mut Metadata, hash: &str) {
         if self.pairing.is_none() {
-            facts.alias = facts.keys.first().cloned();
+            metadata.alias = metadata.keys.first().cloned();
         }
-        for key in &mut facts.keys {
+        for key in &mut metadata.keys {
             key.extend([UNSIGNED, hash]);
         }
     }

@@ -35,7 +35,7 @@ pub use settings::{Handshake, Mode, RouteSettings, Sample};
 pub use variant::{Difference, Variant};
 pub use verifier::Verifier;
 
-use crate::event::{Facts, Headers, Name, Origin, Request, Time};
+use crate::event::{Headers, Metadata, Name, Origin, Request, Time};
 use crate::setting::Secret;
 use crate::setting::mask::Mask;
 use crate::signature::NoSecret;
@@ -119,14 +119,14 @@ impl Route {
     }
 
     /// What the route reads from a request.
-    pub fn facts(&self, request: &Request, origin: Origin) -> Facts {
-        self.identity.facts(&self.reader.read(&self.content(request)), origin)
+    pub fn metadata(&self, request: &Request, origin: Origin) -> Metadata {
+        self.identity.metadata(&self.reader.read(&self.content(request)), origin)
     }
 
     /// Makes a stored request valid `now`. An event that came unsigned stays so: nobody vouched for it.
-    pub fn sign(&self, mut request: Request, facts: &Facts, now: Time) -> Result<Request, NoSecret> {
-        if let Some(verifier) = self.verifier.as_ref().filter(|_| facts.origin != Origin::Unsigned) {
-            verifier.scheme.sign(verifier.signing_key(facts.secret.as_ref())?, &mut request, now);
+    pub fn sign(&self, mut request: Request, metadata: &Metadata, now: Time) -> Result<Request, NoSecret> {
+        if let Some(verifier) = self.verifier.as_ref().filter(|_| metadata.origin != Origin::Unsigned) {
+            verifier.scheme.sign(verifier.signing_key(metadata.secret.as_ref())?, &mut request, now);
         }
         Ok(request)
     }

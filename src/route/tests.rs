@@ -19,14 +19,14 @@ fn request(content_type: &str, body: impl Into<Vec<u8>>) -> Request {
     Request { method: "POST".into(), query: Some("a=1&id=q%201".into()), headers, body: body.into().into() }
 }
 
-fn facts(route: &Route, request: &Request) -> Facts {
-    route.facts(request, route.origin())
+fn metadata(route: &Route, request: &Request) -> Metadata {
+    route.metadata(request, route.origin())
 }
 
 /// None where the key is the body's hash.
 fn key(selectors: &str, request: &Request) -> Option<String> {
     let route = build(&format!("provider: github, dedupe: {{key: {selectors}}}")).unwrap();
-    facts(&route, request).keys.pop().filter(|key| key != route.content(request).hash())
+    metadata(&route, request).keys.pop().filter(|key| key != route.content(request).hash())
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -102,7 +102,7 @@ fn an_events_time_is_read_in_any_unit_and_never_guessed() {
         ("\"NaN\"", None),
     ];
     for (value, want) in cases {
-        assert_eq!(facts(&route, &request("", format!(r#"{{"createdAt":{value}}}"#))).created, want, "{value}");
+        assert_eq!(metadata(&route, &request("", format!(r#"{{"createdAt":{value}}}"#))).created, want, "{value}");
     }
 }
 
@@ -111,7 +111,7 @@ fn a_batch_has_a_type_only_if_all_its_items_agree() {
     let route = build("provider: line").unwrap();
     for (second, want) in [("message", Some("message")), ("follow", None)] {
         let body = format!(r#"{{"events":[{{"type":"message"}},{{"type":"{second}"}}]}}"#);
-        assert_eq!(facts(&route, &request("", body)).kind.as_deref(), want);
+        assert_eq!(metadata(&route, &request("", body)).kind.as_deref(), want);
     }
 }
 
@@ -157,7 +157,7 @@ fn a_mistake_is_named_with_its_fix() {
 #[test]
 fn mollie_classic_stays_undeduplicated_when_only_keep_is_set() {
     let route = build("provider: mollie-classic, dedupe: {keep: 7d}").unwrap();
-    assert_eq!(facts(&route, &request("", "id=tr_1")).keys, [""; 0]);
+    assert_eq!(metadata(&route, &request("", "id=tr_1")).keys, [""; 0]);
 }
 
 fn any_value() -> impl Strategy<Value = String> {
@@ -170,7 +170,7 @@ proptest! {
     #[test]
     fn different_values_never_share_a_key_and_no_key_is_long(pairs in prop::collection::hash_set((any_value(), any_value()), 30)) {
         thread_local!(static ROUTE: Route = build("provider: github, dedupe: {key: [body.0, body.1]}").unwrap());
-        let key = |pair| ROUTE.with(|route| facts(route, &request("", serde_json::to_vec(pair).unwrap())).keys.remove(0));
+        let key = |pair| ROUTE.with(|route| metadata(route, &request("", serde_json::to_vec(pair).unwrap())).keys.remove(0));
         let keys: std::collections::HashSet<_> = pairs.iter().map(key).collect();
         prop_assert_eq!(keys.len(), pairs.len());
         prop_assert!(keys.iter().all(|key| key.len() < 256));
@@ -191,8 +191,8 @@ proptest! {
         request.body = body.into();
 
         _ = route.verifier.as_ref().map(|verifier| verifier.verify(&request, Time::MAX));
-        let facts = facts(&route, &request);
-        prop_assert_eq!(facts.keys.is_empty(), route.identity.keys.is_off());
-        prop_assert!(route.sign(request, &facts, Time::MAX).is_ok());
+        let metadata = metadata(&route, &request);
+        prop_assert_eq!(metadata.keys.is_empty(), route.identity.keys.is_off());
+        prop_assert!(route.sign(request, &metadata, Time::MAX).is_ok());
     }
 }

@@ -6,7 +6,7 @@
 use std::net::IpAddr;
 
 use super::{Route, bounded};
-use crate::event::{Facts, Request};
+use crate::event::{Metadata, Request};
 
 /// What a request shows of the endpoint that it was sent to.
 #[derive(Debug, Hash)]
@@ -31,7 +31,7 @@ impl Route {
         !self.identity.keys.is_off() && (!self.identity.keys.variant.is_empty() || site(request).is_some())
     }
 
-    pub fn variant(&self, request: &Request, facts: &Facts) -> Variant {
+    pub fn variant(&self, request: &Request, metadata: &Metadata) -> Variant {
         let selectors = &self.identity.keys.variant;
         let values = (!selectors.is_empty()).then(|| {
             let content = self.content(request);
@@ -41,7 +41,7 @@ impl Route {
         Variant {
             site: site(request).map(str::to_ascii_lowercase),
             values: values.unwrap_or_default(),
-            pinned_by: facts.secret.as_ref().filter(|_| self.host.is_some()).map(|mark| mark.fingerprint),
+            pinned_by: metadata.secret.as_ref().filter(|_| self.host.is_some()).map(|mark| mark.fingerprint),
         }
     }
 }

@@ -14,7 +14,7 @@ use futures_util::{Stream, stream};
 use serde::{Deserialize, Serialize};
 
 use super::embedded::repair::DAMAGE_VALUES;
-use super::{Catalog, Filter, Found, Purpose, Query, Store, StoreError, Swap};
+use super::{Catalog, Filter, Purpose, Query, Store, StoreError, StoredEvent, Swap};
 use crate::event::{Event, Name, Request, Time, without_bom};
 
 const VERSION: u32 = 1;
@@ -180,8 +180,10 @@ async fn events(
         }
         _ => Stage::End,
     };
-    let line =
-        |Found { event, request }| Line::Event { event: Box::new(event), request: request.map(EncodedRequest::new) };
+    let line = |StoredEvent { event, request }| Line::Event {
+        event: Box::new(event),
+        request: request.map(EncodedRequest::new),
+    };
     Ok((page.events.into_iter().map(line).collect(), next))
 }
 
@@ -226,7 +228,7 @@ impl<R: BufRead> Reader<R> {
                     request.map(|request| request.decode().ok_or(BackupError::Garbled(self.lines))).transpose()?;
                 self.contents.events += u64::from(event.progress.state().is_some());
                 self.contents.open += u64::from(!event.progress.is_finished());
-                Ok(Some(Item::Event(Box::new(Found { event: *event, request }))))
+                Ok(Some(Item::Event(Box::new(StoredEvent { event: *event, request }))))
             }
             Ok(Line::End { checksum }) if checksum == self.hasher.clone().finalize() => {
                 self.contents.checksum = checksum;
@@ -241,7 +243,7 @@ impl<R: BufRead> Reader<R> {
 
 enum Item {
     Value(String, String),
-    Event(Box<Found>),
+    Event(Box<StoredEvent>),
 }
 
 /// Reads the whole backup, and fails unless it is complete and intact.

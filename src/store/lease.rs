@@ -1,6 +1,6 @@
 //! Taking deliveries from the queue and giving them back.
 
-use crate::event::{Attempt, Delivery, EventId, Facts, Lane, Next, Request, Time};
+use crate::event::{Attempt, Delivery, EventId, Lane, Metadata, Next, Request, Time};
 use crate::setting::words;
 
 words! {
@@ -66,7 +66,7 @@ pub struct LeaseId {
 #[derive(Debug)]
 pub struct Lease {
     pub id: LeaseId,
-    pub facts: Facts,
+    pub metadata: Metadata,
     pub request: Request,
     pub delivery: Delivery,
     /// Its last holder was killed or cut off in an attempt that began at `delivery.changed`. Settle

@@ -26,12 +26,12 @@ pub use bells::Bells;
 pub use catalog::{Catalog, DeclaredRoute, RouteNumber};
 pub use error::{Result, StoreError};
 pub use lease::{Claim, Claimed, Lease, LeaseId, Order, Settled, Settlement, Wait};
-pub use query::{Filter, Found, Page, Pages, Query, Search};
+pub use query::{Filter, Page, Pages, Query, Search, StoredEvent};
 pub use retention::Retention;
 pub use settings::{Purpose, Settings, StoreSettings, open, open_for};
 pub use waiting::within;
 
-use crate::event::{Command, Delivery, EventId, Facts, Lane, Name, Note, Request, State, Time};
+use crate::event::{Command, Delivery, EventId, Lane, Metadata, Name, Note, Request, State, Time};
 use embedded::repair::{Damage, Repaired};
 
 /// Every change is durable before its call returns, and happens whole or not at all, even if the
@@ -103,7 +103,7 @@ pub trait Store: Send + Sync {
     async fn adopt(&self, catalog: Catalog) -> Result<()>;
 
     /// Stores events from a backup as they are, ids included. Doing so twice changes nothing.
-    async fn import(&self, events: Vec<Found>) -> Result<()>;
+    async fn import(&self, events: Vec<StoredEvent>) -> Result<()>;
 
     /// Checks every record, saves what is intact of any damage, and gives each report for the last time.
     async fn repair(&self) -> Result<Repaired> {
@@ -120,7 +120,7 @@ pub trait Store: Send + Sync {
         false
     }
 
-    async fn get(&self, id: EventId) -> Result<Option<Found>> {
+    async fn get(&self, id: EventId) -> Result<Option<StoredEvent>> {
         let filter = Filter { ids: vec![id], ..Filter::default() };
         Ok(self.find(Query { with_requests: true, ..Query::new(filter, 1) }).await?.events.pop())
     }
@@ -129,7 +129,7 @@ pub trait Store: Send + Sync {
 #[derive(Clone, Debug)]
 pub struct NewEvent {
     pub route: Name,
-    pub facts: Facts,
+    pub metadata: Metadata,
     /// An observed event has neither a request nor deliveries.
     pub request: Option<Request>,
     pub deliveries: Vec<Delivery>,

@@ -43,14 +43,14 @@ pub struct Query {
 /// The work and the bytes of a page are bounded, so it can be short or empty and not be the last.
 #[derive(Debug, Default)]
 pub struct Page {
-    pub events: Vec<Found>,
+    pub events: Vec<StoredEvent>,
     /// The serial of the last event looked at, unless that was the end. Newest first, it falls
     /// towards zero, which shows how far a scan has come.
     pub next: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Found {
+pub struct StoredEvent {
     pub event: Event,
     pub request: Option<Request>,
 }
@@ -85,7 +85,7 @@ pub struct Pages<'a> {
 }
 
 impl Pages<'_> {
-    pub async fn next(&mut self) -> Result<Option<Vec<Found>>> {
+    pub async fn next(&mut self) -> Result<Option<Vec<StoredEvent>>> {
         let Some(query) = self.query.take() else { return Ok(None) };
         let page = self.store.find(query.clone()).await?;
         self.query = page.next.map(|next| Query { cursor: Some(next), ..query });
@@ -97,15 +97,15 @@ impl Filter {
     /// The definition of a match. A store may first narrow its candidates by any index.
     /// Only a [`Search::Text`] needs the request.
     pub fn matches(&self, event: &Event, request: Option<&Request>) -> bool {
-        let facts = &event.facts;
+        let metadata = &event.metadata;
         let deliveries = &event.progress.deliveries;
         let by_delivery =
             |delivery: &Delivery| self.matches_delivery(&delivery.destination, delivery.state, delivery.changed);
         (self.ids.is_empty() || self.ids.contains(&event.id))
             && self.route.as_ref().is_none_or(|route| *route == event.route)
-            && self.matches_received(facts.received)
-            && if facts.origin == Origin::Observed { self.with_observed } else { deliveries.iter().any(by_delivery) }
-            && self.secret.as_ref().is_none_or(|text| facts.secret.as_ref().is_some_and(|mark| mark.is_named(text)))
+            && self.matches_received(metadata.received)
+            && if metadata.origin == Origin::Observed { self.with_observed } else { deliveries.iter().any(by_delivery) }
+            && self.secret.as_ref().is_none_or(|text| metadata.secret.as_ref().is_some_and(|mark| mark.is_named(text)))
             && self.search.as_ref().is_none_or(|search| search.matches(event, request))
     }
 
@@ -122,8 +122,8 @@ impl Filter {
 
 impl Search {
     fn matches(&self, event: &Event, request: Option<&Request>) -> bool {
-        let facts = &event.facts;
-        let mut names = facts.reference.iter().chain(&facts.keys).chain(&facts.alias);
+        let metadata = &event.metadata;
+        let mut names = metadata.reference.iter().chain(&metadata.keys).chain(&metadata.alias);
         match self {
             Self::Exact(text) => names.any(|name| name == text),
             Self::Text(text) => {

@@ -1,8 +1,8 @@
 //! Logs and metrics.
 
-mod inert;
+mod escaped;
 pub mod log;
 mod metrics;
 
-pub use inert::{Inert, is_active};
+pub use escaped::{Escaped, is_active};
 pub use metrics::{Counts, Exposition, LaneMeter, Meters, Refusal, RouteMeter, SecretMatch, Unavailable};

@@ -17,7 +17,7 @@ use super::session::Session;
 use super::words::{ENGLISH, THAI, Words};
 use crate::config::Config;
 use crate::event::Time;
-use crate::telemetry::Inert;
+use crate::telemetry::Escaped;
 
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
@@ -150,7 +150,7 @@ impl Viewer {
 
     /// A stranger's text, which must not reorder what is around it. Templates escape HTML by themselves.
     pub fn text(&self, text: &str) -> String {
-        let lines: Vec<_> = text.lines().map(|line| Inert(&line.replace('\t', "  ")).to_string()).collect();
+        let lines: Vec<_> = text.lines().map(|line| Escaped(&line.replace('\t', "  ")).to_string()).collect();
         lines.join("\n")
     }
 }

@@ -11,7 +11,7 @@ use super::selection::Ids;
 use super::{Detail, Selection, Summary};
 use crate::admin::{Admin, Error, Result};
 use crate::route::Verifier;
-use crate::store::{Filter, Found, Query, Search};
+use crate::store::{Filter, Query, Search, StoredEvent};
 
 const DEFAULT_LIMIT: usize = 100;
 const LARGEST_LIMIT: usize = 1000;
@@ -96,7 +96,7 @@ async fn read<T>(
     mut selection: Selection,
     paging: &Paging,
     whole: bool,
-    view: impl Fn(Found) -> T,
+    view: impl Fn(StoredEvent) -> T,
 ) -> Result<EventPage<T>> {
     let limit = paging.limit()?;
     let mut cursor = None;

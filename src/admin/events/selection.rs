@@ -167,9 +167,9 @@ impl Selection {
         };
         if events.is_empty() {
             events = Query::new(Filter { route, ..exactly(id) }, MOST_NAMESAKES).fill(store).await?;
-            let has_key = |event: &Event| event.facts.keys.iter().any(|key| key == id);
+            let has_key = |event: &Event| event.metadata.keys.iter().any(|key| key == id);
             let by_key = events.iter().any(has_key);
-            events.retain(|event| if by_key { has_key(event) } else { event.facts.alias.as_deref() == Some(id) });
+            events.retain(|event| if by_key { has_key(event) } else { event.metadata.alias.as_deref() == Some(id) });
         }
         match &events[..] {
             [] if ids == Ids::OneEach => {

@@ -14,7 +14,7 @@ use crate::admin::audit::Deed;
 use crate::config::Config;
 use crate::event::{Attempt, Cause, Delivery, Event, EventId, Origin, Outcome, Request, State, Time, Verb};
 use crate::setting::mask::{self, Mask};
-use crate::store::Found;
+use crate::store::StoredEvent;
 
 const LARGEST_UNZIPPED: u64 = 1 << 20;
 
@@ -140,7 +140,7 @@ impl From<Verb> for Deed {
 }
 
 impl Detail {
-    pub fn of(Found { event, mut request }: Found, config: &Config) -> Self {
+    pub fn of(StoredEvent { event, mut request }: StoredEvent, config: &Config) -> Self {
         let mask = &config.mask;
         let credentials = request.as_ref().map(|sent| mask.credentials(sent.query.as_deref(), sent.headers.iter()));
         let credentials = credentials.unwrap_or_default();
@@ -152,7 +152,7 @@ impl Detail {
         }
         let summary = Summary::of(&event);
         let request = request.map(|request| RequestView::of(&request, mask));
-        let Event { facts, progress, .. } = event;
+        let Event { metadata, progress, .. } = event;
         let notes = progress.notes.into_iter().map(|note| NoteView {
             at: note.at,
             action: note.verb.into(),
@@ -161,8 +161,8 @@ impl Detail {
         });
         Self {
             summary,
-            keys: facts.keys,
-            body_size: facts.body_size,
+            keys: metadata.keys,
+            body_size: metadata.body_size,
             deliveries: progress
                 .deliveries
                 .iter()
@@ -196,24 +196,24 @@ impl Detail {
 }
 
 impl Summary {
-    pub fn of(Event { id, route, facts, progress, .. }: &Event) -> Self {
+    pub fn of(Event { id, route, metadata, progress, .. }: &Event) -> Self {
         let delivery = progress.deliveries.iter().min_by_key(|delivery| delivery.state);
         Self {
             id: *id,
             route: route.to_string(),
-            key: facts.keys.first().cloned(),
-            reference: facts.reference.clone(),
+            key: metadata.keys.first().cloned(),
+            reference: metadata.reference.clone(),
             state: progress.state().unwrap_or(State::Skipped),
             cause: delivery.and_then(|delivery| delivery.cause),
             attempts: delivery.map_or(0, |delivery| delivery.attempts_made),
             last_status: delivery.and_then(|delivery| delivery.attempts.last()?.status),
             next_attempt: delivery.and_then(next_attempt),
-            kind: facts.kind.clone(),
-            origin: facts.origin,
-            received: facts.received,
-            created: facts.created,
-            secret: facts.secret.as_ref().map(|mark| mark.source.to_string()),
-            secret_fingerprint: facts.secret.as_ref().map(|mark| mark.fingerprint_text()),
+            kind: metadata.kind.clone(),
+            origin: metadata.origin,
+            received: metadata.received,
+            created: metadata.created,
+            secret: metadata.secret.as_ref().map(|mark| mark.source.to_string()),
+            secret_fingerprint: metadata.secret.as_ref().map(|mark| mark.fingerprint_text()),
         }
     }
 

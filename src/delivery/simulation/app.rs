@@ -83,11 +83,11 @@ impl App {
 }
 
 impl Sender for Arc<App> {
-    async fn send(&self, Parcel { facts, .. }: Parcel<'_>) -> Reply {
-        let key = facts.keys[0].clone();
+    async fn send(&self, Parcel { metadata, .. }: Parcel<'_>) -> Reply {
+        let key = metadata.keys[0].clone();
         let verdict = self.verdict(&key);
         let (started, time) = (Instant::now(), if verdict == Verdict::Unknown { TIMEOUT } else { ANSWER_TIME });
-        let (reference, happened) = (facts.reference.clone(), facts.happened());
+        let (reference, happened) = (metadata.reference.clone(), metadata.happened());
         self.calls.lock().push(Call { key, reference, happened, verdict, started, ended: started + time });
         sleep(time).await;
         Reply::none(verdict, "")

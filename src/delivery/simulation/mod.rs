@@ -20,7 +20,7 @@ use super::attempt::Plan;
 use super::clock::Clock;
 use super::scheduler::{self, Standing};
 use super::sweep;
-use crate::event::{APP, Delivery, EventId, Facts, Lane, Request, State, Time};
+use crate::event::{APP, Delivery, EventId, Lane, Metadata, Request, State, Time};
 use crate::route::destination::Destination;
 use crate::setting::Problems;
 use crate::store::{Admission, NewEvent, Store};
@@ -122,7 +122,7 @@ impl Rig {
         let (keys, reference) = (vec![key.into()], reference.map(Into::into));
         let event = NewEvent {
             route: "shop".into(),
-            facts: Facts { received: now, keys, reference, created: Some(now - age), ..Facts::default() },
+            metadata: Metadata { received: now, keys, reference, created: Some(now - age), ..Metadata::default() },
             request: Some(Request::default()),
             deliveries: vec![self.destination.enqueue(None, now)],
             label: String::new(),

@@ -9,7 +9,7 @@ use super::app::{ANSWER_TIME, Call};
 use super::shaky::LONGEST_TRIP;
 use super::{MAX_AGE, Rig, seconds};
 use crate::delivery::reply::Verdict;
-use crate::event::{Cause, Command, Facts, Note, Origin, Request, Scope, State, Verb};
+use crate::event::{Cause, Command, Metadata, Note, Origin, Request, Scope, State, Verb};
 use crate::store::{NewEvent, Store};
 
 const DAY: i64 = 86_400;
@@ -207,7 +207,7 @@ async fn the_real_event_waits_while_the_handler_may_be_running_on_its_recovered_
             let (received, keys, alias) = (rig.wall.now(), vec![key.into()], Some("job".into()));
             let event = NewEvent {
                 route: "shop".into(),
-                facts: Facts { received, origin, keys, alias, ..Facts::default() },
+                metadata: Metadata { received, origin, keys, alias, ..Metadata::default() },
                 request: Some(Request::default()),
                 deliveries: vec![rig.destination.enqueue(None, received)],
                 label: String::new(),

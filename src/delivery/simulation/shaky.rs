@@ -110,5 +110,5 @@ pass_on! {
     swap(swaps: Vec<Swap>) -> bool;
     expire(retention: Retention, now: Time) -> ();
     adopt(catalog: Catalog) -> ();
-    import(events: Vec<Found>) -> ();
+    import(events: Vec<StoredEvent>) -> ();
 }

@@ -37,8 +37,8 @@ use writer::Message;
 
 use super::burst::Burst;
 use super::{
-    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Purpose, Query,
-    Rekey, Result, Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
+    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, LeaseId, NewEvent, Overview, Page, Purpose, Query, Rekey,
+    Result, Retention, Settled, Settlement, Store, StoreError, StoredEvent, Swap, waiting,
 };
 use crate::event::{Command, EventId, Lane, Note, Time};
 
@@ -286,7 +286,7 @@ impl<R: Runner> Store for Embedded<R> {
         self.call_once(move |engine| engine.write_catalog(catalog)).await
     }
 
-    async fn import(&self, events: Vec<Found>) -> Result<()> {
+    async fn import(&self, events: Vec<StoredEvent>) -> Result<()> {
         self.call_once(move |engine| engine.import(events)).await
     }
 

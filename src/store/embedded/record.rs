@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fault::{Fault, Result};
 use super::journal::SegmentNumber;
-use crate::event::{EventId, Facts, Progress, Request};
+use crate::event::{EventId, Metadata, Progress, Request};
 use crate::store::{Catalog, RouteNumber};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub enum Record<'a> {
     Event {
         id: EventId,
         route: RouteNumber,
-        facts: Cow<'a, Facts>,
+        metadata: Cow<'a, Metadata>,
     },
     /// Names the route again, so that it is of use without the record before it.
     Request {
@@ -77,9 +77,9 @@ fn astray() -> Fault {
 }
 
 impl Record<'_> {
-    pub fn into_facts(self, wanted: EventId) -> Result<Facts> {
+    pub fn into_metadata(self, wanted: EventId) -> Result<Metadata> {
         match self {
-            Self::Event { id, facts, .. } if id == wanted => Ok(facts.into_owned()),
+            Self::Event { id, metadata, .. } if id == wanted => Ok(metadata.into_owned()),
             _ => Err(astray()),
         }
     }

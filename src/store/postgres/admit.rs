@@ -29,9 +29,9 @@ struct Arrival<'a> {
 
 impl Arrival<'_> {
     fn repeats(&self, known: &HashMap<Handle, Bearers>) -> Option<i64> {
-        let keys = &self.handles[..self.event.facts.keys.len()];
+        let keys = &self.handles[..self.event.metadata.keys.len()];
         let by_keys = keys.first().filter(|_| keys.iter().all(|key| known.contains_key(key)));
-        let by_alias = self.alias().filter(|_| self.event.facts.origin == Origin::Recovered);
+        let by_alias = self.alias().filter(|_| self.event.metadata.origin == Origin::Recovered);
         known.get(by_keys.or(by_alias)?).map(|bearers| bearers.newest)
     }
 
@@ -46,7 +46,7 @@ pub async fn admit(database: &Database, events: &[NewEvent]) -> Outcome<Vec<Admi
     let mut arrivals = Vec::with_capacity(events.len());
     for event in events {
         let route = tx.catalog.number(&event.route).ok_or(Failure::Overtaken)?;
-        arrivals.push(Arrival { event, route, handles: Handle::all(route, &event.facts).collect() });
+        arrivals.push(Arrival { event, route, handles: Handle::all(route, &event.metadata).collect() });
     }
     let handles = arrivals.iter().flat_map(|arrival| &arrival.handles);
     let handles: Vec<_> = handles.filter(|handle| handle.kind != Kind::Reference).copied().collect();
@@ -114,11 +114,11 @@ struct Batch<'a> {
 impl<'a> Batch<'a> {
     /// None if an event that it needs has expired since the keys were read.
     fn admit(&mut self, arrival: &Arrival<'a>, serial: i64) -> Option<Admission> {
-        let NewEvent { route, facts, request, deliveries, label } = arrival.event;
+        let NewEvent { route, metadata, request, deliveries, label } = arrival.event;
         if let Some(original) = arrival.repeats(&self.known) {
             let original = &mut self.records.get_mut(&original)?.event;
-            if facts.origin.counts_as_resend() {
-                original.progress.resent(Resend { at: facts.received, label: label.clone() });
+            if metadata.origin.counts_as_resend() {
+                original.progress.resent(Resend { at: metadata.received, label: label.clone() });
             }
             return Some(Admission::Duplicate(original.id));
         }
@@ -126,8 +126,8 @@ impl<'a> Batch<'a> {
         let mut progress = Progress::new(deliveries.clone());
         if let Some(bearers) = arrival.alias().and_then(|alias| self.known.get(alias)) {
             let first = &mut self.records.get_mut(&bearers.oldest)?.event;
-            if first.facts.origin == Origin::Recovered && !first.progress.paired {
-                first.progress.pair_with(&mut progress, facts.received);
+            if first.metadata.origin == Origin::Recovered && !first.progress.paired {
+                first.progress.pair_with(&mut progress, metadata.received);
             }
         }
         for &handle in &arrival.handles {
@@ -138,7 +138,8 @@ impl<'a> Batch<'a> {
             self.changes.add_request(serial, request);
         }
         let id = EventId::new(serial.cast_unsigned());
-        let event = Event { id, route: route.clone(), facts: facts.clone(), progress, has_request: request.is_some() };
+        let event =
+            Event { id, route: route.clone(), metadata: metadata.clone(), progress, has_request: request.is_some() };
         self.records.insert(serial, Record { route: arrival.route, event, stored: None });
         Some(Admission::New(id))
     }

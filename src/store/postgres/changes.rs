@@ -52,12 +52,12 @@ struct QueueRow {
 impl QueueRow {
     fn of(record: &Record, delivery: &Delivery) -> Option<Self> {
         delivery.state.is_waiting().then(|| {
-            let (lane, facts) = (lane_key(record.route, &delivery.destination), &record.event.facts);
+            let (lane, metadata) = (lane_key(record.route, &delivery.destination), &record.event.metadata);
             Self {
-                chain: facts.reference.as_deref().map(|reference| fingerprint(&[&lane, reference])),
+                chain: metadata.reference.as_deref().map(|reference| fingerprint(&[&lane, reference])),
                 lane,
                 serial: record.serial(),
-                happened: facts.happened(),
+                happened: metadata.happened(),
                 due: delivery.due,
                 waits_for_retry: Wait::of(delivery.attempts_made > 0, delivery.changed, delivery.due) == Wait::Retry,
                 turn: delivery.turn,
@@ -113,7 +113,7 @@ impl<'a> Changes<'a> {
         let serial = record.serial();
         self.removed.push(serial);
         self.requests_removed.extend(record.event.has_request.then_some(serial));
-        Handle::all(record.route, &record.event.facts).for_each(|handle| self.remove_name(handle, serial));
+        Handle::all(record.route, &record.event.metadata).for_each(|handle| self.remove_name(handle, serial));
         record.event.progress.deliveries.iter().for_each(|delivery| self.tally(record, delivery, -1));
     }
 
@@ -223,13 +223,13 @@ fn add_events(records: &[&Record]) -> Step<'static> {
         column(&events, |event| i64::from(event.id.salt)),
         column(records, |record| record.route.cast_signed()),
         column(&events, |event| event.has_request),
-        column(&events, |event| encode(&event.facts)),
+        column(&events, |event| encode(&event.metadata)),
         column(&events, |event| encode(&event.progress)),
-        column(&events, |event| event.facts.received.millis()),
+        column(&events, |event| event.metadata.received.millis()),
         column(&events, |event| {
             event.progress.deliveries.iter().map(|delivery| delivery.changed).fold(Time::MIN, Time::max).millis()
         }),
-        column(&events, |event| event.progress.finished(event.facts.received).map(Time::millis)),
+        column(&events, |event| event.progress.finished(event.metadata.received).map(Time::millis)),
         column(&events, |event| state_bits(event.progress.deliveries.iter().map(|delivery| delivery.state))),
         column(&events, |event| event.progress.state() == Some(State::Dead)),
     )

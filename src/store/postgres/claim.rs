@@ -138,7 +138,7 @@ async fn lease(
             let abandoned = delivery.lease(claim.now);
             leases.push(Lease {
                 id: LeaseId { lane: claim.lane.clone(), event: event.id, turn: delivery.turn },
-                facts: event.facts.clone(),
+                metadata: event.metadata.clone(),
                 request: row.try_get::<_, Option<&[u8]>>("request")?.map(decode).transpose()?.unwrap_or_default(),
                 delivery: delivery.clone(),
                 abandoned,

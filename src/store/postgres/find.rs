@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::database::{Database, Failure, Outcome, Step, Transaction, column, step};
 use super::row::{decode, digest, lanes_of, read_event, state_bit, state_bits};
 use crate::event::{Event, Request, State, Time};
-use crate::store::{Found, Overview, Page, Query, Search};
+use crate::store::{Overview, Page, Query, Search, StoredEvent};
 
 /// How many serials a page looks through where no index helps.
 const STRETCH: i64 = 100_000;
@@ -70,7 +70,7 @@ async fn page(tx: &Transaction, query: &Query) -> Outcome<Page> {
         let mut bytes = 0;
         let fits = |event: &&Event| {
             let has_room = bytes < MOST_BYTES;
-            bytes += event.facts.body_size;
+            bytes += event.metadata.body_size;
             has_room
         };
         let fitting = events.iter().take_while(fits).count();
@@ -82,7 +82,7 @@ async fn page(tx: &Transaction, query: &Query) -> Outcome<Page> {
         next = events.last().map(|event| event.id.serial);
     }
 
-    let mut found: Vec<Found> = Vec::new();
+    let mut found: Vec<StoredEvent> = Vec::new();
     for mut event in events {
         let request = requests.remove(&event.id.serial);
         if !filter.matches(&event, request.as_ref()) {
@@ -94,7 +94,7 @@ async fn page(tx: &Transaction, query: &Query) -> Outcome<Page> {
         }
         // It may have been erased between the two reads.
         event.has_request &= request.is_some() || !query.with_requests;
-        found.push(Found { event, request: request.filter(|_| query.with_requests) });
+        found.push(StoredEvent { event, request: request.filter(|_| query.with_requests) });
     }
     Ok(Page { events: found, next })
 }

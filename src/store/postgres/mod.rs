@@ -31,8 +31,8 @@ use tokio::task::JoinHandle;
 
 use super::burst::Burst;
 use super::{
-    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, Found, LeaseId, NewEvent, Overview, Page, Purpose, Query,
-    Rekey, Result, Retention, Settled, Settlement, Store, StoreError, Swap, waiting,
+    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, LeaseId, NewEvent, Overview, Page, Purpose, Query, Rekey,
+    Result, Retention, Settled, Settlement, Store, StoreError, StoredEvent, Swap, waiting,
 };
 use crate::event::{Command, Event, EventId, Lane, Note, Time};
 
@@ -235,7 +235,7 @@ impl Store for PostgresStore {
         within(PROMPT, || upkeep::change_catalog(database, |_, _| Ok(catalog.clone()))).await
     }
 
-    async fn import(&self, events: Vec<Found>) -> Result<()> {
+    async fn import(&self, events: Vec<StoredEvent>) -> Result<()> {
         let database = self.database().await?;
         within(PATIENT, || upkeep::import(database, &events)).await
     }

@@ -15,11 +15,11 @@ pub async fn rekey(database: &Database, wanted: &[Rekey]) -> Outcome<()> {
     let wanted: HashMap<_, _> = wanted.iter().map(|rekey| (rekey.id, rekey)).collect();
     let (mut changes, mut gained) = (Changes::default(), Vec::new());
     for record in &mut records {
-        let (serial, facts) = (record.serial(), &mut record.event.facts);
-        let old: BTreeSet<_> = Handle::all(record.route, facts).collect();
+        let (serial, metadata) = (record.serial(), &mut record.event.metadata);
+        let old: BTreeSet<_> = Handle::all(record.route, metadata).collect();
         let Rekey { keys, alias, .. } = wanted[&record.event.id].clone();
-        (facts.keys, facts.alias) = (keys, alias);
-        let new: BTreeSet<_> = Handle::all(record.route, facts).collect();
+        (metadata.keys, metadata.alias) = (keys, alias);
+        let new: BTreeSet<_> = Handle::all(record.route, metadata).collect();
         old.difference(&new).for_each(|&handle| changes.remove_name(handle, serial));
         gained.extend(new.difference(&old).map(|&handle| (handle, serial)));
     }
@@ -40,7 +40,7 @@ pub async fn rekey(database: &Database, wanted: &[Rekey]) -> Outcome<()> {
          FROM unnest($1::int8[], $2::bytea[]) AS new (serial, facts)
          WHERE event.serial = new.serial AND event.serial = ANY ($1)",
         column(&records, |record| record.serial()),
-        column(&records, |record| encode(&record.event.facts)),
+        column(&records, |record| encode(&record.event.metadata)),
     ));
     tx.run_all(&steps).await?;
     tx.commit().await

@@ -6,7 +6,7 @@ use sha2::{Digest as _, Sha256};
 use tokio_postgres::Row;
 
 use super::database::{Failure, Outcome, Transaction, column, step, unavailable};
-use crate::event::{Event, EventId, Facts, Lane, Progress, State};
+use crate::event::{Event, EventId, Lane, Metadata, Progress, State};
 use crate::store::{Catalog, Result, RouteNumber};
 
 pub type Digest = [u8; 16];
@@ -75,10 +75,10 @@ impl Handle {
         Self { digest: digest(&[text]), route, kind }
     }
 
-    pub fn all(route: RouteNumber, facts: &Facts) -> impl Iterator<Item = Self> {
-        let keys = facts.keys.iter().map(move |key| Self::new(route, Kind::Key, key));
-        let alias = facts.alias.iter().map(move |alias| Self::new(route, Kind::Alias, alias));
-        keys.chain(alias).chain(facts.reference.iter().map(move |text| Self::new(route, Kind::Reference, text)))
+    pub fn all(route: RouteNumber, metadata: &Metadata) -> impl Iterator<Item = Self> {
+        let keys = metadata.keys.iter().map(move |key| Self::new(route, Kind::Key, key));
+        let alias = metadata.alias.iter().map(move |alias| Self::new(route, Kind::Alias, alias));
+        keys.chain(alias).chain(metadata.reference.iter().map(move |text| Self::new(route, Kind::Reference, text)))
     }
 }
 
@@ -115,7 +115,7 @@ pub fn read_event(row: &Row, catalog: &Catalog) -> Outcome<Event> {
     Ok(Event {
         id: EventId { serial: serial.cast_unsigned(), salt: salt as u32 },
         route: route.name.clone(),
-        facts: decode(row.try_get("facts")?)?,
+        metadata: decode(row.try_get("facts")?)?,
         progress: decode(row.try_get("progress")?)?,
         has_request: row.try_get("has_request")?,
     })

@@ -4,7 +4,7 @@ use super::changes::{Changes, ring};
 use super::database::{Database, Failure, Outcome, column, lock, step};
 use super::row::{Handle, Record, decode, encode};
 use crate::event::{Event, EventId, Time};
-use crate::store::{Catalog, Found, Result, Retention, RouteNumber};
+use crate::store::{Catalog, Result, Retention, RouteNumber, StoredEvent};
 
 /// Events that one transaction expires. Each may have megabytes to delete.
 const EXPIRY_BATCH: usize = 250;
@@ -78,7 +78,7 @@ pub async fn expire(database: &Database, retention: &Retention, now: Time) -> Ou
     let mut changes = Changes::default();
     for record in &mut records {
         let ends =
-            record.event.progress.finished(record.event.facts.received).zip(retention.event(&record.event.route));
+            record.event.progress.finished(record.event.metadata.received).zip(retention.event(&record.event.route));
         if ends.is_some_and(|(finished, period)| finished <= now - period) {
             changes.remove(record);
         } else {
@@ -105,18 +105,19 @@ pub async fn fold_tallies(database: &Database) -> Outcome<()> {
 }
 
 /// Leaves out events that are there already, so that a call with an unknown outcome can be made again.
-pub async fn import(database: &Database, events: &[Found]) -> Outcome<()> {
+pub async fn import(database: &Database, events: &[StoredEvent]) -> Outcome<()> {
     enrol(database, column(events, |found| &*found.event.route)).await?;
     let tx = database.begin().await?;
     let present = tx.lock_by_id(&column(events, |found| found.event.id)).await?;
     let (mut records, mut changes) = (Vec::new(), Changes::default());
-    for Found { event, request } in events {
+    for StoredEvent { event, request } in events {
         if present.binary_search_by_key(&event.id, |record| record.event.id).is_err() {
             let event = Event { has_request: request.is_some(), ..event.clone() };
             let route = tx.catalog.number(&event.route).ok_or(Failure::Overtaken)?;
             let record = Record { route, event, stored: None };
             let serial = record.serial();
-            Handle::all(record.route, &record.event.facts).for_each(|handle| changes.add_name(handle, serial, serial));
+            Handle::all(record.route, &record.event.metadata)
+                .for_each(|handle| changes.add_name(handle, serial, serial));
             request.iter().for_each(|request| changes.add_request(serial, request));
             records.push(record);
         }

@@ -7,7 +7,7 @@ use tracing::field::{Field, Visit};
 use tracing::{Event, Level};
 
 use crate::event::Time;
-use crate::telemetry::inert::is_active;
+use crate::telemetry::escaped::is_active;
 
 /// Longer values are cut, so that no sender can fill the log with one request.
 const MAX_VALUE: usize = 2048;

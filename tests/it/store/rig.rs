@@ -38,7 +38,7 @@ pub fn claim(order: Order, max: usize, seconds: i64) -> Claim {
 }
 
 pub fn keys(leases: &[Lease]) -> Vec<&str> {
-    leases.iter().map(|lease| lease.facts.keys[0].as_str()).collect()
+    leases.iter().map(|lease| lease.metadata.keys[0].as_str()).collect()
 }
 
 pub fn settlement(lease: &Lease, next: Next, seconds: i64) -> Settlement {
@@ -59,9 +59,9 @@ pub struct Draft(pub NewEvent);
 
 /// Received and due at 0, for the app.
 pub fn event(key: &str) -> Draft {
-    let facts = Facts { received: at(0), keys: vec![key.into()], ..Facts::default() };
+    let metadata = Metadata { received: at(0), keys: vec![key.into()], ..Metadata::default() };
     let deliveries = vec![Delivery::pending(APP.into(), at(0), at(0))];
-    Draft(NewEvent { route: ROUTE.into(), facts, request: None, deliveries, label: "try 2".into() })
+    Draft(NewEvent { route: ROUTE.into(), metadata, request: None, deliveries, label: "try 2".into() })
         .body(format!("body of {key}"))
 }
 
@@ -74,7 +74,7 @@ impl Draft {
     pub fn body(self, body: impl Into<bytes::Bytes>) -> Self {
         let (body, headers) = (body.into(), [("X-PPay-Attempt", "1")].into_iter().collect());
         self.with(|event| {
-            event.facts.body_size = body.len() as u64;
+            event.metadata.body_size = body.len() as u64;
             event.request = Some(Request { method: "POST".into(), query: Some("a=1".into()), headers, body });
         })
     }
@@ -84,21 +84,23 @@ impl Draft {
     }
 
     pub fn keys(self, keys: &[&str]) -> Self {
-        self.with(|event| event.facts.keys = keys.iter().map(ToString::to_string).collect())
+        self.with(|event| event.metadata.keys = keys.iter().map(ToString::to_string).collect())
     }
 
     pub fn alias(self, alias: &str) -> Self {
-        self.with(|event| event.facts.alias = Some(alias.into()))
+        self.with(|event| event.metadata.alias = Some(alias.into()))
     }
 
     /// With its reference, and when it happened.
     pub fn about(self, reference: &str, created: i64) -> Self {
-        self.with(|event| (event.facts.reference, event.facts.created) = (Some(reference.into()), Some(at(created))))
+        self.with(|event| {
+            (event.metadata.reference, event.metadata.created) = (Some(reference.into()), Some(at(created)))
+        })
     }
 
     pub fn received(self, seconds: i64) -> Self {
         self.with(|event| {
-            event.facts.received = at(seconds);
+            event.metadata.received = at(seconds);
             event.deliveries = vec![Delivery::pending(APP.into(), at(seconds), at(seconds))];
         })
     }
@@ -124,11 +126,13 @@ impl Draft {
     }
 
     pub fn recovered(self) -> Self {
-        self.with(|event| event.facts.origin = Origin::Recovered)
+        self.with(|event| event.metadata.origin = Origin::Recovered)
     }
 
     pub fn observed(self) -> Self {
-        self.with(|event| (event.facts.origin, event.request, event.deliveries) = (Origin::Observed, None, Vec::new()))
+        self.with(|event| {
+            (event.metadata.origin, event.request, event.deliveries) = (Origin::Observed, None, Vec::new())
+        })
     }
 }
 
@@ -244,7 +248,7 @@ impl Rig {
     }
 
     /// Through all pages.
-    pub async fn all(&self, mut query: Query) -> Vec<Found> {
+    pub async fn all(&self, mut query: Query) -> Vec<StoredEvent> {
         let mut found = Vec::new();
         loop {
             let page = self.find(query.clone()).await.unwrap();
@@ -260,7 +264,7 @@ impl Rig {
     /// The first keys of the events that match, oldest first.
     pub async fn matching(&self, filter: Filter) -> Vec<String> {
         let found = self.all(Query { oldest_first: true, ..Query::new(filter, 100) }).await;
-        found.into_iter().map(|mut found| found.event.facts.keys.remove(0)).collect()
+        found.into_iter().map(|mut found| found.event.metadata.keys.remove(0)).collect()
     }
 
     pub async fn counts(&self, lane: &Lane) -> Vec<(State, u64)> {

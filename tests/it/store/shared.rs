@@ -86,7 +86,7 @@ async fn a_replica_that_stops_reading_in_a_transaction_loses_its_locks() {
 
     store.add(event("b")).await;
     assert_eq!(keys(&store.take(0).await), ["b"]);
-    assert_eq!(eventually("the lock to go", async || store.take(0).await.pop()).await.facts.keys, ["a"]);
+    assert_eq!(eventually("the lock to go", async || store.take(0).await.pop()).await.metadata.keys, ["a"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -112,7 +112,7 @@ async fn a_commit_that_goes_unanswered_loses_and_repeats_nothing() {
 
     assert!(matches!(store.offer(event("admitted")).await, Admission::Duplicate(_)));
     let lease = eventually("the lease to lapse", async || store.take(0).await.pop()).await;
-    assert_eq!((&*lease.facts.keys[0], lease.abandoned), ("claimed", true));
+    assert_eq!((&*lease.metadata.keys[0], lease.abandoned), ("claimed", true));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -12,32 +12,32 @@ const RESERVE_PER_WAITING: u64 = 512;
 impl Engine {
     pub fn admit(&mut self, event: &mut NewEvent) -> Result<Admission> {
         let route = self.enrol(&event.route)?;
-        let facts = &event.facts;
-        if let Some(original) = self.original(route, &facts.keys)? {
-            if facts.origin.counts_as_resend()
+        let metadata = &event.metadata;
+        if let Some(original) = self.original(route, &metadata.keys)? {
+            if metadata.origin.counts_as_resend()
                 && let Some(mut tracked) = self.progress(original)?
-                && tracked.progress.resent(Resend { at: facts.received, label: std::mem::take(&mut event.label) })
+                && tracked.progress.resent(Resend { at: metadata.received, label: std::mem::take(&mut event.label) })
             {
                 self.write_progress(tracked)?;
             }
             return Ok(Admission::Duplicate(original));
         }
-        let fellows = match &facts.alias {
+        let fellows = match &metadata.alias {
             Some(alias) => self.index.with_key(KeyDigest::of_alias(route, alias))?,
             None => Default::default(),
         };
-        if let Some(&known) = fellows.last().filter(|_| facts.origin == Origin::Recovered) {
+        if let Some(&known) = fellows.last().filter(|_| metadata.origin == Origin::Recovered) {
             return Ok(Admission::Duplicate(known));
         }
 
-        self.check_room(facts.body_size)?;
+        self.check_room(metadata.body_size)?;
         let mut progress = Progress::new(std::mem::take(&mut event.deliveries));
         // A recovered event is admitted only under a new alias, so it can only be the first.
         if let Some(&first) = fellows.first() {
-            self.pair(first, &mut progress, facts.received)?;
+            self.pair(first, &mut progress, metadata.received)?;
         }
         let id = EventId::new(self.index.head.last_serial + 1);
-        self.write_event(route, facts, event.request.as_ref(), Tracked { id, progress, trail: Vec::new() })?;
+        self.write_event(route, metadata, event.request.as_ref(), Tracked { id, progress, trail: Vec::new() })?;
         Ok(Admission::New(id))
     }
 
@@ -58,8 +58,8 @@ impl Engine {
     }
 
     fn pair(&mut self, fellow: EventId, real: &mut Progress, now: Time) -> Result<()> {
-        let Some((Event { facts, mut progress, .. }, trail)) = self.event(fellow)? else { return Ok(()) };
-        if facts.origin == Origin::Recovered && !progress.paired {
+        let Some((Event { metadata, mut progress, .. }, trail)) = self.event(fellow)? else { return Ok(()) };
+        if metadata.origin == Origin::Recovered && !progress.paired {
             progress.pair_with(real, now);
             self.write_progress(Tracked { id: fellow, progress, trail })?;
         }

@@ -7,7 +7,7 @@ use crate::event::{Command, EventId, Note};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::queue::Waiting;
 use crate::store::embedded::record::Record;
-use crate::store::{Found, StoreError};
+use crate::store::{StoreError, StoredEvent};
 
 impl Engine {
     pub fn apply(&mut self, ids: &[EventId], command: &Command) -> Result<u64> {
@@ -39,7 +39,7 @@ impl Engine {
             event.progress.notes.push(note.clone());
             self.write_event(
                 row.route,
-                &event.facts,
+                &event.metadata,
                 None,
                 Tracked { id, progress: event.progress, trail: Vec::new() },
             )?;
@@ -50,21 +50,21 @@ impl Engine {
         Ok(erased)
     }
 
-    pub fn import(&mut self, events: Vec<Found>) -> Result<()> {
+    pub fn import(&mut self, events: Vec<StoredEvent>) -> Result<()> {
         if let Some(found) = events.iter().find(|found| found.event.id.serial > Waiting::MAX_SERIAL) {
             return Err(Fault::Refused(StoreError::Unavailable(format!("it cannot hold the id {}", found.event.id))));
         }
-        for Found { event, .. } in &events {
+        for StoredEvent { event, .. } in &events {
             if self.index.pages.row(event.id.serial)?.is_some_and(|row| row.salt != event.id.salt) {
                 let why = format!("it has taken new events, and {} would replace one; use an empty store", event.id);
                 return Err(Fault::Refused(StoreError::Unavailable(why)));
             }
         }
-        self.check_room(events.iter().map(|found| found.event.facts.body_size).sum())?;
-        for Found { event, request } in events {
+        self.check_room(events.iter().map(|found| found.event.metadata.body_size).sum())?;
+        for StoredEvent { event, request } in events {
             let route = self.enrol(&event.route)?;
             let tracked = Tracked { id: event.id, progress: event.progress, trail: Vec::new() };
-            self.write_event(route, &event.facts, request.as_ref(), tracked)?;
+            self.write_event(route, &event.metadata, request.as_ref(), tracked)?;
         }
         self.commit()?;
         self.find_abandoned();

@@ -184,8 +184,8 @@ impl Engine {
             Fate::DropRequest => None,
             Fate::Keep => self.read_request(id, row)?,
         };
-        let (facts, tracked) = (self.read_facts(id, row)?, self.read_progress(id, row.progress)?);
-        self.write_event(row.route, &facts, request.as_ref(), tracked)
+        let (metadata, tracked) = (self.read_metadata(id, row)?, self.read_progress(id, row.progress)?);
+        self.write_event(row.route, &metadata, request.as_ref(), tracked)
     }
 
     /// Tells whether no value needs the segment any more.

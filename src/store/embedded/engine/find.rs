@@ -14,7 +14,7 @@ use crate::store::embedded::index::{Checkpoint, Index};
 use crate::store::embedded::journal::{Location, Segment};
 use crate::store::embedded::queue::ReferenceHash;
 use crate::store::embedded::record::Record;
-use crate::store::{Filter, Found, Page, Query, RouteNumber, Search};
+use crate::store::{Filter, Page, Query, RouteNumber, Search, StoredEvent};
 
 // What one page of results may cost.
 const PAGES_READ: usize = 128;
@@ -172,19 +172,19 @@ impl Engine {
 impl Candidates {
     pub fn read(self) -> Result<Page> {
         let Self { query, events: candidates, next } = self;
-        let (mut events, mut bytes) = (Vec::<Found>::new(), 0);
+        let (mut events, mut bytes) = (Vec::<StoredEvent>::new(), 0);
         for Candidate { id, route, event, request, progress } in candidates {
             if let Some(last) = events.last().filter(|_| events.len() >= query.limit || bytes > BYTES_RETURNED) {
                 return Ok(Page { next: Some(last.event.id.serial), events });
             }
-            let (facts, (progress, _)) = (event.read()?.into_facts(id)?, progress.read()?.into_progress(id)?);
-            let event = Event { id, route, facts, progress, has_request: request.is_some() };
+            let (metadata, (progress, _)) = (event.read()?.into_metadata(id)?, progress.read()?.into_progress(id)?);
+            let event = Event { id, route, metadata, progress, has_request: request.is_some() };
             let request = request.filter(|_| query.reads_requests());
             let request = request.map(|place| place.read()?.into_request(id)).transpose()?;
             if query.filter.matches(&event, request.as_ref()) {
                 let request = request.filter(|_| query.with_requests);
                 bytes += request.as_ref().map_or(0, |request| request.body.len() as u64);
-                events.push(Found { event, request });
+                events.push(StoredEvent { event, request });
             }
         }
         Ok(Page { events, next })

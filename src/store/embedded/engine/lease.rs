@@ -49,7 +49,7 @@ impl Engine {
         let astray = || Fault::Index("queues a delivery that does not exist".into());
         let row = self.index.pages.row(serial)?.cloned().ok_or_else(astray)?;
         let event = EventId { serial, salt: row.salt };
-        let facts = self.read_facts(event, &row)?;
+        let metadata = self.read_metadata(event, &row)?;
         let request = self.read_request(event, &row)?.unwrap_or_default();
         let mut tracked = self.read_progress(event, row.progress)?;
         let delivery = tracked.progress.delivery_mut(&claim.lane.destination).ok_or_else(astray)?;
@@ -58,7 +58,7 @@ impl Engine {
         self.write_progress(tracked)?;
         self.leased.push((route, claim.lane.destination.clone(), serial));
         let id = LeaseId { lane: claim.lane.clone(), event, turn: delivery.turn };
-        Ok(Lease { id, facts, request, delivery, abandoned })
+        Ok(Lease { id, metadata, request, delivery, abandoned })
     }
 
     pub fn settle(&mut self, Settlement { lease, attempt, next, now }: Settlement) -> Result<Settled> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Engine, Tracked};
-use crate::event::{APP, Cause, Delivery, EventId, Facts, Next, Origin, Progress, Time};
+use crate::event::{APP, Cause, Delivery, EventId, Metadata, Next, Origin, Progress, Time};
 use crate::store::embedded::fault::Result;
 use crate::store::embedded::index::row::Row;
 use crate::store::embedded::record::Record;
@@ -35,8 +35,8 @@ impl Engine {
     }
 
     fn mend_event(&mut self, id: EventId, row: &Row, lost: Lost, now: Time) -> Result<Option<Harmed>> {
-        let facts = self.read_facts(id, row)?;
-        let origin = facts.origin;
+        let metadata = self.read_metadata(id, row)?;
+        let origin = metadata.origin;
         let tracked = if row.progress == row.event {
             let deliveries = (origin != Origin::Observed).then(|| Delivery::pending(APP.into(), now, now));
             Tracked { id, progress: Progress::new(deliveries.into_iter().collect()), trail: Vec::new() }
@@ -46,14 +46,14 @@ impl Engine {
         if origin == Origin::Observed {
             return self.write_progress(tracked).map(|()| None);
         }
-        self.rewrite_harmed(row, facts, tracked, lost, now).map(Some)
+        self.rewrite_harmed(row, metadata, tracked, lost, now).map(Some)
     }
 
     /// Writes what is left of the event, in the state that its loss calls for.
     pub(super) fn rewrite_harmed(
         &mut self,
         row: &Row,
-        mut facts: Facts,
+        mut metadata: Metadata,
         mut tracked: Tracked,
         lost: Lost,
         now: Time,
@@ -61,20 +61,20 @@ impl Engine {
         let id = tracked.id;
         let is_app_done = tracked.progress.delivery(APP).is_some_and(|delivery| delivery.state.is_finished());
         let lost = if lost == Lost::Request && is_app_done { Lost::FinishedRequest } else { lost };
-        let (key, reference) = (facts.keys.first().cloned(), facts.reference.clone());
-        let may_be_sent = lost == Lost::History || lost == Lost::State && facts.origin != Origin::Recovered;
+        let (key, reference) = (metadata.keys.first().cloned(), metadata.reference.clone());
+        let may_be_sent = lost == Lost::History || lost == Lost::State && metadata.origin != Origin::Recovered;
         if !may_be_sent {
             for delivery in tracked.progress.deliveries.iter_mut().filter(|delivery| !delivery.state.is_finished()) {
                 delivery.settle(None, Next::Dead(Cause::Damaged), now);
             }
         }
         if lost == Lost::Request {
-            (facts.keys, facts.alias) = (Vec::new(), None);
+            (metadata.keys, metadata.alias) = (Vec::new(), None);
         }
-        if matches!(lost, Lost::Request | Lost::FinishedRequest | Lost::Facts) {
-            let request = if lost == Lost::Facts { self.read_request(id, row)? } else { None };
-            facts.body_size = request.as_ref().map_or(facts.body_size, |request| request.body.len() as u64);
-            self.write_event(row.route, &facts, request.as_ref(), tracked)?;
+        if matches!(lost, Lost::Request | Lost::FinishedRequest | Lost::Metadata) {
+            let request = if lost == Lost::Metadata { self.read_request(id, row)? } else { None };
+            metadata.body_size = request.as_ref().map_or(metadata.body_size, |request| request.body.len() as u64);
+            self.write_event(row.route, &metadata, request.as_ref(), tracked)?;
             self.write(&Record::Retire(vec![row.event.start.segment]))?;
         } else {
             self.write_progress(tracked)?;

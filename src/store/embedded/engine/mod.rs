@@ -29,7 +29,7 @@ use super::index::Index;
 use super::index::row::{LaneNumber, Row};
 use super::journal::{Journal, Location, Position, SegmentNumber};
 use super::record::Record;
-use crate::event::{Event, EventId, Facts, Lane, Name, Progress, Request, Time};
+use crate::event::{Event, EventId, Lane, Metadata, Name, Progress, Request, Time};
 use crate::store::{Catalog, DeclaredRoute, RouteNumber};
 
 /// A checkpoint is short, so that no acknowledgement waits long behind it, and frequent enough
@@ -184,12 +184,12 @@ impl Engine {
     fn write_event(
         &mut self,
         route: RouteNumber,
-        facts: &Facts,
+        metadata: &Metadata,
         request: Option<&Request>,
         tracked: Tracked,
     ) -> Result<()> {
         let id = tracked.id;
-        self.write(&Record::Event { id, route, facts: Cow::Borrowed(facts) })?;
+        self.write(&Record::Event { id, route, metadata: Cow::Borrowed(metadata) })?;
         if let Some(request) = request {
             self.write(&Record::Request { id, route, request: Cow::Borrowed(request) })?;
         }
@@ -223,8 +223,8 @@ impl Engine {
         self.despite_damage(|engine| engine.row(id)?.map(|row| engine.read_event(id, &row)).transpose())
     }
 
-    fn read_facts(&mut self, id: EventId, row: &Row) -> Result<Facts> {
-        self.journal.read(row.event)?.into_facts(id)
+    fn read_metadata(&mut self, id: EventId, row: &Row) -> Result<Metadata> {
+        self.journal.read(row.event)?.into_metadata(id)
     }
 
     fn read_request(&mut self, id: EventId, row: &Row) -> Result<Option<Request>> {
@@ -234,7 +234,10 @@ impl Engine {
     fn read_event(&mut self, id: EventId, row: &Row) -> Result<(Event, Vec<SegmentNumber>)> {
         let Tracked { progress, trail, .. } = self.read_progress(id, row.progress)?;
         let route = self.index.head.route_name(row.route);
-        Ok((Event { id, route, facts: self.read_facts(id, row)?, progress, has_request: row.request.is_some() }, trail))
+        Ok((
+            Event { id, route, metadata: self.read_metadata(id, row)?, progress, has_request: row.request.is_some() },
+            trail,
+        ))
     }
 }
 

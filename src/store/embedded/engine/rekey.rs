@@ -17,14 +17,14 @@ impl Engine {
             })?;
             let Some(((mut event, trail), request, row)) = found else { continue };
             // Its body was damaged. Keys would absorb the resend that is to replace it.
-            if request.is_none() && event.facts.keys.is_empty() {
+            if request.is_none() && event.metadata.keys.is_empty() {
                 continue;
             }
             self.check_room(row.request.map_or(0, |location| location.length.into()))?;
             self.mark_for_deletion(BTreeSet::from([row.event.start.segment]))?;
-            (event.facts.keys, event.facts.alias) = (keys, alias);
+            (event.metadata.keys, event.metadata.alias) = (keys, alias);
             let tracked = Tracked { id, progress: event.progress, trail };
-            self.write_event(row.route, &event.facts, request.as_ref(), tracked)?;
+            self.write_event(row.route, &event.metadata, request.as_ref(), tracked)?;
         }
         Ok(self.index.head.retiring.len())
     }

@@ -72,8 +72,8 @@ pub fn catch_up(journal: &mut Journal, fresh: bool, now: Time) -> Result<Index> 
 impl Replay {
     fn apply(&mut self, record: &Record, location: Location) -> Result<()> {
         match record {
-            Record::Event { id, facts, .. } => {
-                self.open_event = Some((*id, facts.origin));
+            Record::Event { id, metadata, .. } => {
+                self.open_event = Some((*id, metadata.origin));
                 self.unexplained.retain(|&(_, hidden)| hidden != Hidden::Event(*id));
             }
             Record::Catalog(_) => self.unexplained.retain(|&(_, hidden)| hidden != Hidden::Catalog),

@@ -2,7 +2,7 @@
 //!
 //! The index tells which current records lie in a damaged stretch. Each is written anew with what
 //! is left of it, a named value reports the damage until `repair` has shown it to a person, and the
-//! segment is marked for deletion. Only a waiting event of which neither the facts nor the request
+//! segment is marked for deletion. Only a waiting event of which neither the metadata nor the request
 //! are left cannot be replaced: nothing would tell a person which event to have resent.
 
 use std::collections::BTreeSet;
@@ -11,7 +11,7 @@ use std::ops::Bound;
 use tracing::error;
 
 use super::{Engine, Tracked};
-use crate::event::{APP, Cause, Delivery, EventId, Facts, Origin, Progress, State, Time};
+use crate::event::{APP, Cause, Delivery, EventId, Metadata, Origin, Progress, State, Time};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::index::lost_keys;
 use crate::store::embedded::index::row::Row;
@@ -28,14 +28,14 @@ fn segment_of(damage_name: &str) -> Option<SegmentNumber> {
     damage_name.strip_prefix(DAMAGE_VALUES)?.split('/').next()?.parse().ok()
 }
 
-fn facts_from_index(row: &Row) -> Facts {
-    Facts {
+fn metadata_from_index(row: &Row) -> Metadata {
+    Metadata {
         received: row.received,
         // Only an observed event has no deliveries. Any other is sent again only if a person replays it.
         origin: if row.slots.is_empty() { Origin::Observed } else { Origin::Verified },
         keys: lost_keys::to_keys(&row.keys),
         created: Some(row.happened),
-        ..Facts::default()
+        ..Metadata::default()
     }
 }
 
@@ -134,20 +134,20 @@ impl Engine {
             tracked => tracked?,
         };
         // A failing disk may give a record that it refused before, but a rebuild will skip the whole gap.
-        let (facts, lost) = match self.read_facts(id, row) {
-            Ok(facts) if gap.overlaps(row.event) => (facts, Lost::Facts),
-            Err(Fault::Unreadable { .. }) => (facts_from_index(row), Lost::Facts),
-            facts => (facts?, Lost::History),
+        let (metadata, lost) = match self.read_metadata(id, row) {
+            Ok(metadata) if gap.overlaps(row.event) => (metadata, Lost::Metadata),
+            Err(Fault::Unreadable { .. }) => (metadata_from_index(row), Lost::Metadata),
+            metadata => (metadata?, Lost::History),
         };
         let lost = match self.read_request(id, row) {
             // Under this loss the whole event is written anew, so the body is kept.
-            Ok(_) if row.request.is_some_and(|request| gap.overlaps(request)) => Lost::Facts,
+            Ok(_) if row.request.is_some_and(|request| gap.overlaps(request)) => Lost::Metadata,
             Err(Fault::Unreadable { .. }) => Lost::Request,
             request => request.map(|_| lost)?,
         };
         // It has no delivery in flight any more, so there is no lease to take over.
         self.abandoned.values_mut().for_each(|serials| serials.retain(|&serial| serial != id.serial));
-        self.rewrite_harmed(row, facts, tracked, lost, now)
+        self.rewrite_harmed(row, metadata, tracked, lost, now)
     }
 
     fn progress_from_index(&self, id: EventId, row: &Row) -> Tracked {

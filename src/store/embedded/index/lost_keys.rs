@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::row::KeyDigest;
-use crate::event::Facts;
+use crate::event::Metadata;
 
 const PREFIX: &str = "digest:";
 
@@ -15,13 +15,13 @@ pub fn to_keys(digests: &[KeyDigest]) -> Vec<String> {
 
 /// None unless the keys are from [`to_keys`]. No request can pass for such an event: a verified one
 /// has a secret, and the keys of an unsigned one end in its body's hash.
-pub fn digests(facts: &Facts) -> Option<SmallVec<[KeyDigest; 1]>> {
-    if facts.secret.is_some() || facts.alias.is_some() {
+pub fn digests(metadata: &Metadata) -> Option<SmallVec<[KeyDigest; 1]>> {
+    if metadata.secret.is_some() || metadata.alias.is_some() {
         return None;
     }
     let digest = |key: &String| match postcard::take_from_bytes(&hex::decode(key.strip_prefix(PREFIX)?).ok()?) {
         Ok((digest, [])) => Some(digest),
         _ => None,
     };
-    facts.keys.iter().map(digest).collect()
+    metadata.keys.iter().map(digest).collect()
 }

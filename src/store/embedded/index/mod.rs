@@ -21,7 +21,7 @@ use super::disk::Shelf;
 use super::fault::Result;
 use super::journal::{Location, Position, SegmentNumber};
 use super::record::Record;
-use crate::event::{EventId, Facts, Lane, Name, Progress, Time};
+use crate::event::{EventId, Lane, Metadata, Name, Progress, Time};
 use crate::store::{Catalog, RouteNumber};
 
 /// A new layout of the index takes a new key, so that an index of the old one is rebuilt.
@@ -100,7 +100,7 @@ impl Index {
         match record {
             Record::Manifest(_) => {}
             Record::Catalog(catalog) => self.head.catalog = catalog.clone().into_owned(),
-            Record::Event { id, route, facts } => self.apply_event(*id, *route, facts, location)?,
+            Record::Event { id, route, metadata } => self.apply_event(*id, *route, metadata, location)?,
             Record::Request { id, .. } => {
                 if let Some(row) = row_mut(&mut self.pages, *id)? {
                     row.request = Some(location);
@@ -113,9 +113,9 @@ impl Index {
         Ok(())
     }
 
-    fn apply_event(&mut self, id: EventId, route: RouteNumber, facts: &Facts, location: Location) -> Result<()> {
+    fn apply_event(&mut self, id: EventId, route: RouteNumber, metadata: &Metadata, location: Location) -> Result<()> {
         self.head.last_serial = self.head.last_serial.max(id.serial);
-        let keys = lost_keys::digests(facts).unwrap_or_else(|| KeyDigest::all(route, facts));
+        let keys = lost_keys::digests(metadata).unwrap_or_else(|| KeyDigest::all(route, metadata));
         match self.pages.place(id.serial)? {
             Some(row) if row.salt == id.salt && row.keys == keys => {
                 (row.event, row.request) = (location, None);
@@ -129,9 +129,9 @@ impl Index {
         *self.pages.place(id.serial)? = Some(Row {
             salt: id.salt,
             route,
-            received: facts.received,
-            happened: facts.happened(),
-            reference: facts.reference.as_deref().map(reference_hash),
+            received: metadata.received,
+            happened: metadata.happened(),
+            reference: metadata.reference.as_deref().map(reference_hash),
             keys,
             event: location,
             request: None,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
-use crate::event::{Facts, State, Time};
+use crate::event::{Metadata, State, Time};
 use crate::store::embedded::journal::{Location, SegmentNumber};
 use crate::store::embedded::queue::{ReferenceHash, Waiting};
 use crate::store::{RouteNumber, Wait};
@@ -77,9 +77,9 @@ impl KeyDigest {
         Self::new(route, b'a', alias)
     }
 
-    pub fn all(route: RouteNumber, facts: &Facts) -> SmallVec<[Self; 1]> {
-        let keys = facts.keys.iter().map(|key| Self::of_key(route, key));
-        keys.chain(facts.alias.iter().map(|alias| Self::of_alias(route, alias))).collect()
+    pub fn all(route: RouteNumber, metadata: &Metadata) -> SmallVec<[Self; 1]> {
+        let keys = metadata.keys.iter().map(|key| Self::of_key(route, key));
+        keys.chain(metadata.alias.iter().map(|alias| Self::of_alias(route, alias))).collect()
     }
 
     fn new(route: RouteNumber, kind: u8, text: &str) -> Self {

@@ -86,7 +86,8 @@ pub enum Lost {
     Keys,
     /// Its type, its reference and the text of its keys, which still absorb a resend. It is a dead
     /// letter that can be replayed, if it was not finished.
-    Facts,
+    #[serde(rename = "facts")]
+    Metadata,
     /// It is sent again.
     State,
     /// It keeps its state, except that a delivery in flight is a dead letter.
@@ -109,7 +110,7 @@ impl Lost {
             Self::Request => "its body: have the provider resend it, and discard this dead letter",
             Self::FinishedRequest => "its body after the app was done with it: it cannot be replayed",
             Self::Keys => "its keys: a resend is not absorbed; if it is a dead letter now, replay it",
-            Self::Facts => "its type and reference: if it is a dead letter now, replay it",
+            Self::Metadata => "its type and reference: if it is a dead letter now, replay it",
             Self::State => "its state: it is sent again",
             Self::History => "the history of its attempts: if it is a dead letter now, see whether the app has it",
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::{Gap, Repaired};
-use crate::event::{EventId, Facts, Time};
+use crate::event::{EventId, Metadata, Time};
 use crate::store::Catalog;
 use crate::store::embedded::disk::Disk;
 use crate::store::embedded::fault::{Fault, Result};
@@ -86,17 +86,17 @@ impl Salvage {
     fn save(&mut self, record: Record, saved: &mut Frame, repaired: &mut Repaired) {
         match &record {
             Record::Catalog(catalog) => self.catalog = Some(catalog.clone().into_owned()),
-            Record::Event { id, facts, .. } => {
+            Record::Event { id, metadata, .. } => {
                 self.keyless.remove(id);
-                self.last_event = Some((*id, facts.received));
+                self.last_event = Some((*id, metadata.received));
                 for gap in repaired.gaps.iter_mut().rev().take_while(|gap| gap.before.is_none()) {
-                    gap.before = Some(facts.received);
+                    gap.before = Some(metadata.received);
                 }
             }
             &Record::Request { id, route, ref request } if self.last_event.is_none_or(|(last, _)| last != id) => {
                 let received = self.last_event.map_or(self.now, |(_, time)| time);
-                let facts = Facts { received, body_size: request.body.len() as u64, ..Facts::default() };
-                saved.push(&Record::Event { id, route, facts: Cow::Owned(facts) });
+                let metadata = Metadata { received, body_size: request.body.len() as u64, ..Metadata::default() };
+                saved.push(&Record::Event { id, route, metadata: Cow::Owned(metadata) });
                 self.keyless.insert(id);
             }
             _ => {}

@@ -93,7 +93,7 @@ fn a_changed_byte_is_noticed_and_loses_no_event_in_silence() {
         assert!(opened.is_ok() || matches!(lost, None | Some(Lost::Keys)), "{lost:?} closed the store");
         assert_eq!(
             drain(&store).len(),
-            46 - usize::from(matches!(lost, Some(Lost::Request | Lost::Keys | Lost::Facts)))
+            46 - usize::from(matches!(lost, Some(Lost::Request | Lost::Keys | Lost::Metadata)))
         );
         let forgotten = (0..46).map(|number| format!("key{number}")).filter(|key| is_new(&store, key));
         let forgotten: Vec<_> = forgotten.collect();
@@ -103,7 +103,7 @@ fn a_changed_byte_is_noticed_and_loses_no_event_in_silence() {
         }
         seen.extend(lost);
     }
-    assert!([Lost::Request, Lost::Keys, Lost::Facts, Lost::History].iter().all(|lost| seen.contains(lost)));
+    assert!([Lost::Request, Lost::Keys, Lost::Metadata, Lost::History].iter().all(|lost| seen.contains(lost)));
     assert!(closures < 600 / 4, "{closures} closures");
 }
 

@@ -14,11 +14,11 @@ use super::engine::Engine;
 use super::fault::Fault;
 use super::keeper::Call;
 use super::memory::disk::MemoryDisk;
-use crate::event::{APP, Attempt, Delivery, EventId, Facts, Lane, Next, Note, Outcome, Request, State, Time, Verb};
+use crate::event::{APP, Attempt, Delivery, EventId, Lane, Metadata, Next, Note, Outcome, Request, State, Time, Verb};
 use crate::store::backup::{self, RESTORING};
 use crate::store::{
-    Admission, Claim, Filter, Found, NewEvent, Order, Purpose, Query, Result, Retention, Settlement, Store, StoreError,
-    Swap,
+    Admission, Claim, Filter, NewEvent, Order, Purpose, Query, Result, Retention, Settlement, Store, StoreError,
+    StoredEvent, Swap,
 };
 
 const BODIES: Duration = Duration::from_secs(10);
@@ -42,23 +42,23 @@ fn body(key: &str) -> String {
 
 fn event(key: &str, at: Time) -> NewEvent {
     let request = Request { method: "POST".into(), body: body(key).into(), ..Request::default() };
-    let facts =
-        Facts { received: at, keys: vec![key.into()], body_size: request.body.len() as u64, ..Facts::default() };
+    let metadata =
+        Metadata { received: at, keys: vec![key.into()], body_size: request.body.len() as u64, ..Metadata::default() };
     let deliveries = vec![Delivery::pending(APP.into(), at, at)];
-    NewEvent { route: "pay".into(), facts, request: Some(request), deliveries, label: String::new() }
+    NewEvent { route: "pay".into(), metadata, request: Some(request), deliveries, label: String::new() }
 }
 
 fn retention() -> Retention {
     Retention { bodies: BODIES, keys: [("pay".into(), KEYS)].into() }
 }
 
-fn everything(store: &MemoryStore) -> Result<BTreeMap<String, Found>> {
+fn everything(store: &MemoryStore) -> Result<BTreeMap<String, StoredEvent>> {
     let mut query = Query { with_requests: true, ..Query::new(Filter::default(), 100) };
     let mut all = BTreeMap::new();
     loop {
         let page = now(store.find(query.clone()))?;
         for found in page.events {
-            let key = found.event.facts.keys.first().cloned().unwrap_or_else(|| found.event.id.to_string());
+            let key = found.event.metadata.keys.first().cloned().unwrap_or_else(|| found.event.id.to_string());
             assert!(all.insert(key, found).is_none(), "an event is stored twice");
         }
         query.cursor = page.next;
@@ -81,7 +81,7 @@ fn claim(at: Time) -> Claim {
 /// Delivers the next event, and gives its key.
 fn deliver(store: &MemoryStore, at: Time, next: Next) -> Result<Option<String>> {
     let Some(lease) = now(store.claim(claim(at)))?.leases.pop() else { return Ok(None) };
-    let key = lease.facts.keys[0].clone();
+    let key = lease.metadata.keys[0].clone();
     assert_eq!(lease.request.body, body(&key));
     let attempt = Attempt {
         number: 1,
@@ -154,7 +154,7 @@ impl Promises {
         for (key, &(id, admitted)) in &self.admitted {
             let finished = self.delivered.get(key).copied().or(self.doubtful.then_some(admitted));
             let is_over = |period| finished.is_some_and(|finished| finished + period <= self.at);
-            let Some(Found { event, request }) = stored.get(key) else {
+            let Some(StoredEvent { event, request }) = stored.get(key) else {
                 assert!(is_over(KEYS), "{context}: {key} is lost");
                 continue;
             };
@@ -210,7 +210,7 @@ fn a_power_cut_at_any_step_loses_nothing_that_was_promised() {
                 // The process alone dies first, and its successor answers from what it finds.
                 disk.plan_trouble(0, 0);
                 for (key, found) in everything(&store.kill()).unwrap() {
-                    promises.admitted.entry(key).or_insert((found.event.id, found.event.facts.received));
+                    promises.admitted.entry(key).or_insert((found.event.id, found.event.metadata.received));
                 }
             }
             let disk = disk.after_power_cut(&mut rng);

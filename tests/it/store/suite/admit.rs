@@ -9,13 +9,13 @@ pub async fn an_event_comes_back_as_it_went_in(mut store: Rig) {
     let mut rng = fastrand::Rng::with_seed(1);
     let body: Vec<u8> = std::iter::repeat_with(|| rng.u8(..)).take(300_000).collect();
     let draft = event("a").about("คำสั่งซื้อ 5012", -5).alias("job").copied_to("erp").body(body).with(|event| {
-        event.facts.kind = Some("charge.complete".into());
-        event.facts.secret = Some(SecretMark { source: "PPAY_SECRET".into(), fingerprint: u32::MAX });
+        event.metadata.kind = Some("charge.complete".into());
+        event.metadata.secret = Some(SecretMark { source: "PPAY_SECRET".into(), fingerprint: u32::MAX });
     });
     let id = store.add(draft.clone()).await;
-    let NewEvent { route, facts, request, deliveries, .. } = draft.0;
-    let stored = Event { id, route, facts, progress: Progress::new(deliveries), has_request: true };
-    let want = Some(Found { event: stored, request });
+    let NewEvent { route, metadata, request, deliveries, .. } = draft.0;
+    let stored = Event { id, route, metadata, progress: Progress::new(deliveries), has_request: true };
+    let want = Some(StoredEvent { event: stored, request });
 
     assert_eq!(store.get(id).await.unwrap(), want);
     store.reopen().await;
@@ -69,7 +69,7 @@ pub async fn racing_copies_make_one_event(store: Rig) {
 
     let stored = store.all(Query::new(Filter::default(), 100)).await;
     assert_eq!(stored.len(), 40);
-    for Found { event, .. } in stored {
+    for StoredEvent { event, .. } in stored {
         let count = |admission| here.iter().chain(&there).filter(|&&other| other == admission).count();
         assert_eq!((count(Admission::New(event.id)), count(Admission::Duplicate(event.id))), (1, 9));
         assert_eq!(event.progress.resends.len(), 9);

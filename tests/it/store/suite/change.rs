@@ -18,7 +18,7 @@ async fn expire(store: &Rig, day: i64) {
 async fn bodies(store: &Rig) -> Vec<(String, bool)> {
     let found = store.all(Query { oldest_first: true, with_requests: true, ..Query::new(Filter::default(), 99) }).await;
     assert!(found.iter().all(|found| found.event.has_request == found.request.is_some()));
-    found.into_iter().map(|found| (found.event.facts.keys[0].clone(), found.request.is_some())).collect()
+    found.into_iter().map(|found| (found.event.metadata.keys[0].clone(), found.request.is_some())).collect()
 }
 
 pub async fn replay_and_discard_record_who_and_why(store: Rig) {
@@ -119,7 +119,7 @@ pub async fn new_keys_replace_the_old_and_change_nothing_else(mut store: Rig) {
     let unknown = rekey(EventId { serial: 999, salt: 0 }, &["unknown"], None);
     let changes = vec![rekey(waiting, &["a", "c"], Some("other job")), rekey(flying, &["taken"], None), unknown];
     store.rekey(changes).await.unwrap();
-    (want.event.facts.keys, want.event.facts.alias) = (vec!["a".into(), "c".into()], Some("other job".into()));
+    (want.event.metadata.keys, want.event.metadata.alias) = (vec!["a".into(), "c".into()], Some("other job".into()));
     assert_eq!(store.get(waiting).await.unwrap(), Some(want));
     assert!(store.take(0).await.is_empty(), "the reference still has its attempt in flight");
     store.end(&lease, Next::Delivered, 0).await;

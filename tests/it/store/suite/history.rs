@@ -12,12 +12,12 @@ use crate::support::PATIENCE;
 
 /// The order rules, written the slow and obvious way.
 fn may_go(events: &[Event], order: Order, now: Time) -> BTreeSet<EventId> {
-    let rank = |event: &Event| (event.facts.happened(), event.id);
+    let rank = |event: &Event| (event.metadata.happened(), event.id);
     let holds_up = |other: &Event, event: &Event| {
         let Delivery { state, due, attempts_made, .. } = other.progress.deliveries[0];
         let comes_first = rank(other) < rank(event) && (order == Order::Strict || due <= now || attempts_made == 0);
-        other.facts.reference.is_some()
-            && other.facts.reference == event.facts.reference
+        other.metadata.reference.is_some()
+            && other.metadata.reference == event.metadata.reference
             && (state == State::Delivering || (state == State::Pending && comes_first))
     };
     let is_due = |delivery: &Delivery| delivery.state == State::Pending && delivery.due <= now;
@@ -38,7 +38,7 @@ pub async fn random_histories_keep_the_order_rules(store: Rig) {
             0..4 => {
                 let draft = event(&step.to_string()).received(now).due(now + rng.i64(0..15));
                 let reference = rng.u8(..5).checked_sub(1).map(|reference| reference.to_string());
-                let draft = draft.about("", now - rng.i64(0..60)).with(|event| event.facts.reference = reference);
+                let draft = draft.about("", now - rng.i64(0..60)).with(|event| event.metadata.reference = reference);
                 ids.push(replica.add(draft).await);
             }
             4..11 if !flying.is_empty() => {
@@ -84,11 +84,11 @@ pub async fn racing_schedulers_never_share_a_reference(store: Rig) {
     let schedule = async |replica: Rig| {
         while delivered.lock().len() < EVENTS {
             let leases = replica.lease(claim(Order::Strict, 3, 0)).await;
-            assert!(leases.iter().all(|lease| busy.lock().insert(lease.facts.reference.clone())));
+            assert!(leases.iter().all(|lease| busy.lock().insert(lease.metadata.reference.clone())));
             tokio::time::sleep(Duration::from_millis(1)).await;
             for lease in leases {
-                busy.lock().remove(&lease.facts.reference);
-                delivered.lock().push((lease.facts.reference.clone(), lease.facts.created));
+                busy.lock().remove(&lease.metadata.reference);
+                delivered.lock().push((lease.metadata.reference.clone(), lease.metadata.created));
                 replica.end(&lease, Next::Delivered, 0).await;
             }
         }

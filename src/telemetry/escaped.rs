@@ -3,9 +3,9 @@
 use std::fmt;
 
 /// Shows text with everything escaped that could steer a terminal, start a line or reorder one.
-pub struct Inert<'a>(pub &'a str);
+pub struct Escaped<'a>(pub &'a str);
 
-impl fmt::Display for Inert<'_> {
+impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for character in self.0.chars() {
             if is_active(character) {
