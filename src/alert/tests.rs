@@ -9,7 +9,7 @@ use super::notice::Topic;
 use super::watch::Watch;
 use super::{Alerts, rules};
 use crate::config::{Config, Live};
-use crate::event::{APP, Command, Delivery, EventId, Lane, Metadata, Note, Outcome, Request, Scope, Time, Verb};
+use crate::event::{APP, Action, Command, Delivery, EventId, Lane, Metadata, Note, Outcome, Request, Scope, Time};
 use crate::store::embedded::MemoryStore;
 use crate::store::{Admission, NewEvent, Store, StoreError};
 use crate::telemetry::{Meters, Refusal, RouteMeter, Unavailable};
@@ -79,7 +79,7 @@ impl Replica {
     }
 
     async fn discard(&self, ids: &[EventId]) {
-        let note = Note { at: self.now, verb: Verb::Discard, who: "test".into(), reason: "test".into() };
+        let note = Note { at: self.now, action: Action::Discard, who: "test".into(), reason: "test".into() };
         let discard = Command::Discard { scope: Scope::default(), note };
         assert_eq!(self.store.apply(ids.into(), discard).await, Ok(ids.len() as u64));
     }

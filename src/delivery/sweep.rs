@@ -46,7 +46,7 @@ impl EarlyRetry {
         });
         let ids: Vec<_> = failed.map(|event| event.id).collect();
         if !ids.is_empty() {
-            store.apply(ids, Command::Hasten { destination: lane.destination.clone(), now: self.until }).await?;
+            store.apply(ids, Command::RetryEarly { destination: lane.destination.clone(), now: self.until }).await?;
         }
         Ok(page.next.map(|cursor| Self { cursor: Some(cursor), ..self }))
     }

@@ -1,24 +1,37 @@
 //! Changes that a person or the scheduler makes to events that are not leased.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+use utoipa::ToSchema;
 
-use super::{Delivery, Event, Name, State, Time};
+use super::{Delivery, Effect, Event, Name, State, Time};
 
-/// Who did something, when and why.
+/// An operator's action on an event: who took it, when and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {
     pub at: Time,
-    pub verb: Verb,
+    #[serde(rename = "verb")]
+    pub action: Action,
     pub who: String,
     pub reason: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What an operator does: the first three to events, the last two to a route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
-pub enum Verb {
+#[strum(serialize_all = "snake_case")]
+pub enum Action {
     Replay,
     Discard,
     Erase,
+    Pause,
+    Resume,
+}
+
+impl Action {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
 }
 
 /// Which of an event's deliveries a person means. With neither field set, those that are in the
@@ -35,15 +48,14 @@ pub enum Command {
     Replay { scope: Scope, note: Note },
     /// Gives up what is pending or dead.
     Discard { scope: Scope, note: Note },
-    /// The one early retry of a failed delivery.
-    Hasten { destination: Name, now: Time },
+    /// Brings a failed delivery's next attempt forward, once, because its destination works again.
+    RetryEarly { destination: Name, now: Time },
     /// Moves back what was scheduled by a clock that has since stepped back.
     Rebase { now: Time },
 }
 
 impl Command {
-    /// Tells whether the event changed.
-    pub fn apply(&self, event: &mut Event) -> bool {
+    pub fn apply(&self, event: &mut Event) -> Effect {
         let event_state = event.progress.state();
         let mut changed = false;
         for delivery in &mut event.progress.deliveries {
@@ -52,14 +64,16 @@ impl Command {
                     event.has_request && scope.covers(delivery, event_state) && replay(delivery, note.at)
                 }
                 Self::Discard { scope, note } => scope.covers(delivery, event_state) && discard(delivery, note.at),
-                Self::Hasten { destination, now } => delivery.destination == *destination && hasten(delivery, *now),
+                Self::RetryEarly { destination, now } => {
+                    delivery.destination == *destination && retry_early(delivery, *now)
+                }
                 Self::Rebase { now } => rebase(delivery, *now),
             };
         }
         if changed && let Self::Replay { note, .. } | Self::Discard { note, .. } = self {
             event.progress.notes.push(note.clone());
         }
-        changed
+        if changed { Effect::Changed } else { Effect::Unchanged }
     }
 }
 
@@ -95,15 +109,15 @@ fn discard(delivery: &mut Delivery, now: Time) -> bool {
     open
 }
 
-fn hasten(delivery: &mut Delivery, now: Time) -> bool {
+fn retry_early(delivery: &mut Delivery, now: Time) -> bool {
     let sooner = delivery.earliest.map(|earliest| earliest.max(now)).filter(|&due| due < delivery.due);
-    let Some(due) = sooner.filter(|_| !delivery.hastened) else { return false };
+    let Some(due) = sooner.filter(|_| !delivery.retried_early) else { return false };
     delivery.due = due;
-    delivery.hastened = true;
+    delivery.retried_early = true;
     true
 }
 
-/// The wait starts again, so that it is never shorter than was meant.
+/// How much of the wait had passed before the clock stepped is unknown, so the whole wait starts again.
 fn rebase(delivery: &mut Delivery, now: Time) -> bool {
     let from_the_future = delivery.state == State::Pending && delivery.changed > now;
     if from_the_future {

@@ -1,17 +1,33 @@
-//! An event's way to one destination.
+//! The delivery of an event to one destination: its state, its lease and its attempts.
 
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
 use utoipa::ToSchema;
 
 use super::{Name, Time};
 
-/// An outage adds an attempt with every probe, so the history needs a bound.
+/// How many attempts a delivery remembers. An outage adds one with every probe, so the list needs a bound.
 const ATTEMPTS_KEPT: usize = 32;
 
 /// Ordered by how much a person should care: an event shows the first state that any of its
 /// deliveries is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum State {
     Dead,
     Delivering,
@@ -22,8 +38,7 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 6] =
-        [Self::Dead, Self::Delivering, Self::Pending, Self::Delivered, Self::Discarded, Self::Skipped];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn is_waiting(self) -> bool {
         matches!(self, Self::Pending | Self::Delivering)
@@ -35,20 +50,14 @@ impl State {
     }
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Dead => "dead",
-            Self::Delivering => "delivering",
-            Self::Pending => "pending",
-            Self::Delivered => "delivered",
-            Self::Discarded => "discarded",
-            Self::Skipped => "skipped",
-        }
+        self.into()
     }
 }
 
 /// Why a delivery is dead or skipped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Cause {
     Exhausted,
     TooOld,
@@ -67,16 +76,7 @@ pub enum Cause {
 
 impl Cause {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Exhausted => "exhausted",
-            Self::TooOld => "too_old",
-            Self::OutcomeUnknown => "outcome_unknown",
-            Self::Recovered => "recovered",
-            Self::Filtered => "filtered",
-            Self::Replaced => "replaced",
-            Self::AlreadyRecovered => "already_recovered",
-            Self::Damaged => "damaged",
-        }
+        self.into()
     }
 }
 
@@ -90,15 +90,17 @@ pub struct Delivery {
     /// When the next attempt may begin, while pending.
     pub due: Time,
     /// Rises with every lease, so that the result of an older one can be told apart.
-    pub turn: u32,
+    #[serde(rename = "turn")]
+    pub lease_generation: u32,
     pub attempts_made: u32,
     /// Steps of the retry schedule that are spent.
     pub steps: u32,
     /// How far an early retry may bring `due` forward. None forbids one.
     pub earliest: Option<Time>,
     /// It has had its one early retry.
-    pub hastened: bool,
-    /// A person asked for it, so its age no longer holds it back.
+    #[serde(rename = "hastened")]
+    pub retried_early: bool,
+    /// An operator replayed it, so it is sent however old it is.
     pub replayed: bool,
     /// The latest attempts, oldest first.
     pub attempts: Vec<Attempt>,
@@ -117,8 +119,9 @@ pub struct Attempt {
     pub excerpt: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Success,
     Failure,
@@ -129,12 +132,7 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Success => "success",
-            Self::Failure => "failure",
-            Self::Unknown => "unknown",
-            Self::AppDown => "app_down",
-        }
+        self.into()
     }
 }
 
@@ -146,6 +144,13 @@ pub enum Next {
     Dead(Cause),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LeaseStart {
+    Fresh,
+    /// The lease before was never settled, so its attempt may have reached the destination.
+    TakenOver,
+}
+
 impl Delivery {
     pub fn pending(destination: Name, now: Time, due: Time) -> Self {
         Self {
@@ -154,11 +159,11 @@ impl Delivery {
             cause: None,
             changed: now,
             due,
-            turn: 0,
+            lease_generation: 0,
             attempts_made: 0,
             steps: 0,
             earliest: None,
-            hastened: false,
+            retried_early: false,
             replayed: false,
             attempts: Vec::new(),
         }
@@ -172,18 +177,17 @@ impl Delivery {
         Self { state: State::Dead, cause: Some(cause), ..Self::pending(destination, now, now) }
     }
 
-    /// Takes a lease, and tells whether it takes over an abandoned one.
-    pub fn lease(&mut self, now: Time) -> bool {
-        let abandoned = self.state == State::Delivering;
-        if !abandoned {
-            self.enter(State::Delivering, None, now);
+    pub fn lease(&mut self, now: Time) -> LeaseStart {
+        self.lease_generation = self.lease_generation.wrapping_add(1);
+        if self.state == State::Delivering {
+            return LeaseStart::TakenOver;
         }
-        self.turn = self.turn.wrapping_add(1);
-        abandoned
+        self.enter(State::Delivering, None, now);
+        LeaseStart::Fresh
     }
 
-    pub fn is_leased(&self, turn: u32) -> bool {
-        self.state == State::Delivering && self.turn == turn
+    pub fn is_leased(&self, generation: u32) -> bool {
+        self.state == State::Delivering && self.lease_generation == generation
     }
 
     /// Ends the lease. There is no attempt if nothing was sent.
@@ -208,7 +212,7 @@ impl Delivery {
         self.enter(State::Pending, None, now);
         self.due = now;
         self.steps = 0;
-        self.hastened = false;
+        self.retried_early = false;
     }
 
     pub(super) fn enter(&mut self, state: State, cause: Option<Cause>, now: Time) {
@@ -220,8 +224,9 @@ impl Delivery {
 
     fn record(&mut self, attempt: Attempt) {
         if self.attempts.len() >= ATTEMPTS_KEPT {
-            let least_telling = self.attempts.iter().position(|old| old.outcome == Outcome::AppDown);
-            self.attempts.remove(least_telling.unwrap_or(0));
+            // A probe of an app that was down says nothing about this event, so such an attempt goes first.
+            let probe = self.attempts.iter().position(|old| old.outcome == Outcome::AppDown);
+            self.attempts.remove(probe.unwrap_or(0));
         }
         self.attempts_made = self.attempts_made.saturating_add(1);
         self.attempts.push(attempt);

@@ -16,8 +16,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use command::{Command, Note, Scope, Verb};
-pub use delivery::{Attempt, Cause, Delivery, Next, Outcome, State};
+pub use command::{Action, Command, Note, Scope};
+pub use delivery::{Attempt, Cause, Delivery, LeaseStart, Next, Outcome, State};
 pub use id::EventId;
 pub use progress::{Progress, Resend};
 pub use request::{Headers, Request, VIA, reads_as, without_bom};
@@ -47,6 +47,19 @@ pub struct Event {
     pub has_request: bool,
 }
 
+/// What an operation did to an event. Only a changed event needs to be written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    Changed,
+    Unchanged,
+}
+
+impl Effect {
+    pub fn is_changed(self) -> bool {
+        self == Self::Changed
+    }
+}
+
 /// What is fixed when an event is accepted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metadata {
@@ -60,7 +73,7 @@ pub struct Metadata {
     pub reference: Option<String>,
     pub created: Option<Time>,
     /// The secret that verified the event. None for a recovered or an unsigned one.
-    pub secret: Option<SecretMark>,
+    pub secret: Option<SecretId>,
     pub body_size: u64,
 }
 
@@ -94,14 +107,14 @@ impl Origin {
 
 /// Tells secrets apart without showing them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SecretMark {
+pub struct SecretId {
     /// The variable's name or the file's path.
     pub source: Name,
     /// Changes when the source is given a new value.
     pub fingerprint: u32,
 }
 
-impl SecretMark {
+impl SecretId {
     pub fn fingerprint_text(&self) -> String {
         format!("{:08x}", self.fingerprint)
     }

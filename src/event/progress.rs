@@ -2,15 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Cause, Delivery, Note, Outcome, State, Time, Verb};
+use super::{Action, Attempt, Cause, Delivery, Effect, Note, Outcome, State, Time};
 
-/// Past this, a flood of copies costs no more writes.
+/// How many duplicates an event notes. Each note is a write, so a flood of duplicates needs a bound.
 const RESENDS_KEPT: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub deliveries: Vec<Delivery>,
-    /// The first copies that the provider sent after the original.
+    /// The first duplicates that the provider sent after the original.
     pub resends: Vec<Resend>,
     /// What people did to the event.
     pub notes: Vec<Note>,
@@ -54,40 +54,39 @@ impl Progress {
     }
 
     /// Takes note of a duplicate, which gives an exhausted dead letter another round.
-    /// Tells whether anything changed.
-    pub fn resent(&mut self, resend: Resend) -> bool {
-        let mut changed = false;
+    pub fn resent(&mut self, resend: Resend) -> Effect {
+        let mut effect = Effect::Unchanged;
         for delivery in &mut self.deliveries {
             if delivery.cause == Some(Cause::Exhausted) {
                 delivery.requeue(resend.at);
                 // No person asked for this round, so it is held like any other after an unknown outcome.
                 delivery.replayed = false;
-                changed = true;
+                effect = Effect::Changed;
             }
         }
         if self.resends.len() < RESENDS_KEPT && !self.deliveries.is_empty() {
             self.resends.push(resend);
-            changed = true;
+            effect = Effect::Changed;
         }
-        changed
+        effect
     }
 
-    /// Pairs this recovered event with the `real` one that has just come, so that each destination
+    /// Pairs this recovered event with the real one that has just come, so that each destination
     /// gets one of the two.
-    pub fn pair_with(&mut self, real: &mut Self, now: Time) {
+    pub fn pair_with(&mut self, real_event: &mut Self, now: Time) {
         self.paired = true;
         // The app took the real event in observe mode.
-        let handled = real.deliveries.is_empty();
+        let handled = real_event.deliveries.is_empty();
         for recovered in &mut self.deliveries {
-            let mut twin = real.delivery_mut(&recovered.destination).filter(|twin| twin.state != State::Skipped);
-            if let Some(twin) = &mut twin {
-                inherit_unknown_outcome(twin, recovered);
+            let mut real = real_event.delivery_mut(&recovered.destination).filter(|real| real.state != State::Skipped);
+            if let Some(real) = &mut real {
+                inherit_unknown_outcome(real, recovered);
             }
-            match (recovered.state, twin) {
-                (State::Delivered | State::Delivering, Some(twin)) => {
-                    twin.enter(State::Skipped, Some(Cause::AlreadyRecovered), now);
+            match (recovered.state, real) {
+                (State::Delivered | State::Delivering, Some(real)) => {
+                    real.enter(State::Skipped, Some(Cause::AlreadyRecovered), now);
                 }
-                (State::Pending | State::Dead, twin) if twin.is_some() || handled => {
+                (State::Pending | State::Dead, real) if real.is_some() || handled => {
                     recovered.enter(State::Skipped, Some(Cause::Replaced), now);
                 }
                 _ => {}
@@ -96,7 +95,7 @@ impl Progress {
     }
 
     /// Removes what the app or the provider wrote, which may hold personal data.
-    pub fn scrub(&mut self) {
+    pub fn redact(&mut self) {
         for attempt in self.deliveries.iter_mut().flat_map(|delivery| &mut delivery.attempts) {
             attempt.detail.clear();
             attempt.excerpt.clear();
@@ -107,19 +106,19 @@ impl Progress {
     }
 
     pub fn is_erased(&self) -> bool {
-        self.notes.iter().any(|note| note.verb == Verb::Erase)
+        self.notes.iter().any(|note| note.action == Action::Erase)
     }
 }
 
-/// The handler may still be running on the recovered event, so its twin must wait as it would have.
-fn inherit_unknown_outcome(twin: &mut Delivery, recovered: &Delivery) {
+/// The handler may still be running on the recovered event, so the real one must wait as it would have.
+fn inherit_unknown_outcome(real: &mut Delivery, recovered: &Delivery) {
     let may_be_replaced = !matches!(recovered.state, State::Delivered | State::Delivering);
     let unknown = recovered.attempts.last().filter(|last| last.outcome == Outcome::Unknown && may_be_replaced);
     let Some(unknown) = unknown else { return };
     let detail = "this attempt sent the recovered event, which this one replaces".into();
-    twin.attempts.push(Attempt { detail, excerpt: String::new(), ..unknown.clone() });
-    twin.attempts_made = unknown.number;
+    real.attempts.push(Attempt { detail, excerpt: String::new(), ..unknown.clone() });
+    real.attempts_made = unknown.number;
     if recovered.state == State::Pending {
-        twin.due = twin.due.max(recovered.earliest.unwrap_or(recovered.due));
+        real.due = real.due.max(recovered.earliest.unwrap_or(recovered.due));
     }
 }

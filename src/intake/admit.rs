@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::event::{Cause, Command, Event, EventId, Note, Origin, Scope, State, Verb};
+use crate::event::{Action, Cause, Command, Event, EventId, Note, Origin, Scope, State};
 use crate::route::{Difference, Route, Variant};
 use crate::store::{Admission, NewEvent, Result, Store, StoredEvent};
 
@@ -61,7 +61,8 @@ impl Admitter {
         let admission = self.store.admit(event).await?;
         if difference != Some(Difference::Site) && first.metadata.origin == Origin::Recovered {
             let scope = Scope { destination: None, states: vec![State::Pending, State::Dead] };
-            let note = Note { at, verb: Verb::Discard, who: "tollhook".into(), reason: "its webhook has come".into() };
+            let note =
+                Note { at, action: Action::Discard, who: "tollhook".into(), reason: "its webhook has come".into() };
             self.store.apply(vec![first.id], Command::Discard { scope, note }).await?;
         }
         Ok(admission)

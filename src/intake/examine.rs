@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::refusals::LARGEST_CAPTURE;
 use super::{Denial, Head, Reply, acknowledgement};
-use crate::event::{Headers, Metadata, Origin, Request, SecretMark, Time};
+use crate::event::{Headers, Metadata, Origin, Request, SecretId, Time};
 use crate::route::{Handshake, Route};
 use crate::setting::mask::Mask;
 use crate::signature::{NoSecret, Rejection, StandardWebhooks};
@@ -65,7 +65,7 @@ pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Exa
 }
 
 /// An event for a request that is trusted already, such as one made from the provider's API.
-pub fn new_event(route: &Route, request: Request, origin: Origin, secret: Option<SecretMark>, now: Time) -> NewEvent {
+pub fn new_event(route: &Route, request: Request, origin: Origin, secret: Option<SecretId>, now: Time) -> NewEvent {
     let metadata = metadata(route.metadata(&request, origin), &request, secret, now);
     // tollhook made these headers, and put none of the config's tokens in them.
     let label = route.label(&request.headers, &Mask::default());
@@ -81,7 +81,7 @@ pub(super) fn event(route: &Route, mut request: Request, metadata: Metadata, lab
     NewEvent { route: route.name.clone(), metadata, request: Some(request), deliveries, label }
 }
 
-fn metadata(read: Metadata, request: &Request, secret: Option<SecretMark>, received: Time) -> Metadata {
+fn metadata(read: Metadata, request: &Request, secret: Option<SecretId>, received: Time) -> Metadata {
     Metadata { received, secret, body_size: request.body.len() as u64, ..read }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::event::{Request, SecretMark, Time};
+use crate::event::{Request, SecretId, Time};
 use crate::setting::{Problems, Secret, SecretSource};
 use crate::signature::{Key, NoSecret, Rejection, Scheme};
 
@@ -41,8 +41,8 @@ impl Verifier {
     }
 
     /// Goes by the secret's value, which rotation moves from one source to another.
-    pub(super) fn signing_key(&self, verified_by: Option<&SecretMark>) -> Result<&Key, NoSecret> {
-        let same = |mark: &SecretMark| self.keys.iter().find(|key| key.mark.fingerprint == mark.fingerprint);
+    pub(super) fn signing_key(&self, verified_by: Option<&SecretId>) -> Result<&Key, NoSecret> {
+        let same = |mark: &SecretId| self.keys.iter().find(|key| key.mark.fingerprint == mark.fingerprint);
         self.sign_with.as_ref().or(verified_by.and_then(same)).or(self.keys.first()).ok_or(NoSecret)
     }
 }

@@ -10,14 +10,14 @@ use sha2::{Digest as _, Sha256, Sha384, Sha512};
 use smallvec::SmallVec;
 
 use super::{Algorithm, KeyForm};
-use crate::event::{Name, SecretMark};
+use crate::event::{Name, SecretId};
 use crate::setting::Secret;
 
 pub(super) type Digest = SmallVec<[u8; 64]>;
 
 #[derive(Clone)]
 pub struct Key {
-    pub mark: SecretMark,
+    pub mark: SecretId,
     secret: Secret,
     /// Has hashed the key already, so that each message starts from a copy.
     keyed: Keyed,
@@ -46,7 +46,7 @@ impl Key {
         let keyed = Keyed::new(algorithm, &key_bytes(secret.expose(), form)?);
         let hash = Sha256::new().chain_update("tollhook fingerprint\0").chain_update(secret.expose()).finalize();
         let fingerprint = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]);
-        Ok(Self { mark: SecretMark { source, fingerprint }, secret, keyed })
+        Ok(Self { mark: SecretId { source, fingerprint }, secret, keyed })
     }
 
     pub fn secret(&self) -> &Secret {

@@ -13,7 +13,7 @@ use super::selection::Ids;
 use super::{Selection, Summary};
 use crate::admin::audit::{Deed, Entry};
 use crate::admin::{Admin, Error, Result};
-use crate::event::{Command, Event, EventId, Note, Scope, State, Time, Verb};
+use crate::event::{self, Command, Event, EventId, Note, Scope, State, Time};
 use crate::store::{Filter, Query, Store, StoreError};
 
 const PAGE: usize = 1000;
@@ -92,11 +92,11 @@ struct Job {
 impl Action {
     pub const ALL: [Self; 3] = [Self::Replay, Self::Discard, Self::Erase];
 
-    fn verb(self) -> Verb {
+    fn verb(self) -> event::Action {
         match self {
-            Self::Replay => Verb::Replay,
-            Self::Discard => Verb::Discard,
-            Self::Erase => Verb::Erase,
+            Self::Replay => event::Action::Replay,
+            Self::Discard => event::Action::Discard,
+            Self::Erase => event::Action::Erase,
         }
     }
 
@@ -150,7 +150,7 @@ async fn start(admin: &Admin, action: Action, instruction: Instruction) -> Resul
     let job = Job {
         action,
         scope: Scope { destination: filter.destination.clone(), states: filter.states.clone() },
-        note: Note { at: entry.at, verb: action.verb(), who: entry.who.clone(), reason: entry.reason.clone() },
+        note: Note { at: entry.at, action: action.verb(), who: entry.who.clone(), reason: entry.reason.clone() },
         counted,
         progress: sender,
     };
@@ -219,7 +219,7 @@ impl Job {
         }
         let summary = Summary::of(&event);
         let applies = match self.command() {
-            Some(command) => command.apply(&mut event),
+            Some(command) => command.apply(&mut event).is_changed(),
             None => event.progress.is_finished() && !event.progress.is_erased(),
         };
         applies.then(|| {

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use crate::admin::Csv;
 use crate::admin::audit::Deed;
 use crate::config::Config;
-use crate::event::{Attempt, Cause, Delivery, Event, EventId, Origin, Outcome, Request, State, Time, Verb};
+use crate::event::{Action, Attempt, Cause, Delivery, Event, EventId, Origin, Outcome, Request, State, Time};
 use crate::setting::mask::{self, Mask};
 use crate::store::StoredEvent;
 
@@ -52,7 +52,7 @@ pub struct Detail {
     pub keys: Vec<String>,
     pub body_size: u64,
     pub deliveries: Vec<DeliveryView>,
-    /// The first copies that the provider sent after the original.
+    /// The first duplicates that the provider sent after the original.
     pub resends: Vec<ResendView>,
     /// What people did to it.
     pub notes: Vec<NoteView>,
@@ -129,12 +129,14 @@ pub enum Moment<'a> {
     Noted(&'a NoteView),
 }
 
-impl From<Verb> for Deed {
-    fn from(verb: Verb) -> Self {
-        match verb {
-            Verb::Replay => Self::Replay,
-            Verb::Discard => Self::Discard,
-            Verb::Erase => Self::Erase,
+impl From<Action> for Deed {
+    fn from(action: Action) -> Self {
+        match action {
+            Action::Replay => Self::Replay,
+            Action::Discard => Self::Discard,
+            Action::Erase => Self::Erase,
+            Action::Pause => Self::Pause,
+            Action::Resume => Self::Resume,
         }
     }
 }
@@ -155,7 +157,7 @@ impl Detail {
         let Event { metadata, progress, .. } = event;
         let notes = progress.notes.into_iter().map(|note| NoteView {
             at: note.at,
-            action: note.verb.into(),
+            action: note.action.into(),
             who: note.who,
             reason: note.reason,
         });

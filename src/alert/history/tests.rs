@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{History, PAGE, Pulse, SLOTS};
-use crate::event::{SecretMark, Time};
+use crate::event::{SecretId, Time};
 use crate::store::embedded::MemoryStore;
 use crate::store::jumps::Jumps;
 use crate::store::{Store, json};
@@ -91,7 +91,7 @@ async fn each_secrets_last_match_outlives_the_process() {
     let store = Arc::new(MemoryStore::new());
     for (fingerprint, seconds) in [(1, 10), (2, 30), (1, 20)] {
         let history = replica(&store);
-        let mark = SecretMark { source: "KEY".into(), fingerprint };
+        let mark = SecretId { source: "KEY".into(), fingerprint };
         history.meters.route("shop").secret_matched(&mark, Time::from_seconds(seconds));
         accept(&history, start()).await;
         history.flush(start()).await.unwrap();

@@ -9,7 +9,7 @@ use super::app::{ANSWER_TIME, Call};
 use super::shaky::LONGEST_TRIP;
 use super::{MAX_AGE, Rig, seconds};
 use crate::delivery::reply::Verdict;
-use crate::event::{Cause, Command, Metadata, Note, Origin, Request, Scope, State, Verb};
+use crate::event::{Action, Cause, Command, Metadata, Note, Origin, Request, Scope, State};
 use crate::store::{NewEvent, Store};
 
 const DAY: i64 = 86_400;
@@ -161,7 +161,7 @@ async fn an_old_event_waits_for_a_person() {
     assert_eq!([rig.delivery(ageing).await.cause, rig.delivery(old).await.cause], [Some(Cause::TooOld); 2]);
     assert_eq!(rig.app.calls().len(), 1);
 
-    let note = Note { at: rig.wall.now(), verb: Verb::Replay, who: "ops".into(), reason: "checked".into() };
+    let note = Note { at: rig.wall.now(), action: Action::Replay, who: "ops".into(), reason: "checked".into() };
     rig.store.apply(vec![old], Command::Replay { scope: Scope::default(), note }).await.unwrap();
     seconds(1).await;
     assert_eq!(rig.app.handled(), ["old"]);

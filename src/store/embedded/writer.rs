@@ -34,7 +34,7 @@ pub fn run(mut keeper: Keeper, inbox: &Receiver<Message>, outbox: &Sender<Messag
             if let Some(disk) = keeper.disk().filter(|_| !keeper.unchecked.is_empty()) {
                 let (disk, segments, outbox) =
                     (Arc::downgrade(&disk), std::mem::take(&mut keeper.unchecked), outbox.clone());
-                thread::spawn(move || scrub(&disk, segments, &outbox));
+                thread::spawn(move || redact(&disk, segments, &outbox));
             }
         }
         let patience = if keeper.should_open() {
@@ -70,7 +70,7 @@ pub fn run(mut keeper: Keeper, inbox: &Receiver<Message>, outbox: &Sender<Messag
 }
 
 /// Reads old segments at a gentle pace, so that damage shows before the event in it is needed.
-fn scrub(disk: &Weak<dyn Disk>, segments: Vec<(SegmentNumber, u32)>, outbox: &Sender<Message>) {
+fn redact(disk: &Weak<dyn Disk>, segments: Vec<(SegmentNumber, u32)>, outbox: &Sender<Message>) {
     for (number, length) in segments.into_iter().rev() {
         let started = Instant::now();
         let Some(disk) = disk.upgrade() else { return };

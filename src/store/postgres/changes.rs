@@ -60,7 +60,7 @@ impl QueueRow {
                 happened: metadata.happened(),
                 due: delivery.due,
                 waits_for_retry: Wait::of(delivery.attempts_made > 0, delivery.changed, delivery.due) == Wait::Retry,
-                turn: delivery.turn,
+                turn: delivery.lease_generation,
                 leased: delivery.state == State::Delivering,
                 held: record.stored.is_some(),
             }

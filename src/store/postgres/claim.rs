@@ -14,7 +14,7 @@ use super::changes::Changes;
 use super::database::{Database, Outcome, Step, Transaction, column, lock, step};
 use super::leases::Leases;
 use super::row::{Record, decode, lane_key, slot};
-use crate::event::{State, Time};
+use crate::event::{LeaseStart, State, Time};
 use crate::store::{Claim, Claimed, Lease, LeaseId, Order};
 
 /// Candidates beyond those asked for, in case some are locked.
@@ -135,9 +135,9 @@ async fn lease(
         // The event was not locked when the queue was read.
         let is_due = delivery.state == State::Pending && delivery.due <= claim.now;
         if is_due || (has_lapsed && delivery.state == State::Delivering) {
-            let abandoned = delivery.lease(claim.now);
+            let abandoned = delivery.lease(claim.now) == LeaseStart::TakenOver;
             leases.push(Lease {
-                id: LeaseId { lane: claim.lane.clone(), event: event.id, turn: delivery.turn },
+                id: LeaseId { lane: claim.lane.clone(), event: event.id, turn: delivery.lease_generation },
                 metadata: event.metadata.clone(),
                 request: row.try_get::<_, Option<&[u8]>>("request")?.map(decode).transpose()?.unwrap_or_default(),
                 delivery: delivery.clone(),

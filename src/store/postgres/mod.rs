@@ -168,7 +168,7 @@ impl Store for PostgresStore {
     }
 
     async fn apply(&self, ids: Vec<EventId>, command: Command) -> Result<u64> {
-        self.change_events(&ids, |event| command.apply(event)).await
+        self.change_events(&ids, |event| command.apply(event).is_changed()).await
     }
 
     async fn erase(&self, ids: Vec<EventId>, note: Note) -> Result<u64> {
@@ -176,7 +176,7 @@ impl Store for PostgresStore {
             let is_finished = event.progress.is_finished();
             if is_finished {
                 event.has_request = false;
-                event.progress.scrub();
+                event.progress.redact();
                 event.progress.notes.push(note.clone());
             }
             is_finished

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Counts;
 use super::instrument::{Counter, Histogram};
-use crate::event::{SecretMark, Time};
+use crate::event::{SecretId, Time};
 
 /// Why a request to a route gets a 4xx.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ impl Unavailable {
 /// When a secret last verified a request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecretMatch {
-    pub mark: SecretMark,
+    pub mark: SecretId,
     pub at: Time,
 }
 
@@ -97,7 +97,7 @@ pub struct RouteMeter {
     pub(super) would_refuse: [Counter; Refusal::ALL.len()],
     pub(super) answer_time: Histogram,
     /// One entry for each source, so that rotation leaves nothing behind.
-    secrets: RwLock<Vec<(SecretMark, AtomicI64)>>,
+    secrets: RwLock<Vec<(SecretId, AtomicI64)>>,
 }
 
 impl RouteMeter {
@@ -142,7 +142,7 @@ impl RouteMeter {
         self.answer_time.record(duration);
     }
 
-    pub fn secret_matched(&self, mark: &SecretMark, now: Time) {
+    pub fn secret_matched(&self, mark: &SecretId, now: Time) {
         if let Some((_, at)) = self.secrets.read().iter().find(|(known, _)| known == mark) {
             at.store(now.millis(), Relaxed);
             return;

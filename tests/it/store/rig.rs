@@ -25,8 +25,8 @@ pub fn declared(name: &str, address: &str, renamed_from: Option<&str>) -> Declar
     DeclaredRoute { name: name.into(), address: address.into(), renamed_from: renamed_from.map(Into::into) }
 }
 
-pub fn note(verb: Verb, seconds: i64) -> Note {
-    Note { at: at(seconds), verb, who: "nok".into(), reason: "order 5012".into() }
+pub fn note(action: Action, seconds: i64) -> Note {
+    Note { at: at(seconds), action, who: "nok".into(), reason: "order 5012".into() }
 }
 
 pub fn retry(seconds: i64) -> Next {

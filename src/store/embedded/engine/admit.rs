@@ -16,7 +16,10 @@ impl Engine {
         if let Some(original) = self.original(route, &metadata.keys)? {
             if metadata.origin.counts_as_resend()
                 && let Some(mut tracked) = self.progress(original)?
-                && tracked.progress.resent(Resend { at: metadata.received, label: std::mem::take(&mut event.label) })
+                && tracked
+                    .progress
+                    .resent(Resend { at: metadata.received, label: std::mem::take(&mut event.label) })
+                    .is_changed()
             {
                 self.write_progress(tracked)?;
             }

@@ -14,7 +14,7 @@ impl Engine {
         let mut changed = 0;
         for &id in ids {
             let Some((mut event, trail)) = self.event(id)? else { continue };
-            if command.apply(&mut event) {
+            if command.apply(&mut event).is_changed() {
                 self.write_progress(Tracked { id, progress: event.progress, trail })?;
                 changed += 1;
             }
@@ -35,7 +35,7 @@ impl Engine {
             let Some(row) = self.row(id)?.filter(|row| row.finished().is_some()) else { continue };
             holders.extend(trail);
             holders.insert(row.event.start.segment);
-            event.progress.scrub();
+            event.progress.redact();
             event.progress.notes.push(note.clone());
             self.write_event(
                 row.route,

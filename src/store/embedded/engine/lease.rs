@@ -1,7 +1,7 @@
 //! Handing deliveries out and taking their results.
 
 use super::Engine;
-use crate::event::EventId;
+use crate::event::{EventId, LeaseStart};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::index::row::LaneNumber;
 use crate::store::{Claim, Claimed, Lease, LeaseId, Settled, Settlement};
@@ -53,11 +53,11 @@ impl Engine {
         let request = self.read_request(event, &row)?.unwrap_or_default();
         let mut tracked = self.read_progress(event, row.progress)?;
         let delivery = tracked.progress.delivery_mut(&claim.lane.destination).ok_or_else(astray)?;
-        let abandoned = delivery.lease(claim.now);
+        let abandoned = delivery.lease(claim.now) == LeaseStart::TakenOver;
         let delivery = delivery.clone();
         self.write_progress(tracked)?;
         self.leased.push((route, claim.lane.destination.clone(), serial));
-        let id = LeaseId { lane: claim.lane.clone(), event, turn: delivery.turn };
+        let id = LeaseId { lane: claim.lane.clone(), event, turn: delivery.lease_generation };
         Ok(Lease { id, metadata, request, delivery, abandoned })
     }
 

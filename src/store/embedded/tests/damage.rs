@@ -150,7 +150,7 @@ fn a_delivered_event_keeps_its_key_and_state_whatever_else_it_loses() {
         assert_eq!(everything(&store).unwrap()["key7"].event.progress.state(), Some(State::Delivered));
         assert_eq!(losses(&store), [lost]);
 
-        let note = Note { at: Time::MIN, verb: Verb::Replay, who: String::new(), reason: String::new() };
+        let note = Note { at: Time::MIN, action: Action::Replay, who: String::new(), reason: String::new() };
         let replayed = now(store.apply(vec![id], Command::Replay { scope: Scope::default(), note }));
         assert_eq!(replayed, Ok((lost == Lost::History).into()));
     }

@@ -14,7 +14,9 @@ use super::engine::Engine;
 use super::fault::Fault;
 use super::keeper::Call;
 use super::memory::disk::MemoryDisk;
-use crate::event::{APP, Attempt, Delivery, EventId, Lane, Metadata, Next, Note, Outcome, Request, State, Time, Verb};
+use crate::event::{
+    APP, Action, Attempt, Delivery, EventId, Lane, Metadata, Next, Note, Outcome, Request, State, Time,
+};
 use crate::store::backup::{self, RESTORING};
 use crate::store::{
     Admission, Claim, Filter, NewEvent, Order, Purpose, Query, Result, Retention, Settlement, Store, StoreError,
@@ -131,7 +133,7 @@ impl Promises {
                     rng.choice(self.delivered.keys()).and_then(|key| self.admitted.get_key_value(key))
                 {
                     self.erasing.insert(key.clone());
-                    let note = Note { at: self.at, verb: Verb::Erase, who: String::new(), reason: String::new() };
+                    let note = Note { at: self.at, action: Action::Erase, who: String::new(), reason: String::new() };
                     if now(store.erase(vec![id], note))? == 1 {
                         self.erased.insert(key.clone());
                     }

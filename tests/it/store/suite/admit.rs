@@ -10,7 +10,7 @@ pub async fn an_event_comes_back_as_it_went_in(mut store: Rig) {
     let body: Vec<u8> = std::iter::repeat_with(|| rng.u8(..)).take(300_000).collect();
     let draft = event("a").about("คำสั่งซื้อ 5012", -5).alias("job").copied_to("erp").body(body).with(|event| {
         event.metadata.kind = Some("charge.complete".into());
-        event.metadata.secret = Some(SecretMark { source: "PPAY_SECRET".into(), fingerprint: u32::MAX });
+        event.metadata.secret = Some(SecretId { source: "PPAY_SECRET".into(), fingerprint: u32::MAX });
     });
     let id = store.add(draft.clone()).await;
     let NewEvent { route, metadata, request, deliveries, .. } = draft.0;

@@ -27,13 +27,13 @@ pub async fn replay_and_discard_record_who_and_why(store: Rig) {
     let (dead, pending) = (store.add(event("dead").dead()).await, store.add(event("pending").due(99)).await);
     let (mistyped, unknown) = (EventId { salt: !dead.salt, ..dead }, EventId { serial: 999, salt: 0 });
 
-    let discard = Command::Discard { scope: Scope::default(), note: note(Verb::Discard, 1) };
+    let discard = Command::Discard { scope: Scope::default(), note: note(Action::Discard, 1) };
     assert_eq!(store.apply(vec![flying, delivered, pending, pending, mistyped, unknown], discard).await.unwrap(), 1);
     assert_eq!(store.state(pending).await, (State::Discarded, None));
-    assert_eq!(store.event(pending).await.progress.notes, [note(Verb::Discard, 1)]);
+    assert_eq!(store.event(pending).await.progress.notes, [note(Action::Discard, 1)]);
     assert!(store.take(99).await.is_empty());
 
-    let replay = Command::Replay { scope: Scope::default(), note: note(Verb::Replay, 100) };
+    let replay = Command::Replay { scope: Scope::default(), note: note(Action::Replay, 100) };
     assert_eq!(store.apply(vec![pending, dead, delivered, flying], replay).await.unwrap(), 3);
     assert_eq!(keys(&store.take(100).await), ["delivered", "dead", "pending"]);
     assert_eq!(store.event(flying).await.progress.notes, []);
@@ -44,8 +44,8 @@ pub async fn hasten_and_rebase_move_what_is_due(store: Rig) {
     store.end(&store.take(0).await[0], retry(900), 1).await;
     let future = store.add(event("future").received(5000).due(5010)).await;
 
-    let hasten = Command::Hasten { destination: APP.into(), now: at(2) };
-    assert_eq!(store.apply(vec![failed, future], hasten).await.unwrap(), 1);
+    let retry_early = Command::RetryEarly { destination: APP.into(), now: at(2) };
+    assert_eq!(store.apply(vec![failed, future], retry_early).await.unwrap(), 1);
     assert_eq!(store.apply(vec![failed, future], Command::Rebase { now: at(2) }).await.unwrap(), 1);
     assert_eq!(keys(&store.take(11).await), ["failed"]);
     assert_eq!(keys(&store.take(12).await), ["future"]);
@@ -55,14 +55,14 @@ pub async fn erasing_keeps_the_key_and_spares_what_is_unfinished(mut store: Rig)
     let done = store.add(event("done")).await;
     store.end(&store.take(0).await[0], Next::Delivered, 1).await;
     let ids = vec![done, store.add(event("pending")).await, store.add(event("dead").dead()).await];
-    assert_eq!(store.erase(ids, note(Verb::Erase, 2)).await.unwrap(), 1);
+    assert_eq!(store.erase(ids, note(Action::Erase, 2)).await.unwrap(), 1);
     store.reopen().await;
 
     assert_eq!(bodies(&store).await, [("done".into(), false), ("pending".into(), true), ("dead".into(), true)]);
     let progress = store.event(done).await.progress;
-    assert_eq!((&*progress.deliveries[0].attempts[0].excerpt, progress.notes), ("", vec![note(Verb::Erase, 2)]));
+    assert_eq!((&*progress.deliveries[0].attempts[0].excerpt, progress.notes), ("", vec![note(Action::Erase, 2)]));
     assert_eq!(store.offer(event("done")).await, Admission::Duplicate(done));
-    let replay = Command::Replay { scope: Scope::default(), note: note(Verb::Replay, 3) };
+    let replay = Command::Replay { scope: Scope::default(), note: note(Action::Replay, 3) };
     assert_eq!(store.apply(vec![done], replay).await.unwrap(), 0);
 }
 
@@ -149,7 +149,7 @@ pub async fn imported_events_carry_on_where_they_were(store: Rig) {
     let leases = source.take(1).await;
     source.end(&leases[0], Next::Delivered, 2).await;
     source.end(&leases[2], Next::Delivered, 2).await;
-    source.erase(vec![leases[2].id.event], note(Verb::Erase, 3)).await.unwrap();
+    source.erase(vec![leases[2].id.event], note(Action::Erase, 3)).await.unwrap();
     source.offer_all([event("pending"), event("seen").observed(), event("dead").route("gone").dead()]).await;
     let filter = Filter { with_observed: true, ..Filter::default() };
     let everything = Query { oldest_first: true, with_requests: true, ..Query::new(filter, 99) };

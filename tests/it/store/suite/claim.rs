@@ -93,7 +93,7 @@ pub async fn strict_order_waits_for_a_failing_event(store: Rig) {
     assert_eq!(keys(&late), ["late"]);
     store.end(&late[0], retry(200), 100).await;
     assert!(strictly(&store, 101).await.is_empty());
-    let discard = Command::Discard { scope: Scope::default(), note: note(Verb::Discard, 101) };
+    let discard = Command::Discard { scope: Scope::default(), note: note(Action::Discard, 101) };
     store.rings(ROUTE, store.apply(vec![late[0].id.event], discard)).await.unwrap();
     assert_eq!(keys(&strictly(&store, 101).await), ["last"]);
 }
@@ -195,9 +195,12 @@ pub async fn the_bell_rings_for_whatever_makes_work(store: Rig) {
     peer.end(&peer.take(0).await[0], Next::Dead(Cause::Exhausted), 0).await;
     store.rings(ROUTE, peer.offer(event("a"))).await;
     peer.end(&peer.take(0).await[0], retry(100), 0).await;
-    store.rings(ROUTE, peer.apply(vec![id], Command::Hasten { destination: APP.into(), now: at(1) })).await.unwrap();
+    store
+        .rings(ROUTE, peer.apply(vec![id], Command::RetryEarly { destination: APP.into(), now: at(1) }))
+        .await
+        .unwrap();
     peer.end(&peer.take(1).await[0], Next::Delivered, 1).await;
-    let replay = Command::Replay { scope: Scope::default(), note: note(Verb::Replay, 2) };
+    let replay = Command::Replay { scope: Scope::default(), note: note(Action::Replay, 2) };
     store.rings(ROUTE, peer.apply(vec![id], replay)).await.unwrap();
     peer.set_paused(ROUTE, true).await.unwrap();
     store.rings(ROUTE, peer.set_paused(ROUTE, false)).await.unwrap();

@@ -48,9 +48,9 @@ pub async fn random_histories_keep_the_order_rules(store: Rig) {
             }
             11..13 => {
                 let command = match rng.u8(..3) {
-                    0 => Command::Replay { scope: Scope::default(), note: note(Verb::Replay, now) },
-                    1 => Command::Discard { scope: Scope::default(), note: note(Verb::Discard, now) },
-                    _ => Command::Hasten { destination: APP.into(), now: at(now) },
+                    0 => Command::Replay { scope: Scope::default(), note: note(Action::Replay, now) },
+                    1 => Command::Discard { scope: Scope::default(), note: note(Action::Discard, now) },
+                    _ => Command::RetryEarly { destination: APP.into(), now: at(now) },
                 };
                 replica
                     .apply(ids.iter().rev().take(12).copied().filter(|_| rng.u8(..6) == 0).collect(), command)

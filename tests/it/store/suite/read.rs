@@ -16,7 +16,7 @@ fn swap(name: &str, old: Option<&str>, new: Option<&str>) -> Swap {
 }
 
 pub async fn each_filter_narrows_the_listing(store: Rig) {
-    let old_secret = SecretMark { source: "/run/secrets/old".into(), fingerprint: 0xabc };
+    let old_secret = SecretId { source: "/run/secrets/old".into(), fingerprint: 0xabc };
     let a = store.add(event("a").about("order 5012", 0).copied_to("erp")).await;
     store.end(&store.take(0).await[0], Next::Delivered, 50).await;
     store.add(event("b").received(10).alias("job 7").with(|event| event.metadata.secret = Some(old_secret))).await;
