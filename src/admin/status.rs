@@ -204,7 +204,7 @@ fn destinations(
     route: Option<&Route>,
     overview: Option<&Overview>,
 ) -> Vec<DestinationStatus> {
-    let configured: Vec<_> = route.iter().flat_map(|route| &route.destinations).map(|to| &to.name).collect();
+    let configured: Vec<_> = route.iter().flat_map(|route| route.destinations()).map(|to| &to.name).collect();
     let stored = overview.into_iter().flat_map(|overview| lanes(overview, name)).map(|(lane, _)| &lane.destination);
     let departed = stored.filter(|destination| !configured.contains(destination));
     let describe = |destination: &Name| {

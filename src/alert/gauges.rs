@@ -37,8 +37,8 @@ impl Alerts {
             .sample(&[], u8::from(self.leader.is_leading()));
         page.gauge("tollhook_alerts_open", "Built-in alerts that are firing.");
         let open = self.open();
-        for &rule in Rule::ALL {
-            page.sample(&[("alert", rule.as_str())], open.iter().filter(|alert| alert.rule == rule).count());
+        for &rule in <Rule as strum::VariantArray>::VARIANTS {
+            page.sample(&[("alert", rule.into_str())], open.iter().filter(|alert| alert.rule == rule).count());
         }
         if let Some(snapshot) = snapshot {
             render_routes(&mut page, &snapshot.routes);

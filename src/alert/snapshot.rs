@@ -104,7 +104,7 @@ impl LaneState {
 pub(super) fn configured_lanes(config: &Config) -> impl Iterator<Item = (Lane, Duration)> {
     config.routes.iter().flat_map(|route| {
         let lane = |name: &Name| Lane { route: route.name.clone(), destination: name.clone() };
-        route.destinations.iter().map(move |destination| (lane(&destination.name), destination.delay))
+        route.destinations().map(move |destination| (lane(&destination.name), destination.delay))
     })
 }
 

@@ -97,7 +97,7 @@ impl Replica {
                 self.alerts.record(&channel, &notice, Ok(()));
                 self.alerts.save().await.unwrap();
                 let sign = if matches!(notice.topic, Topic::Firing(_)) { '+' } else { '-' };
-                told.push(format!("{sign}{}", notice.topic.alert().unwrap().rule.as_str()));
+                told.push(format!("{sign}{}", notice.topic.alert().unwrap().rule.into_str()));
             }
         }
         told

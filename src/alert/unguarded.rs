@@ -74,7 +74,7 @@ impl Unguarded {
 
 impl Guarded {
     fn all(route: &Route, config: &Config) -> impl Iterator<Item = Self> {
-        let handler = route.destinations[0].handler_on(&config.upstream).map(ToString::to_string);
+        let handler = route.app.handler_on(&config.upstream).map(ToString::to_string);
         route.reach.addresses().chain(handler).map(|target| Self {
             route: route.name.clone(),
             host: route.host.clone(),

@@ -124,7 +124,7 @@ fn failing_channels(books: &Books, alerting: &Alerting, now: Time) -> Vec<String
 
 fn log(change: &Topic) {
     let Some(alert) = change.alert() else { return };
-    let (rule, route, destination) = (alert.rule.as_str(), alert.route.as_deref(), alert.destination.as_deref());
+    let (rule, route, destination) = (alert.rule.into_str(), alert.route.as_deref(), alert.destination.as_deref());
     if matches!(change, Topic::Firing(_)) {
         warn!(alert = rule, route, destination, text = alert.text, "alert firing");
     } else {

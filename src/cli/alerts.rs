@@ -13,7 +13,7 @@ use crate::event::Time;
 use crate::setting::Problems;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct AlertsArgs {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
@@ -30,7 +30,7 @@ enum Action {
     },
 }
 
-pub async fn run(Args { action: Action::Test { json }, config }: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(AlertsArgs { action: Action::Test { json }, config }: AlertsArgs) -> anyhow::Result<ExitCode> {
     let alerting = alerting(&config)?;
     let notice =
         Notice::message("Test", "This comes from `tollhook alerts test`. Alerts will arrive here.", Time::now());

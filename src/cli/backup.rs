@@ -20,7 +20,7 @@ use crate::store::backup::{self, Contents};
 use crate::store::{self, Purpose, StoreError};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct BackupArgs {
     /// The backup file; `backup -` writes to standard output
     file: PathBuf,
     #[command(flatten)]
@@ -30,7 +30,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn backup(args: Args) -> Result<ExitCode> {
+pub async fn backup(args: BackupArgs) -> Result<ExitCode> {
     if args.file == Path::new("-") {
         return stream(&args).await;
     }
@@ -55,7 +55,7 @@ pub async fn backup(args: Args) -> Result<ExitCode> {
 }
 
 /// Checks the backup as it passes, since a pod may have nowhere to keep a copy.
-async fn stream(args: &Args) -> Result<ExitCode> {
+async fn stream(args: &BackupArgs) -> Result<ExitCode> {
     ensure!(!args.json, "--json and the backup cannot share standard output; leave out --json, or name a file");
     ensure!(
         !io::stdout().is_terminal(),
@@ -103,7 +103,7 @@ async fn copy_store(config: &ConfigArg, mut write: impl FnMut(&[u8]) -> Result<(
     Ok(())
 }
 
-pub async fn restore(args: Args) -> Result<ExitCode> {
+pub async fn restore(args: BackupArgs) -> Result<ExitCode> {
     let failed = || format!("cannot restore {}", args.file.display());
     let mut file = File::open(&args.file).with_context(failed)?;
     let contents = verify(&mut file).with_context(failed)?;

@@ -9,7 +9,7 @@ use crate::config::{Config, ConfigError};
 use crate::setting::mask;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// Print one JSON object, with `valid`, `errors`, `warnings` and `routes`
@@ -17,7 +17,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
     match (args.config.load(), args.json) {
         (Ok(config), false) => describe(&config, &args.config)?,
         (Ok(config), true) => output::json(&summary(&config))?,
@@ -35,7 +35,7 @@ const COLUMNS: [&str; 4] = ["name", "address", "provider", "mode"];
 fn rows(config: &Config) -> impl Iterator<Item = [String; 4]> {
     config.routes.iter().map(|route| {
         let address = mask::addresses(&route.address());
-        [route.name.to_string(), address, route.provider.to_string(), route.mode.as_str().into()]
+        [route.name.to_string(), address, route.provider.to_string(), route.mode.to_string()]
     })
 }
 

@@ -18,7 +18,7 @@ const POLL: Duration = Duration::from_millis(200);
 const LINE_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DrainArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// Give up after this long, such as 90s or 10m [default: wait for as long as it takes]
@@ -29,7 +29,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: DrainArgs) -> Result<ExitCode> {
     let api = Api::connect(&args.config)?;
     let status = wait(&api, args.timeout.map_or(Duration::MAX, |period| period.0)).await?;
     let is_drained = status.backlog.is_some_and(|backlog| backlog.is_clear());

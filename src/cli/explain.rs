@@ -16,7 +16,7 @@ use crate::route::guard::{Finding, Form, Verdict};
 use crate::route::{Mode, Route};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExplainArgs {
     /// A path such as '/?wc-api=wc_stripe', or a whole URL
     url: String,
     /// The request's method
@@ -53,7 +53,7 @@ enum Action {
     Refuse,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: ExplainArgs) -> anyhow::Result<ExitCode> {
     let config = Source::read(&args.config.path)?.load_addresses()?;
     let mut explanation = match args.request()? {
         Some(request) => explain(&config, request).unwrap_or_else(|fault| refusal(vec![fault.to_string()])),
@@ -75,7 +75,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-impl Args {
+impl ExplainArgs {
     /// None when the listener would not accept the target.
     fn request(&self) -> anyhow::Result<Option<Request<String>>> {
         let url = self.url.trim();

@@ -13,7 +13,7 @@ use crate::config::{DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN, Source};
 use crate::route::Provider;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InitArgs {
     /// Who sends the webhooks: a preset such as `ppay` or `stripe`, or `custom`
     #[arg(long)]
     provider: Provider,
@@ -27,7 +27,7 @@ pub struct Args {
     config: ConfigArg,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: InitArgs) -> anyhow::Result<ExitCode> {
     let origin = args.upstream.origin();
     ensure!(
         args.upstream.target() == "/",
@@ -53,7 +53,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn config_text(args: &Args) -> String {
+fn config_text(args: &InitArgs) -> String {
     let (preset, provider, upstream) = (args.provider.preset(), args.provider, args.upstream.origin());
     let beside_the_app =
         |usual: SocketAddr| SocketAddr::new(usual.ip(), usual.port() + u16::from(usual.port() == args.upstream.port()));

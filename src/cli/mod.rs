@@ -45,45 +45,45 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run in front of the app
-    Serve(serve::Args),
+    Serve(serve::ServeArgs),
     /// See it work between a simulated provider and a flaky shop; needs no config
     Demo,
     /// Write a first config
-    Init(init::Args),
+    Init(init::InitArgs),
     /// Check the config and its secrets, and start nothing
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Say what would happen to a request, and why
-    Explain(explain::Args),
+    Explain(explain::ExplainArgs),
     /// Print the config's JSON Schema, for an editor
     Schema,
     /// Sign a test event as the provider would, and post it to the running tollhook
-    Send(send::Args),
+    Send(send::SendArgs),
     /// Work out how a provider signs, from a request and its secret
-    Detect(detect::Args),
+    Detect(detect::DetectArgs),
     /// Show the routes, their backlog and secrets, open alerts and the store's condition
-    Status(status::Args),
+    Status(status::StatusArgs),
     /// Find events, look at them, and replay, discard, erase or export them
-    Events(events::Args),
+    Events(events::EventsArgs),
     /// Stop a route's deliveries; its events are still accepted
-    Pause(pause::Args),
+    Pause(pause::PauseArgs),
     /// Let a paused route deliver again
-    Resume(pause::Args),
+    Resume(pause::PauseArgs),
     /// Wait until nothing is waiting; succeed only if nothing is dead either
-    Drain(drain::Args),
+    Drain(drain::DrainArgs),
     /// Save the whole store to a file, whether or not tollhook is running
-    Backup(backup::Args),
+    Backup(backup::BackupArgs),
     /// Fill an empty store from a backup, with its routes paused
-    Restore(backup::Args),
+    Restore(backup::BackupArgs),
     /// Save what is intact of a damaged journal and list what is lost, whether or not tollhook is running
-    Repair(repair::Args),
+    Repair(repair::RepairArgs),
     /// Print a shell's completion script
-    Completions(completions::Args),
+    Completions(completions::CompletionsArgs),
     /// Fetch the events that never arrived from the provider's API
-    Reconcile(reconcile::Args),
+    Reconcile(reconcile::ReconcileArgs),
     /// Show a day's counts, and the orders that are overdue
-    Report(report::Args),
+    Report(report::ReportArgs),
     /// Try the alert channels
-    Alerts(alerts::Args),
+    Alerts(alerts::AlertsArgs),
 }
 
 impl Command {

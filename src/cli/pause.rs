@@ -7,7 +7,7 @@ use super::{ConfigArg, output};
 use crate::admin::routes::{Motive, Switched};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PauseArgs {
     /// The route's name
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     route: String,
@@ -21,7 +21,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, paused: bool) -> anyhow::Result<ExitCode> {
+pub async fn run(args: PauseArgs, paused: bool) -> anyhow::Result<ExitCode> {
     let path = format!("/routes/{}/{}", segment(&args.route), if paused { "pause" } else { "resume" });
     let motive = Motive { reason: args.reason.unwrap_or_default(), who: who() };
     let switched: Switched = Api::connect(&args.config)?.post(&path, &motive).await?;

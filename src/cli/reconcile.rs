@@ -11,7 +11,7 @@ use crate::admin::api::reconcile::{JobsChanged, Search};
 use crate::reconcile::{Finding, JobList, Line, Tally, Verdict};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReconcileArgs {
     /// The route's name
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     route: String,
@@ -41,7 +41,7 @@ struct Outcome {
     findings: Vec<Finding>,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: ReconcileArgs) -> Result<ExitCode> {
     let jobs = args.jobs.as_deref().map(input::job_list).transpose()?;
     let (api, route) = (Api::connect(&args.config)?, format!("/routes/{}", segment(&args.route)));
     if let Some(jobs) = jobs.as_ref().filter(|_| args.forget) {

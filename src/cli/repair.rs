@@ -11,7 +11,7 @@ use crate::store::embedded::repair::{Gap, Harmed, Repaired};
 use crate::store::{self, Purpose, StoreError};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RepairArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// Print the result as JSON
@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 /// Repairs the store itself if it can, and else asks the tollhook that holds it.
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: RepairArgs) -> Result<ExitCode> {
     let settings = args.config.store()?;
     ensure!(settings.postgres.is_none(), "repair is for the embedded store, and this config uses PostgreSQL");
     ensure!(settings.exists(), "there is no store in {}", settings.path.display());

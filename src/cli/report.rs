@@ -12,7 +12,7 @@ use crate::admin::report::{OVERDUE_COLUMNS, counts_row, csv, overdue_row};
 use crate::reconcile::report::{Day, Report};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReportArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// A day in the config's time_zone: 2027-01-31, yesterday [default: today]
@@ -32,7 +32,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: ReportArgs) -> Result<ExitCode> {
     let order = ReportOrder {
         date: args.date,
         jobs: args.jobs.as_deref().map(input::job_list).transpose()?,

@@ -23,7 +23,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_REPLY: usize = 1 << 20;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SendArgs {
     /// The route's name [default: the first route]
     #[arg(value_name = "ROUTE")]
     name: Option<String>,
@@ -57,7 +57,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: SendArgs) -> anyhow::Result<ExitCode> {
     let settings = args.config.settings()?;
     let route = input::route(&settings, args.name.or(args.route).as_deref())?;
     let body = match args.file {

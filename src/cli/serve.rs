@@ -10,7 +10,7 @@ use crate::app;
 use crate::telemetry::log;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ServeArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// The least severe lines to log; `warn` leaves out those for each event that goes well
@@ -25,7 +25,7 @@ enum Level {
     Info,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
     let _flush = log::start(match args.log_level {
         Level::Error => LevelFilter::ERROR,
         Level::Warn => LevelFilter::WARN,

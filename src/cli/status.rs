@@ -12,7 +12,7 @@ use crate::event::Time;
 use crate::store::jumps::JumpKind;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct StatusArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// Print the status as JSON
@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 /// Fails if webhooks cannot be stored.
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: StatusArgs) -> anyhow::Result<ExitCode> {
     let api = Api::connect(&args.config)?;
     let status: Status = api.get("/status").await?;
     if args.json {

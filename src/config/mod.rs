@@ -134,7 +134,7 @@ impl Config {
 /// A handler that `delivery.url` names on the app is guarded too, or a forger could post straight to it.
 fn guard(routes: &[Arc<Route>], upstream: &Url, problems: &mut Problems) -> Arc<Guard> {
     let written = Guard::new(routes.iter().map(|route| &route.reach), &mut Problems::default());
-    let reach = |route: &Arc<Route>| match route.destinations[0].handler_on(upstream) {
+    let reach = |route: &Arc<Route>| match route.app.handler_on(upstream) {
         Some(handler) if written.verdict_on(handler.clone()) == Verdict::Pass => {
             route.reach.clone().and(&handler.to_string())
         }

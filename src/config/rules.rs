@@ -30,19 +30,18 @@ pub fn check(config: &Config, problems: &mut Problems) {
 }
 
 pub fn check_listeners(config: &Config, problems: &mut Problems) {
-    let mut check = |key: &str, url: &Url| {
+    let mut check = |key: &str, url: Option<&Url>| {
         for (name, listener) in [("listen", config.listen), ("admin.listen", config.admin.listen)] {
-            if listeners::leads_to(url, listener) {
+            if url.is_some_and(|url| listeners::leads_to(url, listener)) {
                 problems.add(key, format_args!("this is tollhook's own `{name}`; give the app's address"));
             }
         }
     };
-    check("upstream", &config.upstream);
+    check("upstream", Some(&config.upstream));
     for (index, route) in config.routes.iter().enumerate() {
-        for (place, destination) in route.destinations.iter().enumerate() {
-            let Some(url) = &destination.server else { continue };
-            let key = place.checked_sub(1).map_or("delivery".into(), |copy| format!("copies.{copy}"));
-            check(&format!("routes.{index}.{key}.url"), url);
+        check(&format!("routes.{index}.delivery.url"), route.app.server.as_ref());
+        for (place, copy) in route.copies.iter().enumerate() {
+            check(&format!("routes.{index}.copies.{place}.url"), copy.server.as_ref());
         }
     }
     if listeners::collide(config.listen, config.admin.listen) {

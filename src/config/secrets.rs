@@ -8,9 +8,9 @@ use crate::setting::mask::{self, Mask};
 pub fn add_route(mask: &mut Mask, route: &Route) {
     route.public_url.iter().chain([&route.path]).for_each(|address| mask.add_address(address));
     route.verifier.iter().filter_map(|verifier| verifier.scheme.header()).for_each(|name| mask.add_name(name));
-    let signing = route.secrets().chain(route.destinations.iter().flat_map(|destination| &destination.sign_with));
+    let signing = route.secrets().chain(route.destinations().flat_map(|destination| &destination.sign_with));
     signing.for_each(|secret| mask.add_secret(secret.expose().as_bytes()));
-    for destination in &route.destinations {
+    for destination in route.destinations() {
         destination.target.iter().for_each(|target| mask.add_address(&target.to_string()));
         let headers = destination.headers.iter();
         for header in headers.filter(|header| header.value.is_sensitive() || mask::is_credential(&header.name)) {

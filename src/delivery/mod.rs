@@ -73,7 +73,7 @@ impl Lanes {
         let mut left = std::mem::take(&mut self.standings);
         for route in &config.routes {
             let former_name = config.former_name(route);
-            for destination in &route.destinations {
+            for destination in route.destinations() {
                 let lane = Lane { route: route.name.clone(), destination: destination.name.clone() };
                 let plan = Arc::new(Plan {
                     lane: lane.clone(),

@@ -76,8 +76,7 @@ pub(super) fn event(route: &Route, mut request: Request, metadata: Metadata, lab
     if let Some(verifier) = &route.verifier {
         verifier.scheme.conceal(&mut request);
     }
-    let deliveries =
-        route.destinations.iter().map(|to| to.enqueue(metadata.kind.as_deref(), metadata.received)).collect();
+    let deliveries = route.destinations().map(|to| to.enqueue(metadata.kind.as_deref(), metadata.received)).collect();
     NewEvent { route: route.name.clone(), metadata, request: Some(request), deliveries, label }
 }
 

@@ -117,7 +117,7 @@ impl Intake {
 async fn was_handled(route: &Route, answered: Receiver<Answer>) -> Option<bool> {
     let Answer { status, headers, body } = answered.await.ok()?;
     let (body, _share) = body.await.ok()?.ok()?;
-    Some(route.destinations[0].success.accepts(status, &headers, &body))
+    Some(route.app.success.accepts(status, &headers, &body))
 }
 
 impl Observation {

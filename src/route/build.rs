@@ -27,8 +27,9 @@ impl Route {
         let path = own.path.trim().to_owned();
         let host = own.host.as_ref().map(|host| host.trim().to_lowercase());
         let delivery = own.delivery.clone().or(preset.delivery.clone());
-        let destinations = Destination::all(delivery, own.copies.clone(), &path, problems);
-        let verifier = verifier(&own, &preset, destinations[0].sign_with.clone(), problems);
+        let app = Destination::app(delivery, &path, problems);
+        let copies = Destination::copies(own.copies.clone(), problems);
+        let verifier = verifier(&own, &preset, app.sign_with.clone(), problems);
         let has_own_types = matches!(&own.dedupe, Some(TextOr::Map(own)) if own.rules.iter().flatten().any(|rule| rule.types.is_some()));
         let (keys, keep) = KeyRules::new(own.dedupe, preset.dedupe, problems);
         let identity = Identity {
@@ -44,7 +45,9 @@ impl Route {
         let reconcile = own.reconcile.and_then(|own| {
             problems.within("reconcile", |problems| Reconcile::new(own, preset.reconcile, &identity, problems))
         });
-        if identity.kind.is_none() && (has_own_types || destinations.iter().any(|to| to.filters_types())) {
+        if identity.kind.is_none()
+            && (has_own_types || app.filters_types() || copies.iter().any(|to| to.filters_types()))
+        {
             problems
                 .add("", "`types` needs to know where an event has its type; add a selector such as `type: body.type`");
         }
@@ -89,7 +92,8 @@ impl Route {
                 kind: own.sample.kind.or(preset.sample.kind),
                 body: own.sample.body.or(preset.sample.body),
             },
-            destinations,
+            app,
+            copies,
             reconcile,
         }
     }

@@ -69,8 +69,9 @@ pub struct Route {
     pub max_age: Duration,
     log_headers: Vec<String>,
     pub sample: Sample,
-    /// The first is the app.
-    pub destinations: Vec<Arc<Destination>>,
+    pub app: Arc<Destination>,
+    /// Further destinations for the same events.
+    pub copies: Vec<Arc<Destination>>,
     pub reconcile: Option<Reconcile>,
 }
 
@@ -85,6 +86,11 @@ impl Route {
     /// Its host, path and query: two routes with the same address take the same requests.
     pub fn address(&self) -> String {
         format!("{}{}", self.host.as_deref().unwrap_or_default(), self.path)
+    }
+
+    /// The app, and then the copies.
+    pub fn destinations(&self) -> impl Iterator<Item = &Arc<Destination>> {
+        std::iter::once(&self.app).chain(&self.copies)
     }
 
     pub fn reconciles_jobs(&self) -> bool {

@@ -3,13 +3,14 @@
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::{Display, EnumMessage, VariantArray};
 
 use super::destination::DeliverySettings;
 use super::guard::Exception;
 use super::presets::Provider;
 use super::reconcile::ReconcileSettings;
 use super::select::Selector;
-use crate::setting::{List, Network, Period, SecretSource, TextOr, words};
+use crate::setting::{List, Network, Period, SecretSource, TextOr, parse_as_keyword};
 use crate::signature::SignatureSettings;
 
 /// One URL at which a provider's webhooks arrive. A key that is left out comes from the provider's preset.
@@ -74,37 +75,47 @@ pub struct RouteSettings {
     pub reconcile: Option<ReconcileSettings>,
 }
 
-words! {
-    #[derive(Default)]
-    pub enum Mode {
-        /// Verify, deduplicate, store and deliver.
-        #[default]
-        Enforce = "enforce",
-        /// Pass everything through, and record what would have happened.
-        Observe = "observe",
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Mode {
+    /// Verify, deduplicate, store and deliver.
+    #[default]
+    Enforce,
+    /// Pass everything through, and record what would have happened.
+    Observe,
 }
 
-words! {
-    pub enum Handshake {
-        Slack = "slack",
-        StandardWebhooks = "standard-webhooks",
-        WooCommerce = "woocommerce",
-        None = "none" | "off",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Handshake {
+    Slack,
+    StandardWebhooks,
+    #[schemars(rename = "woocommerce")]
+    #[strum(to_string = "woocommerce")]
+    WooCommerce,
+    #[strum(to_string = "none", serialize = "off")]
+    None,
 }
 
-words! {
-    pub enum Unsigned {
-        None = "none" | "off" | "unsigned" | "false",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Unsigned {
+    #[strum(to_string = "none", serialize = "off", serialize = "unsigned", serialize = "false")]
+    None,
 }
 
-words! {
-    pub enum Off {
-        Off = "off" | "none" | "false" | "no",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Off {
+    #[strum(to_string = "off", serialize = "none", serialize = "false", serialize = "no")]
+    Off,
 }
+
+parse_as_keyword!(Mode, Handshake, Unsigned, Off);
 
 /// The answer to an event, new or not.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

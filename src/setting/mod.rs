@@ -3,6 +3,7 @@
 mod file;
 mod forms;
 pub mod handler_keys;
+mod keyword;
 pub mod mask;
 mod network;
 mod period;
@@ -10,8 +11,9 @@ mod secret;
 mod watched;
 
 pub use file::{FilePath, MAX_FILE, read_text};
-pub(crate) use forms::words;
-pub use forms::{List, TextOr, same_word};
+pub use forms::{List, TextOr};
+pub(crate) use keyword::parse_as_keyword;
+pub use keyword::{closest, parse_keyword, same_word};
 pub use network::{Listen, Network};
 pub use period::Period;
 pub use secret::{Secret, SecretError, SecretSource};
@@ -55,15 +57,6 @@ macro_rules! deserialize_from_text {
     )*};
 }
 pub(crate) use deserialize_from_text;
-
-/// The known word that a mistyped one was most likely meant to be.
-pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
-    // Comparing is slow for a long word, which resembles none of them.
-    let known = known.into_iter().filter(|known| word.len() <= 2 * known.len() + 4);
-    let distances = known.map(|known| (strsim::damerau_levenshtein(&word, known), known));
-    distances.filter(|&(distance, known)| distance <= (known.len() / 3).max(1)).min().map(|(_, known)| known)
-}
 
 /// What is wrong with a setting. The config loader adds the file and the line.
 #[derive(Clone, Debug, PartialEq, Eq)]

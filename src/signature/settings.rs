@@ -3,10 +3,11 @@
 use http::HeaderName;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::{Display, EnumMessage, VariantArray};
 
 use super::message::Template;
 use super::timestamp::TimestampSetting;
-use crate::setting::{List, Problems, words};
+use crate::setting::{List, Problems, parse_as_keyword};
 
 /// How the provider signs. Each key replaces the preset's.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -30,47 +31,60 @@ pub struct SignatureSettings {
     pub timestamp: Option<TimestampSetting>,
 }
 
-words! {
-    #[derive(Default)]
-    pub enum Algorithm {
-        #[default]
-        HmacSha256 = "hmac-sha256" | "sha256" | "hs256",
-        HmacSha1 = "hmac-sha1" | "sha1",
-        HmacSha384 = "hmac-sha384" | "sha384" | "hs384",
-        HmacSha512 = "hmac-sha512" | "sha512" | "hs512",
-        /// The header holds the secret itself.
-        Token = "token" | "plain" | "plain-token",
-        TwoC2p = "2c2p",
-        Adyen = "adyen",
-        Midtrans = "midtrans",
-        /// Nothing is checked.
-        None = "none" | "unsigned",
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Algorithm {
+    #[default]
+    #[strum(to_string = "hmac-sha256", serialize = "sha256", serialize = "hs256")]
+    HmacSha256,
+    #[strum(to_string = "hmac-sha1", serialize = "sha1")]
+    HmacSha1,
+    #[strum(to_string = "hmac-sha384", serialize = "sha384", serialize = "hs384")]
+    HmacSha384,
+    #[strum(to_string = "hmac-sha512", serialize = "sha512", serialize = "hs512")]
+    HmacSha512,
+    /// The header holds the secret itself.
+    #[strum(to_string = "token", serialize = "plain", serialize = "plain-token")]
+    Token,
+    #[schemars(rename = "2c2p")]
+    #[strum(to_string = "2c2p")]
+    TwoC2p,
+    Adyen,
+    Midtrans,
+    /// Nothing is checked.
+    #[strum(to_string = "none", serialize = "unsigned")]
+    None,
 }
 
-words! {
-    #[derive(Default)]
-    pub enum KeyForm {
-        /// The secret's own bytes.
-        #[default]
-        Text = "text" | "raw" | "utf8" | "plain",
-        /// Decoded, after dropping any `whsec_`.
-        Base64 = "base64",
-        Hex = "hex",
-        /// Text in which `&amp;` and the like stand for their characters.
-        Html = "html",
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum KeyForm {
+    /// The secret's own bytes.
+    #[default]
+    #[strum(to_string = "text", serialize = "raw", serialize = "utf8", serialize = "plain")]
+    Text,
+    /// Decoded, after dropping any `whsec_`.
+    Base64,
+    Hex,
+    /// Text in which `&amp;` and the like stand for their characters.
+    Html,
 }
 
-words! {
-    #[derive(Default)]
-    pub enum Encoding {
-        #[default]
-        Hex = "hex",
-        Base64 = "base64",
-        Base64Url = "base64url",
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Encoding {
+    #[default]
+    Hex,
+    Base64,
+    #[schemars(rename = "base64url")]
+    #[strum(to_string = "base64url")]
+    Base64Url,
 }
+
+parse_as_keyword!(Algorithm, KeyForm, Encoding);
 
 impl SignatureSettings {
     /// Takes from `preset` whatever is not set here.
@@ -108,7 +122,7 @@ impl SignatureSettings {
             ("timestamp", self.timestamp.is_some()),
         ];
         for (key, _) in keys.into_iter().filter(|(key, is_set)| *is_set && !used.contains(key)) {
-            problems.add(key, format_args!("the algorithm `{}` has no use for this; remove it", algorithm.as_str()));
+            problems.add(key, format_args!("the algorithm `{algorithm}` has no use for this; remove it"));
         }
     }
 

@@ -4,10 +4,11 @@ use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::{Display, EnumMessage, VariantArray};
 
 use super::header_name;
 use crate::event::Time;
-use crate::setting::{TextOr, words};
+use crate::setting::{TextOr, parse_as_keyword};
 
 /// Seconds stay below this until the year 5138, and milliseconds have been above it since 1973.
 const LEAST_MILLISECONDS: i64 = 100_000_000_000;
@@ -32,13 +33,19 @@ pub struct LongForm {
     unit: Option<Unit>,
 }
 
-words! {
-    pub enum Unit {
-        Seconds = "seconds" | "s" | "unix",
-        Milliseconds = "milliseconds" | "ms" | "millis" | "unix-ms",
-        Iso8601 = "iso8601" | "iso" | "rfc3339",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Unit {
+    #[strum(to_string = "seconds", serialize = "s", serialize = "unix")]
+    Seconds,
+    #[strum(to_string = "milliseconds", serialize = "ms", serialize = "millis", serialize = "unix-ms")]
+    Milliseconds,
+    #[strum(to_string = "iso8601", serialize = "iso", serialize = "rfc3339")]
+    Iso8601,
 }
+
+parse_as_keyword!(Unit);
 
 #[derive(Clone, Debug)]
 pub(super) enum Place {

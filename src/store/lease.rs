@@ -1,20 +1,25 @@
 //! Taking deliveries from the queue and giving them back.
 
-use crate::event::{Attempt, Delivery, EventId, Lane, Metadata, Next, Request, Time};
-use crate::setting::words;
+use schemars::JsonSchema;
+use strum::{Display, EnumMessage, VariantArray};
 
-words! {
-    /// How events that share a reference wait for each other. Two are never in flight together, and
-    /// the one that happened first goes first.
-    #[derive(Default)]
-    pub enum Order {
-        /// An earlier event that waits for a retry holds nothing up.
-        #[default]
-        Serial = "serial",
-        /// A later event waits for as long as an earlier one is pending.
-        Strict = "strict",
-    }
+use crate::event::{Attempt, Delivery, EventId, Lane, Metadata, Next, Request, Time};
+use crate::setting::parse_as_keyword;
+
+/// How events that share a reference wait for each other. Two are never in flight together, and
+/// the one that happened first goes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Order {
+    /// An earlier event that waits for a retry holds nothing up.
+    #[default]
+    Serial,
+    /// A later event waits for as long as an earlier one is pending.
+    Strict,
 }
+
+parse_as_keyword!(Order);
 
 /// What a pending delivery waits for. Only a wait for a retry gives up its place under serial order,
 /// so the others keep theirs when a step back of the clock makes them look not yet due.

@@ -17,7 +17,7 @@ use capture::Capture;
 const LARGEST_FILE: usize = 6 << 20;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DetectArgs {
     /// A file with a captured request (`-` is standard input), or a running route whose latest refusals to use
     /// [default: the first route]
     #[arg(value_name = "FILE|ROUTE")]
@@ -43,7 +43,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: DetectArgs) -> Result<ExitCode> {
     let is_route = |name: &str| {
         let is_plain = args.route.is_none() && args.secret_env.is_none() && args.secret_file.is_none();
         is_plain && args.config.settings().is_ok_and(|settings| settings.routes.iter().any(|route| route.name == name))
@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn from_refusals(args: &Args, route: Option<&str>) -> Result<Detected> {
+async fn from_refusals(args: &DetectArgs, route: Option<&str>) -> Result<Detected> {
     if args.secret_env.is_some() || args.secret_file.is_some() || args.url.is_some() {
         bail!("a running route is tried with its own `secrets` and `public_url`; these options are for a file");
     }
@@ -71,7 +71,7 @@ async fn from_refusals(args: &Args, route: Option<&str>) -> Result<Detected> {
     Api::connect(&args.config)?.get(&path).await
 }
 
-fn from_file(args: &Args, file: &Path, route: Option<&str>) -> Result<Detected> {
+fn from_file(args: &DetectArgs, file: &Path, route: Option<&str>) -> Result<Detected> {
     let capture = Capture::parse(&input::file(file, LARGEST_FILE)?).with_context(|| file.display().to_string())?;
     let secrets = secrets(args, route.or(args.route.as_deref()))?;
     let url = args.url.clone().or(capture.url());
@@ -80,7 +80,7 @@ fn from_file(args: &Args, file: &Path, route: Option<&str>) -> Result<Detected> 
     capture.readings().find_map(|request| detect(&request, endpoint, &secrets)).context(NOT_FOUND)
 }
 
-fn secrets(args: &Args, route: Option<&str>) -> Result<Vec<Secret>> {
+fn secrets(args: &DetectArgs, route: Option<&str>) -> Result<Vec<Secret>> {
     let given = args.secret_file.clone().map(|path| SecretSource::File(FilePath::new(path)));
     if let Some(source) = given.or(args.secret_env.clone().map(SecretSource::Env)) {
         return Ok(vec![source.read()?]);

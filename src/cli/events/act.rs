@@ -13,7 +13,7 @@ use crate::cli::output::{self, counted};
 use crate::event::State;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ActionArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// Why; it is kept in the audit trail
@@ -32,7 +32,7 @@ pub struct Args {
     selection: SelectionArgs,
 }
 
-pub async fn run(action: Action, args: Args) -> Result<ExitCode> {
+pub async fn run(action: Action, args: ActionArgs) -> Result<ExitCode> {
     let api = Api::connect(&args.config)?;
     let path = format!("/events/{}", action.as_str());
     let selection = args.selection.read(&api)?;

@@ -10,7 +10,7 @@ use crate::cli::api::Api;
 use crate::cli::{ConfigArg, output};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExportArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// Print whole events, with their requests and attempts, one JSON object a line
@@ -23,7 +23,7 @@ pub struct Args {
     selection: SelectionArgs,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: ExportArgs) -> Result<ExitCode> {
     let api = Api::connect(&args.config)?;
     let selection = args.selection.read(&api)?;
     if args.json {

@@ -15,7 +15,7 @@ const TABLE_ROWS: usize = 50;
 const WIDEST_CELL: usize = 72;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ListArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// List at most this many [default: 50, or all with --json]
@@ -28,7 +28,7 @@ pub struct Args {
     selection: SelectionArgs,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: ListArgs) -> Result<ExitCode> {
     let api = Api::connect(&args.config)?;
     let selection = args.selection.read(&api)?;
     let limit = args.limit.map(usize::from);

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use crate::admin::events::Action;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct EventsArgs {
     #[command(subcommand)]
     command: Command,
 }
@@ -19,20 +19,20 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// List events, newest first
-    List(list::Args),
+    List(list::ListArgs),
     /// Show one event: its request, the provider's sends and the app's answers
-    Show(show::Args),
+    Show(show::ShowArgs),
     /// Send events to the app again, or retry waiting ones now
-    Replay(act::Args),
+    Replay(act::ActionArgs),
     /// Give up waiting events or dead letters
-    Discard(act::Args),
+    Discard(act::ActionArgs),
     /// Remove finished events' bodies, headers and replies from the disk, and keep their keys
-    Erase(act::Args),
+    Erase(act::ActionArgs),
     /// Write events as CSV, or whole as JSON lines
-    Export(export::Args),
+    Export(export::ExportArgs),
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: EventsArgs) -> anyhow::Result<ExitCode> {
     match args.command {
         Command::List(args) => list::run(args).await,
         Command::Show(args) => show::run(args).await,

@@ -12,7 +12,7 @@ use crate::cli::{ConfigArg, output};
 use crate::event::{Cause, Origin, State, Time};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ShowArgs {
     /// tollhook's id, or the provider's
     id: String,
     /// Picks among routes that have the same provider's id
@@ -25,7 +25,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: ShowArgs) -> Result<ExitCode> {
     anyhow::ensure!(!args.id.trim().is_empty(), "the id is empty");
     let api = Api::connect(&args.config)?;
     let within = args.route.map(|route| format!("?route={}", segment(&route))).unwrap_or_default();

@@ -152,7 +152,7 @@ impl Rig {
 fn destination(settings: &str) -> Arc<Destination> {
     let mut problems = Problems::default();
     let settings = serde_yaml::from_str(&format!("{{{settings}}}")).unwrap();
-    Destination::all(settings, Vec::new(), "/hook", &mut problems).remove(0)
+    Destination::app(settings, "/hook", &mut problems)
 }
 
 async fn seconds(seconds: u64) {

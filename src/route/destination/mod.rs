@@ -84,23 +84,22 @@ pub struct Retry {
 }
 
 impl Destination {
-    /// A route's destinations, the app first. Problems are filed under `delivery` and `copies`.
-    pub fn all(
-        app: DeliverySettings,
-        copies: Vec<DeliverySettings>,
-        path: &str,
-        problems: &mut Problems,
-    ) -> Vec<Arc<Self>> {
-        if app.name.is_some() {
+    /// From a route's `delivery`. `path` is the route's own.
+    pub fn app(settings: DeliverySettings, path: &str, problems: &mut Problems) -> Arc<Self> {
+        if settings.name.is_some() {
             problems.add("delivery.name", "only a copy has a name; remove it");
         }
-        let mut all =
-            vec![Arc::new(problems.within("delivery", |problems| Self::new(APP.into(), app, path, problems)))];
-        for (index, copy) in copies.into_iter().enumerate() {
-            let copy = problems.within(format_args!("copies.{index}"), |problems| Self::copy(copy, &all, problems));
-            all.push(Arc::new(copy));
+        problems.within("delivery", |problems| Self::new(APP.into(), settings, path, problems)).into()
+    }
+
+    /// From a route's `copies`.
+    pub fn copies(settings: Vec<DeliverySettings>, problems: &mut Problems) -> Vec<Arc<Self>> {
+        let mut copies = Vec::new();
+        for (index, copy) in settings.into_iter().enumerate() {
+            let copy = problems.within(format_args!("copies.{index}"), |problems| Self::copy(copy, &copies, problems));
+            copies.push(Arc::new(copy));
         }
-        all
+        copies
     }
 
     pub fn is_copy(&self) -> bool {
@@ -135,7 +134,7 @@ impl Destination {
             problems.add("", "a copy needs a `name`, such as erp");
         } else if !is_plain_name(name) {
             problems.add("name", "use up to 64 ASCII letters, digits, `-`, `_` and `.`");
-        } else if earlier.iter().any(|other| &*other.name == name) {
+        } else if name == APP || earlier.iter().any(|other| &*other.name == name) {
             problems
                 .add("name", format_args!("this route already has a destination named `{name}`; pick another name"));
         }

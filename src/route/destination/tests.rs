@@ -11,7 +11,8 @@ use crate::event::State;
 fn build(path: &str, app: &str, copies: &str) -> (Vec<Arc<Destination>>, Vec<String>) {
     let mut problems = Problems::default();
     let (app, copies) = (serde_yaml::from_str(app).unwrap(), serde_yaml::from_str(copies).unwrap());
-    let all = Destination::all(app, copies, path, &mut problems);
+    let mut all = vec![Destination::app(app, path, &mut problems)];
+    all.extend(Destination::copies(copies, &mut problems));
     (all, problems.into_vec().into_iter().map(|problem| problem.key).collect())
 }
 

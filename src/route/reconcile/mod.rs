@@ -104,7 +104,7 @@ fn check_use(own: &ReconcileSettings, kind: ApiKind, identity: &Identity, proble
     let for_lists = [("types", own.types.is_some()), ("overlap", own.overlap.is_some())];
     let unused = if kind == ApiKind::Jobs { &for_lists[..] } else { &for_jobs[..] };
     for (key, _) in unused.iter().filter(|(_, is_set)| *is_set) {
-        problems.add(key, format_args!("the {} API has no use for this; remove it", kind.as_str()));
+        problems.add(key, format_args!("the {kind} API has no use for this; remove it"));
     }
     if kind == ApiKind::Jobs {
         return;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::{Display, EnumMessage, VariantArray};
 
 use super::template::Template;
 use crate::client::Url;
 use crate::route::destination::{HeaderText, Rate};
 use crate::route::select::Selector;
-use crate::setting::{FilePath, List, Period, SecretSource, TextOr, words};
+use crate::setting::{FilePath, List, Period, SecretSource, TextOr, parse_as_keyword};
 
 /// Fetches the events that never arrived from the provider's API.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -52,14 +53,18 @@ pub struct ReconcileSettings {
     pub confirmed: Option<bool>,
 }
 
-words! {
-    pub enum ApiKind {
-        /// One lookup for each job, as at PPay.
-        Jobs = "jobs" | "ppay",
-        Stripe = "stripe",
-        Omise = "omise",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ApiKind {
+    /// One lookup for each job, as at PPay.
+    #[strum(to_string = "jobs", serialize = "ppay")]
+    Jobs,
+    Stripe,
+    Omise,
 }
+
+parse_as_keyword!(ApiKind);
 
 /// Where the list of open jobs is: a `file` or a `url`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -84,7 +84,7 @@ fn every_metric_that_is_named_is_exported_and_every_export_is_documented() {
 #[test]
 fn every_built_in_alert_is_a_prometheus_rule_and_is_documented() {
     let [rules, manual] = [RULES, MANUAL].map(|file| fs::read_to_string(file).unwrap());
-    for name in Rule::ALL.iter().map(|rule| rule.as_str()) {
+    for name in <Rule as strum::VariantArray>::VARIANTS.iter().map(|rule| rule.into_str()) {
         assert!(rules.contains(&format!("rule: {name}}}")) && manual.contains(&format!("| `{name}` |")), "{name}");
     }
 }
