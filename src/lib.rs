@@ -8,6 +8,7 @@ mod alert;
 mod app;
 mod cli;
 mod client;
+mod clock;
 mod config;
 mod delivery;
 pub mod event;

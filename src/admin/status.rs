@@ -12,7 +12,8 @@ use crate::event::{Lane, Name, State, Time};
 use crate::route::{Mode, Route, Verifier};
 use crate::setting::mask;
 use crate::store::embedded::repair::Damage;
-use crate::store::jumps::{JumpKind, Jumps};
+use crate::clock::JumpKind;
+use crate::store::jumps::Jumps;
 use crate::store::{self, LaneOverview, Overview, StoreError};
 use crate::telemetry::SecretMatch;
 

@@ -1,92 +1,104 @@
-//! Watches the clock for jumps, and has the store drop what has outlived its retention.
+//! Has the store drop what has outlived its retention, allowing for the jumps of the clock.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use crate::clock::{Clock, Jump};
 use crate::config::Live;
 use crate::event::Time;
-use crate::store::jumps::{Halt, Jump, Jumps, TOLERANCE};
+use crate::store::jumps::{ExpiryHalt, Jumps, TOLERANCE};
 use crate::store::{Result, Store, Swap, json};
 
-/// What is stamped between a jump and the next look counts as having come before it.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// How often the clock is read. What is stamped between a jump and the next reading counts as having come before it.
+const READ_EVERY: Duration = Duration::from_secs(1);
 /// Well within `TOLERANCE`, or a restart would look like time off, and a replica like one that is gone.
 const SAVE_EVERY: Duration = Duration::from_mins(2);
 
-pub async fn run(store: &dyn Store, mut live: Live) {
-    let mut watch = Watch::new(store);
+pub async fn run(store: Arc<dyn Store>, clock: Arc<Clock>, mut live: Live) {
+    let mut recorder = JumpRecorder::new(&*store, &clock);
     let mut expire_at = Instant::now();
     loop {
-        let (retention, began) = (live.current().retention(), Instant::now());
+        let retention = live.current().retention();
+        let began = Instant::now();
         let is_due = began >= expire_at;
-        watch.look();
-        // A store that fails says so itself, and the next look tries again.
-        let has_synced = (is_due || watch.wants_sync()) && watch.sync(retention.longest()).await.is_ok();
+        recorder.read_clock();
+        // A store that fails says so itself, and the next round tries again.
+        let has_synced = (is_due || recorder.wants_sync()) && recorder.sync(retention.longest()).await.is_ok();
         if is_due && has_synced {
             let pause = (retention.shortest() / 16).clamp(Duration::from_secs(1), Duration::from_hours(1));
-            if let Some(jumps) = watch.saved() {
+            if let Some(jumps) = recorder.saved() {
                 let _ = store.expire(retention.stretched(jumps), jumps.seen).await;
             }
             expire_at = Instant::now() + pause.max(began.elapsed() * 2);
         }
         tokio::select! {
-            () = sleep(LOOK_EVERY) => {}
+            () = sleep(READ_EVERY) => {}
             () = live.changed() => expire_at = Instant::now(),
         }
     }
 }
 
-/// This process's part in the record of jumps, which replicas share.
+/// Adds the jumps of this process's clock to the stored [`Jumps`], which replicas share.
 ///
-/// The record follows the slowest of their clocks, by which no replica's events look too old.
-struct Watch<'a> {
+/// The stored value follows the slowest of their clocks, by which no replica's events look too old.
+struct JumpRecorder<'a> {
     store: &'a dyn Store,
-    standing: Standing,
+    clock: &'a Clock,
+    state: SyncState,
     jumps: Jumps,
-    looked: Instant,
-    /// The record as this process last read or wrote it.
+    clock_read: Instant,
+    /// The stored value as this process last read or wrote it.
     stored: Option<String>,
     synced: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum SyncState {
     Unread,
-    /// It has seen a jump that the store does not know of.
+    /// This process has seen a jump that the store does not know of.
     Unsaved,
     Saved,
     /// At this time another replica had just written a reading far behind this one's clock.
     Ahead(Instant),
 }
 
-impl<'a> Watch<'a> {
-    fn new(store: &'a dyn Store) -> Self {
+impl<'a> JumpRecorder<'a> {
+    fn new(store: &'a dyn Store, clock: &'a Clock) -> Self {
         let now = Instant::now();
-        Self { store, standing: Standing::Unread, jumps: Jumps::default(), looked: now, stored: None, synced: now }
+        let jumps = Jumps::default();
+        Self { store, clock, state: SyncState::Unread, jumps, clock_read: now, stored: None, synced: now }
     }
 
     /// The jumps, if events may be expired by them.
     fn saved(&self) -> Option<&Jumps> {
-        (self.standing == Standing::Saved).then_some(&self.jumps)
+        (self.state == SyncState::Saved).then_some(&self.jumps)
     }
 
     fn wants_sync(&self) -> bool {
-        matches!(self.standing, Standing::Unread | Standing::Unsaved) || self.synced.elapsed() >= SAVE_EVERY
+        matches!(self.state, SyncState::Unread | SyncState::Unsaved) || self.synced.elapsed() >= SAVE_EVERY
     }
 
-    fn look(&mut self) {
-        if matches!(self.standing, Standing::Saved | Standing::Unsaved) {
-            self.advance(Time::now(), Some(self.looked.elapsed()));
+    /// Records the clock's new jumps, unless `jumps` does not follow this clock at present.
+    fn read_clock(&mut self) -> Time {
+        let (now, noticed) = self.clock.jumps_since(self.clock_read);
+        self.clock_read = now.instant;
+        if matches!(self.state, SyncState::Saved | SyncState::Unsaved) {
+            for jump in noticed {
+                self.record(|jumps| jumps.record(jump));
+            }
+            self.jumps.seen = now.wall;
         }
+        now.wall
     }
 
-    fn advance(&mut self, now: Time, elapsed: Option<Duration>) {
-        self.looked = Instant::now();
-        if let Some(Jump { kind, from, to }) = self.jumps.advance(now, elapsed) {
-            warn!(reason = kind.as_str(), %from, %to, "the clock jumped, or tollhook was off; earlier events expire later");
-            self.standing = Standing::Unsaved;
+    fn record(&mut self, change: impl FnOnce(&mut Jumps) -> Option<Jump>) {
+        if let Some(Jump { kind, from, to }) = change(&mut self.jumps) {
+            let reason: &str = kind.into();
+            warn!(reason, %from, %to, "the clock jumped, or tollhook was off; earlier events expire later");
+            self.state = SyncState::Unsaved;
         }
     }
 
@@ -94,53 +106,56 @@ impl<'a> Watch<'a> {
     async fn sync(&mut self, longest: Duration) -> Result<()> {
         let text = self.store.value(Jumps::NAME).await?;
         let stored: Option<Jumps> = text.as_deref().and_then(|text| serde_json::from_str(text).ok());
-        match (self.standing, stored.clone()) {
-            (Standing::Unread, stored) => self.begin(stored, longest).await?,
+        match (self.state, stored.clone()) {
+            (SyncState::Unread, stored) => self.begin(stored, longest).await?,
             (_, Some(theirs)) if text != self.stored => self.follow(theirs),
             // The slower replica has stopped writing.
-            (Standing::Ahead(since), _) if since.elapsed() > TOLERANCE => {
-                self.standing = Standing::Unsaved;
-                self.advance(Time::now(), Some(Duration::ZERO));
+            (SyncState::Ahead(since), _) if since.elapsed() > TOLERANCE => {
+                let now = self.read_clock();
+                self.state = SyncState::Unsaved;
+                self.record(|jumps| jumps.record(Jump::between(jumps.seen, now)));
             }
             _ => {}
         }
-        (self.stored, self.synced) = (text, Instant::now());
+        self.stored = text;
+        self.synced = Instant::now();
 
         let is_stale = stored.is_none_or(|stored| self.jumps.seen.since(stored.seen) >= SAVE_EVERY);
-        if self.standing == Standing::Unsaved || self.standing == Standing::Saved && is_stale {
+        if self.state == SyncState::Unsaved || self.state == SyncState::Saved && is_stale {
             self.jumps.forget_old(longest);
             let new = Some(json::encode(&self.jumps));
             let swap = Swap { name: Jumps::NAME.into(), old: self.stored.clone(), new: new.clone() };
-            self.standing = Standing::Unsaved;
+            self.state = SyncState::Unsaved;
             if self.store.swap(vec![swap]).await? {
-                (self.stored, self.standing) = (new, Standing::Saved);
+                self.stored = new;
+                self.state = SyncState::Saved;
             }
         }
         Ok(())
     }
 
     async fn begin(&mut self, stored: Option<Jumps>, longest: Duration) -> Result<()> {
-        let halt: Option<Halt> = json::read(self.store, Halt::NAME).await?;
-        let now = Time::now();
+        let halt: Option<ExpiryHalt> = json::read(self.store, ExpiryHalt::NAME).await?;
+        let now = self.read_clock();
         self.jumps = stored.or(halt.map(|halt| halt.into_jumps(longest, now))).unwrap_or(Jumps::starting(now));
-        self.standing = Standing::Saved;
-        self.advance(now, None);
+        self.state = SyncState::Saved;
+        self.record(|jumps| jumps.resume(now));
         Ok(())
     }
 
-    /// Takes over a record that was written since the last sync.
+    /// Takes over a value that another replica has written since the last sync.
     fn follow(&mut self, theirs: Jumps) {
-        let now = Time::now();
+        let now = self.read_clock();
         self.jumps = theirs;
-        self.jumps.run_on(now, self.synced.elapsed());
+        self.jumps.advance_towards(now, self.synced.elapsed());
         if self.jumps.is_behind(now) {
-            if !matches!(self.standing, Standing::Ahead(_)) {
+            if !matches!(self.state, SyncState::Ahead(_)) {
                 warn!(theirs = %self.jumps.seen, "another replica's clock is behind this one's; expiry is left to it");
             }
-            self.standing = Standing::Ahead(Instant::now());
+            self.state = SyncState::Ahead(Instant::now());
         } else {
-            self.standing = Standing::Saved;
-            self.advance(now, Some(Duration::ZERO));
+            self.state = SyncState::Saved;
+            self.record(|jumps| jumps.record(Jump::between(jumps.seen, now)));
         }
     }
 }

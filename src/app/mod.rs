@@ -20,7 +20,9 @@ pub use runtime::block_on;
 
 use crate::admin::{self, Admin};
 use crate::alert::Alerts;
+use crate::clock::Clock;
 use crate::config::Live;
+use crate::event::Time;
 use crate::intake::Intake;
 use crate::reconcile::Reconciler;
 use crate::rekey::Rekeyer;
@@ -62,6 +64,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
 
     let store = store::open(&config.store, config.declared_routes());
     let live = Live::new(config);
+    let clock = Arc::new(Clock::new(Time::now));
     let meters = Meters::new();
     let rekeyer = Rekeyer::new(store.clone());
     let intake = Intake::new(store.clone(), rekeyer.clone(), meters.clone());
@@ -71,12 +74,9 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     // Traffic ends first. What reports on it runs until it has.
     let (mut traffic, mut upkeep) = (Tasks::default(), Tasks::default());
     traffic.spawn("the proxy", |end| server::serve(public, workers, live.clone(), intake.clone(), meters.clone(), end));
-    traffic.spawn("delivery", |end| delivery::run(store.clone(), live.clone(), meters.clone(), end));
+    traffic.spawn("delivery", |end| delivery::run(store.clone(), clock.clone(), live.clone(), meters.clone(), end));
     traffic.spawn("recovery", |end| reconciler.clone().run(end));
-    upkeep.spawn("expiry", |end| {
-        let (store, live) = (store.clone(), live.clone());
-        end.run_until_cancelled_owned(async move { expiry::run(&*store, live).await })
-    });
+    upkeep.spawn("expiry", |end| end.run_until_cancelled_owned(expiry::run(store.clone(), clock, live.clone())));
     upkeep.spawn("keying", |end| end.run_until_cancelled_owned(rekeyer.run(live.clone())));
     upkeep.spawn("alerting", |end| alerts.clone().run(end));
     let reloader = Reloader::new(source.clone(), watched, live.clone(), store.clone(), meters.clone());

@@ -9,7 +9,7 @@ use super::api::Api;
 use super::{ConfigArg, output};
 use crate::admin::status::{Backlog, DestinationStatus, ExpiryDelay, RouteStatus, Status};
 use crate::event::Time;
-use crate::store::jumps::JumpKind;
+use crate::clock::JumpKind;
 
 #[derive(clap::Args)]
 pub struct StatusArgs {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::breaker::Breaker;
-use super::clock::Clock;
+use crate::clock::Clock;
 use super::reply::{Reply, Verdict};
 use super::retry::{self, FailureRun};
 use super::sweep::EarlyRetry;

@@ -5,7 +5,6 @@
 
 mod attempt;
 mod breaker;
-mod clock;
 mod courier;
 mod pacer;
 mod reply;
@@ -25,14 +24,14 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use attempt::Plan;
-use clock::Clock;
 use courier::Courier;
 pub use pacer::Pacer;
 use scheduler::Standing;
 
 use crate::client::Client;
+use crate::clock::Clock;
 use crate::config::{Config, Live};
-use crate::event::{Lane, Time};
+use crate::event::Lane;
 use crate::store::Store;
 use crate::telemetry::Meters;
 
@@ -41,8 +40,7 @@ const STORE_PAUSE: Duration = Duration::from_millis(500);
 
 /// Delivers until `shutdown`, and then until the attempts in flight are recorded. Returns early if a
 /// scheduler dies.
-pub async fn run(store: Arc<dyn Store>, mut live: Live, meters: Arc<Meters>, shutdown: CancellationToken) {
-    let clock = Arc::new(Clock::new(Time::now));
+pub async fn run(store: Arc<dyn Store>, clock: Arc<Clock>, mut live: Live, meters: Arc<Meters>, shutdown: CancellationToken) {
     let mut lanes =
         Lanes { store: store.clone(), clock: clock.clone(), meters, standings: HashMap::new(), tasks: JoinSet::new() };
     let mut following_clock = std::pin::pin!(sweep::follow_clock(&*store, &clock));

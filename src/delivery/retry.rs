@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::breaker::SITS_OUT;
-use super::clock::Clock;
+use crate::clock::Clock;
 use super::reply::{Reply, Verdict};
 use crate::event::{Cause, Delivery, Next, Outcome, Time};
 use crate::route::destination::{AfterUnknown, Destination, Retry};

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::STORE_PAUSE;
 use super::attempt::{self, Ending, Judge, Plan, Sender};
-use super::clock::Clock;
+use crate::clock::Clock;
 use super::pacer::Pacer;
 use super::round::{Returned, Round};
 use super::sweep::LONG_WAIT;
@@ -152,7 +152,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
         }
         let (time, now) = (self.clock.now(), Instant::now());
         if returned.look_at > Some(now + LONG_WAIT) {
-            self.clock.doubt.notify_one();
+            self.clock.recheck.notify_one();
         }
         returned.leases.retain(|lease| self.start(lease, time, now));
         returned.leases

@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
 use super::STORE_PAUSE;
-use super::clock::{Clock, SMALLEST_STEP};
+use crate::clock::{Clock, SMALLEST_JUMP};
 use crate::event::{Command, Event, EventId, Lane, State, Time};
 use crate::store::{Filter, Query, Result, Store};
 
@@ -54,14 +54,14 @@ impl EarlyRetry {
 
 /// Moves back what was scheduled by a clock that was ahead, before this process started or since.
 pub async fn follow_clock(store: &dyn Store, clock: &Clock) -> Infallible {
-    let mut steps = clock.steps_back();
+    let mut steps = clock.jumps_back();
     let mut step = Duration::ZERO;
     loop {
         rebase(store, clock, step).await;
         step = tokio::select! {
             biased;
             _ = steps.changed() => *steps.borrow(),
-            () = sleep(LONG_WAIT).then(|()| clock.doubt.notified()) => Duration::ZERO,
+            () = sleep(LONG_WAIT).then(|()| clock.recheck.notified()) => Duration::ZERO,
         };
     }
 }
@@ -79,7 +79,7 @@ async fn rebase(store: &dyn Store, clock: &Clock, step: Duration) {
 }
 
 async fn rebase_page(store: &dyn Store, now: Time, step: Duration, cursor: Option<u64>) -> Result<Option<u64>> {
-    let page = store.find(pending_since(now + SMALLEST_STEP, Filter::default(), cursor)).await?;
+    let page = store.find(pending_since(now + SMALLEST_JUMP, Filter::default(), cursor)).await?;
     let mut batches = BTreeMap::<Time, Vec<EventId>>::new();
     for found in &page.events {
         batches.entry((last_change(&found.event) - step).min(now)).or_default().push(found.event.id);

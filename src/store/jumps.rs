@@ -7,18 +7,18 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::{Result, Store, json};
+use crate::clock::{Jump, JumpKind};
 use crate::event::Time;
 
-/// Clocks may differ by this much, between two readings or two replicas, without it being a jump.
+/// A jump up to this size, or such a difference between two replicas, is too small to matter to retention.
 pub const TOLERANCE: Duration = Duration::from_mins(10);
 
-/// Longer than the alerts' history is kept, which counts its time in the same way.
+/// Jumps are remembered at least this long, because the alerts' history, which is kept for less, expires by them too.
 const LEAST_REMEMBERED: Duration = Duration::from_hours(60 * 24);
 
-/// Bounds the delay where time off is routine. A host that runs for an hour a day would otherwise keep
+/// How many jumps are remembered. With no limit, a host that runs for an hour a day would keep
 /// a month's events for two years.
 const MOST_REMEMBERED: usize = 32;
 
@@ -30,33 +30,14 @@ pub struct Jumps {
     jumps: Vec<Jump>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Jump {
-    pub kind: JumpKind,
-    pub from: Time,
-    pub to: Time,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum JumpKind {
-    /// tollhook was not running, or the clock was set forward meanwhile.
-    TimeOff,
-    ClockForward,
-    /// The clock was set back, or one replica's is behind another's.
-    ClockBack,
-    /// Any of the others, as version 0.1 recorded it.
-    Unknown,
-}
-
 /// What version 0.1 stored: it halted all expiry for the longest period after any jump.
 #[derive(Deserialize)]
-pub struct Halt {
+pub struct ExpiryHalt {
     seen: Time,
     halted_for: Duration,
 }
 
-impl Halt {
+impl ExpiryHalt {
     pub const NAME: &str = "expiry/clock";
     const SAVED_EVERY: Duration = Duration::from_hours(1);
 
@@ -65,30 +46,8 @@ impl Halt {
         let began = self.seen - longest.saturating_sub(self.halted_for);
         let halt = Jump { kind: JumpKind::Unknown, from: Time::MIN, to: began };
         let mut jumps = Jumps { seen: self.seen, jumps: Vec::from_iter((!self.halted_for.is_zero()).then_some(halt)) };
-        jumps.run_on(now, Self::SAVED_EVERY);
+        jumps.advance_towards(now, Self::SAVED_EVERY);
         jumps
-    }
-}
-
-impl JumpKind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::TimeOff => "time_off",
-            Self::ClockForward => "clock_forward",
-            Self::ClockBack => "clock_back",
-            Self::Unknown => "unknown",
-        }
-    }
-}
-
-impl Jump {
-    /// When the last event that came before it expires, unless there is another jump.
-    pub fn delays_until(&self, longest: Duration) -> Time {
-        self.from.max(self.to) + longest
-    }
-
-    fn is_forward(&self) -> bool {
-        self.kind != JumpKind::ClockBack
     }
 }
 
@@ -115,8 +74,8 @@ impl Jumps {
         })
     }
 
-    /// Believes that up to `longest` has passed since the last reading.
-    pub fn run_on(&mut self, now: Time, longest: Duration) {
+    /// Moves the last reading towards `now`, by no more than the `longest` time that can have passed since.
+    pub fn advance_towards(&mut self, now: Time, longest: Duration) {
         self.seen = now.clamp(self.seen, self.seen + longest);
     }
 
@@ -124,20 +83,21 @@ impl Jumps {
         now.since(self.seen) > TOLERANCE
     }
 
-    /// Takes a reading. `elapsed` is by the monotonic clock, and unknown across a restart.
-    pub fn advance(&mut self, now: Time, elapsed: Option<Duration>) -> Option<Jump> {
-        let from = std::mem::replace(&mut self.seen, now);
-        let expected = from + elapsed.unwrap_or_default();
-        let jump = if now.since(expected) > TOLERANCE {
-            Jump { kind: if elapsed.is_some() { JumpKind::ClockForward } else { JumpKind::TimeOff }, from, to: now }
-        } else if expected.since(now) > TOLERANCE {
-            Jump { kind: JumpKind::ClockBack, from: expected, to: now }
-        } else {
+    /// Takes a reading after a restart. Gives the time off, or the jump back, that lay since the last one.
+    pub fn resume(&mut self, now: Time) -> Option<Jump> {
+        let jump = Jump::between(self.seen, now);
+        self.record(if jump.is_forward() { Jump { kind: JumpKind::TimeOff, ..jump } } else { jump })
+    }
+
+    /// Takes the reading that showed a jump. Gives the jump back if it is large enough to be remembered.
+    pub fn record(&mut self, jump: Jump) -> Option<Jump> {
+        self.seen = jump.to;
+        if jump.size() <= TOLERANCE {
             return None;
-        };
+        }
         // The clock is about to pass through these times, and what it stamps then must not be held.
         self.jumps.retain_mut(|earlier| {
-            earlier.to = earlier.to.min(now);
+            earlier.to = earlier.to.min(jump.to);
             !earlier.is_forward() || earlier.from < earlier.to
         });
         if self.jumps.len() >= MOST_REMEMBERED {
@@ -173,6 +133,14 @@ mod tests {
         Time::from_seconds(1_800_000_000)
     }
 
+    /// Takes a reading. `elapsed` is by the monotonic clock, and unknown across a restart.
+    fn advance(jumps: &mut Jumps, now: Time, elapsed: Option<Duration>) -> Option<Jump> {
+        match elapsed {
+            Some(elapsed) => jumps.record(Jump::between(jumps.seen + elapsed, now)),
+            None => jumps.resume(now),
+        }
+    }
+
     #[test]
     fn a_reading_beyond_the_tolerance_is_a_jump() {
         for (now, elapsed, kind) in [
@@ -184,7 +152,7 @@ mod tests {
             (start() + HOUR, None, Some(JumpKind::TimeOff)),
             (start() - HOUR, None, Some(JumpKind::ClockBack)),
         ] {
-            let jump = Jumps::starting(start()).advance(now, elapsed);
+            let jump = advance(&mut Jumps::starting(start()), now, elapsed);
             assert_eq!(jump.map(|jump| jump.kind), kind, "{now} after {elapsed:?}");
         }
     }
@@ -208,7 +176,7 @@ mod tests {
                     _ => (now + KEEP / 7, KEEP / 7, Some(KEEP / 7)),
                 };
                 now = next;
-                let jumped = jumps.advance(now, elapsed).is_some();
+                let jumped = advance(&mut jumps, now, elapsed).is_some();
                 jumps.forget_old(KEEP);
                 let cutoff = now - jumps.stretch(KEEP, now);
                 events.retain_mut(|(stamp, age, saw_jump)| {
@@ -226,8 +194,8 @@ mod tests {
     /// Switches tollhook off and on again, for some months of running time.
     fn cycle(jumps: &mut Jumps, off: Duration, on: Duration) {
         for _ in 0..KEEP.as_secs() * 3 / on.as_secs() {
-            jumps.advance(jumps.seen + off, None);
-            jumps.advance(jumps.seen + on, Some(on));
+            jumps.resume(jumps.seen + off);
+            jumps.seen = jumps.seen + on;
             jumps.forget_old(KEEP);
             assert!(jumps.all().len() <= MOST_REMEMBERED, "{off:?} off, {on:?} on");
         }
@@ -246,22 +214,22 @@ mod tests {
     #[test]
     fn many_short_jumps_push_out_neither_a_long_one_nor_the_latest() {
         let (mut jumps, year) = (Jumps::starting(start()), HOUR * 24 * 365);
-        jumps.advance(start() + year, None);
+        jumps.resume(start() + year);
         for _ in 0..100 {
-            jumps.advance(jumps.seen + HOUR * 2, None);
+            jumps.resume(jumps.seen + HOUR * 2);
         }
-        let latest = jumps.advance(jumps.seen + HOUR, None);
+        let latest = jumps.resume(jumps.seen + HOUR);
         assert!(jumps.stretch(KEEP, jumps.seen) > KEEP + year);
         assert_eq!(jumps.all().last(), latest.as_ref());
 
-        jumps.advance(jumps.seen + LEAST_REMEMBERED, Some(LEAST_REMEMBERED));
+        jumps.seen = jumps.seen + LEAST_REMEMBERED;
         jumps.forget_old(KEEP);
         assert_eq!(jumps.all(), []);
     }
 
     #[test]
     fn a_halt_of_the_first_version_ends_when_it_would_have() {
-        let jumps = Halt { seen: start(), halted_for: KEEP - HOUR }.into_jumps(KEEP, start());
+        let jumps = ExpiryHalt { seen: start(), halted_for: KEEP - HOUR }.into_jumps(KEEP, start());
         assert_eq!(jumps.all()[0].delays_until(KEEP), start() + KEEP - HOUR);
         assert_eq!(jumps.stretch(HOUR, start()), HOUR);
         assert_eq!(start() - jumps.stretch(HOUR * 2, start()), Time::MIN);

@@ -79,7 +79,7 @@ async fn a_jump_of_the_clock_takes_no_slot() {
     let store = Arc::new(MemoryStore::new());
     let (history, later) = (replica(&store), start() + History::KEPT * 2);
     for now in [start(), later] {
-        json::update(&*store, Jumps::NAME, |jumps: &mut Jumps| jumps.advance(now, None)).await.unwrap();
+        json::update(&*store, Jumps::NAME, |jumps: &mut Jumps| jumps.resume(now)).await.unwrap();
         accept(&history, now).await;
         history.flush(now).await.unwrap();
     }

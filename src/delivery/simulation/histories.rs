@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::app::{ANSWER_TIME, Call};
 use super::shaky::{LONGEST_TRIP, WRITES};
 use super::{Rig, seconds};
-use crate::delivery::clock::SMALLEST_STEP;
+use crate::clock::SMALLEST_JUMP;
 use crate::delivery::reply::Verdict;
 use crate::event::{Cause, Delivery, EventId, State, Time};
 use crate::route::destination::AfterUnknown;
@@ -99,7 +99,7 @@ impl History {
             39..43 => _ = self.rig.store.failing_late.fetch_not(Relaxed),
             _ => {
                 let longest = self.rng.choice([30, 86_400]).unwrap();
-                let seconds = SMALLEST_STEP.as_secs().cast_signed() + self.rng.i64(1..longest);
+                let seconds = SMALLEST_JUMP.as_secs().cast_signed() + self.rng.i64(1..longest);
                 self.rig.wall.step(if self.rng.bool() { -seconds } else { seconds });
             }
         }

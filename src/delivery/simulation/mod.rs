@@ -17,7 +17,7 @@ use app::App;
 use shaky::Shaky;
 
 use super::attempt::Plan;
-use super::clock::Clock;
+use crate::clock::Clock;
 use super::scheduler::{self, Standing};
 use super::sweep;
 use crate::event::{APP, Delivery, EventId, Lane, Metadata, Request, State, Time};
