@@ -30,7 +30,7 @@ const ROUTES_AT_ONCE: usize = 4;
 const FOLLOW_UPS: [Duration; 2] = [Duration::from_secs(5), Duration::from_mins(10)];
 /// Replicas that start within this time of a change follow it up too.
 const ROLLOUT: Duration = Duration::from_hours(1);
-/// An event is dated before it is stored, and by its own replica's clock.
+/// A follow-up looks this much further back: an event is dated before it is stored, and by its own replica's clock.
 const CLOCK_MARGIN: Duration = Duration::from_mins(1);
 
 /// Ends a key that was made by other rules, and whose request is gone.
@@ -39,8 +39,8 @@ const FORMER: &str = "|former";
 pub struct Rekeyer {
     store: Arc<dyn Store>,
     /// For each route, the [`Route::key_settings`] that its stored keys are known to follow.
-    in_force: watch::Sender<HashMap<Name, Arc<str>>>,
-    turns: Semaphore,
+    current: watch::Sender<HashMap<Name, Arc<str>>>,
+    permits: Semaphore,
 }
 
 /// How a route's stored keys were made. A store of 0.1 has none.
@@ -56,7 +56,7 @@ struct KeyHistory {
 
 impl Rekeyer {
     pub fn new(store: Arc<dyn Store>) -> Arc<Self> {
-        Arc::new(Self { store, in_force: watch::Sender::default(), turns: Semaphore::new(ROUTES_AT_ONCE) })
+        Arc::new(Self { store, current: watch::Sender::default(), permits: Semaphore::new(ROUTES_AT_ONCE) })
     }
 
     /// A new config starts the work afresh.
@@ -76,24 +76,24 @@ impl Rekeyer {
 
     /// Waits for as long as a provider can. An event that is then admitted may be a resend that is not known yet.
     pub async fn wait_briefly(&self, route: &Route) -> Result<()> {
-        if !is_in_force(&self.in_force.borrow(), route) {
+        if !is_current(&self.current.borrow(), route) {
             // A store that cannot be used is reported at once.
             self.store.knows(&route.name, &[], None).await?;
-            _ = timeout(WEBHOOK_WAIT, self.in_force.subscribe().wait_for(|all| is_in_force(all, route))).await;
+            _ = timeout(WEBHOOK_WAIT, self.current.subscribe().wait_for(|all| is_current(all, route))).await;
         }
         Ok(())
     }
 
-    /// Fails while the absence of a key says nothing.
+    /// Fails while the route's events are being keyed again, when an unknown key does not show that an event is new.
     pub async fn require(&self, route: &Route) -> Result<()> {
         self.wait_briefly(route).await?;
-        let is_ready = is_in_force(&self.in_force.borrow(), route);
+        let is_ready = is_current(&self.current.borrow(), route);
         is_ready.then_some(()).ok_or_else(|| StoreError::Unavailable("the route's events are being keyed again".into()))
     }
 
     async fn keep_current(&self, route: &Route) {
-        let changed = self.retry(route, || self.adopt(route)).await;
-        self.in_force.send_modify(|all| drop(all.insert(route.name.clone(), route.key_settings.clone())));
+        let changed = self.retry(route, || self.bring_up_to_date(route)).await;
+        self.current.send_modify(|all| drop(all.insert(route.name.clone(), route.key_settings.clone())));
         let Some(changed) = changed.filter(|&changed| Time::now().since(changed) < ROLLOUT) else { return };
         for wait in FOLLOW_UPS {
             sleep(wait).await;
@@ -104,12 +104,12 @@ impl Rekeyer {
     async fn retry<T, F: Future<Output = Result<T>>>(&self, route: &Route, work: impl Fn() -> F) -> T {
         let mut wait = RETRY_AFTER;
         loop {
-            let turn = self.turns.acquire().await;
+            let permit = self.permits.acquire().await;
             let error = match work().await {
                 Ok(value) => return value,
                 Err(error) => error,
             };
-            drop(turn);
+            drop(permit);
             // A store that is not usable says so itself, and is asked again soon, since webhooks will wait for this.
             if self.store.knows(&route.name, &[], None).await.is_ok() {
                 warn!(route = &*route.name, %error, "cannot key the stored events again yet; a resend may be delivered");
@@ -120,7 +120,7 @@ impl Rekeyer {
     }
 
     /// Tells when the route's stored events were last keyed again. If it is cut short, it starts over next time.
-    async fn adopt(&self, route: &Route) -> Result<Option<Time>> {
+    async fn bring_up_to_date(&self, route: &Route) -> Result<Option<Time>> {
         let number = self.store.overview().await?.catalog.number(&route.name).ok_or(StoreError::Opening)?;
         let name = format!("{KEY_VALUES}{number}");
         let old: KeyHistory = read(&*self.store, &name).await?;
@@ -128,53 +128,57 @@ impl Rekeyer {
             return Ok(old.changed);
         }
         // From here on the keys are mixed, and must be made anew even if the old settings come back.
-        self.in_force.send_modify(|all| drop(all.remove(&route.name)));
+        self.current.send_modify(|all| drop(all.remove(&route.name)));
         update(&*self.store, &name, |history: &mut KeyHistory| history.settings.clear()).await?;
         let mut new = KeyHistory { settings: route.key_settings.to_string(), changed: None, ..old.clone() };
         if !route.identity.keys.is_off() {
-            let (now, rules) = (Time::now(), route.identity.keys.to_string());
-            // Recovery by listing would send the events of retired keys again, and a listed id is no other event's.
-            let retires = old.rules.is_some_and(|old| old != rules) && !route.lists_events();
-            let tally = self.rekey(route, None, retires.then_some(now)).await?;
-            if tally.changed > 0 {
-                info!(route = &*route.name, events = tally.changed, "keyed the stored events again");
+            let now = Time::now();
+            let rules = route.identity.keys.to_string();
+            // On a route that recovers by listing, an event whose key was marked would be recovered and sent again.
+            // Nor is marking needed there, since the provider's id never means another event.
+            let marks_former = old.rules.is_some_and(|old| old != rules) && !route.lists_events();
+            let counts = self.rekey(route, None, marks_former.then_some(now)).await?;
+            if counts.changed > 0 {
+                info!(route = &*route.name, events = counts.changed, "keyed the stored events again");
             }
-            (new.rules, new.changed) = (Some(rules), (tally.read > 0).then_some(now));
+            new.rules = Some(rules);
+            new.changed = (counts.read > 0).then_some(now);
         }
         update(&*self.store, &name, |history: &mut KeyHistory| *history = new.clone()).await?;
         Ok(new.changed)
     }
 
     /// Goes from the newest event back, since those are the likeliest to be resent.
-    async fn rekey(&self, route: &Route, since: Option<Time>, retire_before: Option<Time>) -> Result<Tally> {
+    async fn rekey(&self, route: &Route, since: Option<Time>, former_before: Option<Time>) -> Result<RekeyCounts> {
         let filter = Filter { route: Some(route.name.clone()), since, with_observed: true, ..Filter::default() };
         let mut pages = Query { with_requests: true, ..Query::new(filter, EVENTS_AT_ONCE) }.pages(&*self.store);
-        let mut tally = Tally::default();
+        let mut counts = RekeyCounts::default();
         while let Some(page) = pages.next().await? {
-            tally.read += page.len();
-            let changes: Vec<_> = page.into_iter().filter_map(|found| new_keys(route, found, retire_before)).collect();
+            counts.read += page.len();
+            let changes: Vec<_> = page.into_iter().filter_map(|found| new_keys(route, found, former_before)).collect();
             if !changes.is_empty() {
-                tally.changed += changes.len();
+                counts.changed += changes.len();
                 self.store.rekey(changes).await?;
             }
         }
-        Ok(tally)
+        Ok(counts)
     }
 }
 
 #[derive(Default)]
-struct Tally {
+struct RekeyCounts {
     read: usize,
     changed: usize,
 }
 
-fn is_in_force(all: &HashMap<Name, Arc<str>>, route: &Route) -> bool {
+fn is_current(all: &HashMap<Name, Arc<str>>, route: &Route) -> bool {
     route.identity.keys.is_off() || all.get(&route.name) == Some(&route.key_settings)
 }
 
 /// None if the event keeps its keys.
-fn new_keys(route: &Route, StoredEvent { event, request }: StoredEvent, retire_before: Option<Time>) -> Option<Rekey> {
-    let (old, mut new) = (&event.metadata, event.metadata.clone());
+fn new_keys(route: &Route, StoredEvent { event, request }: StoredEvent, former_before: Option<Time>) -> Option<Rekey> {
+    let old = &event.metadata;
+    let mut new = old.clone();
     match (request, old.origin) {
         // A recovered job is known by its alias, and has a key that no webhook shares.
         (_, Origin::Recovered) if route.identity.pairing.is_some() && old.alias.is_some() => {}
@@ -194,7 +198,7 @@ fn new_keys(route: &Route, StoredEvent { event, request }: StoredEvent, retire_b
             route.identity.mark_unsigned(&mut new, "");
         }
         // Under the new rules the same text may mean another event, as when an order's number was the key.
-        (None, _) if retire_before.is_some_and(|time| old.received < time) => {
+        (None, _) if former_before.is_some_and(|time| old.received < time) => {
             new.keys.iter_mut().filter(|key| !key.ends_with(FORMER)).for_each(|key| key.push_str(FORMER));
         }
         (None, _) => {}

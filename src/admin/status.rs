@@ -8,11 +8,11 @@ use utoipa::ToSchema;
 
 use super::Admin;
 use crate::alert::Alert;
+use crate::clock::JumpKind;
 use crate::event::{Lane, Name, State, Time};
 use crate::route::{Mode, Route, Verifier};
 use crate::setting::mask;
 use crate::store::embedded::repair::Damage;
-use crate::clock::JumpKind;
 use crate::store::jumps::Jumps;
 use crate::store::{self, LaneOverview, Overview, StoreError};
 use crate::telemetry::SecretMatch;

@@ -8,8 +8,8 @@ use bytesize::ByteSize;
 use super::api::Api;
 use super::{ConfigArg, output};
 use crate::admin::status::{Backlog, DestinationStatus, ExpiryDelay, RouteStatus, Status};
-use crate::event::Time;
 use crate::clock::JumpKind;
+use crate::event::Time;
 
 #[derive(clap::Args)]
 pub struct StatusArgs {

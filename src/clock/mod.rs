@@ -72,7 +72,11 @@ impl Clock {
 
     /// The wall clock, by which intake, people and other replicas stamp the queue too.
     pub fn now(&self) -> Time {
-        self.read(&mut self.log.lock()).wall
+        self.reading().wall
+    }
+
+    pub fn reading(&self) -> Reading {
+        self.read(&mut self.log.lock())
     }
 
     /// A new reading, and the jumps that have been noticed since an earlier one, oldest first.

@@ -6,25 +6,26 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::breaker::Breaker;
-use crate::clock::Clock;
-use super::reply::{Reply, Verdict};
+use super::reply::{Reply, ReplyKind};
 use super::retry::{self, FailureRun};
 use super::sweep::EarlyRetry;
+use crate::clock::{Clock, Reading};
 use crate::event::{Attempt, Cause, EventId, Headers, Lane, Metadata, Next, Outcome, Request, Time};
 use crate::route::destination::Destination;
 use crate::store::{Lease, Settlement, Store, StoreError};
 use crate::telemetry::LaneMeter;
 
-/// The way to a destination.
+/// Sends events to one destination: by HTTP, or to a simulated app in tests.
 pub trait Sender: Send + Sync + 'static {
     /// Ends within the destination's `timeout`.
-    fn send(&self, parcel: Parcel<'_>) -> impl Future<Output = Reply> + Send;
+    fn send(&self, outbound: Outbound<'_>) -> impl Future<Output = Reply> + Send;
 
     /// How the provider labelled its own send, for the log.
     fn label(&self, headers: &Headers) -> String;
 }
 
-pub struct Parcel<'a> {
+/// An event as one attempt sends it.
+pub struct Outbound<'a> {
     pub id: EventId,
     pub number: u32,
     pub metadata: &'a Metadata,
@@ -33,7 +34,7 @@ pub struct Parcel<'a> {
 }
 
 /// A lane's part of one config.
-pub struct Plan<S> {
+pub struct LaneConfig<S> {
     pub lane: Lane,
     pub destination: Arc<Destination>,
     pub max_age: Duration,
@@ -41,80 +42,89 @@ pub struct Plan<S> {
     pub sender: S,
 }
 
-pub enum Ending {
-    Sent(Sent),
+pub enum SendResult {
+    Sent(Exchange),
     /// Another replica has taken the lease over.
     Lost,
     /// The store could not say whether the lease stood, so nothing was sent.
     Unconfirmed(StoreError),
 }
 
-pub struct Sent {
+/// A request that was sent, and what came of it.
+pub struct Exchange {
     reply: Reply,
     started: Instant,
     took: Duration,
 }
 
-pub async fn send<S: Sender>(store: &dyn Store, clock: &Clock, plan: Arc<Plan<S>>, lease: Lease) -> (Lease, Ending) {
-    let ending = match store.holds(&lease.id).await {
+pub async fn send<S: Sender>(
+    store: &dyn Store,
+    clock: &Clock,
+    config: Arc<LaneConfig<S>>,
+    lease: Lease,
+) -> (Lease, SendResult) {
+    let result = match store.holds(&lease.id).await {
         Ok(true) => {
-            let (now, started) = (clock.now(), Instant::now());
+            let Reading { wall: now, instant: started } = clock.reading();
             let Lease { id, metadata, request, .. } = &lease;
-            let reply = plan.sender.send(Parcel { id: id.event, number: number(&lease), metadata, request, now }).await;
-            Ending::Sent(Sent { reply, started, took: started.elapsed() })
+            let reply =
+                config.sender.send(Outbound { id: id.event, number: number(&lease), metadata, request, now }).await;
+            SendResult::Sent(Exchange { reply, started, took: started.elapsed() })
         }
-        Ok(false) => Ending::Lost,
-        Err(error) => Ending::Unconfirmed(error),
+        Ok(false) => SendResult::Lost,
+        Err(error) => SendResult::Unconfirmed(error),
     };
-    (lease, ending)
+    (lease, result)
 }
 
-/// What a lane has learned from its attempts.
-pub struct Judge {
+/// Decides what follows an attempt, from its reply and from the lane's earlier ones.
+pub struct AttemptPolicy {
     pub breaker: Breaker,
-    /// Owed to the events of a run of failures that has ended.
+    /// Set when a success has ended a run of failures, whose events are then retried early.
     pub early_retry: Option<EarlyRetry>,
     failures: FailureRun,
     jitter: fastrand::Rng,
 }
 
-impl Judge {
+impl AttemptPolicy {
     pub fn new(jitter: fastrand::Rng) -> Self {
         Self { breaker: Breaker::default(), early_retry: None, failures: FailureRun::default(), jitter }
     }
 
-    pub fn conclude<S: Sender>(&mut self, plan: &Plan<S>, lease: &Lease, sent: Sent, now: Time) -> Settlement {
+    pub fn conclude<S: Sender>(
+        &mut self,
+        config: &LaneConfig<S>,
+        lease: &Lease,
+        sent: Exchange,
+        now: Time,
+    ) -> Settlement {
         let was_down = self.breaker.is_open();
-        let outcome = self.breaker.record(sent.reply.verdict, sent.started);
-        let (steps, luck) = (lease.delivery.steps, self.jitter.f64());
-        let next = retry::after_attempt(&plan.destination.retry, steps, outcome, &sent.reply, now, luck);
+        let outcome = self.breaker.record(sent.reply.kind, sent.started);
+        let steps = lease.delivery.steps;
+        let next = retry::after_attempt(&config.destination.retry, steps, outcome, &sent.reply, now, self.jitter.f64());
         if let Some(since) = self.failures.record(next, now) {
-            self.early_retry = Some(EarlyRetry { since, until: now, cursor: None }.with(self.early_retry));
+            self.early_retry = Some(EarlyRetry { since, until: now, cursor: None }.merge(self.early_retry));
         }
-        // Counted back from the end, so that the end is right even if the clock stepped in between.
+        // `after_unknown` counts from the attempt's end, which must be right even if the clock jumped during it.
         let attempt = attempt(lease, outcome, sent.reply, now - sent.took, sent.took);
-        let settlement = plan.settle(lease, Some(attempt), next, now);
+        let settlement = config.settle(lease, Some(attempt), next, now);
         if self.breaker.is_open() != was_down {
-            plan.report_breaker(!was_down);
+            config.report_breaker(!was_down);
         }
         settlement
     }
 }
 
-impl<S: Sender> Plan<S> {
-    /// Settles a lease that must not be sent.
+impl<S: Sender> LaneConfig<S> {
+    /// The settlement of a lease that must not be sent: it was abandoned, is too old, or is not really due.
     pub fn withhold(&self, lease: &Lease, clock: &Clock, now: Time) -> Option<Settlement> {
         let delivery = &lease.delivery;
         if lease.abandoned {
             let reply =
-                Reply::none(Verdict::Unknown, "tollhook stopped, or lost its store, before it recorded an answer");
+                Reply::none(ReplyKind::Unknown, "tollhook stopped, or lost its store, before it recorded an answer");
             let attempt = attempt(lease, Outcome::Unknown, reply, delivery.changed, Duration::ZERO);
-            return Some(self.settle(
-                lease,
-                Some(attempt),
-                retry::after_interruption(&self.destination.retry, now),
-                now,
-            ));
+            let next = retry::after_interruption(&self.destination.retry, now);
+            return Some(self.settle(lease, Some(attempt), next, now));
         }
         let next = if !delivery.replayed && clock.age(lease.metadata.happened(), now) > self.max_age {
             Next::Dead(Cause::TooOld)
@@ -127,7 +137,7 @@ impl<S: Sender> Plan<S> {
     }
 
     /// Puts a lease back as it was.
-    pub fn give_back(&self, lease: &Lease, now: Time) -> Settlement {
+    pub fn release(&self, lease: &Lease, now: Time) -> Settlement {
         self.settle(lease, None, retry::untouched(now), now)
     }
 
@@ -138,8 +148,8 @@ impl<S: Sender> Plan<S> {
         }
         if let Next::Dead(cause) = next {
             self.meter.dead(cause);
-            let (Lane { route, destination }, id) = (&self.lane, lease.id.event);
-            tracing::error!(route = &**route, destination = &**destination, event = %id, cause = cause.as_str(), "dead letter");
+            let Lane { route, destination } = &self.lane;
+            tracing::error!(route = &**route, destination = &**destination, event = %lease.id.event, cause = cause.as_str(), "dead letter");
         }
         Settlement { lease: lease.id.clone(), attempt, next, now }
     }
@@ -175,7 +185,7 @@ impl<S: Sender> Plan<S> {
 
     fn report_breaker(&self, open: bool) {
         self.meter.breaker(open);
-        let (route, destination) = (&*self.lane.route, &*self.lane.destination);
+        let [route, destination] = [&*self.lane.route, &*self.lane.destination];
         if open {
             tracing::warn!(route, destination, "the destination is down; events wait, and probes spend no retries");
         } else {

@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::reply::Verdict;
+use super::reply::ReplyKind;
 use crate::event::Outcome;
 
+/// This many 503s in a row count as an outage.
 const UNAVAILABLE_IN_A_ROW: u32 = 5;
 
+/// The bounds of the gap between two probes.
 const SHORTEST_GAP: Duration = Duration::from_millis(250);
 const LONGEST_GAP: Duration = Duration::from_secs(5);
 
-/// A 503 may be the event's own fault, so after one the event sits out a few probes. Otherwise it
-/// would take the turn of every later event with its reference.
-pub const SITS_OUT: Duration = Duration::from_secs(9);
+/// A 503 may be the event's own fault, so after one the event waits for a few probes. Otherwise it
+/// would be chosen for every probe of its reference, and no later event of that reference would be tried.
+pub const WAIT_AFTER_503: Duration = Duration::from_secs(9);
 const LONGEST_GAP_AFTER_503: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
@@ -41,17 +43,17 @@ impl Breaker {
 
     /// Takes in how an attempt ended, and tells what that counts as. The gap to the next probe
     /// counts from its start, and is as long as the outage so far, within bounds.
-    pub fn record(&mut self, verdict: Verdict, started: Instant) -> Outcome {
+    pub fn record(&mut self, kind: ReplyKind, started: Instant) -> Outcome {
         self.unavailable_in_a_row =
-            if verdict == Verdict::Unavailable { self.unavailable_in_a_row.saturating_add(1) } else { 0 };
+            if kind == ReplyKind::Unavailable { self.unavailable_in_a_row.saturating_add(1) } else { 0 };
         let down = self.is_open() || self.unavailable_in_a_row >= UNAVAILABLE_IN_A_ROW;
-        let (outcome, longest_gap) = match verdict {
-            Verdict::Success => (Outcome::Success, None),
-            Verdict::NotSent => (Outcome::AppDown, Some(LONGEST_GAP)),
-            Verdict::Unavailable if down => (Outcome::AppDown, Some(LONGEST_GAP_AFTER_503)),
-            Verdict::Unavailable | Verdict::Failure => (Outcome::Failure, None),
-            // No sign that the app is back: a web server answers 502 while PHP is still starting.
-            Verdict::Unknown => (Outcome::Unknown, down.then_some(LONGEST_GAP_AFTER_503)),
+        let (outcome, longest_gap) = match kind {
+            ReplyKind::Success => (Outcome::Success, None),
+            ReplyKind::NotSent => (Outcome::AppDown, Some(LONGEST_GAP)),
+            ReplyKind::Unavailable if down => (Outcome::AppDown, Some(LONGEST_GAP_AFTER_503)),
+            ReplyKind::Unavailable | ReplyKind::Failure => (Outcome::Failure, None),
+            // A web server answers 502 while PHP is still starting, so this does not end an outage.
+            ReplyKind::Unknown => (Outcome::Unknown, down.then_some(LONGEST_GAP_AFTER_503)),
         };
         self.outage = longest_gap.map(|longest| {
             let since = self.outage.map_or(started, |outage| outage.since);
@@ -63,12 +65,12 @@ impl Breaker {
 
 #[cfg(test)]
 mod tests {
-    use super::Verdict::*;
+    use super::ReplyKind::*;
     use super::*;
 
     #[test]
     fn opens_on_no_connection_or_the_fifth_503_and_closes_on_an_answer() {
-        let cases: [(&[Verdict], Outcome, bool); 8] = [
+        let cases: [(&[ReplyKind], Outcome, bool); 8] = [
             (&[NotSent], Outcome::AppDown, true),
             (&[Unavailable; 4], Outcome::Failure, false),
             (&[Unavailable; 5], Outcome::AppDown, true),
@@ -80,22 +82,22 @@ mod tests {
         ];
         for (verdicts, outcome, open) in cases {
             let mut breaker = Breaker::default();
-            let outcomes: Vec<_> = verdicts.iter().map(|&verdict| breaker.record(verdict, Instant::now())).collect();
+            let outcomes: Vec<_> = verdicts.iter().map(|&kind| breaker.record(kind, Instant::now())).collect();
             assert_eq!((outcomes.last(), breaker.is_open()), (Some(&outcome), open), "{verdicts:?}");
         }
     }
 
     #[test]
     fn the_gap_between_probes_doubles_up_to_a_limit() {
-        for (verdict, gaps) in
+        for (kind, gaps) in
             [(NotSent, [250, 250, 500, 1000, 2000, 4000, 5000]), (Unavailable, [250, 250, 500, 1000, 2000, 2000, 2000])]
         {
             let (mut breaker, mut now) = (Breaker::default(), Instant::now());
             breaker.record(NotSent, now);
             for gap in gaps {
-                breaker.record(verdict, now);
+                breaker.record(kind, now);
                 now += Duration::from_millis(gap);
-                assert_eq!(breaker.next_probe(), Some(now), "{verdict:?} {gap}");
+                assert_eq!(breaker.next_probe(), Some(now), "{kind:?} {gap}");
             }
         }
     }

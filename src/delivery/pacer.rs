@@ -6,7 +6,8 @@ use tokio::time::Instant;
 
 use crate::route::destination::Rate;
 
-/// Timers and commits make a start a little late. That much is made up for, and idle time is not.
+/// Timers and commits make each start a little late, which would lower the rate, so lateness up to this is made up
+/// for. A longer gap is idle time, and making up for it would send a burst.
 const CATCH_UP: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]

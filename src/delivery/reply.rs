@@ -10,12 +10,12 @@ use crate::event::Time;
 use crate::route::destination::{Fault, Success};
 use crate::setting::mask::{Mask, SHORTEST_DISTINCT};
 
-/// Every event has a successful attempt, so its excerpt adds up on disk.
+/// Nearly every event stores one successful attempt, so a success keeps a shorter excerpt than a failure.
 const SUCCESS_EXCERPT: usize = 80;
 const LONGEST_LOCATION: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ReplyKind {
     Success,
     Failure,
     /// A 503.
@@ -28,7 +28,7 @@ pub enum Verdict {
 
 #[derive(Clone, Debug)]
 pub struct Reply {
-    pub verdict: Verdict,
+    pub kind: ReplyKind,
     pub status: Option<u16>,
     pub retry_after: Option<Duration>,
     pub detail: String,
@@ -37,11 +37,11 @@ pub struct Reply {
 
 impl Reply {
     /// For an attempt that got no answer.
-    pub fn none(verdict: Verdict, detail: impl ToString) -> Self {
-        Self { verdict, status: None, retry_after: None, detail: detail.to_string(), excerpt: String::new() }
+    pub fn none(kind: ReplyKind, detail: impl ToString) -> Self {
+        Self { kind, status: None, retry_after: None, detail: detail.to_string(), excerpt: String::new() }
     }
 
-    /// Reads and judges the app's answer, and masks what is kept of it. `credentials` are the request's.
+    /// Reads and classifies the app's answer, and masks what is kept of it. `credentials` are the request's.
     pub async fn read(
         response: Response<client::Reply>,
         success: &Success,
@@ -50,19 +50,19 @@ impl Reply {
     ) -> Self {
         let (head, mut body) = response.into_parts();
         let mut scan = success.scan();
-        let ended = pour(&mut body, scan.feeder(&head.headers)).await;
+        let ended = read_body(&mut body, scan.feeder(&head.headers)).await;
         let fault = scan.fault(head.status);
         let shown = scan.excerpt();
         // Most replies are a success with a word or two, too short to be worth a search for the credentials.
         let credentials = if shown.len() < SHORTEST_DISTINCT && fault.is_none() { Vec::new() } else { credentials() };
         let masked = |text: &[u8], longest| mask.reply(text, longest, &credentials);
-        let (verdict, detail) = match ended {
-            Ok(()) => judge(head.status, fault, &head.headers, masked),
-            Err(error) => (Verdict::Unknown, format!("the reply did not end: {error}")),
+        let (kind, detail) = match ended {
+            Ok(()) => classify(head.status, fault, &head.headers, masked),
+            Err(error) => (ReplyKind::Unknown, format!("the reply did not end: {error}")),
         };
-        let longest = if verdict == Verdict::Success { SUCCESS_EXCERPT } else { usize::MAX };
+        let longest = if kind == ReplyKind::Success { SUCCESS_EXCERPT } else { usize::MAX };
         Self {
-            verdict,
+            kind,
             status: Some(head.status.as_u16()),
             retry_after: retry_after(&head.headers, Time::now),
             detail,
@@ -71,28 +71,28 @@ impl Reply {
     }
 }
 
-async fn pour(body: &mut client::Reply, mut feed: impl FnMut(&[u8]) -> bool) -> Result<(), client::Error> {
+async fn read_body(body: &mut client::Reply, mut feed: impl FnMut(&[u8]) -> bool) -> Result<(), client::Error> {
     while let Some(chunk) = body.chunk().await?
         && feed(&chunk)
     {}
     Ok(())
 }
 
-fn judge(
+fn classify(
     status: StatusCode,
     fault: Option<Fault>,
     headers: &HeaderMap,
     masked: impl Fn(&[u8], usize) -> String,
-) -> (Verdict, String) {
+) -> (ReplyKind, String) {
     match (fault, status.as_u16(), headers.get(LOCATION)) {
-        (None, ..) => (Verdict::Success, String::new()),
-        (Some(Fault::Status), 502 | 504, _) => (Verdict::Unknown, "the handler may still have run".into()),
-        (Some(Fault::Status), 503, _) => (Verdict::Unavailable, String::new()),
+        (None, ..) => (ReplyKind::Success, String::new()),
+        (Some(Fault::Status), 502 | 504, _) => (ReplyKind::Unknown, "the handler may still have run".into()),
+        (Some(Fault::Status), 503, _) => (ReplyKind::Unavailable, String::new()),
         (Some(Fault::Status), 300..400, Some(location)) => {
             let location = masked(location.as_bytes(), LONGEST_LOCATION);
-            (Verdict::Failure, format!("a redirect, which is never followed, to {location}"))
+            (ReplyKind::Failure, format!("a redirect, which is never followed, to {location}"))
         }
-        (Some(Fault::Status), 300.., _) => (Verdict::Failure, String::new()),
-        (Some(fault), ..) => (Verdict::Failure, fault.to_string()),
+        (Some(Fault::Status), 300.., _) => (ReplyKind::Failure, String::new()),
+        (Some(fault), ..) => (ReplyKind::Failure, fault.to_string()),
     }
 }

@@ -8,203 +8,211 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::STORE_PAUSE;
-use super::attempt::{self, Ending, Judge, Plan, Sender};
-use crate::clock::Clock;
+use super::STORE_RETRY_DELAY;
+use super::attempt::{self, AttemptPolicy, LaneConfig, SendResult, Sender};
+use super::batch::{BatchResult, StoreBatch};
 use super::pacer::Pacer;
-use super::round::{Returned, Round};
 use super::sweep::LONG_WAIT;
-use crate::event::{EventId, Time};
+use crate::clock::{Clock, Reading};
+use crate::event::EventId;
 use crate::store::{Claim, Lease, Settlement, Store, StoreError};
 
-/// A lane's plan, and whether the lane is in the config. One that has left it starts nothing new.
-pub type Standing<S> = (Arc<Plan<S>>, bool);
+/// What a scheduler is told at the start and after each reload.
+pub struct LaneUpdate<S> {
+    pub config: Arc<LaneConfig<S>>,
+    /// A lane that has left the config starts no new attempt.
+    pub is_configured: bool,
+}
 
-/// Ends when `standing` has closed, and every attempt has ended and is recorded.
+/// Ends when `updates` has closed, and every attempt has ended and is recorded.
 pub async fn run<S: Sender>(
     store: &dyn Store,
     clock: &Clock,
-    mut standing: watch::Receiver<Standing<S>>,
+    mut updates: watch::Receiver<LaneUpdate<S>>,
     jitter: fastrand::Rng,
 ) {
-    let mut lane = Scheduler::new(clock, standing.borrow_and_update().clone(), jitter);
-    let mut bell = store.changed(&lane.plan.lane);
+    let mut lane = Scheduler::new(clock, &updates.borrow_and_update(), jitter);
+    let mut waker = store.changed(&lane.config.lane);
     let mut attempts = FuturesUnordered::new();
-    let mut round = None;
+    let mut batch = None;
     let mut stopping = false;
-    while !stopping || round.is_some() || lane.open > 0 {
+    while !stopping || batch.is_some() || lane.unsettled > 0 {
         let now = Instant::now();
-        if round.is_none() && lane.next_round(now).is_some_and(|at| at <= now) {
-            round = Some(Box::pin(lane.begin_round(now).run(store)));
+        if batch.is_none() && lane.next_batch(now).is_some_and(|at| at <= now) {
+            batch = Some(Box::pin(lane.begin_batch(now).run(store)));
         }
-        let alarm = if round.is_none() { lane.next_round(now) } else { None };
+        let wake_at = if batch.is_none() { lane.next_batch(now) } else { None };
         tokio::select! {
             biased;
-            changed = standing.changed(), if !stopping => {
+            changed = updates.changed(), if !stopping => {
                 stopping = changed.is_err();
-                let (plan, configured) = standing.borrow_and_update().clone();
-                bell = store.changed(&plan.lane);
-                lane.follow(plan, configured && !stopping);
+                lane.follow(&updates.borrow_and_update());
+                lane.active &= !stopping;
+                waker = store.changed(&lane.config.lane);
             }
-            Some(returned) = OptionFuture::from(round.as_mut()) => {
-                round = None;
-                for lease in lane.end_round(returned) {
-                    attempts.push(attempt::send(store, clock, lane.plan.clone(), lease));
+            Some(result) = OptionFuture::from(batch.as_mut()) => {
+                batch = None;
+                for lease in lane.end_batch(result) {
+                    attempts.push(attempt::send(store, clock, lane.config.clone(), lease));
                 }
             }
-            Some((lease, ending)) = attempts.next() => {
-                lane.end_attempt(&lease, ending);
-                while let Some((lease, ending)) = attempts.next().now_or_never().flatten() {
-                    lane.end_attempt(&lease, ending);
+            Some((lease, result)) = attempts.next() => {
+                lane.end_attempt(&lease, result);
+                while let Some((lease, result)) = attempts.next().now_or_never().flatten() {
+                    lane.end_attempt(&lease, result);
                 }
             }
-            () = bell.notified(), if lane.look_at.is_none_or(|at| at > now) => lane.look_at = Some(now),
-            Some(()) = OptionFuture::from(alarm.map(sleep_until)) => {}
+            () = waker.notified(), if lane.claim_at.is_none_or(|at| at > now) => lane.claim_at = Some(now),
+            Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => {}
         }
     }
 }
 
 struct Scheduler<'a, S> {
     clock: &'a Clock,
-    plan: Arc<Plan<S>>,
+    config: Arc<LaneConfig<S>>,
+    /// False once the lane has left the config or tollhook is stopping.
     active: bool,
-    judge: Judge,
+    policy: AttemptPolicy,
     pacer: Pacer,
     in_flight: usize,
-    /// Leases whose end is not yet recorded. A kill repeats these, so `concurrency` bounds them too.
-    open: usize,
+    /// Leases whose end is not yet stored. A kill would repeat these, so `concurrency` bounds them too.
+    unsettled: usize,
     unrecorded: Vec<Settlement>,
     /// The probe that is in flight.
     probe: Option<EventId>,
-    /// When a claim may give something. None until the bell rings or a lease ends.
-    look_at: Option<Instant>,
+    /// When a claim may give something. None until the store wakes the lane or a lease ends.
+    claim_at: Option<Instant>,
     /// When to try the store again, while it is failing.
     store_retry: Option<Instant>,
 }
 
 impl<'a, S: Sender> Scheduler<'a, S> {
-    fn new(clock: &'a Clock, (plan, active): Standing<S>, jitter: fastrand::Rng) -> Self {
+    fn new(clock: &'a Clock, update: &LaneUpdate<S>, jitter: fastrand::Rng) -> Self {
         Self {
             clock,
-            plan,
-            active,
-            judge: Judge::new(jitter),
+            config: update.config.clone(),
+            active: update.is_configured,
+            policy: AttemptPolicy::new(jitter),
             pacer: Pacer::default(),
             in_flight: 0,
-            open: 0,
+            unsettled: 0,
             unrecorded: Vec::new(),
             probe: None,
-            look_at: Some(Instant::now()),
+            claim_at: Some(Instant::now()),
             store_retry: None,
         }
     }
 
-    fn follow(&mut self, plan: Arc<Plan<S>>, active: bool) {
-        self.plan.meter.breaker(false);
-        plan.meter.breaker(active && self.judge.breaker.is_open());
-        (self.plan, self.active, self.look_at) = (plan, active, Some(Instant::now()));
+    fn follow(&mut self, update: &LaneUpdate<S>) {
+        // A renamed lane has a new meter, and the old one must not go on showing an outage.
+        self.config.meter.breaker(false);
+        self.config = update.config.clone();
+        self.active = update.is_configured;
+        self.claim_at = Some(Instant::now());
+        self.config.meter.breaker(self.active && self.policy.breaker.is_open());
     }
 
     /// How many attempts may join `busy` others.
-    fn room(&self, busy: usize) -> usize {
-        let free = if self.active { self.plan.destination.concurrency.saturating_sub(busy) } else { 0 };
-        if self.judge.breaker.is_open() { free.min(self.probe.is_none().into()) } else { free }
+    fn capacity(&self, busy: usize) -> usize {
+        let free = if self.active { self.config.destination.concurrency.saturating_sub(busy) } else { 0 };
+        if self.policy.breaker.is_open() { free.min(self.probe.is_none().into()) } else { free }
     }
 
     fn next_claim(&self) -> Option<Instant> {
-        let look_at = self.look_at.filter(|_| self.room(self.in_flight) > 0)?;
-        Some(look_at).max(self.judge.breaker.next_probe()).max(self.pacer.next_start(self.plan.destination.rate))
+        let claim_at = self.claim_at.filter(|_| self.capacity(self.in_flight) > 0)?;
+        Some(claim_at).max(self.policy.breaker.next_probe()).max(self.pacer.next_start(self.config.destination.rate))
     }
 
-    fn next_round(&self, now: Instant) -> Option<Instant> {
-        let has_work = !self.unrecorded.is_empty() || self.judge.early_retry.is_some();
+    fn next_batch(&self, now: Instant) -> Option<Instant> {
+        let has_work = !self.unrecorded.is_empty() || self.policy.early_retry.is_some();
         let wanted = if has_work { now } else { self.next_claim()? };
         Some(wanted).max(self.store_retry)
     }
 
-    fn begin_round(&mut self, now: Instant) -> Round {
-        let (lane, destination) = (&self.plan.lane, &self.plan.destination);
-        // Leases that a failing store cannot take back would only pile up.
+    fn begin_batch(&mut self, now: Instant) -> StoreBatch {
+        let LaneConfig { lane, destination, .. } = &*self.config;
+        // While settlements fail, nothing is claimed: the new leases could not be settled either.
         let settles_again = self.store_retry.is_some() && !self.unrecorded.is_empty();
         let claim = self.next_claim().filter(|&at| at <= now && !settles_again).map(|_| Claim {
             lane: lane.clone(),
             order: destination.order,
-            max: self.room(self.in_flight).min(self.pacer.allowance(destination.rate, now)),
+            max: self.capacity(self.in_flight).min(self.pacer.allowance(destination.rate, now)),
             now: self.clock.now(),
-            probe: self.judge.breaker.is_open(),
+            probe: self.policy.breaker.is_open(),
         });
-        self.look_at.take_if(|_| claim.is_some());
+        self.claim_at.take_if(|_| claim.is_some());
         let settlements = std::mem::take(&mut self.unrecorded);
-        Round { lane: lane.clone(), settlements, early_retry: self.judge.early_retry.take(), claim }
+        StoreBatch { lane: lane.clone(), settlements, early_retry: self.policy.early_retry.take(), claim }
     }
 
     /// Gives the leases to send.
-    fn end_round(&mut self, mut returned: Returned) -> Vec<Lease> {
-        self.open -= returned.recorded;
-        self.unrecorded.append(&mut returned.unrecorded);
-        self.look_at = self.look_at.into_iter().chain(returned.look_at).min();
-        if let Some(rest) = returned.early_retry {
-            self.judge.early_retry = Some(self.judge.early_retry.map_or(rest, |newer| newer.with(Some(rest))));
+    fn end_batch(&mut self, mut result: BatchResult) -> Vec<Lease> {
+        self.unsettled -= result.recorded;
+        self.unrecorded.append(&mut result.unrecorded);
+        self.claim_at = self.claim_at.into_iter().chain(result.claim_at).min();
+        if let Some(rest) = result.early_retry {
+            self.policy.early_retry = Some(self.policy.early_retry.map_or(rest, |newer| newer.merge(Some(rest))));
         }
-        match returned.error {
+        match result.error {
             Some(error) => self.store_failed(&error),
             None => self.store_retry = None,
         }
-        let (time, now) = (self.clock.now(), Instant::now());
-        if returned.look_at > Some(now + LONG_WAIT) {
+        let now = self.clock.reading();
+        if result.claim_at > Some(now.instant + LONG_WAIT) {
             self.clock.recheck.notify_one();
         }
-        returned.leases.retain(|lease| self.start(lease, time, now));
-        returned.leases
+        result.leases.into_iter().filter_map(|lease| self.start(lease, now)).collect()
     }
 
-    /// Tells whether to send the lease. If not, it is settled.
-    fn start(&mut self, lease: &Lease, time: Time, now: Instant) -> bool {
-        // The config, the breaker or a failed settlement may have taken its place since the claim.
-        let has_room = self.room(self.open) > 0 && self.judge.breaker.next_probe().is_none_or(|at| at <= now);
-        self.open += 1;
-        let withheld = self.plan.withhold(lease, self.clock, time);
-        if let Some(settlement) = withheld.or_else(|| (!has_room).then(|| self.plan.give_back(lease, time))) {
+    /// Gives the lease back to be sent, or settles it unsent.
+    fn start(&mut self, lease: Lease, now: Reading) -> Option<Lease> {
+        // A reload, an outage or a failed settlement since the claim may have left no capacity for it.
+        let may_start =
+            self.capacity(self.unsettled) > 0 && self.policy.breaker.next_probe().is_none_or(|at| at <= now.instant);
+        self.unsettled += 1;
+        let withheld = self.config.withhold(&lease, self.clock, now.wall);
+        if let Some(settlement) = withheld.or_else(|| (!may_start).then(|| self.config.release(&lease, now.wall))) {
             self.settle(settlement);
-            return false;
+            return None;
         }
         self.in_flight += 1;
-        self.pacer.started(self.plan.destination.rate, now);
-        if self.judge.breaker.is_open() {
+        self.pacer.started(self.config.destination.rate, now.instant);
+        if self.policy.breaker.is_open() {
             self.probe = Some(lease.id.event);
         }
-        true
+        Some(lease)
     }
 
-    fn end_attempt(&mut self, lease: &Lease, ending: Ending) {
+    fn end_attempt(&mut self, lease: &Lease, result: SendResult) {
         self.in_flight -= 1;
         self.probe.take_if(|probe| *probe == lease.id.event);
         let now = self.clock.now();
-        match ending {
-            Ending::Sent(sent) => {
-                let settlement = self.judge.conclude(&self.plan, lease, sent, now);
+        match result {
+            SendResult::Sent(sent) => {
+                let settlement = self.policy.conclude(&self.config, lease, sent, now);
                 self.settle(settlement);
             }
-            Ending::Unconfirmed(error) => {
+            SendResult::Unconfirmed(error) => {
                 self.store_failed(&error);
-                self.settle(self.plan.give_back(lease, now));
+                self.settle(self.config.release(lease, now));
             }
-            Ending::Lost => {
-                self.open -= 1;
-                self.look_at = Some(Instant::now());
+            SendResult::Lost => {
+                self.unsettled -= 1;
+                self.claim_at = Some(Instant::now());
             }
         }
     }
 
     fn settle(&mut self, settlement: Settlement) {
         self.unrecorded.push(settlement);
-        self.look_at = Some(Instant::now());
+        self.claim_at = Some(Instant::now());
     }
 
     fn store_failed(&mut self, error: &StoreError) {
-        let was_working = self.store_retry.replace(Instant::now() + STORE_PAUSE).is_none();
+        let was_working = self.store_retry.replace(Instant::now() + STORE_RETRY_DELAY).is_none();
         if was_working && *error != StoreError::Opening {
-            let lane = &self.plan.lane;
+            let lane = &self.config.lane;
             tracing::warn!(route = &*lane.route, destination = &*lane.destination, %error, "delivery waits for the store");
         }
     }

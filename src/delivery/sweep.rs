@@ -1,4 +1,4 @@
-//! Changes to many waiting events, a page at a time: the early retry, and following a clock that stepped back.
+//! Changes to many waiting events, a page at a time: the early retry, and following a clock that jumped back.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -8,14 +8,14 @@ use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
-use super::STORE_PAUSE;
+use super::STORE_RETRY_DELAY;
 use crate::clock::{Clock, SMALLEST_JUMP};
 use crate::event::{Command, Event, EventId, Lane, State, Time};
 use crate::store::{Filter, Query, Result, Store};
 
 const PAGE: usize = 500;
 
-/// A longer wait casts doubt on the clock, which is followed up at most this often.
+/// A lane that is about to wait longer asks for a look at the queue for times from the future, at most this often.
 pub const LONG_WAIT: Duration = Duration::from_mins(1);
 
 /// The early retry of the events that failed from `since` until the success that ended the run.
@@ -28,7 +28,7 @@ pub struct EarlyRetry {
 
 impl EarlyRetry {
     /// Also covers an earlier one that is not done yet.
-    pub fn with(self, earlier: Option<Self>) -> Self {
+    pub fn merge(self, earlier: Option<Self>) -> Self {
         Self { since: earlier.map_or(self.since, |earlier| earlier.since.min(self.since)), ..self }
     }
 
@@ -54,35 +54,35 @@ impl EarlyRetry {
 
 /// Moves back what was scheduled by a clock that was ahead, before this process started or since.
 pub async fn follow_clock(store: &dyn Store, clock: &Clock) -> Infallible {
-    let mut steps = clock.jumps_back();
-    let mut step = Duration::ZERO;
+    let mut jumps = clock.jumps_back();
+    let mut jump = Duration::ZERO;
     loop {
-        rebase(store, clock, step).await;
-        step = tokio::select! {
+        rebase(store, clock, jump).await;
+        jump = tokio::select! {
             biased;
-            _ = steps.changed() => *steps.borrow(),
+            _ = jumps.changed() => *jumps.borrow(),
             () = sleep(LONG_WAIT).then(|()| clock.recheck.notified()) => Duration::ZERO,
         };
     }
 }
 
-/// `step` is zero where its size is not known. Waits then start again, and are never cut short.
-async fn rebase(store: &dyn Store, clock: &Clock, step: Duration) {
+/// `jump` is zero where its size is not known. Waits then start again, and are never cut short.
+async fn rebase(store: &dyn Store, clock: &Clock, jump: Duration) {
     let mut cursor = None;
     loop {
-        match rebase_page(store, clock.now(), step, cursor).await {
+        match rebase_page(store, clock.now(), jump, cursor).await {
             Ok(None) => return,
             Ok(next) => cursor = next,
-            Err(_) => sleep(STORE_PAUSE).await,
+            Err(_) => sleep(STORE_RETRY_DELAY).await,
         }
     }
 }
 
-async fn rebase_page(store: &dyn Store, now: Time, step: Duration, cursor: Option<u64>) -> Result<Option<u64>> {
+async fn rebase_page(store: &dyn Store, now: Time, jump: Duration, cursor: Option<u64>) -> Result<Option<u64>> {
     let page = store.find(pending_since(now + SMALLEST_JUMP, Filter::default(), cursor)).await?;
     let mut batches = BTreeMap::<Time, Vec<EventId>>::new();
     for found in &page.events {
-        batches.entry((last_change(&found.event) - step).min(now)).or_default().push(found.event.id);
+        batches.entry((last_change(&found.event) - jump).min(now)).or_default().push(found.event.id);
     }
     try_join_all(batches.into_iter().map(|(now, ids)| store.apply(ids, Command::Rebase { now }))).await?;
     Ok(page.next)

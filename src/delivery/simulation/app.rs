@@ -7,8 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::delivery::attempt::{Parcel, Sender};
-use crate::delivery::reply::{Reply, Verdict};
+use crate::delivery::attempt::{Outbound, Sender};
+use crate::delivery::reply::{Reply, ReplyKind};
 use crate::event::{Headers, Time};
 
 pub const ANSWER_TIME: Duration = Duration::from_millis(50);
@@ -17,9 +17,9 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub struct App {
     /// What every call gets, during an outage.
-    outage: Mutex<Option<Verdict>>,
+    outage: Mutex<Option<ReplyKind>>,
     /// By key: a fault, and how many more calls get it.
-    faults: Mutex<HashMap<String, (Verdict, usize)>>,
+    faults: Mutex<HashMap<String, (ReplyKind, usize)>>,
     calls: Mutex<Vec<Call>>,
 }
 
@@ -28,18 +28,18 @@ pub struct Call {
     pub key: String,
     pub reference: Option<String>,
     pub happened: Time,
-    pub verdict: Verdict,
+    pub kind: ReplyKind,
     pub started: Instant,
     pub ended: Instant,
 }
 
 impl App {
-    pub fn set_outage(&self, verdict: Option<Verdict>) {
-        *self.outage.lock() = verdict;
+    pub fn set_outage(&self, kind: Option<ReplyKind>) {
+        *self.outage.lock() = kind;
     }
 
-    pub fn fail(&self, key: &str, verdict: Verdict, times: usize) {
-        self.faults.lock().insert(key.into(), (verdict, times));
+    pub fn fail(&self, key: &str, kind: ReplyKind, times: usize) {
+        self.faults.lock().insert(key.into(), (kind, times));
     }
 
     /// The caller has gone, which ends its calls.
@@ -57,7 +57,7 @@ impl App {
 
     /// The keys of the events that it has handled, in order.
     pub fn handled(&self) -> Vec<String> {
-        self.calls().into_iter().filter(|call| call.verdict == Verdict::Success).map(|call| call.key).collect()
+        self.calls().into_iter().filter(|call| call.kind == ReplyKind::Success).map(|call| call.key).collect()
     }
 
     /// For each call, how many were in flight once it had started.
@@ -71,26 +71,26 @@ impl App {
         self.calls.lock().iter().map(load).collect()
     }
 
-    fn verdict(&self, key: &str) -> Verdict {
+    fn kind(&self, key: &str) -> ReplyKind {
         self.outage.lock().unwrap_or_else(|| match self.faults.lock().get_mut(key) {
             Some((fault, times @ 1..)) => {
                 *times -= 1;
                 *fault
             }
-            _ => Verdict::Success,
+            _ => ReplyKind::Success,
         })
     }
 }
 
 impl Sender for Arc<App> {
-    async fn send(&self, Parcel { metadata, .. }: Parcel<'_>) -> Reply {
+    async fn send(&self, Outbound { metadata, .. }: Outbound<'_>) -> Reply {
         let key = metadata.keys[0].clone();
-        let verdict = self.verdict(&key);
-        let (started, time) = (Instant::now(), if verdict == Verdict::Unknown { TIMEOUT } else { ANSWER_TIME });
+        let kind = self.kind(&key);
+        let (started, time) = (Instant::now(), if kind == ReplyKind::Unknown { TIMEOUT } else { ANSWER_TIME });
         let (reference, happened) = (metadata.reference.clone(), metadata.happened());
-        self.calls.lock().push(Call { key, reference, happened, verdict, started, ended: started + time });
+        self.calls.lock().push(Call { key, reference, happened, kind, started, ended: started + time });
         sleep(time).await;
-        Reply::none(verdict, "")
+        Reply::none(kind, "")
     }
 
     fn label(&self, _: &Headers) -> String {

@@ -9,16 +9,16 @@ use fastrand::Rng;
 use tokio::time::{Instant, sleep};
 
 use super::app::{ANSWER_TIME, Call};
-use super::shaky::{LONGEST_TRIP, WRITES};
-use super::{Rig, seconds};
+use super::flaky_store::{LONGEST_TRIP, WRITES};
+use super::{Harness, seconds};
 use crate::clock::SMALLEST_JUMP;
-use crate::delivery::reply::Verdict;
+use crate::delivery::reply::ReplyKind;
 use crate::event::{Cause, Delivery, EventId, State, Time};
 use crate::route::destination::AfterUnknown;
 use crate::store::Order;
 
 struct History {
-    rig: Rig,
+    harness: Harness,
     rng: Rng,
     settings: String,
     events: Vec<Accepted>,
@@ -54,9 +54,9 @@ async fn run(order: &str, seeds: std::ops::Range<u64>) {
         for _ in 0..16 {
             history.step().await;
         }
-        history.calm_down().await;
+        history.end_faults().await;
         history.check().await;
-        failed_late.extend(history.rig.store.late_failures.lock().iter().map(|&(call, _)| call));
+        failed_late.extend(history.harness.store.late_failures.lock().iter().map(|&(call, _)| call));
     }
     assert_eq!(failed_late, WRITES.into());
 }
@@ -69,8 +69,8 @@ impl History {
         let schedule = rng.choice(["[]", "[1s]", "[1s, 30s]", "[1s, 30s]"]).unwrap();
         let settings =
             format!("order: {order}, {pace} retry: {{schedule: {schedule}, after_unknown: {after_unknown}}}");
-        let (rig, limits) = (Rig::new(&settings, seed), vec![(Instant::now(), 2)]);
-        Self { rig, rng, settings, events: Vec::new(), kills: Vec::new(), limits }
+        let (harness, limits) = (Harness::new(&settings, seed), vec![(Instant::now(), 2)]);
+        Self { harness, rng, settings, events: Vec::new(), kills: Vec::new(), limits }
     }
 
     async fn step(&mut self) {
@@ -78,29 +78,33 @@ impl History {
             0..18 => self.accept().await,
             18..21 | 45..48 => self.resend().await,
             21..25 => {
-                self.rig.app.set_outage(self.rng.choice([Verdict::NotSent, Verdict::Unavailable, Verdict::Unknown]));
+                self.harness.app.set_outage(self.rng.choice([
+                    ReplyKind::NotSent,
+                    ReplyKind::Unavailable,
+                    ReplyKind::Unknown,
+                ]));
             }
-            25..30 => self.rig.app.set_outage(None),
+            25..30 => self.harness.app.set_outage(None),
             30..33 => {
-                self.rig.kill().await;
+                self.harness.kill().await;
                 self.kills.push(Instant::now());
-                self.rig.start();
+                self.harness.start();
             }
             33 => {
-                self.rig.stop().await;
-                self.rig.start();
+                self.harness.stop().await;
+                self.harness.start();
             }
             34..36 => {
                 let concurrency = self.rng.usize(1..5);
-                self.rig.reload(&format!("concurrency: {concurrency}, {}", self.settings));
+                self.harness.reload(&format!("concurrency: {concurrency}, {}", self.settings));
                 self.limits.push((Instant::now(), concurrency));
             }
-            36..39 => self.rig.store.failing.store(self.rng.bool(), Relaxed),
-            39..43 => _ = self.rig.store.failing_late.fetch_not(Relaxed),
+            36..39 => self.harness.store.failing.store(self.rng.bool(), Relaxed),
+            39..43 => _ = self.harness.store.failing_late.fetch_not(Relaxed),
             _ => {
                 let longest = self.rng.choice([30, 86_400]).unwrap();
                 let seconds = SMALLEST_JUMP.as_secs().cast_signed() + self.rng.i64(1..longest);
-                self.rig.wall.step(if self.rng.bool() { -seconds } else { seconds });
+                self.harness.wall.jump(if self.rng.bool() { -seconds } else { seconds });
             }
         }
         // Often short, so that things happen in the middle of an attempt or of a trip to the store.
@@ -111,45 +115,45 @@ impl History {
     async fn accept(&mut self) {
         let key = format!("evt_{}", self.events.len());
         match self.rng.u8(0..12) {
-            0 => self.rig.app.fail(&key, Verdict::Failure, usize::MAX),
-            1 => self.rig.app.fail(&key, Verdict::Failure, 1),
-            2 => self.rig.app.fail(&key, Verdict::Unknown, self.rng.usize(1..4)),
-            3 => self.rig.app.fail(&key, Verdict::Unavailable, self.rng.usize(1..8)),
+            0 => self.harness.app.fail(&key, ReplyKind::Failure, usize::MAX),
+            1 => self.harness.app.fail(&key, ReplyKind::Failure, 1),
+            2 => self.harness.app.fail(&key, ReplyKind::Unknown, self.rng.usize(1..4)),
+            3 => self.harness.app.fail(&key, ReplyKind::Unavailable, self.rng.usize(1..8)),
             _ => {}
         }
         let reference = self.rng.choice([None, Some("a"), Some("a"), Some("b")]).unwrap();
         let age = Duration::from_secs(self.rng.u64(..20));
-        let (id, happened) = (self.rig.admit(&key, reference, age).await, self.rig.wall.now() - age);
+        let (id, happened) = (self.harness.admit(&key, reference, age).await, self.harness.wall.now() - age);
         self.events.push(Accepted { id, key, reference, happened, at: Instant::now(), revived: Vec::new() });
     }
 
     async fn resend(&mut self) {
         let Some(event) = self.rng.choice(&mut self.events) else { return };
-        if self.rig.delivery(event.id).await.cause == Some(Cause::Exhausted) {
+        if self.harness.delivery(event.id).await.cause == Some(Cause::Exhausted) {
             event.revived.push(Instant::now());
         }
-        assert_eq!(self.rig.accept(&event.key).await, event.id);
+        assert_eq!(self.harness.accept(&event.key).await, event.id);
     }
 
     /// When leases may have been left with no holder: by a kill, or by a claim whose answer was lost.
     fn interruptions(&self) -> Vec<Instant> {
-        let late_failures = self.rig.store.late_failures.lock();
+        let late_failures = self.harness.store.late_failures.lock();
         let lost_claims = late_failures.iter().filter(|(call, _)| *call == "claim").map(|&(_, at)| at);
         lost_claims.chain(self.kills.iter().copied()).collect()
     }
 
-    async fn calm_down(&mut self) {
-        self.rig.app.set_outage(None);
-        self.rig.store.failing.store(false, Relaxed);
-        self.rig.store.failing_late.store(false, Relaxed);
+    async fn end_faults(&mut self) {
+        self.harness.app.set_outage(None);
+        self.harness.store.failing.store(false, Relaxed);
+        self.harness.store.failing_late.store(false, Relaxed);
         seconds(3600).await;
-        self.rig.stop().await;
+        self.harness.stop().await;
     }
 
     async fn check(&self) {
-        let calls = self.rig.app.calls();
+        let calls = self.harness.app.calls();
         for event in &self.events {
-            let (delivery, own) = (self.rig.delivery(event.id).await, self.rig.app.calls_for(&event.key));
+            let (delivery, own) = (self.harness.delivery(event.id).await, self.harness.app.calls_for(&event.key));
             self.check_end(event, &delivery, &own);
             self.check_waits(event, &own);
             self.check_nothing_overtook(event, &delivery, &own, &calls);
@@ -160,18 +164,18 @@ impl History {
 
     #[track_caller]
     fn expect(&self, holds: bool, rule: &str, key: &str) {
-        assert!(holds, "seed {}, {key}: {rule}\n{:#?}", self.rig.seed, self.rig.app.calls());
+        assert!(holds, "seed {}, {key}: {rule}\n{:#?}", self.harness.seed, self.harness.app.calls());
     }
 
     fn check_end(&self, event: &Accepted, delivery: &Delivery, calls: &[Call]) {
-        let got = |verdicts: &[Verdict]| calls.iter().filter(|call| verdicts.contains(&call.verdict)).count();
-        let failures = got(&[Verdict::Failure, Verdict::Unavailable, Verdict::Unknown]);
+        let got = |verdicts: &[ReplyKind]| calls.iter().filter(|call| verdicts.contains(&call.kind)).count();
+        let failures = got(&[ReplyKind::Failure, ReplyKind::Unavailable, ReplyKind::Unknown]);
         let justified = match (delivery.state, delivery.cause) {
-            (State::Delivered, _) => calls.last().is_some_and(|call| call.verdict == Verdict::Success),
-            (State::Dead, Some(Cause::Exhausted)) => failures > self.rig.destination.retry.schedule.len(),
+            (State::Delivered, _) => calls.last().is_some_and(|call| call.kind == ReplyKind::Success),
+            (State::Dead, Some(Cause::Exhausted)) => failures > self.harness.destination.retry.schedule.len(),
             (State::Dead, Some(Cause::OutcomeUnknown)) => {
-                self.rig.destination.retry.after_unknown == AfterUnknown::Never
-                    && got(&[Verdict::Unknown]) + self.interruptions().len() > 0
+                self.harness.destination.retry.after_unknown == AfterUnknown::Never
+                    && got(&[ReplyKind::Unknown]) + self.interruptions().len() > 0
             }
             _ => false,
         };
@@ -183,8 +187,8 @@ impl History {
     fn check_waits(&self, event: &Accepted, calls: &[Call]) {
         for [call, next] in calls.array_windows() {
             let was_cut_off = call.ended < call.started + ANSWER_TIME;
-            let unknown = was_cut_off || matches!(call.verdict, Verdict::Unknown | Verdict::Success);
-            let waited = match self.rig.destination.retry.after_unknown {
+            let unknown = was_cut_off || matches!(call.kind, ReplyKind::Unknown | ReplyKind::Success);
+            let waited = match self.harness.destination.retry.after_unknown {
                 AfterUnknown::Wait(wait) => next.started >= call.ended + wait,
                 AfterUnknown::Never => false,
             };
@@ -195,7 +199,7 @@ impl History {
     /// Only a kill repeats a success, and one kill at most the attempts that may be in flight.
     fn check_repeats(&self, calls: &[Call]) {
         let mut repeats = vec![0; self.kills.len()];
-        for (index, call) in calls.iter().enumerate().filter(|(_, call)| call.verdict == Verdict::Success) {
+        for (index, call) in calls.iter().enumerate().filter(|(_, call)| call.kind == ReplyKind::Success) {
             let Some(repeat) = calls[index + 1..].iter().find(|later| later.key == call.key) else { continue };
             let kill = self.kills.iter().position(|kill| (call.started..=repeat.started).contains(kill));
             self.expect(kill.is_some(), "a success was repeated", &call.key);
@@ -206,7 +210,7 @@ impl History {
     }
 
     fn check_load(&self, calls: &[Call]) {
-        for (index, (call, load)) in calls.iter().zip(self.rig.app.loads()).enumerate() {
+        for (index, (call, load)) in calls.iter().zip(self.harness.app.loads()).enumerate() {
             // A lease that is asking the store whether it stands has been let through already.
             let first = self.limits.iter().rposition(|&(since, _)| since + LONGEST_TRIP < call.started).unwrap_or(0);
             let limits = self.limits[first..].iter().filter(|&&(since, _)| since <= call.started);
@@ -220,7 +224,7 @@ impl History {
     /// No later event of its reference may start while it waits: in strict order until it is finished,
     /// and in serial order until an attempt may have reached the app.
     fn check_nothing_overtook(&self, event: &Accepted, delivery: &Delivery, own: &[Call], calls: &[Call]) {
-        let waits: Vec<_> = match self.rig.destination.order {
+        let waits: Vec<_> = match self.harness.destination.order {
             Order::Strict => {
                 let queued = [event.at].into_iter().chain(event.revived.iter().copied());
                 let requeued = event.revived.iter().copied().chain([Instant::now()]);
@@ -228,7 +232,7 @@ impl History {
                 queued.zip(requeued).filter_map(|(since, next)| Some((since, last_end(next)?))).collect()
             }
             Order::Serial => {
-                let reached = own.iter().find(|call| call.verdict != Verdict::NotSent).map(|call| call.ended);
+                let reached = own.iter().find(|call| call.kind != ReplyKind::NotSent).map(|call| call.ended);
                 // The app's own answers have no detail.
                 let was_abandoned = delivery.attempts.iter().any(|attempt| !attempt.detail.is_empty());
                 let interrupted = self.interruptions().into_iter().filter(|&at| was_abandoned && at >= event.at);

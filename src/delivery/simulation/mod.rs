@@ -1,9 +1,9 @@
-//! The real scheduler and the real store, on a paused clock, before a pretended app.
+//! The real scheduler and the real store, on a paused clock, before a simulated app.
 
 mod app;
+mod flaky_store;
 mod histories;
 mod scenarios;
-mod shaky;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -14,12 +14,12 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use app::App;
-use shaky::Shaky;
+use flaky_store::FlakyStore;
 
-use super::attempt::Plan;
-use crate::clock::Clock;
-use super::scheduler::{self, Standing};
+use super::attempt::LaneConfig;
+use super::scheduler::{self, LaneUpdate};
 use super::sweep;
+use crate::clock::Clock;
 use crate::event::{APP, Delivery, EventId, Lane, Metadata, Request, State, Time};
 use crate::route::destination::Destination;
 use crate::setting::Problems;
@@ -28,42 +28,42 @@ use crate::telemetry::LaneMeter;
 
 const MAX_AGE: Duration = Duration::from_hours(35 * 24);
 
-type Reloads = watch::Sender<Standing<Arc<App>>>;
+type Reloads = watch::Sender<LaneUpdate<Arc<App>>>;
 
 /// One lane of one tollhook.
-struct Rig {
-    store: Arc<Shaky>,
+struct Harness {
+    store: Arc<FlakyStore>,
     app: Arc<App>,
     meter: Arc<LaneMeter>,
-    wall: Wall,
+    wall: WallClock,
     destination: Arc<Destination>,
     process: Option<(Reloads, JoinHandle<()>)>,
     seed: u64,
 }
 
-/// A wall clock that runs with the paused one, and can be stepped.
+/// A wall clock that runs with the paused one, and can be made to jump.
 #[derive(Clone)]
-struct Wall {
+struct WallClock {
     origin: Instant,
     millis_at_origin: Arc<AtomicI64>,
 }
 
-impl Wall {
+impl WallClock {
     fn now(&self) -> Time {
         Time::from_millis(self.millis_at_origin.load(Relaxed)) + self.origin.elapsed()
     }
 
-    fn step(&self, seconds: i64) {
+    fn jump(&self, seconds: i64) {
         self.millis_at_origin.fetch_add(seconds * 1000, Relaxed);
     }
 }
 
-impl Rig {
+impl Harness {
     /// `settings` are those of `delivery:`.
     fn new(settings: &str, seed: u64) -> Self {
-        let wall = Wall { origin: Instant::now(), millis_at_origin: Arc::new(1_800_000_000_000.into()) };
-        let store = Arc::new(Shaky::new(seed));
-        let mut rig = Self {
+        let wall = WallClock { origin: Instant::now(), millis_at_origin: Arc::new(1_800_000_000_000.into()) };
+        let store = Arc::new(FlakyStore::new(seed));
+        let mut harness = Self {
             store,
             app: Arc::default(),
             meter: Arc::default(),
@@ -72,24 +72,26 @@ impl Rig {
             process: None,
             seed,
         };
-        rig.start();
-        rig
+        harness.start();
+        harness
     }
 
-    fn standing(&self) -> Standing<Arc<App>> {
+    fn update(&self) -> LaneUpdate<Arc<App>> {
         let lane = Lane { route: "shop".into(), destination: APP.into() };
-        let (destination, sender) = (self.destination.clone(), self.app.clone());
-        (Arc::new(Plan { lane, destination, max_age: MAX_AGE, meter: self.meter.clone(), sender }), true)
+        let destination = self.destination.clone();
+        let config =
+            LaneConfig { lane, destination, max_age: MAX_AGE, meter: self.meter.clone(), sender: self.app.clone() };
+        LaneUpdate { config: Arc::new(config), is_configured: true }
     }
 
     fn start(&mut self) {
-        let (sender, standing) = watch::channel(self.standing());
+        let (sender, updates) = watch::channel(self.update());
         let (store, wall, jitter) = (self.store.clone(), self.wall.clone(), fastrand::Rng::with_seed(self.seed));
         let task = tokio::spawn(async move {
             let clock = Clock::new(move || wall.now());
             tokio::select! {
                 biased;
-                () = scheduler::run(&*store, &clock, standing, jitter) => {}
+                () = scheduler::run(&*store, &clock, updates, jitter) => {}
                 never = sweep::follow_clock(&*store, &clock) => match never {},
             }
         });
@@ -97,13 +99,13 @@ impl Rig {
     }
 
     async fn stop(&mut self) {
-        let (standing, task) = self.process.take().unwrap();
-        drop(standing);
+        let (updates, task) = self.process.take().unwrap();
+        drop(updates);
         task.await.unwrap();
     }
 
     async fn kill(&mut self) {
-        let (_standing, task) = self.process.take().unwrap();
+        let (_updates, task) = self.process.take().unwrap();
         task.abort();
         assert!(task.await.unwrap_err().is_cancelled(), "the scheduler had died");
         self.store.reopen();
@@ -112,10 +114,10 @@ impl Rig {
 
     fn reload(&mut self, settings: &str) {
         self.destination = destination(settings);
-        self.process.as_ref().unwrap().0.send_replace(self.standing());
+        self.process.as_ref().unwrap().0.send_replace(self.update());
     }
 
-    /// Accepts an event that happened `age` ago, or a copy of one. Like a provider, it sends until
+    /// Accepts an event that happened `age` ago, or a duplicate of one. Like a provider, it sends until
     /// it is acknowledged.
     async fn admit(&self, key: &str, reference: Option<&str>, age: Duration) -> EventId {
         let now = self.wall.now();

@@ -19,9 +19,9 @@ pub const LONGEST_TRIP: Duration = Duration::from_millis(4);
 /// The calls by which events and deliveries change.
 pub const WRITES: [&str; 4] = ["admit", "claim", "settle", "apply"];
 
-pub struct Shaky {
+pub struct FlakyStore {
     store: Mutex<Arc<MemoryStore>>,
-    luck: Mutex<fastrand::Rng>,
+    rng: Mutex<fastrand::Rng>,
     /// Makes half of the calls fail.
     pub failing: AtomicBool,
     /// Makes a third of the `WRITES` commit and then report an error.
@@ -31,12 +31,12 @@ pub struct Shaky {
     pub calls: AtomicUsize,
 }
 
-impl Shaky {
+impl FlakyStore {
     pub fn new(seed: u64) -> Self {
-        let luck = Mutex::new(fastrand::Rng::with_seed(seed));
+        let rng = Mutex::new(fastrand::Rng::with_seed(seed));
         Self {
             store: Mutex::default(),
-            luck,
+            rng,
             failing: false.into(),
             failing_late: false.into(),
             late_failures: Mutex::default(),
@@ -56,7 +56,7 @@ impl Shaky {
     /// The store for one call that is made at once.
     pub fn for_call(&self, call: &'static str) -> Arc<MemoryStore> {
         let store = self.steady();
-        if self.failing_late.load(Relaxed) && WRITES.contains(&call) && self.luck.lock().u8(..3) == 0 {
+        if self.failing_late.load(Relaxed) && WRITES.contains(&call) && self.rng.lock().u8(..3) == 0 {
             store.fail_after_next_commit();
             self.late_failures.lock().push((call, Instant::now()));
         }
@@ -65,9 +65,9 @@ impl Shaky {
 
     async fn reach(&self, call: &'static str) -> Result<Arc<MemoryStore>> {
         self.calls.fetch_add(1, Relaxed);
-        let luck = self.luck.lock().u32(..);
-        tokio::time::sleep(LONGEST_TRIP / 4 * (luck % 5)).await;
-        let fails = self.failing.load(Relaxed) && luck.is_multiple_of(2);
+        let draw = self.rng.lock().u32(..);
+        tokio::time::sleep(LONGEST_TRIP / 4 * (draw % 5)).await;
+        let fails = self.failing.load(Relaxed) && draw.is_multiple_of(2);
         if fails { Err(StoreError::Unavailable("simulated".into())) } else { Ok(self.for_call(call)) }
     }
 }
@@ -75,7 +75,7 @@ impl Shaky {
 macro_rules! pass_on {
     ($($call:ident($($name:ident: $kind:ty),*) -> $value:ty;)*) => {
         #[async_trait]
-        impl Store for Shaky {
+        impl Store for FlakyStore {
             $(async fn $call(&self, $($name: $kind),*) -> Result<$value> {
                 self.reach(stringify!($call)).await?.$call($($name),*).await
             })*

@@ -7,8 +7,8 @@ use http::Uri;
 use http::uri::PathAndQuery;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use super::attempt::{Parcel, Sender};
-use super::reply::{Reply, Verdict};
+use super::attempt::{Outbound, Sender};
+use super::reply::{Reply, ReplyKind};
 use crate::client::{AGENT, Body, Client, Timeout, spelled_request};
 use crate::config::Config;
 use crate::event::{Headers, Origin, Request, VIA, reads_as};
@@ -19,9 +19,9 @@ use crate::route::guard::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
 /// All that a copy gets of the stored headers, since any other may hold a credential.
 const COPIED: [&str; 3] = ["content-type", "content-encoding", VIA];
 
-type Lines<'a> = Vec<(&'a str, &'a [u8])>;
+type HeaderLines<'a> = Vec<(&'a str, &'a [u8])>;
 
-pub struct Courier {
+pub struct HttpSender {
     config: Arc<Config>,
     route: Arc<Route>,
     destination: Arc<Destination>,
@@ -29,22 +29,24 @@ pub struct Courier {
     target: Uri,
 }
 
-impl Sender for Courier {
-    async fn send(&self, parcel: Parcel<'_>) -> Reply {
-        let request = match self.request(&parcel) {
+impl Sender for HttpSender {
+    async fn send(&self, outbound: Outbound<'_>) -> Reply {
+        let request = match self.request(&outbound) {
             Ok(request) => request,
-            // What a stored request cannot be made into is its own fault, and must hold up no other.
-            Err(error) if error.is::<http::Error>() => return Reply::none(Verdict::Failure, error),
-            Err(error) => return Reply::none(Verdict::NotSent, error),
+            // A stored request that is not valid HTTP fails by itself. As `NotSent` it would hold up the lane.
+            Err(error) if error.is::<http::Error>() => return Reply::none(ReplyKind::Failure, error),
+            Err(error) => return Reply::none(ReplyKind::NotSent, error),
         };
-        // As it is sent, with the signature of this attempt.
-        let (mask, target, headers) = (&self.config.mask, request.uri().clone(), request.headers().clone());
+        // The reply may repeat the request's credentials, this attempt's signature among them.
+        let mask = &self.config.mask;
+        let target = request.uri().clone();
+        let headers = request.headers().clone();
         let lines = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
         let credentials = || mask.credentials(target.query(), lines);
         match self.client.send(request, Timeout::Total(self.destination.timeout)).await {
             Ok(response) => Reply::read(response, &self.destination.success, mask, credentials).await,
-            Err(error) if error.never_sent() => Reply::none(Verdict::NotSent, error),
-            Err(error) => Reply::none(Verdict::Unknown, error),
+            Err(error) if error.never_sent() => Reply::none(ReplyKind::NotSent, error),
+            Err(error) => Reply::none(ReplyKind::Unknown, error),
         }
     }
 
@@ -53,7 +55,7 @@ impl Sender for Courier {
     }
 }
 
-impl Courier {
+impl HttpSender {
     pub fn new(config: &Arc<Config>, route: &Arc<Route>, destination: &Arc<Destination>, upstream: &Client) -> Self {
         let client = destination.server.as_ref().map(|server| Client::for_app(server, &config.trust));
         let own_target = || utf8_percent_encode(&route.path, CONTROLS).to_string().parse();
@@ -66,52 +68,59 @@ impl Courier {
         }
     }
 
-    fn request(&self, parcel: &Parcel) -> Result<http::Request<Body>> {
+    fn request(&self, outbound: &Outbound) -> Result<http::Request<Body>> {
         ensure!(!self.destination.lacks_secret, "a secret of `sign_with` or `headers` cannot be read");
-        if self.destination.is_copy() { self.for_copy(parcel) } else { self.for_app(parcel) }
+        if self.destination.is_copy() { self.for_copy(outbound) } else { self.for_app(outbound) }
     }
 
     /// The provider's own request, as if it were sent just now.
-    fn for_app(&self, parcel: &Parcel) -> Result<http::Request<Body>> {
-        let mut request = parcel.request.clone();
-        let target = self.target_with(request.query.as_deref(), parcel.metadata.origin)?;
+    fn for_app(&self, outbound: &Outbound) -> Result<http::Request<Body>> {
+        let mut request = outbound.request.clone();
+        let target = self.target_with(request.query.as_deref(), outbound.metadata.origin)?;
         // Some signatures cover the URL.
         request.query = target.query().map(Into::into);
-        let request = self.route.sign(request, parcel.metadata, parcel.now)?;
+        let request = self.route.sign(request, outbound.metadata, outbound.now)?;
 
-        let mut lines = Lines::with_capacity(24);
+        let mut lines = HeaderLines::with_capacity(24);
         lines.extend(request.headers.iter().filter(|(name, _)| !is_override(name)));
-        // A `Host` that the guard took for this route by default might select another site.
+        // The guard gives a request with an unknown `Host` to this route, but at the app that name may be another site.
         if let Some(host) = &self.route.host
             && !request.headers.get("host").is_some_and(|sent| names_host(sent, host))
         {
             set(&mut lines, "Host", host.as_bytes());
         }
-        self.finish(parcel, &request, target, lines)
+        self.finish(outbound, &request, target, lines)
     }
 
-    fn for_copy(&self, parcel: &Parcel) -> Result<http::Request<Body>> {
-        let request = parcel.request;
+    fn for_copy(&self, outbound: &Outbound) -> Result<http::Request<Body>> {
+        let request = outbound.request;
         // An event whose metadata was damaged counts as verified, but names no secret. Only its route tells if it was.
-        let is_guess = parcel.metadata.origin == Origin::Verified && parcel.metadata.secret.is_none();
-        let origin = if is_guess { self.route.origin() } else { parcel.metadata.origin };
+        let is_guess = outbound.metadata.origin == Origin::Verified && outbound.metadata.secret.is_none();
+        let origin = if is_guess { self.route.origin() } else { outbound.metadata.origin };
         let signer = self.destination.copy_signer.as_ref().filter(|_| origin != Origin::Unsigned);
-        let signature = signer.map(|signer| signer.headers(&parcel.id.to_string(), &request.body, parcel.now));
-        let kind = parcel.metadata.kind.as_ref().filter(|kind| kind.bytes().all(|byte| byte.is_ascii_graphic()));
+        let signature = signer.map(|signer| signer.headers(&outbound.id.to_string(), &request.body, outbound.now));
+        let kind = outbound.metadata.kind.as_ref().filter(|kind| kind.bytes().all(|byte| byte.is_ascii_graphic()));
 
-        let mut lines: Lines = request.headers.iter().filter(|(name, _)| is_among(name, &COPIED)).collect();
+        let mut lines: HeaderLines = request.headers.iter().filter(|(name, _)| is_among(name, &COPIED)).collect();
         lines.push(("User-Agent", AGENT.as_bytes()));
         lines.push(("Tollhook-Route", self.route.name.as_bytes()));
         lines.extend(kind.map(|kind| ("Tollhook-Event-Type", kind.as_bytes())));
         lines.extend(signature.iter().flatten().map(|(name, value)| (*name, value.as_bytes())));
-        self.finish(parcel, request, self.target.clone(), lines)
+        self.finish(outbound, request, self.target.clone(), lines)
     }
 
     /// Adds what every attempt carries.
-    fn finish(&self, parcel: &Parcel, request: &Request, target: Uri, lines: Lines) -> Result<http::Request<Body>> {
-        let (id, number) = (parcel.id.to_string(), parcel.number.to_string());
-        // Bound again, so that it may borrow the two.
-        let mut lines: Lines = lines;
+    fn finish(
+        &self,
+        outbound: &Outbound,
+        request: &Request,
+        target: Uri,
+        lines: HeaderLines,
+    ) -> Result<http::Request<Body>> {
+        let id = outbound.id.to_string();
+        let number = outbound.number.to_string();
+        // Bound again with a shorter lifetime, so that it may borrow `id` and `number`.
+        let mut lines: HeaderLines = lines;
         set(&mut lines, "Tollhook-Event-Id", id.as_bytes());
         set(&mut lines, "Tollhook-Attempt", number.as_bytes());
         if !lines.iter().any(|(name, _)| reads_as(name, "Idempotency-Key")) {
@@ -161,7 +170,7 @@ fn names_host(header: &[u8], host: &str) -> bool {
     name.eq_ignore_ascii_case(host.as_bytes()) && matches!(port, [] | [b':', ..])
 }
 
-fn set<'a>(lines: &mut Lines<'a>, name: &'a str, value: &'a [u8]) {
+fn set<'a>(lines: &mut HeaderLines<'a>, name: &'a str, value: &'a [u8]) {
     lines.retain(|(other, _)| !reads_as(other, name));
     lines.push((name, value));
 }

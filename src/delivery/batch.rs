@@ -1,5 +1,5 @@
-//! One trip to the store. It settles the attempts that have ended and claims those that may then
-//! start, so that all of them share a commit.
+//! A lane's calls to the store, made together. They settle the attempts that have ended and claim those that
+//! may then start, so that all of them share a commit.
 
 use std::time::Duration;
 
@@ -10,10 +10,10 @@ use super::sweep::EarlyRetry;
 use crate::event::Lane;
 use crate::store::{Claim, Lease, Settlement, Store, StoreError};
 
-/// A sleep is worked out from the wall clock, which may be wrong just then.
+/// The time until the next delivery is due comes from the wall clock, which may be wrong, so no sleep is longer.
 const LONGEST_SLEEP: Duration = Duration::from_mins(15);
 
-pub struct Round {
+pub struct StoreBatch {
     pub lane: Lane,
     pub settlements: Vec<Settlement>,
     pub early_retry: Option<EarlyRetry>,
@@ -21,21 +21,21 @@ pub struct Round {
 }
 
 #[derive(Default)]
-pub struct Returned {
+pub struct BatchResult {
     pub recorded: usize,
     pub unrecorded: Vec<Settlement>,
-    /// What is left of it.
+    /// The part of the early retry that is still to do.
     pub early_retry: Option<EarlyRetry>,
     pub leases: Vec<Lease>,
-    /// When another claim may give something, even if the bell stays silent.
-    pub look_at: Option<Instant>,
+    /// When another claim may give something, even if the store does not wake the lane.
+    pub claim_at: Option<Instant>,
     pub error: Option<StoreError>,
 }
 
-impl Round {
-    pub async fn run(self, store: &dyn Store) -> Returned {
+impl StoreBatch {
+    pub async fn run(self, store: &dyn Store) -> BatchResult {
         let started = Instant::now();
-        let mut returned = Returned { early_retry: self.early_retry, ..Returned::default() };
+        let mut result = BatchResult { early_retry: self.early_retry, ..BatchResult::default() };
         let settling = join_all(self.settlements.iter().map(|settlement| store.settle(settlement.clone())));
         let claiming = || OptionFuture::from(self.claim.clone().map(|claim| store.claim(claim)));
         let (settled, claimed) = match self.early_retry {
@@ -44,39 +44,42 @@ impl Round {
             Some(early_retry) => {
                 let settled = settling.await;
                 match early_retry.advance(store, &self.lane).await {
-                    Ok(rest) => returned.early_retry = rest,
-                    Err(error) => returned.error = Some(error),
+                    Ok(rest) => result.early_retry = rest,
+                    Err(error) => result.error = Some(error),
                 }
                 (settled, claiming().await)
             }
         };
-        for (settlement, result) in self.settlements.into_iter().zip(settled) {
-            match result {
-                Ok(_) => returned.recorded += 1,
+        for (settlement, settled) in self.settlements.into_iter().zip(settled) {
+            match settled {
+                Ok(_) => result.recorded += 1,
                 Err(error) => {
-                    returned.unrecorded.push(settlement);
-                    returned.error = Some(error);
+                    result.unrecorded.push(settlement);
+                    result.error = Some(error);
                 }
             }
         }
         match self.claim.zip(claimed) {
             Some((claim, Ok(claimed))) => {
-                returned.look_at = if claimed.leases.len() == claim.max {
+                result.claim_at = if claimed.leases.len() == claim.max {
                     Some(started)
                 } else {
                     claimed
                         .next_due
                         .map(|due| started + due.since(claim.now).clamp(Duration::from_millis(1), LONGEST_SLEEP))
                 };
-                returned.leases = claimed.leases;
+                result.leases = claimed.leases;
             }
-            Some((_, Err(error))) => (returned.look_at, returned.error) = (Some(started), Some(error)),
+            Some((_, Err(error))) => {
+                result.claim_at = Some(started);
+                result.error = Some(error);
+            }
             None => {}
         }
-        // A database may have run the claim before a settlement that frees a reference.
-        if returned.recorded > 0 {
-            returned.look_at = Some(started);
+        // A database may have run the claim before a settlement that frees a reference, so claim again.
+        if result.recorded > 0 {
+            result.claim_at = Some(started);
         }
-        returned
+        result
     }
 }
