@@ -22,6 +22,7 @@ mod setting;
 mod signature;
 pub mod store;
 mod telemetry;
+mod template;
 
 pub use cli::main;
 pub use client::{Stream, crypto};

@@ -184,7 +184,7 @@ fn new_keys(route: &Route, StoredEvent { event, request }: StoredEvent, former_b
         (_, Origin::Recovered) if route.identity.pairing.is_some() && old.alias.is_some() => {}
         (Some(request), origin) => {
             // A verified event is keyed as its resend would be, even if the route has stopped verifying.
-            let origin = if origin == Origin::Verified { route.origin() } else { origin };
+            let origin = if origin == Origin::Verified { route.identity.origin } else { origin };
             new = route.metadata(&request, origin);
             let variant = route.variant(&request, old);
             if old.keys.iter().any(|key| variant.is_in(key)) {

@@ -222,7 +222,7 @@ fn destinations(
 }
 
 fn secrets(route: &Route, matches: Vec<SecretMatch>) -> Vec<SecretStatus> {
-    let configured: Vec<_> = route.verifier.iter().flat_map(Verifier::keys).map(|key| &key.mark).collect();
+    let configured: Vec<_> = route.verifier.iter().flat_map(Verifier::keys).map(|key| &key.id).collect();
     let former = matches.iter().map(|matched| &matched.mark).filter(|mark| !configured.contains(mark));
     let marks = configured.iter().copied().chain(former);
     marks

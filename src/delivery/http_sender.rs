@@ -96,7 +96,7 @@ impl HttpSender {
         let request = outbound.request;
         // An event whose metadata was damaged counts as verified, but names no secret. Only its route tells if it was.
         let is_guess = outbound.metadata.origin == Origin::Verified && outbound.metadata.secret.is_none();
-        let origin = if is_guess { self.route.origin() } else { outbound.metadata.origin };
+        let origin = if is_guess { self.route.identity.origin } else { outbound.metadata.origin };
         let signer = self.destination.copy_signer.as_ref().filter(|_| origin != Origin::Unsigned);
         let signature = signer.map(|signer| signer.headers(&outbound.id.to_string(), &request.body, outbound.now));
         let kind = outbound.metadata.kind.as_ref().filter(|kind| kind.bytes().all(|byte| byte.is_ascii_graphic()));

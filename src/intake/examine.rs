@@ -60,8 +60,8 @@ pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Exa
     if let Some(reply) = (route.handshake == Handshake::Slack).then(|| slack_challenge(&request.body)).flatten() {
         return Ok(Examined::Handshake(reply));
     }
-    let read = route.identity.metadata(&fields, route.origin());
-    Ok(Examined::Event(metadata(read, request, key.map(|key| key.mark.clone()), now)))
+    let read = route.identity.metadata(&fields, route.identity.origin);
+    Ok(Examined::Event(metadata(read, request, key.map(|key| key.id.clone()), now)))
 }
 
 /// An event for a request that is trusted already, such as one made from the provider's API.

@@ -47,7 +47,7 @@ pub struct Endpoints {
 impl Endpoints {
     pub async fn learn(store: &dyn Store, route: &Route) -> Result<Self> {
         let keys = route.verifier.iter().flat_map(|verifier| verifier.keys());
-        let mut unseen: HashSet<_> = keys.map(|key| key.mark.fingerprint).collect();
+        let mut unseen: HashSet<_> = keys.map(|key| key.id.fingerprint).collect();
         let filter = Filter { route: Some(route.name.clone()), ..Filter::default() };
         let mut pages = Query { with_requests: true, ..Query::new(filter, PAGE_SIZE) }.pages(store);
         let (mut latest, mut of_former_secret) = (Vec::new(), None);

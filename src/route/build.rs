@@ -9,12 +9,12 @@ use super::destination::Destination;
 use super::guard::Reach;
 use super::key::KeyRules;
 use super::reconcile::{Pairing, Reconcile};
-use super::select::Reader;
+use super::select::FieldReader;
 use super::settings::{AckSettings, Unsigned};
 use super::{Ack, Handshake, Identity, Route, RouteSettings, Sample, Verifier, is_plain_name};
-use crate::event::Name;
+use crate::event::{Name, Origin};
 use crate::setting::{Problems, Secret, TextOr};
-use crate::signature::{Algorithm, Endpoint, Scheme, SignatureSettings, header_name};
+use crate::signature::{Algorithm, RouteUrl, Scheme, SignatureSettings, header_name};
 
 const DEFAULT_TOLERANCE: Duration = Duration::from_mins(5);
 const DEFAULT_MAX_BODY: ByteSize = ByteSize::mib(5);
@@ -39,7 +39,7 @@ impl Route {
             created: own.created.or(preset.created).unwrap_or_default(),
             batch: own.batch.or(preset.batch).unwrap_or_default(),
             pairing: Pairing::new(own.reconcile.as_ref(), preset.reconcile.as_ref()),
-            is_unsigned: verifier.is_none(),
+            origin: if verifier.is_some() { Origin::Verified } else { Origin::Unsigned },
         };
         identity.check(problems);
         let reconcile = own.reconcile.and_then(|own| {
@@ -79,7 +79,7 @@ impl Route {
             max_body: problems.check("max_body", max_body(own.max_body.or(preset.max_body))).unwrap_or_default(),
             ack: ack(own.ack, preset.ack, problems),
             handshake: own.handshake.or(preset.handshake).unwrap_or(Handshake::None),
-            reader: Reader::new(identity.selectors()),
+            reader: FieldReader::new(identity.selectors()),
             key_settings: identity.key_settings().into(),
             identity,
             keep,
@@ -111,7 +111,7 @@ fn verifier(
         .filter(|inherited| inherited.algorithm != Some(Algorithm::None) || own.signature.is_none());
     let merged = written.clone().or(inherited.unwrap_or_default());
     let algorithm = merged.algorithm.unwrap_or_default();
-    let endpoint = Endpoint { path: own.path.trim(), public_url: own.public_url.as_deref().map(str::trim) };
+    let endpoint = RouteUrl { path: own.path.trim(), public_url: own.public_url.as_deref().map(str::trim) };
     let scheme = problems.within("signature", |problems| {
         written.check_use(algorithm, problems);
         Scheme::new(merged, endpoint, problems)

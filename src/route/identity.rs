@@ -14,7 +14,7 @@ const MAX_ITEMS: usize = 1000;
 /// Raise this when the same rules come to give other keys, so that stored events are keyed again.
 const KEY_FORMAT: u32 = 1;
 
-/// Stands in the key of an event that nobody vouched for, so that it is the key of no verified one.
+/// Marks the key of an unsigned event, so that it never equals the key of a verified one.
 pub const UNSIGNED: &str = "|unsigned:";
 
 #[derive(Clone, Debug)]
@@ -25,8 +25,8 @@ pub struct Identity {
     pub created: Selector,
     pub batch: Selector,
     pub pairing: Option<Pairing>,
-    /// The route verifies nothing.
-    pub is_unsigned: bool,
+    /// The origin of the provider's requests: unsigned on a route that verifies nothing, else verified.
+    pub origin: Origin,
 }
 
 impl Identity {
@@ -53,7 +53,8 @@ impl Identity {
     /// Everything that decides which keys a request gets.
     pub(super) fn key_settings(&self) -> String {
         let kind = if self.keys.reads_types() { self.kind.to_string() } else { String::new() };
-        let Self { keys, batch, is_unsigned, .. } = self;
+        let Self { keys, batch, .. } = self;
+        let is_unsigned = self.origin == Origin::Unsigned;
         format!("format {KEY_FORMAT}; unsigned {is_unsigned}; batch {batch}; type {kind}; key {keys}")
     }
 
@@ -78,16 +79,14 @@ impl Identity {
             ..Metadata::default()
         };
         // No signature covers the declared charset, so it must not change a key.
-        if let Some(content) = fields.content().without_declared_charset() {
-            let fields = fields.reader().read(&content);
+        if let Some(content) = fields.content.without_declared_charset() {
+            let fields = fields.reader.read(&content);
             metadata.keys = self.item_keys(self.items(&fields).as_deref().unwrap_or(slice::from_ref(&fields)));
         }
         match origin {
-            Origin::Unsigned => {
-                self.mark_unsigned(&mut metadata, &fields.content().hash()[Content::HASH_PREFIX.len()..])
-            }
-            // Its unsigned webhook has another key, and meets it by this.
-            Origin::Recovered if self.is_unsigned && self.pairing.is_none() => {
+            Origin::Unsigned => self.mark_unsigned(&mut metadata, &fields.content.hash()[Content::HASH_PREFIX.len()..]),
+            // An unsigned webhook's key ends in its body's hash, so only the alias can match it to a recovered event.
+            Origin::Recovered if self.origin == Origin::Unsigned && self.pairing.is_none() => {
                 metadata.alias = metadata.keys.first().cloned()
             }
             _ => {}
@@ -111,7 +110,7 @@ impl Identity {
         fields.items(&self.batch, MAX_ITEMS).filter(|items| !items.is_empty())
     }
 
-    /// If one item is always to be delivered, so is its batch.
+    /// The distinct keys of the items. None at all if an item has no key, since its batch must then always be delivered.
     fn item_keys(&self, items: &[Fields]) -> Vec<String> {
         let mut keys = Vec::new();
         for item in items {

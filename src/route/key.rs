@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use super::destination::matches;
-use super::select::{Content, Fields, Selector, Source};
+use super::select::{Content, Fields, Selector, ValueSource};
 use super::settings::{DedupeSettings, KeyRuleSettings, Off};
 use crate::setting::{Period, Problems, TextOr};
 
@@ -28,9 +28,9 @@ pub struct KeyRules {
 
 #[derive(Clone, Debug)]
 struct KeyRule {
-    /// Patterns. With none, every event fits.
+    /// Patterns of the event types that the rule is for. With none, it is for every event.
     types: Vec<String>,
-    /// With none, the event has no key, and is always delivered.
+    /// The parts of the key. With none, the event has no key, and is always delivered.
     parts: Vec<Selector>,
 }
 
@@ -62,7 +62,7 @@ impl KeyRules {
         let rules = own.rules.or(preset.rules.filter(|_| own.key.is_none())).unwrap_or_default();
         let default = own.key.or(preset.key).map(|parts| parts.0).unwrap_or_else(|| {
             problems.warn("", "with no `dedupe.key`, two events with the same body count as one; name the event's id");
-            vec![Selector::body_hash()]
+            vec![ValueSource::BodyHash.into()]
         });
         if default.is_empty() {
             problems.add("dedupe.key", "name the event's id, or write `dedupe: off` to deliver every request");
@@ -88,7 +88,7 @@ impl KeyRules {
         let mut sources = self.parts().flat_map(Selector::sources);
         !self.is_off()
             && self.rules.iter().all(|rule| !rule.parts.is_empty())
-            && sources.all(|source| matches!(source, Source::Body(_)))
+            && sources.all(|source| matches!(source, ValueSource::Body(_)))
     }
 
     /// The parts of all keys.
@@ -111,7 +111,7 @@ impl KeyRules {
                 return Some(key);
             }
         }
-        (!self.is_off()).then(|| join(&self.default, fields).unwrap_or_else(|| fields.content().hash().into()))
+        (!self.is_off()).then(|| join(&self.default, fields).unwrap_or_else(|| fields.content.hash().into()))
     }
 }
 
@@ -152,7 +152,7 @@ fn join(selectors: &[Selector], fields: &Fields) -> Option<String> {
     let parts = selectors.iter().map(|part| fields.text(part).or(part.is_optional.then(Cow::default)));
     let key = match &mut *parts.collect::<Option<SmallVec<[_; 4]>>>()? {
         parts if parts.iter().all(|part| part.is_empty()) => return None,
-        [hash] if selectors[0].sources() == [Source::BodyHash] => std::mem::take(hash),
+        [hash] if selectors[0].sources() == [ValueSource::BodyHash] => std::mem::take(hash),
         [only] if only.starts_with('\\') || only.starts_with(Content::HASH_PREFIX) => format!("\\{only}").into(),
         [only] => std::mem::take(only),
         parts => {

@@ -30,7 +30,7 @@ pub use key::bounded;
 pub use presets::Provider;
 use reconcile::Reconcile;
 pub use sample::TestEvent;
-use select::{Content, Reader, Selector, Source};
+use select::{Content, FieldReader, Selector, ValueSource};
 pub use settings::{Handshake, Mode, RouteSettings, Sample};
 pub use variant::{Difference, Variant};
 pub use verifier::Verifier;
@@ -64,7 +64,7 @@ pub struct Route {
     /// Differs between two routes that could give one request different keys.
     pub key_settings: Arc<str>,
     /// Reads all the selectors that the route applies to an event.
-    pub reader: Reader,
+    pub reader: FieldReader,
     pub keep: Duration,
     pub max_age: Duration,
     log_headers: Vec<String>,
@@ -106,11 +106,6 @@ impl Route {
         self.allow_from.as_ref().is_none_or(|networks| networks.iter().any(|network| network.contains(&client)))
     }
 
-    /// The origin of the events that the provider sends to it.
-    pub fn origin(&self) -> Origin {
-        if self.verifier.is_some() { Origin::Verified } else { Origin::Unsigned }
-    }
-
     /// Where no signature vouches for a request, the token in the route's URL is all that does.
     pub fn check_token(&self, query: Option<&str>) -> Result<(), BadToken> {
         if self.verifier.is_some() { Ok(()) } else { self.reach.tokens.check(query.unwrap_or_default()) }
@@ -145,7 +140,7 @@ impl Route {
     pub fn spellings(&self) -> impl Iterator<Item = &str> {
         let signing = self.verifier.iter().flat_map(|verifier| verifier.scheme.headers());
         let selected = self.identity.selectors().flat_map(Selector::sources).filter_map(|source| match source {
-            Source::Header(name) => Some(name.as_str()),
+            ValueSource::Header(name) => Some(name.as_str()),
             _ => None,
         });
         signing.chain(selected).chain(self.log_headers.iter().map(String::as_str))

@@ -4,8 +4,9 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::Route;
-use super::select::{Selector, Source};
+use super::select::{Selector, ValueSource};
 use crate::event::{Request, Time};
+use crate::template::Template;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -20,54 +21,54 @@ pub struct TestEvent {
     pub headers: Vec<(String, String)>,
 }
 
-type Pairs = Vec<(String, String)>;
+type NamedTexts = Vec<(String, String)>;
 
-struct Draft<'a> {
+/// The parts of a test request while they are filled in.
+struct TestRequestParts<'a> {
     batch: &'a Selector,
     json: Value,
-    form: Pairs,
-    query: Pairs,
-    headers: Pairs,
+    form: NamedTexts,
+    query: NamedTexts,
+    headers: NamedTexts,
 }
 
 impl Route {
     /// The request, signed as the provider would sign it `now`.
     pub fn test_request(&self, event: TestEvent, now: Time) -> Request {
-        let (identity, scheme) = (&self.identity, self.verifier.as_ref().map(|verifier| &verifier.scheme));
+        let identity = &self.identity;
+        let scheme = self.verifier.as_ref().map(|verifier| &verifier.scheme);
         let mut json = self.sample.body.clone().unwrap_or(json!({}));
         fill_in(&mut json, &event.id, now);
-        let mut draft = Draft { batch: &identity.batch, json, form: vec![], query: vec![], headers: event.headers };
+        let mut parts =
+            TestRequestParts { batch: &identity.batch, json, form: vec![], query: vec![], headers: event.headers };
 
         // Also makes the body unique, for a route that keys on its hash.
-        put_json(&mut draft.json, ["tollhook_test"], &event.id);
+        put_json(&mut parts.json, ["tollhook_test"], &event.id);
         let kind = event.kind.as_ref().or(self.sample.kind.as_ref()).map_or("tollhook.test", |kind| kind);
-        draft.put(&identity.kind, kind);
-        draft.put(&identity.reference, event.reference.as_ref().unwrap_or(&event.id));
-        draft.put(&identity.created, &format!("{:.0}", now.timestamp()));
-        identity
-            .keys
-            .parts_for(kind)
-            .iter()
-            .filter(|part| !part.is_optional)
-            .for_each(|part| draft.put(part, &event.id));
+        parts.put(&identity.kind, kind);
+        parts.put(&identity.reference, event.reference.as_ref().unwrap_or(&event.id));
+        parts.put(&identity.created, &format!("{:.0}", now.timestamp()));
+        for part in identity.keys.parts_for(kind).iter().filter(|part| !part.is_optional) {
+            parts.put(part, &event.id);
+        }
         for name in scheme.iter().flat_map(|scheme| scheme.signed_headers()) {
-            put_pair(&mut draft.headers, name, &event.id);
+            put_pair(&mut parts.headers, name, &event.id);
         }
         for name in &self.log_headers {
             let is_count = name.ends_with("Attempt") || name.ends_with("Num");
-            put_pair(&mut draft.headers, name, if is_count { "1" } else { &event.id });
+            put_pair(&mut parts.headers, name, if is_count { "1" } else { &event.id });
         }
 
-        let body = event.body.unwrap_or_else(|| match (scheme, draft.json.to_string().into_bytes()) {
-            _ if !draft.form.is_empty() => encode(&draft.form).into(),
+        let body = event.body.unwrap_or_else(|| match (scheme, parts.json.to_string().into_bytes()) {
+            _ if !parts.form.is_empty() => encode(&parts.form).into(),
             (Some(scheme), json) => scheme.wrap(json).into(),
             (None, json) => json.into(),
         });
-        put_pair(&mut draft.headers, "Content-Type", if draft.form.is_empty() { "application/json" } else { FORM });
-        let added = (!draft.query.is_empty()).then(|| encode(&draft.query));
+        put_pair(&mut parts.headers, "Content-Type", if parts.form.is_empty() { "application/json" } else { FORM });
+        let added = (!parts.query.is_empty()).then(|| encode(&parts.query));
         let query = self.path.split_once('?').map(|(_, query)| query.to_owned()).into_iter().chain(added);
         let query = query.reduce(|own, added| format!("{own}&{added}"));
-        let mut request = Request { method: "POST".into(), query, headers: draft.headers.into_iter().collect(), body };
+        let mut request = Request { method: "POST".into(), query, headers: parts.headers.into_iter().collect(), body };
         if let Some((scheme, key)) = scheme.zip(self.verifier.as_ref().and_then(|verifier| verifier.keys().first())) {
             scheme.sign(key, &mut request, now);
         }
@@ -75,17 +76,17 @@ impl Route {
     }
 }
 
-impl Draft<'_> {
+impl TestRequestParts<'_> {
     /// Writes `text` where `selector` looks first, unless something is there.
     fn put(&mut self, selector: &Selector, text: &str) {
         match (selector.sources().first(), self.batch.sources().first()) {
-            (Some(Source::Body(path)), _) => put_json(&mut self.json, path.steps(), text),
-            (Some(Source::Item(path)), Some(Source::Body(list))) => {
+            (Some(ValueSource::Body(path)), _) => put_json(&mut self.json, path.steps(), text),
+            (Some(ValueSource::Item(path)), Some(ValueSource::Body(list))) => {
                 put_json(&mut self.json, list.steps().chain(["0"]).chain(path.steps()), text);
             }
-            (Some(Source::Form(name)), _) => put_pair(&mut self.form, name, text),
-            (Some(Source::Query(name)), _) => put_pair(&mut self.query, name, text),
-            (Some(Source::Header(name)), _) => put_pair(&mut self.headers, name, text),
+            (Some(ValueSource::Form(name)), _) => put_pair(&mut self.form, name, text),
+            (Some(ValueSource::Query(name)), _) => put_pair(&mut self.query, name, text),
+            (Some(ValueSource::Header(name)), _) => put_pair(&mut self.headers, name, text),
             _ => {}
         }
     }
@@ -111,21 +112,36 @@ fn put_json<'a>(json: &mut Value, steps: impl IntoIterator<Item = &'a str>, text
     }
 }
 
-fn put_pair(pairs: &mut Pairs, name: &str, text: &str) {
+fn put_pair(pairs: &mut NamedTexts, name: &str, text: &str) {
     if !pairs.iter().any(|(known, _)| known.eq_ignore_ascii_case(name)) {
         pairs.push((name.into(), text.into()));
     }
 }
 
-fn encode(pairs: &Pairs) -> String {
+fn encode(pairs: &NamedTexts) -> String {
     form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
+#[derive(strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+enum SampleValue {
+    Id,
+    Seconds,
+    Milliseconds,
 }
 
 fn fill_in(json: &mut Value, id: &str, now: Time) {
     match json {
-        Value::String(text) if text == "{seconds}" => *json = now.seconds().into(),
-        Value::String(text) if text == "{milliseconds}" => *json = now.millis().into(),
-        Value::String(text) => *text = text.replace("{id}", id),
+        Value::String(text) => {
+            let filled = Template::lenient(text).fill(|value| match value {
+                SampleValue::Id => id.into(),
+                SampleValue::Seconds => now.seconds().to_string(),
+                SampleValue::Milliseconds => now.millis().to_string(),
+            });
+            // YAML needs quotes around a placeholder, but providers send a time as a number.
+            let number = filled.parse::<i64>().ok().filter(|_| text.ends_with("seconds}"));
+            *json = number.map_or(filled.into(), Value::from);
+        }
         Value::Array(list) => list.iter_mut().for_each(|value| fill_in(value, id, now)),
         Value::Object(map) => map.values_mut().for_each(|value| fill_in(value, id, now)),
         _ => {}

@@ -20,7 +20,7 @@ fn request(content_type: &str, body: impl Into<Vec<u8>>) -> Request {
 }
 
 fn metadata(route: &Route, request: &Request) -> Metadata {
-    route.metadata(request, route.origin())
+    route.metadata(request, route.identity.origin)
 }
 
 /// None where the key is the body's hash.

@@ -41,7 +41,7 @@ impl Route {
         Variant {
             site: site(request).map(str::to_ascii_lowercase),
             values: values.unwrap_or_default(),
-            pinned_by: metadata.secret.as_ref().filter(|_| self.host.is_some()).map(|mark| mark.fingerprint),
+            pinned_by: metadata.secret.as_ref().filter(|_| self.host.is_some()).map(|secret| secret.fingerprint),
         }
     }
 }
@@ -50,7 +50,7 @@ impl Variant {
     /// What only one of the two requests shows is no difference.
     pub fn difference(&self, other: &Self) -> Option<Difference> {
         let differ = |own: &Option<String>, others: &Option<String>| own.is_some() && others.is_some() && own != others;
-        // `Host` is not signed. The owner has said which site this secret belongs to.
+        // `Host` is not signed. On a route that names its `host`, one secret means one site, whatever `Host` says.
         let is_pinned = self.pinned_by.is_some() && self.pinned_by == other.pinned_by;
         if differ(&self.site, &other.site) && !is_pinned {
             return Some(Difference::Site);
@@ -58,7 +58,7 @@ impl Variant {
         self.values.iter().zip(&other.values).any(|(own, others)| differ(own, others)).then_some(Difference::Value)
     }
 
-    /// Makes the keys this variant's own.
+    /// Appends this variant to the keys, so that they differ from those of the same event at another endpoint.
     pub fn qualify(&self, keys: &mut [String]) {
         let ending = self.ending();
         keys.iter_mut().for_each(|key| key.push_str(&ending));

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use crate::event::{Request, SecretId, Time};
 use crate::setting::{Problems, Secret, SecretSource};
-use crate::signature::{Key, NoSecret, Rejection, Scheme};
+use crate::signature::{NoSecret, Rejection, Scheme, SigningKey};
 
 #[derive(Clone, Debug)]
 pub struct Verifier {
     pub scheme: Scheme,
     pub tolerance: Duration,
-    keys: Vec<Key>,
-    sign_with: Option<Key>,
+    keys: Vec<SigningKey>,
+    sign_with: Option<SigningKey>,
 }
 
 impl Verifier {
@@ -32,22 +32,22 @@ impl Verifier {
     }
 
     /// Empty only when every secret has gone since start-up.
-    pub fn keys(&self) -> &[Key] {
+    pub fn keys(&self) -> &[SigningKey] {
         &self.keys
     }
 
-    pub fn verify(&self, request: &Request, now: Time) -> Result<&Key, Rejection> {
+    pub fn verify(&self, request: &Request, now: Time) -> Result<&SigningKey, Rejection> {
         self.scheme.verify(&self.keys, request)?.within(self.tolerance, now)
     }
 
-    /// Goes by the secret's value, which rotation moves from one source to another.
-    pub(super) fn signing_key(&self, verified_by: Option<&SecretId>) -> Result<&Key, NoSecret> {
-        let same = |mark: &SecretId| self.keys.iter().find(|key| key.mark.fingerprint == mark.fingerprint);
+    /// The key for a delivery. The one that verified it is found by fingerprint, since rotation moves a secret between sources.
+    pub(super) fn signing_key(&self, verified_by: Option<&SecretId>) -> Result<&SigningKey, NoSecret> {
+        let same = |id: &SecretId| self.keys.iter().find(|key| key.id.fingerprint == id.fingerprint);
         self.sign_with.as_ref().or(verified_by.and_then(same)).or(self.keys.first()).ok_or(NoSecret)
     }
 }
 
-fn read(scheme: &Scheme, source: &SecretSource) -> Result<Key, String> {
+fn read(scheme: &Scheme, source: &SecretSource) -> Result<SigningKey, String> {
     let secret = source.read().map_err(|error| error.to_string())?;
     scheme.key(source.to_string().into(), secret).map_err(|error| format!("{source}: {error}"))
 }

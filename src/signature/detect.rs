@@ -9,11 +9,10 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::Part::{Body, BodyHash, Id, Method, Path, Timestamp, Url, Version};
 use super::timestamp::Unit;
-use super::{Algorithm, Encoding, Endpoint, Key, KeyForm, Scheme, SignatureSettings};
+use super::{Algorithm, Encoding, KeyForm, RouteUrl, Scheme, SigningKey};
 use crate::event::{Request, Time};
-use crate::setting::{List, Problems, Secret, TextOr, mask};
+use crate::setting::{Problems, Secret, mask};
 
 pub const NOT_FOUND: &str = "no scheme fits; check that the secret is this endpoint's own, and that the body is whole and \
                              has not been reformatted";
@@ -24,38 +23,26 @@ const MOST_TIMESTAMPS: usize = 3;
 const MOST_IDS: usize = 8;
 
 const JOINERS: [&str; 9] = [".", "", ":", "\n", "|", ",", ";", "-", "_"];
-/// The orders in which providers put the parts of a message.
-const UNTIMED: [&[Part]; 5] = [&[Body], &[Url, Body], &[Id, Body], &[Path, Body], &[Method, Path, Body]];
-const TIMED: [&[Part]; 13] = [
-    &[Timestamp, Body],
-    &[Body, Timestamp],
-    &[Version, Timestamp, Body],
-    &[Id, Timestamp, Body],
-    &[Timestamp, Id, Body],
-    &[Timestamp, Url, Body],
-    &[Url, Timestamp, Body],
-    &[Timestamp, Path, Body],
-    &[Timestamp, Method, Path, Body],
-    &[Method, Path, Timestamp, Body],
-    &[Method, Path, Body, Timestamp],
-    &[Timestamp, Method, Url, Body],
-    &[Timestamp, BodyHash],
+/// The messages that providers sign, with a space for the joiner. `ID` stands for a header that may hold an id, and
+/// `VERSION` for the signature's own prefix, such as `v0`.
+const UNTIMED: [&str; 5] = ["{body}", "{url} {body}", "ID {body}", "{path} {body}", "{method} {path} {body}"];
+const TIMED: [&str; 13] = [
+    "{timestamp} {body}",
+    "{body} {timestamp}",
+    "VERSION {timestamp} {body}",
+    "ID {timestamp} {body}",
+    "{timestamp} ID {body}",
+    "{timestamp} {url} {body}",
+    "{url} {timestamp} {body}",
+    "{timestamp} {path} {body}",
+    "{timestamp} {method} {path} {body}",
+    "{method} {path} {timestamp} {body}",
+    "{method} {path} {body} {timestamp}",
+    "{timestamp} {method} {url} {body}",
+    "{timestamp} {body_sha256}",
 ];
 const ORDINARY_HEADERS: [&str; 8] =
     ["accept", "cf-", "connection", "content-", "host", "user-agent", "x-forwarded-", "x-real-ip"];
-
-#[derive(PartialEq)]
-enum Part {
-    Body,
-    BodyHash,
-    Timestamp,
-    Id,
-    Url,
-    Path,
-    Method,
-    /// The signature's own prefix, such as `v0`.
-    Version,
-}
 
 /// What to put in a route.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -84,7 +71,7 @@ pub struct Guess {
 
 /// Something in a header that has the form of a digest.
 #[derive(Clone, Copy, PartialEq)]
-struct Sighting<'a> {
+struct DigestCandidate<'a> {
     header: &'a str,
     separator: char,
     prefix: &'a str,
@@ -94,14 +81,14 @@ struct Sighting<'a> {
     is_ambiguous: bool,
 }
 
-pub fn detect(request: &Request, endpoint: Endpoint, secrets: &[Secret]) -> Option<Detected> {
+pub fn detect(request: &Request, url: RouteUrl, secrets: &[Secret]) -> Option<Detected> {
     let headers: Vec<_> =
         request.headers.iter().filter_map(|(name, value)| Some((name, str::from_utf8(value).ok()?))).collect();
-    let fit = |guesses: Vec<Guess>| fitting(guesses, request, endpoint, secrets);
-    let found = sightings(&headers).into_iter().find_map(|sighting| {
-        let signature = fit(sighting.guesses(&headers))?;
+    let fit = |guesses: Vec<Guess>| fitting(guesses, request, url, secrets);
+    let found = candidates(&headers).into_iter().find_map(|candidate| {
+        let signature = fit(candidate.guesses(&headers))?;
         let note = "If some events are refused, or the app refuses some, try the other of base64 and base64url.";
-        Some((signature, Vec::from_iter(sighting.is_ambiguous.then(|| note.into()))))
+        Some((signature, Vec::from_iter(candidate.is_ambiguous.then(|| note.into()))))
     });
     let (signature, mut notes) = found.or_else(|| {
         let in_body = [Algorithm::TwoC2p, Algorithm::Adyen, Algorithm::Midtrans];
@@ -110,7 +97,7 @@ pub fn detect(request: &Request, endpoint: Endpoint, secrets: &[Secret]) -> Opti
         Some((guess?, Vec::new()))
     })?;
     let covers_url = signature.message.as_ref().is_some_and(|message| message.contains("{url}"));
-    let signed_url = endpoint.public_url.filter(|_| covers_url);
+    let signed_url = url.public_url.filter(|_| covers_url);
     let public_url = signed_url.map(mask::addresses);
     if public_url.as_deref() != signed_url {
         notes.push(format!("In public_url, put the URL's own values in place of {}.", mask::MASK));
@@ -119,14 +106,16 @@ pub fn detect(request: &Request, endpoint: Endpoint, secrets: &[Secret]) -> Opti
 }
 
 /// The first guess that verifies under some form of some secret. All have the same algorithm.
-fn fitting(guesses: Vec<Guess>, request: &Request, endpoint: Endpoint, secrets: &[Secret]) -> Option<Guess> {
+fn fitting(guesses: Vec<Guess>, request: &Request, url: RouteUrl, secrets: &[Secret]) -> Option<Guess> {
     let algorithm = guesses.first()?.algorithm.parse().ok()?;
     let forms = [KeyForm::Text, KeyForm::Base64, KeyForm::Hex].into_iter();
     let forms = forms.flat_map(|form| secrets.iter().map(move |secret| (form, secret.clone())));
-    let (forms, keys): (Vec<_>, Vec<_>) =
-        forms.filter_map(|(form, secret)| Some((form, Key::new("".into(), secret, form, algorithm).ok()?))).unzip();
+    let (forms, keys): (Vec<_>, Vec<_>) = forms
+        .filter_map(|(form, secret)| Some((form, SigningKey::new("".into(), secret, form, algorithm).ok()?)))
+        .unzip();
     guesses.into_iter().find_map(|guess| {
-        let scheme = Scheme::new(guess.settings()?, endpoint, &mut Problems::default())?;
+        let settings = serde_json::to_value(&guess).and_then(serde_json::from_value).ok()?;
+        let scheme = Scheme::new(settings, url, &mut Problems::default())?;
         let key = scheme.verify(&keys, request).ok()?.key;
         let form = forms[keys.iter().position(|other| std::ptr::eq(other, key))?];
         let has_key = !matches!(algorithm, Algorithm::Token | Algorithm::Midtrans);
@@ -143,7 +132,7 @@ fn tokens(headers: &[(&str, &str)], secrets: &[Secret]) -> Vec<Guess> {
     headers.iter().filter_map(token).collect()
 }
 
-fn sightings<'a>(headers: &[(&'a str, &'a str)]) -> Vec<Sighting<'a>> {
+fn candidates<'a>(headers: &[(&'a str, &'a str)]) -> Vec<DigestCandidate<'a>> {
     let mut found = Vec::new();
     for &(header, value) in headers {
         let unused = [',', ' ', ';'].into_iter().find(|&separator| !value.contains(separator));
@@ -151,8 +140,8 @@ fn sightings<'a>(headers: &[(&'a str, &'a str)]) -> Vec<Sighting<'a>> {
             for item in value.split(separator).map(str::trim) {
                 let label = item.find(['=', ',', ':', ' ']).filter(|_| item.starts_with(char::is_alphabetic));
                 for (prefix, text) in label.map(|end| end + 1).into_iter().chain([0]).map(|end| item.split_at(end)) {
-                    let sighting = Sighting::of(header, separator, prefix, text);
-                    found.extend(sighting.filter(|new| found.len() < 8 * MOST_SIGNATURES && !found.contains(new)));
+                    let candidate = DigestCandidate::of(header, separator, prefix, text);
+                    found.extend(candidate.filter(|new| found.len() < 8 * MOST_SIGNATURES && !found.contains(new)));
                 }
             }
         }
@@ -163,7 +152,7 @@ fn sightings<'a>(headers: &[(&'a str, &'a str)]) -> Vec<Sighting<'a>> {
     found
 }
 
-impl<'a> Sighting<'a> {
+impl<'a> DigestCandidate<'a> {
     fn of(header: &'a str, separator: char, prefix: &'a str, text: &str) -> Option<Self> {
         let encodings = match text.len() % 4 {
             0 => [Encoding::Hex, Encoding::Base64, Encoding::Base64Url],
@@ -210,22 +199,13 @@ impl<'a> Sighting<'a> {
         guesses
     }
 
-    fn messages(&self, order: &[Part], ids: &[&str]) -> Vec<String> {
-        let ids = if order.contains(&Id) { ids } else { &[""] };
-        let joiners = if order.len() > 1 { &JOINERS[..] } else { &[""] };
-        let parts = ids.iter().map(|id| {
-            Vec::from_iter(order.iter().map(|part| match part {
-                Body => "{body}".into(),
-                BodyHash => "{body_sha256}".into(),
-                Timestamp => "{timestamp}".into(),
-                Url => "{url}".into(),
-                Path => "{path}".into(),
-                Method => "{method}".into(),
-                Id => format!("{{header.{id}}}"),
-                Version => self.prefix.trim_end_matches(['=', ',', ':', ' ']).into(),
-            }))
-        });
-        parts.flat_map(|parts| joiners.iter().map(move |joiner| parts.join(joiner))).collect()
+    fn messages(&self, order: &str, ids: &[&str]) -> Vec<String> {
+        let ids = if order.contains("ID") { ids } else { &[""] };
+        let joiners = if order.contains(' ') { &JOINERS[..] } else { &[""] };
+        let version = self.prefix.trim_end_matches(['=', ',', ':', ' ']);
+        let orders = ids.iter().map(|id| order.replace("ID", &format!("{{header.{id}}}")));
+        let joined = orders.flat_map(|order| joiners.iter().map(move |joiner| order.replace(' ', joiner)));
+        joined.map(|message| message.replace("VERSION", version)).collect()
     }
 }
 
@@ -234,44 +214,24 @@ fn is_time(text: &str) -> bool {
     Unit::of(text).read(text).is_some_and(|time| this_century.contains(&time))
 }
 
-impl Guess {
-    fn settings(&self) -> Option<SignatureSettings> {
-        Some(SignatureSettings {
-            header: self.header.clone(),
-            algorithm: Some(self.algorithm.parse().ok()?),
-            key: None,
-            message: self.message.as_deref().map(str::parse).transpose().ok()?,
-            prefix: self.prefix.clone().map(|prefix| List(vec![prefix])),
-            encoding: self.encoding.as_deref().map(str::parse).transpose().ok()?,
-            separator: self.separator.clone(),
-            timestamp: self.timestamp.as_deref().map(str::parse).transpose().ok()?.map(TextOr::Text),
-        })
-    }
-}
-
 impl Detected {
-    /// Keys of a route.
+    /// The keys to put in a route, as YAML.
     pub fn yaml(&self) -> String {
-        let Guess { header, algorithm, key, message, prefix, encoding, separator, timestamp } = self.signature.clone();
-        let keys = [
-            ("  header: ", header),
-            ("  algorithm: ", Some(algorithm)),
-            ("  key: ", key),
-            ("  message: ", message),
-            ("  prefix: ", prefix),
-            ("  encoding: ", encoding),
-            ("  separator: ", separator),
-            ("  timestamp: ", timestamp),
-            ("public_url: ", self.public_url.clone()),
-        ];
+        let signature = serde_yaml::to_value(&self.signature).unwrap_or_default();
+        let keys = signature.as_mapping().into_iter().flatten();
+        let keys = keys.filter_map(|(key, value)| Some((format!("  {}", key.as_str()?), value.as_str()?)));
         let mut yaml = String::from("# The request verifies with this. Put it in the route.\n");
         self.notes.iter().for_each(|note| _ = writeln!(yaml, "# {note}"));
         yaml += "signature:\n";
-        for (key, value) in keys.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+        for (key, value) in keys.chain(self.public_url.as_deref().map(|url| ("public_url".into(), url))) {
             let is_word = value.starts_with(char::is_alphabetic)
                 && value.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
             // A string of JSON is also one of YAML.
-            _ = writeln!(yaml, "{key}{}", if is_word { value } else { serde_json::Value::from(value).to_string() });
+            _ = writeln!(
+                yaml,
+                "{key}: {}",
+                if is_word { value.into() } else { serde_json::Value::from(value).to_string() }
+            );
         }
         yaml
     }

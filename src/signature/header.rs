@@ -7,14 +7,14 @@ use base64::engine::general_purpose::{
 use smallvec::SmallVec;
 use subtle::ConstantTimeEq;
 
-use super::key::Digest;
-use super::message::{Message, Template};
-use super::timestamp::{Place, Timestamp};
-use super::{Encoding, Endpoint, Key, Rejection, SignatureSettings, Verified, with_values};
+use super::key::DigestBytes;
+use super::message::SignedMessage;
+use super::timestamp::{Timestamp, TimestampPlace};
+use super::{Encoding, Rejection, RouteUrl, SignatureSettings, SigningKey, Verified, with_values};
 use crate::event::{Headers, Request, Time};
 use crate::setting::Problems;
 
-/// Rotation needs two signatures, so this is ample.
+/// Bounds the work for one request. A provider that rotates its secret sends two signatures, so this is ample.
 const ITEMS_READ: usize = 64;
 const SHORTEST_DIGEST: usize = 20;
 const LONGEST_ENCODED_DIGEST: usize = 128;
@@ -22,37 +22,38 @@ const LONGEST_ENCODED_DIGEST: usize = 128;
 #[derive(Clone, Debug)]
 pub(super) struct HeaderScheme {
     pub header: String,
-    pub message: Message,
+    pub message: SignedMessage,
     pub timestamp: Option<Timestamp>,
-    /// The first is written when there is no request to go by.
+    /// A fresh signature keeps the prefix that the request had, or else gets the first.
     prefixes: Vec<String>,
     encoding: Encoding,
     separator: char,
 }
 
 /// A signature as the request has it.
-struct Claim<'a> {
+struct ReceivedSignature<'a> {
     prefix: &'a str,
     text: &'a str,
-    digest: Digest,
+    digest: DigestBytes,
 }
 
 impl HeaderScheme {
-    pub fn new(settings: SignatureSettings, endpoint: Endpoint, problems: &mut Problems) -> Option<Self> {
+    pub fn new(settings: SignatureSettings, url: RouteUrl, problems: &mut Problems) -> Option<Self> {
         let header = settings.required_header(problems)?;
         let prefixes = settings.prefixes();
         let separator = problems.check("separator", separator(settings.separator.as_deref(), &prefixes.concat()))?;
         let timestamp =
             problems.check("timestamp", settings.timestamp.map_or(Ok(None), |setting| setting.resolve()))?;
-        let template = settings.message.unwrap_or_else(|| Template::usual(timestamp.is_some()));
+        let usual = if timestamp.is_some() { "{timestamp}.{body}" } else { "{body}" };
+        let template = problems.check("message", settings.message.map_or_else(|| usual.parse(), Ok))?;
         if template.has_timestamp() && timestamp.is_none() {
             problems.add("message", "this signs {timestamp}; say where it is, such as `timestamp: header.X-Timestamp`");
         }
-        let message = problems.check("message", template.resolve(&header, endpoint))?;
+        let message = problems.check("message", template.resolve(&header, url))?;
         Some(Self { header, message, timestamp, prefixes, separator, encoding: settings.encoding.unwrap_or_default() })
     }
 
-    pub fn verify<'k>(&self, keys: &'k [Key], request: &Request) -> Result<Verified<'k>, Rejection> {
+    pub fn verify<'k>(&self, keys: &'k [SigningKey], request: &Request) -> Result<Verified<'k>, Rejection> {
         let items = self.items(&request.headers);
         if items.is_empty() {
             return Err(Rejection::Missing);
@@ -60,34 +61,37 @@ impl HeaderScheme {
         let stamp = self.stamp(&request.headers, &items).unwrap_or_default();
         let signed_at = self.timestamp.as_ref().map(|timestamp| timestamp.read(stamp).ok_or(Rejection::NoTimestamp));
         let signed_at = signed_at.transpose()?;
-        let claims: SmallVec<[_; 2]> = self.claims(&items).collect();
-        if claims.is_empty() {
+        let signatures: SmallVec<[_; 2]> = self.signatures(&items).collect();
+        if signatures.is_empty() {
             return Err(Rejection::Wrong);
         }
         let message = self.message.of(request, stamp);
         let key = keys.iter().find(|key| {
             let expected = key.mac(&message);
-            claims.iter().any(|claim| claim.digest.ct_eq(&expected).into())
+            signatures.iter().any(|signature| signature.digest.ct_eq(&expected).into())
         });
         key.map(|key| Verified { key, signed_at }).ok_or(Rejection::Wrong)
     }
 
     /// A handler may compare the header as text, so it is written just as the provider wrote it.
-    pub fn sign(&self, key: &Key, request: &mut Request, now: Time) {
+    pub fn sign(&self, key: &SigningKey, request: &mut Request, now: Time) {
         request.headers = {
             let items = self.items(&request.headers);
             let earlier = self.stamp(&request.headers, &items);
             let stamp = self.timestamp.as_ref().map(|timestamp| timestamp.write(now, earlier)).unwrap_or_default();
-            let model = self.claims(&items).next();
-            let (prefix, like) = model.map_or((self.prefixes[0].as_str(), ""), |claim| (claim.prefix, claim.text));
+            let model = self.signatures(&items).next();
+            let (prefix, like) =
+                model.map_or((self.prefixes[0].as_str(), ""), |signature| (signature.prefix, signature.text));
             let signature = self.encoding.encode(&key.mac(&self.message.of(request, &stamp)), like);
             let place = self.timestamp.as_ref().map(|timestamp| &timestamp.place);
             let value = match place {
-                Some(Place::Item(name)) => format!("{name}{stamp}{}{prefix}{signature}", self.separator),
+                Some(TimestampPlace::Item(name)) => format!("{name}{stamp}{}{prefix}{signature}", self.separator),
                 _ => [prefix, &signature].concat(),
             };
             match place {
-                Some(Place::Header(name)) => with_values(&request.headers, &[(name, &stamp), (&self.header, &value)]),
+                Some(TimestampPlace::Header(name)) => {
+                    with_values(&request.headers, &[(name, &stamp), (&self.header, &value)])
+                }
                 _ => with_values(&request.headers, &[(&self.header, &value)]),
             }
         };
@@ -103,16 +107,16 @@ impl HeaderScheme {
 
     fn stamp<'a>(&self, headers: &'a Headers, items: &[&'a str]) -> Option<&'a str> {
         match &self.timestamp.as_ref()?.place {
-            Place::Header(name) => str::from_utf8(headers.get(name)?).ok(),
-            Place::Item(name) => items.iter().find_map(|item| item.strip_prefix(name)),
+            TimestampPlace::Header(name) => str::from_utf8(headers.get(name)?).ok(),
+            TimestampPlace::Item(name) => items.iter().find_map(|item| item.strip_prefix(name)),
         }
     }
 
-    fn claims<'a>(&'a self, items: &'a [&'a str]) -> impl Iterator<Item = Claim<'a>> {
+    fn signatures<'a>(&'a self, items: &'a [&'a str]) -> impl Iterator<Item = ReceivedSignature<'a>> {
         items.iter().flat_map(move |item| {
             self.prefixes.iter().filter_map(move |prefix| {
                 let text = item.strip_prefix(prefix)?;
-                Some(Claim { prefix, text, digest: self.encoding.decode(text)? })
+                Some(ReceivedSignature { prefix, text, digest: self.encoding.decode(text)? })
             })
         })
     }
@@ -129,7 +133,7 @@ fn separator(setting: Option<&str>, prefixes: &str) -> Result<char, &'static str
 
 impl Encoding {
     /// None unless the text could be a digest.
-    pub(super) fn decode(self, text: &str) -> Option<Digest> {
+    pub(super) fn decode(self, text: &str) -> Option<DigestBytes> {
         let mut buffer = [0; LONGEST_ENCODED_DIGEST];
         let length = match self {
             _ if text.len() > LONGEST_ENCODED_DIGEST => None,
@@ -137,7 +141,7 @@ impl Encoding {
             Self::Base64 => STANDARD_PAD_INDIFFERENT.decode_slice(text, &mut buffer).ok(),
             Self::Base64Url => URL_SAFE_PAD_INDIFFERENT.decode_slice(text, &mut buffer).ok(),
         };
-        length.filter(|&length| length >= SHORTEST_DIGEST).map(|length| Digest::from_slice(&buffer[..length]))
+        length.filter(|&length| length >= SHORTEST_DIGEST).map(|length| DigestBytes::from_slice(&buffer[..length]))
     }
 
     /// With the letter case or the padding of `like`.

@@ -1,7 +1,7 @@
 //! The providers whose signature is inside the body.
 //!
 //! These bodies are parsed before they are trusted. A repeated field is an error, since the app
-//! might read the copy that was not checked.
+//! might read the occurrence that was not checked.
 
 use std::borrow::Cow;
 
@@ -13,8 +13,8 @@ use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha512};
 use subtle::ConstantTimeEq;
 
-use super::key::Digest;
-use super::{Encoding, Key, Rejection};
+use super::key::DigestBytes;
+use super::{Encoding, Rejection, SigningKey};
 use crate::event::without_bom;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub(super) enum InBody {
 }
 
 /// One signature and what it covers.
-struct Seal<'a> {
+struct BodySignature<'a> {
     /// The JSON string in which the signature stands.
     field: &'a RawValue,
     claimed: String,
@@ -34,22 +34,24 @@ struct Seal<'a> {
 
 impl InBody {
     /// One key must have made every signature.
-    pub fn verify<'k>(self, keys: &'k [Key], body: &[u8]) -> Result<&'k Key, Rejection> {
-        let seals = self.seals(body)?;
-        keys.iter().find(|key| seals.iter().all(|seal| self.matches(key, seal))).ok_or(Rejection::Wrong)
+    pub fn verify<'k>(self, keys: &'k [SigningKey], body: &[u8]) -> Result<&'k SigningKey, Rejection> {
+        let signatures = self.signatures(body)?;
+        keys.iter().find(|key| signatures.iter().all(|signature| self.matches(key, signature))).ok_or(Rejection::Wrong)
     }
 
     /// Changes only the signatures that `key` did not make.
-    pub fn sign(self, key: &Key, body: &mut Bytes) {
+    pub fn sign(self, key: &SigningKey, body: &mut Bytes) {
         let mut signed = Vec::new();
         let mut copied = 0;
-        for seal in self.seals(body).unwrap_or_default().iter().filter(|seal| !self.matches(key, seal)) {
-            let start = seal.field.get().as_ptr().addr() - body.as_ptr().addr();
-            let signature = self.encoding().encode(&self.digest(key, seal), "");
-            let text = if self == Self::TwoC2p { format!("{}.{signature}", seal.message) } else { signature };
+        for signature in
+            self.signatures(body).unwrap_or_default().iter().filter(|signature| !self.matches(key, signature))
+        {
+            let start = signature.field.get().as_ptr().addr() - body.as_ptr().addr();
+            let fresh = self.encoding().encode(&self.digest(key, signature), "");
+            let text = if self == Self::TwoC2p { format!("{}.{fresh}", signature.message) } else { fresh };
             signed.extend_from_slice(&body[copied..start]);
             signed.extend_from_slice(serde_json::Value::from(text).to_string().as_bytes());
-            copied = start + seal.field.get().len();
+            copied = start + signature.field.get().len();
         }
         if copied > 0 {
             signed.extend_from_slice(&body[copied..]);
@@ -57,27 +59,31 @@ impl InBody {
         }
     }
 
-    /// Never empty.
-    fn seals(self, body: &[u8]) -> Result<Vec<Seal<'_>>, Rejection> {
+    /// The body's signatures, of which there is at least one.
+    fn signatures(self, body: &[u8]) -> Result<Vec<BodySignature<'_>>, Rejection> {
         match self {
-            Self::TwoC2p => jwt_seal(body).map(|seal| vec![seal]),
-            Self::Midtrans => parse::<Midtrans>(body)?.seal().map(|seal| vec![seal]),
+            Self::TwoC2p => jwt_signature(body).map(|signature| vec![signature]),
+            Self::Midtrans => parse::<Midtrans>(body)?.signature().map(|signature| vec![signature]),
             Self::Adyen => match parse::<AdyenBatch>(body)?.items {
                 items if items.is_empty() => Err(Rejection::Missing),
-                items => items.into_iter().map(|wrapper| wrapper.item.seal()).collect(),
+                items => items.into_iter().map(|wrapper| wrapper.item.signature()).collect(),
             },
         }
     }
 
-    fn matches(self, key: &Key, seal: &Seal) -> bool {
-        self.encoding().decode(&seal.claimed).is_some_and(|claimed| claimed.ct_eq(&self.digest(key, seal)).into())
+    fn matches(self, key: &SigningKey, signature: &BodySignature) -> bool {
+        self.encoding()
+            .decode(&signature.claimed)
+            .is_some_and(|claimed| claimed.ct_eq(&self.digest(key, signature)).into())
     }
 
-    fn digest(self, key: &Key, seal: &Seal) -> Digest {
+    fn digest(self, key: &SigningKey, signature: &BodySignature) -> DigestBytes {
         if self != Self::Midtrans {
-            return key.mac(&[&seal.message]);
+            return key.mac(&[signature.message.as_bytes().into()]);
         }
-        Digest::from_slice(&Sha512::new().chain_update(&seal.message).chain_update(key.secret().expose()).finalize())
+        DigestBytes::from_slice(
+            &Sha512::new().chain_update(&signature.message).chain_update(key.secret().expose()).finalize(),
+        )
     }
 
     fn encoding(self) -> Encoding {
@@ -99,30 +105,32 @@ fn text(value: Option<&RawValue>) -> Cow<'_, str> {
     serde_json::from_str(raw).map_or(Cow::Borrowed(raw), Cow::Owned)
 }
 
-fn jwt_seal(body: &[u8]) -> Result<Seal<'_>, Rejection> {
+fn jwt_signature(body: &[u8]) -> Result<BodySignature<'_>, Rejection> {
     #[derive(Deserialize)]
-    struct Envelope<'a> {
+    struct JwtBody<'a> {
         #[serde(borrow)]
         payload: &'a RawValue,
     }
 
     #[derive(Deserialize)]
-    struct Header {
+    struct JwtHeader {
         alg: String,
     }
 
-    let field = parse::<Envelope>(body)?.payload;
+    let field = parse::<JwtBody>(body)?.payload;
     let token = text(Some(field));
     let (message, claimed) = token.rsplit_once('.').ok_or(Rejection::Missing)?;
     let header = message.split_once('.').and_then(|(header, _)| JWT_BASE64.decode(header).ok());
-    match header.and_then(|header| parse::<Header>(&header).ok()) {
-        Some(header) if header.alg == "HS256" => Ok(Seal { field, claimed: claimed.into(), message: message.into() }),
+    match header.and_then(|header| parse::<JwtHeader>(&header).ok()) {
+        Some(header) if header.alg == "HS256" => {
+            Ok(BodySignature { field, claimed: claimed.into(), message: message.into() })
+        }
         _ => Err(Rejection::Wrong),
     }
 }
 
 pub(super) fn jwt_claims(body: &[u8]) -> Option<Vec<u8>> {
-    JWT_BASE64.decode(jwt_seal(body).ok()?.message.split_once('.')?.1).ok()
+    JWT_BASE64.decode(jwt_signature(body).ok()?.message.split_once('.')?.1).ok()
 }
 
 pub(super) fn unsigned_jwt(claims: &[u8]) -> Vec<u8> {
@@ -169,7 +177,7 @@ struct AdyenAmount<'a> {
 }
 
 impl<'a> AdyenItem<'a> {
-    fn seal(self) -> Result<Seal<'a>, Rejection> {
+    fn signature(self) -> Result<BodySignature<'a>, Rejection> {
         let amount = self.amount.unwrap_or_default();
         let signed = [
             self.psp_reference,
@@ -188,7 +196,7 @@ impl<'a> AdyenItem<'a> {
             return Err(Rejection::Wrong);
         }
         let field = self.additional_data.signature;
-        Ok(Seal { field, claimed: text(Some(field)).into(), message: signed.join(":") })
+        Ok(BodySignature { field, claimed: text(Some(field)).into(), message: signed.join(":") })
     }
 }
 
@@ -204,13 +212,13 @@ struct Midtrans<'a> {
 }
 
 impl<'a> Midtrans<'a> {
-    fn seal(self) -> Result<Seal<'a>, Rejection> {
+    fn signature(self) -> Result<BodySignature<'a>, Rejection> {
         let [order, code, amount] = [self.order_id, self.status_code, self.gross_amount].map(|raw| text(Some(raw)));
         if code.len() != 3 || !self.agrees_with(&code) {
             return Err(Rejection::Contradictory);
         }
         let field = self.signature_key;
-        Ok(Seal { field, claimed: text(Some(field)).into(), message: [order, code, amount].concat() })
+        Ok(BodySignature { field, claimed: text(Some(field)).into(), message: [order, code, amount].concat() })
     }
 
     /// Handlers act on the status, which is not signed: a captured "pending" must not become "settlement".

@@ -1,6 +1,8 @@
 //! Secrets made ready for signing.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
@@ -13,23 +15,17 @@ use super::{Algorithm, KeyForm};
 use crate::event::{Name, SecretId};
 use crate::setting::Secret;
 
-pub(super) type Digest = SmallVec<[u8; 64]>;
+pub(super) type DigestBytes = SmallVec<[u8; 64]>;
 
 #[derive(Clone)]
-pub struct Key {
-    pub mark: SecretId,
+pub struct SigningKey {
+    pub id: SecretId,
     secret: Secret,
-    /// Has hashed the key already, so that each message starts from a copy.
-    keyed: Keyed,
+    mac: KeyedMac,
 }
 
-#[derive(Clone)]
-enum Keyed {
-    Sha1(Hmac<Sha1>),
-    Sha256(Hmac<Sha256>),
-    Sha384(Hmac<Sha384>),
-    Sha512(Hmac<Sha512>),
-}
+/// Computes the MAC of a message that is given in pieces.
+type KeyedMac = Arc<dyn Fn(&[Cow<[u8]>]) -> DigestBytes + Send + Sync>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadKey {
@@ -41,60 +37,47 @@ pub enum BadKey {
     NotOneLine,
 }
 
-impl Key {
+impl SigningKey {
     pub(super) fn new(source: Name, secret: Secret, form: KeyForm, algorithm: Algorithm) -> Result<Self, BadKey> {
-        let keyed = Keyed::new(algorithm, &key_bytes(secret.expose(), form)?);
+        let bytes = key_bytes(secret.expose(), form)?;
+        let mac = match algorithm {
+            Algorithm::HmacSha1 => keyed::<Hmac<Sha1>>(&bytes),
+            Algorithm::HmacSha384 => keyed::<Hmac<Sha384>>(&bytes),
+            Algorithm::HmacSha512 => keyed::<Hmac<Sha512>>(&bytes),
+            _ => keyed::<Hmac<Sha256>>(&bytes),
+        };
         let hash = Sha256::new().chain_update("tollhook fingerprint\0").chain_update(secret.expose()).finalize();
         let fingerprint = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]);
-        Ok(Self { mark: SecretId { source, fingerprint }, secret, keyed })
+        Ok(Self { id: SecretId { source, fingerprint }, secret, mac })
     }
 
     pub fn secret(&self) -> &Secret {
         &self.secret
     }
 
-    pub(super) fn mac(&self, message: &[impl AsRef<[u8]>]) -> Digest {
-        self.keyed.mac(message)
+    pub(super) fn mac(&self, message: &[Cow<[u8]>]) -> DigestBytes {
+        (self.mac)(message)
     }
 
     /// The HMAC-SHA256 of `message` under the key that is this key's MAC of `purpose`.
-    pub(super) fn derived_mac(&self, purpose: &str, message: &[u8]) -> Digest {
-        Keyed::new(Algorithm::HmacSha256, &self.mac(&[purpose])).mac(&[message])
+    pub(super) fn derived_mac(&self, purpose: &str, message: &[u8]) -> DigestBytes {
+        keyed::<Hmac<Sha256>>(&self.mac(&[purpose.as_bytes().into()]))(&[message.into()])
     }
 }
 
-impl fmt::Debug for Key {
+impl fmt::Debug for SigningKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.mark.fmt(f)
+        self.id.fmt(f)
     }
 }
 
-impl Keyed {
-    fn new(algorithm: Algorithm, key: &[u8]) -> Self {
-        fn keyed<M: KeyInit>(key: &[u8]) -> M {
-            M::new_from_slice(key).expect("HMAC takes a key of any length")
-        }
-        match algorithm {
-            Algorithm::HmacSha1 => Self::Sha1(keyed(key)),
-            Algorithm::HmacSha384 => Self::Sha384(keyed(key)),
-            Algorithm::HmacSha512 => Self::Sha512(keyed(key)),
-            _ => Self::Sha256(keyed(key)),
-        }
-    }
-
-    fn mac(&self, message: &[impl AsRef<[u8]>]) -> Digest {
-        fn run(keyed: &(impl Mac + Clone), message: &[impl AsRef<[u8]>]) -> Digest {
-            let mut mac = keyed.clone();
-            message.iter().for_each(|piece| mac.update(piece.as_ref()));
-            Digest::from_slice(&mac.finalize().into_bytes())
-        }
-        match self {
-            Self::Sha1(keyed) => run(keyed, message),
-            Self::Sha256(keyed) => run(keyed, message),
-            Self::Sha384(keyed) => run(keyed, message),
-            Self::Sha512(keyed) => run(keyed, message),
-        }
-    }
+/// Hashes the key once. Each message starts from a clone of that state.
+fn keyed<M: KeyInit + Mac + Clone + Send + Sync + 'static>(key: &[u8]) -> KeyedMac {
+    let start = M::new_from_slice(key).expect("HMAC takes a key of any length");
+    Arc::new(move |message| {
+        let mac = message.iter().fold(start.clone(), |mac, piece| mac.chain_update(piece));
+        DigestBytes::from_slice(&mac.finalize().into_bytes())
+    })
 }
 
 fn key_bytes(secret: &str, form: KeyForm) -> Result<Vec<u8>, BadKey> {

@@ -10,128 +10,117 @@ use smallvec::SmallVec;
 use super::header_name;
 use crate::event::Request;
 use crate::setting::deserialize_from_text;
+use crate::template::Template;
 
-/// Where the provider sends its requests.
+/// Where the provider sends a route's requests.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Endpoint<'a> {
+pub struct RouteUrl<'a> {
     /// With its query.
     pub path: &'a str,
     pub public_url: Option<&'a str>,
 }
 
 /// Text with `{body}`, `{timestamp}`, `{header.X-Name}`, `{id}`, `{url}`, `{path}`, `{method}` or `{body_sha256}`.
-#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
-#[schemars(with = "String")]
-pub struct Template(Vec<Slot>);
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(with = "String", rename = "Template")]
+pub struct MessageTemplate(Template<SignedValue>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Slot {
-    Part(Part),
-    Id,
-    Url,
-    Path,
-}
-
-/// A template in which all that the config knows is filled in.
-#[derive(Clone, Debug)]
-pub(super) struct Message(Vec<Part>);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Part {
-    Text(String),
+#[derive(Clone, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+enum SignedValue {
+    #[strum(serialize = "body", serialize = "payload", serialize = "raw_body")]
     Body,
     BodySha256,
+    #[strum(serialize = "timestamp", serialize = "ts")]
     Timestamp,
     Method,
+    Id,
+    #[strum(serialize = "url", serialize = "public_url")]
+    Url,
+    Path,
+    #[strum(disabled)]
     Header(String),
 }
 
-impl FromStr for Template {
+/// A template, with the values that the route's config gives it.
+#[derive(Clone, Debug)]
+pub(super) struct SignedMessage {
+    template: Template<SignedValue>,
+    url: String,
+    path: String,
+    id_header: String,
+}
+
+impl FromStr for MessageTemplate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut slots = Vec::new();
-        let mut rest = text;
-        while let Some((before, after)) = rest.split_once('{') {
-            let (name, after) = after.split_once('}').ok_or("a `{` is never closed")?;
-            slots.extend([Slot::Part(Part::Text(before.into())), name.parse()?]);
-            rest = after;
-        }
-        slots.push(Slot::Part(Part::Text(rest.into())));
-        slots.retain(|slot| !matches!(slot, Slot::Part(Part::Text(text)) if text.is_empty()));
-        if !slots.iter().any(|slot| matches!(slot, Slot::Part(Part::Body | Part::BodySha256))) {
+        let template = Self(Template::strict(text, |name| match name.split_once(['.', ':']) {
+            Some(("header" | "headers", header)) => header_name(header).map(SignedValue::Header),
+            _ => name.parse().map_err(|_| {
+                format!(
+                    "{{{name}}} is not known; use {{body}}, {{timestamp}}, {{header.X-Name}}, {{id}}, {{url}}, \
+                     {{path}}, {{method}} or {{body_sha256}}"
+                )
+            }),
+        })?);
+        if !template.has(SignedValue::Body) && !template.has(SignedValue::BodySha256) {
             return Err("this leaves out the body, so anyone could change an event unnoticed; add {body}".into());
         }
-        Ok(Self(slots))
+        Ok(template)
     }
 }
 
-impl FromStr for Slot {
-    type Err = String;
+deserialize_from_text!(MessageTemplate);
 
-    fn from_str(name: &str) -> Result<Self, String> {
-        if let Some(("header" | "headers", header)) = name.trim().split_once(['.', ':']) {
-            return header_name(header).map(|header| Self::Part(Part::Header(header)));
-        }
-        match name.trim().to_lowercase().as_str() {
-            "body" | "payload" | "raw_body" => Ok(Self::Part(Part::Body)),
-            "body_sha256" => Ok(Self::Part(Part::BodySha256)),
-            "timestamp" | "ts" => Ok(Self::Part(Part::Timestamp)),
-            "method" => Ok(Self::Part(Part::Method)),
-            "id" => Ok(Self::Id),
-            "url" | "public_url" => Ok(Self::Url),
-            "path" => Ok(Self::Path),
-            _ => Err(format!(
-                "{{{name}}} is not known; use {{body}}, {{timestamp}}, {{header.X-Name}}, {{id}}, {{url}}, {{path}}, \
-                 {{method}} or {{body_sha256}}"
-            )),
-        }
-    }
-}
-
-deserialize_from_text!(Template);
-
-impl Template {
-    pub(super) fn usual(is_timed: bool) -> Self {
-        let timed = [Part::Timestamp, Part::Text(".".into())].into_iter().filter(|_| is_timed);
-        Self(timed.chain([Part::Body]).map(Slot::Part).collect())
-    }
-
+impl MessageTemplate {
     pub(super) fn has_timestamp(&self) -> bool {
-        self.0.contains(&Slot::Part(Part::Timestamp))
+        self.has(SignedValue::Timestamp)
     }
 
-    pub(super) fn resolve(self, signature_header: &str, endpoint: Endpoint) -> Result<Message, &'static str> {
-        let parts = self.0.into_iter().map(|slot| match slot {
-            Slot::Part(part) => Ok(part),
-            Slot::Path => Ok(Part::Text(endpoint.path.into())),
-            Slot::Url => endpoint
-                .public_url
-                .map(|url| Part::Text(url.into()))
-                .ok_or("the signature covers the URL; give the route a `public_url`, exactly as the provider has it"),
-            Slot::Id => (signature_header.to_lowercase().strip_suffix("signature"))
-                .map(|stem| Part::Header(format!("{stem}id")))
-                .ok_or("name the id's header in place of {id}, such as {header.X-Event-Id}"),
-        });
-        parts.collect::<Result<_, _>>().map(Message)
+    fn has(&self, wanted: SignedValue) -> bool {
+        self.0.placeholders().any(|value| *value == wanted)
+    }
+
+    pub(super) fn resolve(self, signature_header: &str, url: RouteUrl) -> Result<SignedMessage, &'static str> {
+        let id_header = signature_header.to_lowercase().strip_suffix("signature").map(|stem| format!("{stem}id"));
+        if self.has(SignedValue::Url) && url.public_url.is_none() {
+            return Err("the signature covers the URL; give the route a `public_url`, exactly as the provider has it");
+        }
+        if self.has(SignedValue::Id) && id_header.is_none() {
+            return Err("name the id's header in place of {id}, such as {header.X-Event-Id}");
+        }
+        Ok(SignedMessage {
+            template: self.0,
+            url: url.public_url.unwrap_or_default().into(),
+            path: url.path.into(),
+            id_header: id_header.unwrap_or_default(),
+        })
     }
 }
 
-impl Message {
+impl SignedMessage {
     pub(super) fn headers(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|part| if let Part::Header(name) = part { Some(name.as_str()) } else { None })
+        self.template.placeholders().filter_map(|value| match value {
+            SignedValue::Header(name) => Some(name.as_str()),
+            SignedValue::Id => Some(&self.id_header),
+            _ => None,
+        })
     }
 
     /// The message in pieces, so that the body is never copied. An absent header counts as empty.
     pub(super) fn of<'a>(&'a self, request: &'a Request, timestamp: &'a str) -> SmallVec<[Cow<'a, [u8]>; 6]> {
-        let piece = |part: &'a Part| match part {
-            Part::Text(text) => text.as_bytes().into(),
-            Part::Body => request.body[..].into(),
-            Part::BodySha256 => hex::encode(Sha256::digest(&request.body)).into_bytes().into(),
-            Part::Timestamp => timestamp.as_bytes().into(),
-            Part::Method => request.method.as_bytes().into(),
-            Part::Header(name) => request.headers.get(name).unwrap_or_default().into(),
-        };
-        self.0.iter().map(piece).collect()
+        let header = |name| request.headers.get(name).unwrap_or_default().into();
+        let pieces = self.template.pieces(|value| match value {
+            SignedValue::Body => request.body[..].into(),
+            SignedValue::BodySha256 => hex::encode(Sha256::digest(&request.body)).into_bytes().into(),
+            SignedValue::Timestamp => timestamp.as_bytes().into(),
+            SignedValue::Method => request.method.as_bytes().into(),
+            SignedValue::Url => self.url.as_bytes().into(),
+            SignedValue::Path => self.path.as_bytes().into(),
+            SignedValue::Id => header(&self.id_header),
+            SignedValue::Header(name) => header(name),
+        });
+        pieces.collect()
     }
 }

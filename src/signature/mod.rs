@@ -17,8 +17,8 @@ use subtle::ConstantTimeEq;
 
 use header::HeaderScheme;
 use in_body::InBody;
-pub use key::{BadKey, Key};
-pub use message::Endpoint;
+pub use key::{BadKey, SigningKey};
+pub use message::RouteUrl;
 pub use settings::{Algorithm, Encoding, KeyForm, SignatureSettings, header_name};
 pub use standard::StandardWebhooks;
 use timestamp::Timestamp;
@@ -45,10 +45,10 @@ enum Proof {
     InBody(InBody),
 }
 
-/// Only [`Scheme::verify`] makes one.
+/// Proof that a key signed a request, whose age is still to be checked. Only [`Scheme::verify`] makes one.
 #[derive(Debug)]
 pub struct Verified<'k> {
-    key: &'k Key,
+    key: &'k SigningKey,
     signed_at: Option<Time>,
 }
 
@@ -73,8 +73,8 @@ pub enum Rejection {
 pub struct NoSecret;
 
 impl Scheme {
-    /// None means that nothing is checked, unless there are problems.
-    pub fn new(settings: SignatureSettings, endpoint: Endpoint, problems: &mut Problems) -> Option<Self> {
+    /// None if the settings have problems, or say that nothing is checked.
+    pub fn new(settings: SignatureSettings, url: RouteUrl, problems: &mut Problems) -> Option<Self> {
         let (algorithm, key_form) = (settings.algorithm.unwrap_or_default(), settings.key.unwrap_or_default());
         if settings.prefixes().concat().contains(char::is_control) {
             problems.add("prefix", "a header cannot hold a control character; remove it");
@@ -87,17 +87,17 @@ impl Scheme {
             Algorithm::TwoC2p => Proof::InBody(InBody::TwoC2p),
             Algorithm::Adyen => Proof::InBody(InBody::Adyen),
             Algorithm::Midtrans => Proof::InBody(InBody::Midtrans),
-            _ => Proof::Header(HeaderScheme::new(settings, endpoint, problems)?.into()),
+            _ => Proof::Header(HeaderScheme::new(settings, url, problems)?.into()),
         };
         Some(Self { algorithm, key_form, proof })
     }
 
     /// Prepares a secret for this scheme. `source` names where it came from.
-    pub fn key(&self, source: Name, secret: Secret) -> Result<Key, BadKey> {
+    pub fn key(&self, source: Name, secret: Secret) -> Result<SigningKey, BadKey> {
         if matches!(self.proof, Proof::Token { .. }) && secret.expose().contains(char::is_control) {
             return Err(BadKey::NotOneLine);
         }
-        Key::new(source, secret, self.key_form, self.algorithm)
+        SigningKey::new(source, secret, self.key_form, self.algorithm)
     }
 
     /// The header that carries the proof, unless the body does.
@@ -119,11 +119,11 @@ impl Scheme {
 
     /// Every header that the scheme reads.
     pub fn headers(&self) -> impl Iterator<Item = &str> {
-        let stamped = match &self.proof {
+        let timestamp_header = match &self.proof {
             Proof::Header(scheme) => scheme.timestamp.as_ref().and_then(Timestamp::header),
             _ => None,
         };
-        self.header().into_iter().chain(stamped).chain(self.signed_headers())
+        self.header().into_iter().chain(timestamp_header).chain(self.signed_headers())
     }
 
     pub fn is_timed(&self) -> bool {
@@ -131,7 +131,7 @@ impl Scheme {
     }
 
     /// Finds the key that signed the raw request, comparing in constant time.
-    pub fn verify<'k>(&self, keys: &'k [Key], request: &Request) -> Result<Verified<'k>, Rejection> {
+    pub fn verify<'k>(&self, keys: &'k [SigningKey], request: &Request) -> Result<Verified<'k>, Rejection> {
         let key = match &self.proof {
             Proof::Header(scheme) => return scheme.verify(keys, request),
             Proof::InBody(format) => format.verify(keys, &request.body)?,
@@ -145,7 +145,7 @@ impl Scheme {
     }
 
     /// Replaces whatever signatures the request has with one that is valid `now`.
-    pub fn sign(&self, key: &Key, request: &mut Request, now: Time) {
+    pub fn sign(&self, key: &SigningKey, request: &mut Request, now: Time) {
         match &self.proof {
             Proof::Header(scheme) => scheme.sign(key, request, now),
             Proof::InBody(format) => format.sign(key, &mut request.body),
@@ -179,7 +179,7 @@ impl Scheme {
 impl<'k> Verified<'k> {
     /// The key, if the request was signed close enough to `now`. The signature is checked first, so
     /// that only a genuine request can report a skewed clock.
-    pub fn within(self, tolerance: Duration, now: Time) -> Result<&'k Key, Rejection> {
+    pub fn within(self, tolerance: Duration, now: Time) -> Result<&'k SigningKey, Rejection> {
         let skew = self.signed_at.map_or(0, |signed_at| signed_at.seconds() - now.seconds());
         match skew {
             _ if skew.unsigned_abs() <= tolerance.as_secs() => Ok(self.key),

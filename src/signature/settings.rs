@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::{Display, EnumMessage, VariantArray};
 
-use super::message::Template;
+use super::message::MessageTemplate;
 use super::timestamp::TimestampSetting;
 use crate::setting::{List, Problems, parse_as_keyword};
 
@@ -20,7 +20,7 @@ pub struct SignatureSettings {
     /// How the secret becomes the key. Default: text.
     pub key: Option<KeyForm>,
     /// What is signed, such as `"{timestamp}.{body}"`. Default: that if there is a `timestamp`, else `"{body}"`.
-    pub message: Option<Template>,
+    pub message: Option<MessageTemplate>,
     /// What stands before the signature, such as `sha256=`. With a list, any of them may.
     pub prefix: Option<List<String>>,
     /// Default: hex.
@@ -132,7 +132,7 @@ impl SignatureSettings {
         problems.check("header", header_name(header))
     }
 
-    /// Never empty.
+    /// The prefixes that a signature may have: the empty one, if none is set.
     pub(super) fn prefixes(&self) -> Vec<String> {
         self.prefix.clone().map(|list| list.0).filter(|list| !list.is_empty()).unwrap_or(vec![String::new()])
     }

@@ -18,7 +18,7 @@ pub type TimestampSetting = TextOr<ShortForm, LongForm>;
 /// `header.X-Timestamp`, an item of the signature's header such as `t=`, or `none`.
 #[derive(Clone, Debug, JsonSchema)]
 #[schemars(with = "String", rename = "TimestampPlace")]
-pub struct ShortForm(Option<Place>);
+pub struct ShortForm(Option<TimestampPlace>);
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -48,7 +48,7 @@ pub enum Unit {
 parse_as_keyword!(Unit);
 
 #[derive(Clone, Debug)]
-pub(super) enum Place {
+pub(super) enum TimestampPlace {
     Header(String),
     /// With its `=`.
     Item(String),
@@ -56,7 +56,7 @@ pub(super) enum Place {
 
 #[derive(Clone, Debug)]
 pub(super) struct Timestamp {
-    pub place: Place,
+    pub place: TimestampPlace,
     unit: Option<Unit>,
 }
 
@@ -67,17 +67,17 @@ impl FromStr for ShortForm {
         let text = text.trim();
         let place = match text.split_once('.') {
             _ if ["none", "off", "false"].contains(&text.to_lowercase().as_str()) => return Ok(Self(None)),
-            Some(("header", name)) => Place::Header(header_name(name)?),
-            Some(("item", name)) => Place::item(name)?,
+            Some(("header", name)) => TimestampPlace::Header(header_name(name)?),
+            Some(("item", name)) => TimestampPlace::item(name)?,
             Some(_) => return Err("write `header.X-Timestamp`, an item such as `t=`, or `none`".into()),
-            None if text.ends_with('=') || text.len() <= 2 => Place::item(text)?,
-            None => Place::Header(header_name(text)?),
+            None if text.ends_with('=') || text.len() <= 2 => TimestampPlace::item(text)?,
+            None => TimestampPlace::Header(header_name(text)?),
         };
         Ok(Self(Some(place)))
     }
 }
 
-impl Place {
+impl TimestampPlace {
     fn item(text: &str) -> Result<Self, String> {
         let name = header_name(text.trim_end_matches('=')).map_err(|_| "an item's name is a word, such as `t`")?;
         Ok(Self::Item(name + "="))
@@ -99,9 +99,9 @@ impl TimestampSetting {
         let (place, unit) = match self {
             Self::Text(ShortForm(place)) => (place, None),
             Self::Map(LongForm { item: None, header: Some(name), unit }) => {
-                (Some(Place::Header(header_name(&name)?)), unit)
+                (Some(TimestampPlace::Header(header_name(&name)?)), unit)
             }
-            Self::Map(LongForm { item: Some(name), header: None, unit }) => (Some(Place::item(&name)?), unit),
+            Self::Map(LongForm { item: Some(name), header: None, unit }) => (Some(TimestampPlace::item(&name)?), unit),
             Self::Map(_) => return Err("give either a `header` or an `item`".into()),
         };
         Ok(place.map(|place| Timestamp { place, unit }))
@@ -110,7 +110,7 @@ impl TimestampSetting {
 
 impl Timestamp {
     pub fn header(&self) -> Option<&str> {
-        if let Place::Header(name) = &self.place { Some(name) } else { None }
+        if let TimestampPlace::Header(name) = &self.place { Some(name) } else { None }
     }
 
     pub fn read(&self, text: &str) -> Option<Time> {

@@ -8,7 +8,7 @@ use axum::extract::{Path, State};
 use crate::admin::{Admin, Error, Result};
 use crate::event::Request;
 use crate::route::Route;
-use crate::signature::Endpoint;
+use crate::signature::RouteUrl;
 use crate::signature::detect::{self, Detected, NOT_FOUND};
 
 /// Works out how the requests that a route lately refused were signed. They stay in the server, as do the secrets.
@@ -31,7 +31,7 @@ fn scheme_of(route: &Route, request: &Request) -> Option<Detected> {
     let host = request.headers.get("host").map(String::from_utf8_lossy);
     let url = route.public_url.clone().or_else(|| Some(format!("https://{}{}", host?, route.path)));
     let secrets: Vec<_> = route.secrets().cloned().collect();
-    let mut detected = detect::detect(request, Endpoint { path: &route.path, public_url: url.as_deref() }, &secrets)?;
+    let mut detected = detect::detect(request, RouteUrl { path: &route.path, public_url: url.as_deref() }, &secrets)?;
     if route.verifier.as_ref().is_some_and(|verifier| verifier.scheme.verify(verifier.keys(), request).is_ok()) {
         detected.notes.push("The route has this scheme already. If it still refuses, compare the two clocks.".into());
     }

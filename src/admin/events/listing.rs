@@ -143,7 +143,7 @@ impl Admin {
         let (config, pulses) = (self.live.current(), self.alerts.history().pulses().await?);
         let keys = config.routes.iter().flat_map(|route| &route.verifier).flat_map(Verifier::keys);
         let matches = pulses.values().flat_map(|pulse| &pulse.secrets);
-        let known: Vec<_> = keys.map(|key| &key.mark).chain(matches.map(|matched| &matched.mark)).collect();
+        let known: Vec<_> = keys.map(|key| &key.id).chain(matches.map(|matched| &matched.mark)).collect();
         let anywhere = Filter { secret: Some(name.into()), ..Filter::default() };
         if known.iter().any(|mark| mark.is_named(name)) || !Query::new(anywhere, 1).fill(&*self.store).await?.is_empty()
         {

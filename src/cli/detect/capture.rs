@@ -12,7 +12,7 @@ use crate::event::Request;
 use crate::setting::List;
 use crate::signature::header_name;
 
-/// As many as the listener takes. Every one is tried as the signature, under each scheme.
+/// As many as the listener takes. The limit bounds the search, which tries every header as the signature.
 const MAX_HEADERS: usize = 100;
 const FORMS: &str = "save the request's header lines, an empty line and its body; or JSON with `headers` and `body`";
 
@@ -24,7 +24,7 @@ pub struct Capture {
 }
 
 #[derive(Deserialize)]
-struct Saved {
+struct JsonCapture {
     method: Option<String>,
     url: Option<String>,
     headers: BTreeMap<String, List<String>>,
@@ -50,7 +50,7 @@ impl Capture {
 
     fn from_json(file: &[u8]) -> Result<Self> {
         // The parser's own message may quote the file, which may hold a token.
-        let saved: Saved = serde_json::from_slice(file).map_err(|error| {
+        let saved: JsonCapture = serde_json::from_slice(file).map_err(|error| {
             if error.is_data() {
                 anyhow!("it has no headers or no body as text; {FORMS}")
             } else {
@@ -70,7 +70,10 @@ impl Capture {
     }
 
     fn from_text(file: &[u8]) -> Result<Self> {
-        let (mut method, mut target, mut headers, mut rest) = ("POST", "/", Vec::new(), file);
+        let mut method = "POST";
+        let mut target = "/";
+        let mut headers = Vec::new();
+        let mut rest = file;
         for (line, number) in file.split_inclusive(|&byte| byte == b'\n').zip(1..) {
             rest = &rest[line.len()..];
             let line = line.trim_ascii();
@@ -92,7 +95,7 @@ impl Capture {
         Ok(Self { request, target: target.into(), url: None })
     }
 
-    /// Providers send to HTTPS.
+    /// The URL that the provider used. Where the capture has none, it is taken to be HTTPS, which providers require.
     pub fn url(&self) -> Option<String> {
         let host = || str::from_utf8(self.request.headers.get("host")?).ok();
         self.url.clone().or_else(|| Some(format!("https://{}{}", host()?, self.target)))
@@ -100,7 +103,7 @@ impl Capture {
 
     /// The request with each body that the provider may have sent, since saving a file adds white
     /// space and changes line endings.
-    pub fn readings(&self) -> impl Iterator<Item = Request> {
+    pub fn variants(&self) -> impl Iterator<Item = Request> {
         let saved = &self.request.body[..];
         let mut bodies = vec![saved.to_vec(), saved.trim_ascii().to_vec()];
         if let Ok(text) = str::from_utf8(saved) {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::api::{Api, segment};
 use super::{ConfigArg, input, output};
 use crate::setting::{FilePath, Secret, SecretSource};
-use crate::signature::Endpoint;
+use crate::signature::RouteUrl;
 use crate::signature::detect::{Detected, NOT_FOUND, detect};
 use capture::Capture;
 
@@ -75,9 +75,9 @@ fn from_file(args: &DetectArgs, file: &Path, route: Option<&str>) -> Result<Dete
     let capture = Capture::parse(&input::file(file, LARGEST_FILE)?).with_context(|| file.display().to_string())?;
     let secrets = secrets(args, route.or(args.route.as_deref()))?;
     let url = args.url.clone().or(capture.url());
-    let endpoint = Endpoint { path: &capture.target, public_url: url.as_deref() };
+    let endpoint = RouteUrl { path: &capture.target, public_url: url.as_deref() };
     let _spinner = output::spinner("Trying schemes");
-    capture.readings().find_map(|request| detect(&request, endpoint, &secrets)).context(NOT_FOUND)
+    capture.variants().find_map(|request| detect(&request, endpoint, &secrets)).context(NOT_FOUND)
 }
 
 fn secrets(args: &DetectArgs, route: Option<&str>) -> Result<Vec<Secret>> {

@@ -6,10 +6,10 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 
 use super::settings::{JobSettings, ReconcileSettings};
-use super::template::{Template, Values, descend};
+use super::template::{EventTemplate, JobValues, descend};
 use crate::event::{Request, Time, without_bom};
 use crate::route::bounded;
-use crate::route::select::{Content, Fields, Reader, Selector};
+use crate::route::select::{Content, FieldReader, Fields, Selector};
 
 #[derive(Clone, Debug)]
 pub struct Pairing {
@@ -58,9 +58,9 @@ pub struct Mapping {
     status: Selector,
     time: Selector,
     reference: Selector,
-    reader: Reader,
+    reader: FieldReader,
     finished: Vec<String>,
-    event: Template,
+    event: EventTemplate,
 }
 
 /// A job as the provider tells it.
@@ -94,7 +94,7 @@ impl Mapping {
             return Err("`job` needs `status`, `finished`, `event` and `webhook_job`");
         };
         let [id, time, reference] = [settings.id, settings.time, settings.reference].map(Option::unwrap_or_default);
-        let reader = Reader::new([&id, &status, &time, &reference]);
+        let reader = FieldReader::new([&id, &status, &time, &reference]);
         Ok(Self { under: settings.under, id, status, time, reference, reader, finished, event })
     }
 
@@ -110,7 +110,7 @@ impl Mapping {
     /// The body of the event that stands in for the job's webhook.
     pub fn event(&self, id: &str, job: &Job, now: Time) -> Bytes {
         let (reference, time) = (job.reference.as_deref(), job.time.unwrap_or(now));
-        self.event.fill(&Values { id, status: &job.status, reference, time, job: &job.json }).into()
+        self.event.fill(&JobValues { id, status: &job.status, reference, time, job: &job.json }).into()
     }
 
     fn job(&self, json: &RawValue) -> Option<Job> {
@@ -162,7 +162,7 @@ mod tests {
     #[test]
     fn only_a_final_webhook_has_an_alias() {
         let pairing = Pairing::new(None, Some(&ppay())).unwrap();
-        let reader = Reader::new(pairing.selectors());
+        let reader = FieldReader::new(pairing.selectors());
         for (status, kind, is_final) in [
             (r#""completed""#, Some("job.processing"), true),
             (r#""processing""#, Some("job.completed"), false),

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::{Display, EnumMessage, VariantArray};
 
-use super::template::Template;
+use super::template::EventTemplate;
 use crate::client::Url;
 use crate::route::destination::{HeaderText, Rate};
 use crate::route::select::Selector;
@@ -97,7 +97,7 @@ pub struct JobSettings {
     /// Where a job names its order.
     pub reference: Option<Selector>,
     /// The recovered event's body.
-    pub event: Option<Template>,
+    pub event: Option<EventTemplate>,
     /// Where a webhook names its job.
     pub webhook_job: Option<Selector>,
     /// Where a webhook has its job's state. The webhook is final if that is `finished`.

@@ -1,4 +1,4 @@
-//! The body of a recovered event, as JSON with gaps for a job's values.
+//! The body of a recovered event, as JSON with placeholders for a job's values.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -9,20 +9,28 @@ use serde_json::value::RawValue;
 
 use crate::event::Time;
 use crate::setting::deserialize_from_text;
+use crate::template::JsonTemplate;
 
 /// JSON as text, with `{jobId}`, `{status}`, `{reference}`, `{time}`, `{job}` or `{job.a.b}` where a value or a part
 /// of a string goes.
 #[derive(Clone, Debug, JsonSchema)]
-#[schemars(with = "String", rename = "EventTemplate")]
-pub struct Template(Vec<Part>);
+#[schemars(with = "String")]
+pub struct EventTemplate(JsonTemplate<JobValue>);
 
-#[derive(Clone, Debug)]
-enum Part {
-    Fixed(String),
-    Gap { name: String, in_string: bool },
+#[derive(Clone, Debug, strum::EnumString)]
+#[strum(serialize_all = "camelCase")]
+enum JobValue {
+    JobId,
+    Status,
+    Reference,
+    Time,
+    Job,
+    /// A dotted path into the job.
+    #[strum(disabled)]
+    Member(String),
 }
 
-pub(super) struct Values<'a> {
+pub(super) struct JobValues<'a> {
     pub id: &'a str,
     pub status: &'a str,
     pub reference: Option<&'a str>,
@@ -30,30 +38,21 @@ pub(super) struct Values<'a> {
     pub job: &'a RawValue,
 }
 
-impl Template {
-    pub(super) fn fill(&self, values: &Values) -> String {
-        let fill = |part: &Part| match part {
-            Part::Fixed(text) => text.clone(),
-            Part::Gap { name, in_string: false } => values.json(name).unwrap_or_default(),
-            Part::Gap { name, in_string: true } => within_string(&values.json(name).unwrap_or_default()),
-        };
-        self.0.iter().map(fill).collect()
+impl EventTemplate {
+    /// The job's own values keep their bytes.
+    pub(super) fn fill(&self, values: &JobValues) -> String {
+        self.0.fill(|value| match value {
+            JobValue::JobId => json!(values.id).to_string(),
+            JobValue::Status => json!(values.status).to_string(),
+            JobValue::Reference => json!(values.reference).to_string(),
+            JobValue::Time => json!(values.time).to_string(),
+            JobValue::Job => values.whole_job(),
+            JobValue::Member(path) => descend(values.job, path).map_or("null", RawValue::get).into(),
+        })
     }
 }
 
-impl Values<'_> {
-    /// None if there is no such gap. The job's own values keep their bytes.
-    fn json(&self, name: &str) -> Option<String> {
-        Some(match name {
-            "jobId" => json!(self.id).to_string(),
-            "status" => json!(self.status).to_string(),
-            "reference" => json!(self.reference).to_string(),
-            "time" => json!(self.time).to_string(),
-            "job" => self.whole_job(),
-            _ => descend(self.job, name.strip_prefix("job.")?).map_or("null", RawValue::get).into(),
-        })
-    }
-
+impl JobValues<'_> {
     /// The app finds its order by the job's id or reference, which a reply need not repeat.
     fn whole_job(&self) -> String {
         let mut job = self.job.get().to_owned();
@@ -66,15 +65,6 @@ impl Values<'_> {
     }
 }
 
-fn within_string(json: &str) -> String {
-    let quoted = match json {
-        "null" => return String::new(),
-        string if string.starts_with('"') => string.to_owned(),
-        other => json!(other).to_string(),
-    };
-    quoted[1..quoted.len() - 1].to_owned()
-}
-
 /// The value at a dotted path of keys and list positions.
 pub(super) fn descend<'a>(json: &'a RawValue, path: &str) -> Option<&'a RawValue> {
     path.split('.').try_fold(json, |json, step| match serde_json::from_str::<Vec<&RawValue>>(json.get()) {
@@ -83,42 +73,23 @@ pub(super) fn descend<'a>(json: &'a RawValue, path: &str) -> Option<&'a RawValue
     })
 }
 
-impl FromStr for Template {
+impl FromStr for EventTemplate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let job = RawValue::from_string(r#"{"status":""}"#.into()).map_err(|error| error.to_string())?;
-        let sample = Values { id: "", status: "", reference: None, time: Time::MIN, job: &job };
-        let (mut parts, mut fixed, mut in_string) = (Vec::new(), String::new(), false);
-        let mut characters = text.trim().chars();
-        while let Some(character) = characters.next() {
-            // In JSON itself, a letter never follows an opening brace.
-            let gap = characters.as_str().split_once('}').filter(|(name, _)| name.starts_with(char::is_alphabetic));
-            match (character, gap) {
-                ('{', Some((name, _))) if sample.json(name).is_none() => {
-                    return Err(format!(
-                        "`{{{name}}}` is not known; write {{jobId}}, {{status}}, {{reference}}, {{time}}, {{job}} or {{job.a.b}}"
-                    ));
-                }
-                ('{', Some((name, rest))) => {
-                    parts.extend([Part::Fixed(std::mem::take(&mut fixed)), Part::Gap { name: name.into(), in_string }]);
-                    characters = rest.chars();
-                }
-                ('\\', _) => fixed.extend([Some(character), characters.next()].into_iter().flatten()),
-                _ => {
-                    in_string ^= character == '"';
-                    fixed.push(character);
-                }
-            }
+        let placeholder = |name: &str| {
+            match name.strip_prefix("job.") {
+            Some(path) => Ok(JobValue::Member(path.into())),
+            None => name.parse().map_err(|_| {
+                format!("`{{{name}}}` is not known; write {{jobId}}, {{status}}, {{reference}}, {{time}}, {{job}} or {{job.a.b}}")
+            }),
         }
-        parts.push(Part::Fixed(fixed));
-        let template = Self(parts);
-        RawValue::from_string(template.fill(&sample)).map_err(|error| format!("this does not make JSON: {error}"))?;
-        Ok(template)
+        };
+        JsonTemplate::strict(text, placeholder).map(Self)
     }
 }
 
-deserialize_from_text!(Template);
+deserialize_from_text!(EventTemplate);
 
 #[cfg(test)]
 mod tests {
@@ -127,20 +98,20 @@ mod tests {
     #[test]
     fn values_stay_values_and_keep_their_digits() {
         let job = RawValue::from_string(r#"{"slips": [{"amount": 10.50}], "note": "a\/b"}"#.into()).unwrap();
-        let values = Values { id: r#"j"1"#, status: "{job}", reference: Some("ก1"), time: Time::MIN, job: &job };
+        let values = JobValues { id: r#"j"1"#, status: "{job}", reference: Some("ก1"), time: Time::MIN, job: &job };
         for (template, want) in [
             (r#"{"id": "r_{jobId}", "s": {status}}"#, r#"{"id": "r_j\"1", "s": "{job}"}"#),
             (r#"[{job.slips.0.amount}, "\"{job.slips.0.amount}", {job.note}]"#, r#"[10.50, "\"10.50", "a\/b"]"#),
             (r#"[{job.none}, "{job.none}", {time}]"#, r#"[null, "", "1970-01-01T00:00:00.000Z"]"#),
             ("{job}", r#"{"jobId":"j\"1","reference":"ก1","slips": [{"amount": 10.50}], "note": "a\/b"}"#),
         ] {
-            assert_eq!(template.parse::<Template>().unwrap().fill(&values), want);
+            assert_eq!(template.parse::<EventTemplate>().unwrap().fill(&values), want);
         }
     }
 
     #[test]
     fn a_template_that_cannot_work_is_refused() {
-        assert!(r#"{"id": {jobid}}"#.parse::<Template>().unwrap_err().contains("`{jobid}` is not known"));
-        assert!(r#"{"id": {jobId}"#.parse::<Template>().unwrap_err().contains("does not make JSON"));
+        assert!(r#"{"id": {jobid}}"#.parse::<EventTemplate>().unwrap_err().contains("`{jobid}` is not known"));
+        assert!(r#"{"id": {jobId}"#.parse::<EventTemplate>().unwrap_err().contains("does not make JSON"));
     }
 }

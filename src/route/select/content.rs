@@ -35,8 +35,14 @@ impl<'a> Content<'a> {
 
     /// For an event that its request's body only wraps.
     pub fn with_body(request: &'a Request, body: Cow<'a, [u8]>) -> Self {
-        let (recoded, hash) = (OnceCell::new(), OnceCell::new());
-        Self { request, body, fixed_charset: None, has_decoded: Cell::new(false), recoded, hash }
+        Self {
+            request,
+            body,
+            fixed_charset: None,
+            has_decoded: false.into(),
+            recoded: OnceCell::new(),
+            hash: OnceCell::new(),
+        }
     }
 
     /// The same bytes, read as Thai whatever charset the request declares. None if no charset has
@@ -46,7 +52,7 @@ impl<'a> Content<'a> {
         self.has_decoded.get().then(|| Content { fixed_charset: Some(WINDOWS_874), ..same() })
     }
 
-    /// Of the body, or of the query where that is all there is.
+    /// The hash of the body, or of the query where that is all there is.
     pub fn hash(&self) -> &str {
         self.hash.get_or_init(|| {
             let query = self.request.query.as_deref().filter(|_| self.body.is_empty());

@@ -18,14 +18,15 @@ pub struct JsonPath(String);
 
 /// The wanted paths, as a tree of their steps.
 #[derive(Clone, Debug, Default)]
-pub struct Paths {
+pub struct PathTree {
     /// The path that ends here.
     wanted: Option<JsonPath>,
-    children: Vec<(String, Paths)>,
+    children: Vec<(String, PathTree)>,
 }
 
+/// The values at the wanted paths, as they were sent.
 #[derive(Clone, Default)]
-pub struct Found<'a>(SmallVec<[(&'a JsonPath, &'a RawValue); 8]>);
+pub struct JsonValues<'a>(SmallVec<[(&'a JsonPath, &'a RawValue); 8]>);
 
 impl FromStr for JsonPath {
     type Err = String;
@@ -56,7 +57,7 @@ impl JsonPath {
     }
 }
 
-impl Paths {
+impl PathTree {
     pub fn add(&mut self, path: &JsonPath) {
         let end = path.steps().fold(self, |node, step| {
             let index = node.children.iter().position(|(name, _)| name == step).unwrap_or_else(|| {
@@ -73,26 +74,21 @@ impl Paths {
     }
 
     /// Text that is not one whole JSON value gives nothing: its start may be shared by other events.
-    pub fn read<'a>(&'a self, json: &'a str) -> Found<'a> {
-        let mut found = Found::default();
+    pub fn read<'a>(&'a self, json: &'a str) -> JsonValues<'a> {
+        let mut found = JsonValues::default();
         let mut parser = serde_json::Deserializer::from_str(json);
-        let read = parser.deserialize_any(Descent { paths: self, found: &mut found }).and_then(|()| parser.end());
+        let read = parser.deserialize_any(PathVisitor { paths: self, found: &mut found }).and_then(|()| parser.end());
         read.map(|()| found).unwrap_or_default()
     }
 
-    fn child(&self, step: &[u8]) -> Option<&Self> {
-        self.children.iter().find(|(name, _)| name.as_bytes() == step).map(|(_, child)| child)
+    fn child(&self, step: &str) -> Option<&Self> {
+        self.children.iter().find(|(name, _)| name == step).map(|(_, child)| child)
     }
 }
 
-impl<'a> Found<'a> {
+impl<'a> JsonValues<'a> {
     pub fn text(&self, path: &JsonPath) -> Option<Cow<'a, str>> {
-        let raw = self.raw(path)?;
-        match raw.as_bytes().first()? {
-            b'n' | b'[' | b'{' => None,
-            b'"' if raw.contains('\\') => serde_json::from_str(raw).ok().map(Cow::Owned),
-            _ => Some(raw.trim_matches('"').into()),
-        }
+        text(self.raw(path)?)
     }
 
     pub fn list(&self, path: &JsonPath) -> Option<Vec<&'a RawValue>> {
@@ -105,13 +101,22 @@ impl<'a> Found<'a> {
     }
 }
 
-/// Reads one value, at the place in the document that `paths` stands for.
-struct Descent<'a, 'f> {
-    paths: &'a Paths,
-    found: &'f mut Found<'a>,
+/// A string's content, or a number or a boolean as it was sent.
+fn text(json: &str) -> Option<Cow<'_, str>> {
+    match json.as_bytes().first()? {
+        b'n' | b'[' | b'{' => None,
+        b'"' if json.contains('\\') => serde_json::from_str(json).ok().map(Cow::Owned),
+        _ => Some(json.trim_matches('"').into()),
+    }
 }
 
-impl<'a> DeserializeSeed<'a> for Descent<'a, '_> {
+/// Reads one value, at the place in the document that `paths` stands for.
+struct PathVisitor<'a, 'f> {
+    paths: &'a PathTree,
+    found: &'f mut JsonValues<'a>,
+}
+
+impl<'a> DeserializeSeed<'a> for PathVisitor<'a, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -133,7 +138,7 @@ macro_rules! skip_scalars {
     )*};
 }
 
-impl<'a> Visitor<'a> for Descent<'a, '_> {
+impl<'a> Visitor<'a> for PathVisitor<'a, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -141,9 +146,10 @@ impl<'a> Visitor<'a> for Descent<'a, '_> {
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(child) = map.next_key_seed(ChildOf(self.paths))? {
-            match child {
-                Some(paths) => map.next_value_seed(Descent { paths, found: self.found })?,
+        // Keys are read raw: as text, one with half a surrogate pair would fail the whole document.
+        while let Some(key) = map.next_key::<&RawValue>()? {
+            match text(key.get()).and_then(|key| self.paths.child(&key)) {
+                Some(paths) => map.next_value_seed(PathVisitor { paths, found: self.found })?,
                 None => map.next_value::<IgnoredAny>().map(drop)?,
             }
         }
@@ -153,7 +159,7 @@ impl<'a> Visitor<'a> for Descent<'a, '_> {
     fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<(), A::Error> {
         for position in 0_usize.. {
             let element = match self.paths.children.iter().find(|(name, _)| name.parse() == Ok(position)) {
-                Some((_, paths)) => list.next_element_seed(Descent { paths, found: self.found })?,
+                Some((_, paths)) => list.next_element_seed(PathVisitor { paths, found: self.found })?,
                 None => list.next_element::<IgnoredAny>()?.map(drop),
             };
             if element.is_none() {
@@ -164,28 +170,4 @@ impl<'a> Visitor<'a> for Descent<'a, '_> {
     }
 
     skip_scalars! { visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str), }
-}
-
-/// Looks a key up without keeping it.
-struct ChildOf<'a>(&'a Paths);
-
-impl<'de, 'a> DeserializeSeed<'de> for ChildOf<'a> {
-    type Value = Option<&'a Paths>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        // As text, a key with half a surrogate pair would fail the whole document.
-        deserializer.deserialize_bytes(self)
-    }
-}
-
-impl<'a> Visitor<'_> for ChildOf<'a> {
-    type Value = Option<&'a Paths>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_bytes<E>(self, key: &[u8]) -> Result<Self::Value, E> {
-        Ok(self.0.child(key))
-    }
 }

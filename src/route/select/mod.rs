@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use content::Content;
-use json::{Found, JsonPath, Paths};
+use json::{JsonPath, JsonValues, PathTree};
 
 use crate::event::Time;
 use crate::setting::TextOr;
@@ -20,17 +20,17 @@ use crate::signature::header_name;
 /// Names a value in a request: `body.a.b`, `form.x`, `header.X`, `query.x`, `item.a`, `body_hash`, `none`,
 /// `{first_of: […]}`, `{optional: …}` or `{hash: body.a}`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(try_from = "TextOr<Plain, Combined>")]
+#[serde(try_from = "TextOr<Selector, Combined>")]
 #[schemars(with = "TextOr<String, Combined>")]
 pub struct Selector {
-    /// The first that has a value counts.
-    sources: Vec<Source>,
+    /// The selector's value is that of the first source that has one.
+    sources: Vec<ValueSource>,
     /// As part of a key, it may be absent.
     pub is_optional: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum ValueSource {
     Body(JsonPath),
     /// In one item of a batch.
     Item(JsonPath),
@@ -38,11 +38,9 @@ pub enum Source {
     Header(String),
     Query(String),
     BodyHash,
-    /// Of a JSON value of any kind, as it was sent.
+    /// The hash of a JSON value of any kind, as it was sent.
     Hash(JsonPath),
 }
-
-type Plain = Selector;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -64,26 +62,26 @@ impl FromStr for Selector {
         let (place, name) = text.split_once('.').unwrap_or((text, ""));
         let source = match (place.to_lowercase().as_str(), name.is_empty()) {
             ("none" | "off" | "false", true) => return Ok(Self::default()),
-            ("body_hash", true) => Source::BodyHash,
-            ("body" | "json", false) => Source::Body(name.parse()?),
-            ("item", false) => Source::Item(name.parse()?),
-            ("form", false) => Source::Form(name.into()),
-            ("header" | "headers", false) => Source::Header(header_name(name)?),
-            ("query", false) => Source::Query(name.into()),
+            ("body_hash", true) => ValueSource::BodyHash,
+            ("body" | "json", false) => ValueSource::Body(name.parse()?),
+            ("item", false) => ValueSource::Item(name.parse()?),
+            ("form", false) => ValueSource::Form(name.into()),
+            ("header" | "headers", false) => ValueSource::Header(header_name(name)?),
+            ("query", false) => ValueSource::Query(name.into()),
             _ => {
                 return Err(format!(
                     "`{text}` is not a selector; write body.a.b, form.x, header.X, query.x or body_hash"
                 ));
             }
         };
-        Ok(Self { sources: vec![source], is_optional: false })
+        Ok(source.into())
     }
 }
 
-impl TryFrom<TextOr<Plain, Combined>> for Selector {
+impl TryFrom<TextOr<Selector, Combined>> for Selector {
     type Error = &'static str;
 
-    fn try_from(written: TextOr<Plain, Combined>) -> Result<Self, Self::Error> {
+    fn try_from(written: TextOr<Selector, Combined>) -> Result<Self, Self::Error> {
         match written {
             TextOr::Text(selector) => Ok(selector),
             TextOr::Map(Combined { first_of: None, optional: Some(selector), hash: None }) => {
@@ -95,7 +93,7 @@ impl TryFrom<TextOr<Plain, Combined>> for Selector {
             }),
             TextOr::Map(Combined { first_of: None, optional: None, hash: Some(selector) }) => {
                 match &selector.sources[..] {
-                    [Source::Body(path)] => Ok(Self { sources: vec![Source::Hash(path.clone())], is_optional: false }),
+                    [ValueSource::Body(path)] => Ok(ValueSource::Hash(path.clone()).into()),
                     _ => Err("`hash` takes one part of the JSON body, as in {hash: body.data}"),
                 }
             }
@@ -104,13 +102,15 @@ impl TryFrom<TextOr<Plain, Combined>> for Selector {
     }
 }
 
-impl Selector {
-    pub fn body_hash() -> Self {
-        Self { sources: vec![Source::BodyHash], is_optional: false }
+impl From<ValueSource> for Selector {
+    fn from(source: ValueSource) -> Self {
+        Self { sources: vec![source], is_optional: false }
     }
+}
 
+impl Selector {
     /// Empty for `none`.
-    pub fn sources(&self) -> &[Source] {
+    pub fn sources(&self) -> &[ValueSource] {
         &self.sources
     }
 
@@ -119,21 +119,21 @@ impl Selector {
     }
 
     pub fn reads_items(&self) -> bool {
-        self.sources.iter().any(|source| matches!(source, Source::Item(_)))
+        self.sources.iter().any(|source| matches!(source, ValueSource::Item(_)))
     }
 }
 
-/// Two selectors that are shown the same read the same.
+/// Key settings are compared as text, so two selectors that are shown the same must read the same.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |source: &Source| match source {
-            Source::Body(path) => format!("body.{path}"),
-            Source::Item(path) => format!("item.{path}"),
-            Source::Form(name) => format!("form.{name}"),
-            Source::Header(name) => format!("header.{}", name.to_lowercase()),
-            Source::Query(name) => format!("query.{name}"),
-            Source::BodyHash => "body_hash".into(),
-            Source::Hash(path) => format!("hash of body.{path}"),
+        let show = |source: &ValueSource| match source {
+            ValueSource::Body(path) => format!("body.{path}"),
+            ValueSource::Item(path) => format!("item.{path}"),
+            ValueSource::Form(name) => format!("form.{name}"),
+            ValueSource::Header(name) => format!("header.{}", name.to_lowercase()),
+            ValueSource::Query(name) => format!("query.{name}"),
+            ValueSource::BodyHash => "body_hash".into(),
+            ValueSource::Hash(path) => format!("hash of body.{path}"),
         };
         let sources: Vec<_> = self.sources.iter().map(show).collect();
         write!(f, "{}{}", if self.is_optional { "optional " } else { "" }, sources.join(" or "))
@@ -142,27 +142,27 @@ impl fmt::Display for Selector {
 
 /// Reads the JSON values of a set of selectors in one pass over a body.
 #[derive(Clone, Debug, Default)]
-pub struct Reader {
-    body: Paths,
-    item: Paths,
+pub struct FieldReader {
+    body: PathTree,
+    item: PathTree,
 }
 
 /// The values of a reader's selectors in one request, or in one item of its batch.
 #[derive(Clone)]
 pub struct Fields<'a> {
-    reader: &'a Reader,
-    content: &'a Content<'a>,
-    body: Found<'a>,
-    item: Found<'a>,
+    pub reader: &'a FieldReader,
+    pub content: &'a Content<'a>,
+    body: JsonValues<'a>,
+    item: JsonValues<'a>,
 }
 
-impl Reader {
+impl FieldReader {
     pub fn new<'a>(selectors: impl IntoIterator<Item = &'a Selector>) -> Self {
         let mut reader = Self::default();
         for source in selectors.into_iter().flat_map(Selector::sources) {
             match source {
-                Source::Body(path) | Source::Hash(path) => reader.body.add(path),
-                Source::Item(path) => reader.item.add(path),
+                ValueSource::Body(path) | ValueSource::Hash(path) => reader.body.add(path),
+                ValueSource::Item(path) => reader.item.add(path),
                 _ => {}
             }
         }
@@ -170,8 +170,8 @@ impl Reader {
     }
 
     pub fn read<'a>(&'a self, content: &'a Content<'a>) -> Fields<'a> {
-        let body = if self.body.is_empty() { Found::default() } else { self.body.read(content.text()) };
-        Fields { reader: self, content, body, item: Found::default() }
+        let body = if self.body.is_empty() { JsonValues::default() } else { self.body.read(content.text()) };
+        Fields { reader: self, content, body, item: JsonValues::default() }
     }
 }
 
@@ -180,15 +180,15 @@ impl<'a> Fields<'a> {
     pub fn text(&self, selector: &Selector) -> Option<Cow<'a, str>> {
         selector.sources.iter().find_map(|source| {
             let value = match source {
-                Source::Body(path) => self.body.text(path),
-                Source::Item(path) => self.item.text(path),
-                Source::Form(name) => self.content.form_field(name),
-                Source::Header(name) => self.content.header(name),
-                Source::Query(name) => self.content.query_field(name),
-                Source::Hash(path) => {
+                ValueSource::Body(path) => self.body.text(path),
+                ValueSource::Item(path) => self.item.text(path),
+                ValueSource::Form(name) => self.content.form_field(name),
+                ValueSource::Header(name) => self.content.header(name),
+                ValueSource::Query(name) => self.content.query_field(name),
+                ValueSource::Hash(path) => {
                     self.body.raw(path).filter(|&raw| raw != "null").map(|raw| content::sha256(raw).into())
                 }
-                Source::BodyHash => Some(self.content.hash().into()),
+                ValueSource::BodyHash => Some(self.content.hash().into()),
             };
             value.filter(|value| !value.trim().is_empty())
         })
@@ -201,18 +201,10 @@ impl<'a> Fields<'a> {
     /// The fields of each item of the list that `selector` names, if it has at most `limit`.
     pub fn items(&self, selector: &Selector, limit: usize) -> Option<Vec<Self>> {
         let items = selector.sources.iter().find_map(|source| match source {
-            Source::Body(path) => self.body.list(path).filter(|items| items.len() <= limit),
+            ValueSource::Body(path) => self.body.list(path).filter(|items| items.len() <= limit),
             _ => None,
         })?;
         Some(items.into_iter().map(|item| Self { item: self.reader.item.read(item.get()), ..self.clone() }).collect())
-    }
-
-    pub fn reader(&self) -> &'a Reader {
-        self.reader
-    }
-
-    pub fn content(&self) -> &'a Content<'a> {
-        self.content
     }
 }
 

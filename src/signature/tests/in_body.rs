@@ -8,7 +8,7 @@ fn verdict(algorithm: &str, body: &Value) -> Result<(), Rejection> {
     check(&scheme(&format!("algorithm: {algorithm}")), "key", &request(&[], body.to_string()), NOW)
 }
 
-fn sealed(algorithm: &str, body: &Value) -> Value {
+fn with_signature(algorithm: &str, body: &Value) -> Value {
     let request = signed(&scheme(&format!("algorithm: {algorithm}")), "key", request(&[], body.to_string()), NOW);
     serde_json::from_slice(&request.body).unwrap()
 }
@@ -42,10 +42,10 @@ fn a_2c2p_token_carries_its_claims_and_must_name_hs256() {
     assert_eq!(verdict("2c2p", &json!({"payload": hs256})), Ok(()));
     assert_eq!(verdict("2c2p", &json!({"payload": none})), Err(Rejection::Wrong));
 
-    let (scheme, claims) = (scheme("algorithm: 2c2p"), br#"{"id":1}"#.to_vec());
-    let wrapped = scheme.wrap(claims.clone());
-    assert_eq!(sealed("2c2p", &serde_json::from_slice(&wrapped).unwrap()), json!({"payload": hs256}));
-    assert_eq!(scheme.unwrap(&wrapped), Some(claims));
+    let (scheme, signatures) = (scheme("algorithm: 2c2p"), br#"{"id":1}"#.to_vec());
+    let wrapped = scheme.wrap(signatures.clone());
+    assert_eq!(with_signature("2c2p", &serde_json::from_slice(&wrapped).unwrap()), json!({"payload": hs256}));
+    assert_eq!(scheme.unwrap(&wrapped), Some(signatures));
 }
 
 #[test]
@@ -54,12 +54,12 @@ fn every_adyen_item_is_checked_and_signed() {
     assert_eq!(verdict("adyen", &adyen(&[good, good])), Ok(()));
     assert_eq!(verdict("adyen", &adyen(&[good, ("P2", good.1)])), Err(Rejection::Wrong));
     assert_eq!(verdict("adyen", &adyen(&[])), Err(Rejection::Missing));
-    assert_eq!(sealed("adyen", &adyen(&[("P1", ""), good, ("P1", "old")])), adyen(&[good; 3]));
+    assert_eq!(with_signature("adyen", &adyen(&[("P1", ""), good, ("P1", "old")])), adyen(&[good; 3]));
 }
 
 #[test]
 fn adyen_text_cannot_move_to_the_next_field() {
-    let mut body = sealed("adyen", &adyen(&[("P1", "")]));
+    let mut body = with_signature("adyen", &adyen(&[("P1", "")]));
     let item = &mut body["notificationItems"][0]["NotificationRequestItem"];
     item["merchantAccountCode"] = "Shop:order".into();
     item["merchantReference"] = "7".into();
@@ -70,7 +70,7 @@ fn adyen_text_cannot_move_to_the_next_field() {
 fn midtrans_hashes_the_order_the_code_the_amount_and_the_secret() {
     let digest = "2ff482b94a79812410bd89dd43ee8b542f0ce155a8eadab6324458c71b92b815\
                   d4a71313153241c00992c8d50efc1c9980a29e0dad0e7012b1d7bb2adeeeebb0";
-    assert_eq!(sealed("midtrans", &midtrans("200", "settlement", "accept"))["signature_key"], digest);
+    assert_eq!(with_signature("midtrans", &midtrans("200", "settlement", "accept"))["signature_key"], digest);
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn a_midtrans_status_that_claims_payment_must_agree_with_its_signed_code() {
     ] {
         for code in ["200", "201", "202", "2001"] {
             let want = if codes.contains(&code) { Ok(()) } else { Err(Rejection::Contradictory) };
-            let body = sealed("midtrans", &midtrans(code, status, fraud));
+            let body = with_signature("midtrans", &midtrans(code, status, fraud));
             assert_eq!(verdict("midtrans", &body), want, "{code} {status} {fraud}");
         }
     }

@@ -12,7 +12,7 @@ use super::*;
 
 const NOW: i64 = 1_790_000_000;
 const TOLERANCE: Duration = Duration::from_mins(5);
-const ENDPOINT: Endpoint = Endpoint { path: "/hook", public_url: Some("https://shop.example/hook") };
+const URL: RouteUrl = RouteUrl { path: "/hook", public_url: Some("https://shop.example/hook") };
 
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
@@ -20,12 +20,12 @@ fn seeded(cases: u32) -> ProptestConfig {
 
 fn scheme(yaml: &str) -> Scheme {
     let mut problems = Problems::default();
-    let scheme = Scheme::new(serde_yaml::from_str(yaml).unwrap(), ENDPOINT, &mut problems);
+    let scheme = Scheme::new(serde_yaml::from_str(yaml).unwrap(), URL, &mut problems);
     assert_eq!(problems.into_vec(), [], "{yaml}");
     scheme.unwrap()
 }
 
-fn keys(scheme: &Scheme, secret: &str) -> [Key; 1] {
+fn keys(scheme: &Scheme, secret: &str) -> [SigningKey; 1] {
     [scheme.key("SECRET".into(), secret.into()).unwrap()]
 }
 
@@ -225,7 +225,7 @@ proptest! {
     fn detect_prints_a_scheme_that_verifies_the_request_and_signs_it_the_same(yaml in any_scheme(), secret in any_secret()) {
         let headers = [("Host", "shop.example"), ("X-Trace", "9f"), ("X-Id", "m1")];
         let request = signed(&scheme(&yaml), &secret, request(&headers, "{\"id\":1}"), NOW);
-        let printed = detect(&request, ENDPOINT, &["another".into(), secret.as_str().into()]).unwrap().yaml();
+        let printed = detect(&request, URL, &["another".into(), secret.as_str().into()]).unwrap().yaml();
         let route: serde_yaml::Value = serde_yaml::from_str(&printed).unwrap();
         let found = scheme(&serde_yaml::to_string(&route["signature"]).unwrap());
         prop_assert_eq!(check(&found, &secret, &request, NOW), Ok(()));

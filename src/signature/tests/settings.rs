@@ -30,7 +30,7 @@ fn a_presets_timestamp_stays_while_it_is_signed() {
         ("timestamp: none", None),
     ] {
         let merged = settings(own).or(settings("{header: X-Proof, timestamp: {header: X-Time, unit: s}}"));
-        let scheme = Scheme::new(merged, ENDPOINT, &mut Problems::default()).unwrap();
+        let scheme = Scheme::new(merged, URL, &mut Problems::default()).unwrap();
         let request = signed(&scheme, "k", request(&[], "{}"), NOW);
         assert_eq!(request.headers.get("x-time"), stamp.map(str::as_bytes), "{own}");
     }
@@ -49,7 +49,7 @@ fn a_faulty_or_useless_setting_is_reported_under_its_key() {
     ] {
         let (settings, mut problems) = (settings(yaml), Problems::default());
         settings.check_use(settings.algorithm.unwrap_or_default(), &mut problems);
-        Scheme::new(settings, ENDPOINT, &mut problems);
+        Scheme::new(settings, URL, &mut problems);
         assert_eq!(problems.into_vec().into_iter().map(|problem| problem.key).collect::<Vec<_>>(), keys, "{yaml}");
     }
 }
