@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::{Error, Result};
 use crate::event::Time;
-use crate::store::{Store, Swap};
+use crate::store::{Store, Swap, json};
 
 const PREFIX: &str = "audit/";
 const LONGEST_NAME: usize = 100;
@@ -107,7 +107,7 @@ pub async fn page(store: &dyn Store, cursor: Option<&str>, limit: usize) -> Resu
     let has_more = values.len() > limit;
     values.truncate(limit);
     Ok(Page {
-        entries: values.iter().filter_map(|(_, json)| serde_json::from_str(json).ok()).collect(),
+        entries: json::decode_all(store, &values).await?,
         next: values.last().filter(|_| has_more).map(|(name, _)| name.trim_start_matches(PREFIX).to_owned()),
     })
 }

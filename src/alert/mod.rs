@@ -182,7 +182,8 @@ impl Alerts {
         let mut saved = self.saved.lock().await;
         let text = self.store.value(LEDGER).await?;
         if text != saved.text {
-            self.books.lock().shared = decode(text.as_deref());
+            let ledger = decode(&*self.store, LEDGER, text.as_deref()).await?;
+            self.books.lock().shared = ledger;
             *saved = Saved { text, revision: 0 };
         }
         Ok(())
@@ -198,7 +199,12 @@ impl Alerts {
             (Some(encode(ledger)), ledger.revision())
         };
         // If another replica has written meanwhile, the next `load` takes its ledger.
-        if self.store.swap(vec![Swap { name: LEDGER.into(), old: saved.text.clone(), new: text.clone() }]).await? {
+        if self
+            .store
+            .swap(vec![Swap { name: LEDGER.into(), old: saved.text.clone(), new: text.clone() }])
+            .await?
+            .is_swapped()
+        {
             *saved = Saved { text, revision };
         }
         Ok(())

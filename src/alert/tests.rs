@@ -11,7 +11,7 @@ use super::{Alerts, rules};
 use crate::config::{Config, Live};
 use crate::event::{APP, Action, Command, Delivery, EventId, Lane, Metadata, Note, Outcome, Request, Scope, Time};
 use crate::store::embedded::MemoryStore;
-use crate::store::{Admission, NewEvent, Store, StoreError};
+use crate::store::{Administration, Admission, NamedValues, NewEvent, Queue, StoreError};
 use crate::telemetry::{Meters, Refusal, RouteMeter, Unavailable};
 
 const MINUTE: Duration = Duration::from_mins(1);

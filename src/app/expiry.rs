@@ -105,7 +105,7 @@ impl<'a> JumpRecorder<'a> {
     /// Takes in what other replicas have written, and writes what they should know.
     async fn sync(&mut self, longest: Duration) -> Result<()> {
         let text = self.store.value(Jumps::NAME).await?;
-        let stored: Option<Jumps> = text.as_deref().and_then(|text| serde_json::from_str(text).ok());
+        let stored: Option<Jumps> = json::decode(self.store, Jumps::NAME, text.as_deref()).await?;
         match (self.state, stored.clone()) {
             (SyncState::Unread, stored) => self.begin(stored, longest).await?,
             (_, Some(theirs)) if text != self.stored => self.follow(theirs),
@@ -126,7 +126,7 @@ impl<'a> JumpRecorder<'a> {
             let new = Some(json::encode(&self.jumps));
             let swap = Swap { name: Jumps::NAME.into(), old: self.stored.clone(), new: new.clone() };
             self.state = SyncState::Unsaved;
-            if self.store.swap(vec![swap]).await? {
+            if self.store.swap(vec![swap]).await?.is_swapped() {
                 self.stored = new;
                 self.state = SyncState::Saved;
             }

@@ -12,7 +12,7 @@ use super::sweep::EarlyRetry;
 use crate::clock::{Clock, Reading};
 use crate::event::{Attempt, Cause, EventId, Headers, Lane, Metadata, Next, Outcome, Request, Time};
 use crate::route::destination::Destination;
-use crate::store::{Lease, Settlement, Store, StoreError};
+use crate::store::{Lease, Queue, Settlement, StoreError};
 use crate::telemetry::LaneMeter;
 
 /// Sends events to one destination: by HTTP, or to a simulated app in tests.
@@ -58,7 +58,7 @@ pub struct Exchange {
 }
 
 pub async fn send<S: Sender>(
-    store: &dyn Store,
+    store: &dyn Queue,
     clock: &Clock,
     config: Arc<LaneConfig<S>>,
     lease: Lease,

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::sweep::EarlyRetry;
 use crate::event::Lane;
-use crate::store::{Claim, Lease, Settlement, Store, StoreError};
+use crate::store::{Claim, Lease, Queue, Settlement, StoreError};
 
 /// The time until the next delivery is due comes from the wall clock, which may be wrong, so no sleep is longer.
 const LONGEST_SLEEP: Duration = Duration::from_mins(15);
@@ -33,11 +33,15 @@ pub struct BatchResult {
 }
 
 impl StoreBatch {
-    pub async fn run(self, store: &dyn Store) -> BatchResult {
+    pub async fn run(self, store: &dyn Queue) -> BatchResult {
         let started = Instant::now();
         let mut result = BatchResult { early_retry: self.early_retry, ..BatchResult::default() };
         let settling = join_all(self.settlements.iter().map(|settlement| store.settle(settlement.clone())));
-        let claiming = || OptionFuture::from(self.claim.clone().map(|claim| store.claim(claim)));
+        let claim = async |claim| {
+            store.burst().give_way().await;
+            store.claim(claim).await
+        };
+        let claiming = || OptionFuture::from(self.claim.clone().map(claim));
         let (settled, claimed) = match self.early_retry {
             None => join(settling, claiming()).await,
             // One after the other, so that the events that failed go before later ones of their references.

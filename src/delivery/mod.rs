@@ -32,7 +32,7 @@ use crate::client::Client;
 use crate::clock::Clock;
 use crate::config::{Config, Live};
 use crate::event::Lane;
-use crate::store::Store;
+use crate::store::Queue;
 use crate::telemetry::Meters;
 
 /// The wait before a store that has failed is tried again.
@@ -41,7 +41,7 @@ const STORE_RETRY_DELAY: Duration = Duration::from_millis(500);
 /// Delivers until `shutdown`, and then until the attempts in flight are recorded. Returns early if a
 /// scheduler dies.
 pub async fn run(
-    store: Arc<dyn Store>,
+    store: Arc<dyn Queue>,
     clock: Arc<Clock>,
     mut live: Live,
     meters: Arc<Meters>,
@@ -69,7 +69,7 @@ pub async fn run(
 /// Every lane's scheduler. A lane keeps its scheduler when it is renamed, or leaves the config and comes
 /// back: a second one would add its attempts to those that the first still has in flight.
 struct Schedulers {
-    store: Arc<dyn Store>,
+    store: Arc<dyn Queue>,
     clock: Arc<Clock>,
     meters: Arc<Meters>,
     updates: HashMap<Lane, watch::Sender<LaneUpdate<HttpSender>>>,

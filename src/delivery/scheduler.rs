@@ -15,7 +15,7 @@ use super::pacer::Pacer;
 use super::sweep::LONG_WAIT;
 use crate::clock::{Clock, Reading};
 use crate::event::EventId;
-use crate::store::{Claim, Lease, Settlement, Store, StoreError};
+use crate::store::{Claim, ClaimMode, Lease, Queue, Settlement, StoreError};
 
 /// What a scheduler is told at the start and after each reload.
 pub struct LaneUpdate<S> {
@@ -26,7 +26,7 @@ pub struct LaneUpdate<S> {
 
 /// Ends when `updates` has closed, and every attempt has ended and is recorded.
 pub async fn run<S: Sender>(
-    store: &dyn Store,
+    store: &dyn Queue,
     clock: &Clock,
     mut updates: watch::Receiver<LaneUpdate<S>>,
     jitter: fastrand::Rng,
@@ -139,7 +139,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
             order: destination.order,
             max: self.capacity(self.in_flight).min(self.pacer.allowance(destination.rate, now)),
             now: self.clock.now(),
-            probe: self.policy.breaker.is_open(),
+            mode: if self.policy.breaker.is_open() { ClaimMode::Probe } else { ClaimMode::OldestFirst },
         });
         self.claim_at.take_if(|_| claim.is_some());
         let settlements = std::mem::take(&mut self.unrecorded);

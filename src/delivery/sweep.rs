@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::STORE_RETRY_DELAY;
 use crate::clock::{Clock, SMALLEST_JUMP};
 use crate::event::{Command, Event, EventId, Lane, State, Time};
-use crate::store::{Filter, Query, Result, Store};
+use crate::store::{Filter, Query, Queue, Result};
 
 const PAGE: usize = 500;
 
@@ -33,7 +33,7 @@ impl EarlyRetry {
     }
 
     /// Does one page, and gives what is left to do.
-    pub async fn advance(self, store: &dyn Store, lane: &Lane) -> Result<Option<Self>> {
+    pub async fn advance(self, store: &dyn Queue, lane: &Lane) -> Result<Option<Self>> {
         let filter = Filter {
             route: Some(lane.route.clone()),
             destination: Some(lane.destination.clone()),
@@ -53,7 +53,7 @@ impl EarlyRetry {
 }
 
 /// Moves back what was scheduled by a clock that was ahead, before this process started or since.
-pub async fn follow_clock(store: &dyn Store, clock: &Clock) -> Infallible {
+pub async fn follow_clock(store: &dyn Queue, clock: &Clock) -> Infallible {
     let mut jumps = clock.jumps_back();
     let mut jump = Duration::ZERO;
     loop {
@@ -67,7 +67,7 @@ pub async fn follow_clock(store: &dyn Store, clock: &Clock) -> Infallible {
 }
 
 /// `jump` is zero where its size is not known. Waits then start again, and are never cut short.
-async fn rebase(store: &dyn Store, clock: &Clock, jump: Duration) {
+async fn rebase(store: &dyn Queue, clock: &Clock, jump: Duration) {
     let mut cursor = None;
     loop {
         match rebase_page(store, clock.now(), jump, cursor).await {
@@ -78,7 +78,7 @@ async fn rebase(store: &dyn Store, clock: &Clock, jump: Duration) {
     }
 }
 
-async fn rebase_page(store: &dyn Store, now: Time, jump: Duration, cursor: Option<u64>) -> Result<Option<u64>> {
+async fn rebase_page(store: &dyn Queue, now: Time, jump: Duration, cursor: Option<u64>) -> Result<Option<u64>> {
     let page = store.find(pending_since(now + SMALLEST_JUMP, Filter::default(), cursor)).await?;
     let mut batches = BTreeMap::<Time, Vec<EventId>>::new();
     for found in &page.events {

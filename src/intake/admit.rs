@@ -26,6 +26,7 @@ impl Admitter {
 
     /// The first request with a key has that key plain, so only a duplicate pays for comparing variants.
     pub async fn admit(&self, route: &Route, event: NewEvent) -> Result<Admission> {
+        let _waiting = self.store.burst().join();
         let has_variant = event.request.as_ref().is_some_and(|request| route.has_variant(request));
         let spare = (has_variant || route.lists_events()).then(|| event.clone());
         match (self.store.admit(event).await?, spare) {

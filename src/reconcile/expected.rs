@@ -11,7 +11,7 @@ use super::record::Record;
 use super::{Error, JobList, Reconciler, Result};
 use crate::event::{Name, Time};
 use crate::route::bounded;
-use crate::store::{RouteNumber, Store, Swap};
+use crate::store::{RouteNumber, Store, Swap, json};
 
 /// How long the provider answers for a job.
 pub const JOB_LIFE: Duration = Duration::from_hours(30 * 24);
@@ -51,10 +51,6 @@ impl Expected {
         self.lookups = self.lookups.saturating_add(1);
     }
 
-    fn decode(text: String) -> Option<Self> {
-        serde_json::from_str(&text).ok().map(|job| Self { stored: Some(text), ..job })
-    }
-
     fn encode(&self) -> String {
         let mut fields = serde_json::json!(self);
         fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
@@ -80,13 +76,17 @@ impl<'a> Book<'a> {
     }
 
     pub async fn get(&self, job_id: &str) -> Result<Option<Expected>> {
-        Ok(self.store.value(&self.name(job_id)).await?.and_then(Expected::decode))
+        let name = self.name(job_id);
+        let stored = self.store.value(&name).await?;
+        let job: Option<Expected> = json::decode(self.store, &name, stored.as_deref()).await?;
+        Ok(job.map(|job| Expected { stored, ..job }))
     }
 
     /// In the order of their ids. The last page is empty.
     pub async fn page(&self, after: Option<&str>) -> Result<Vec<Expected>> {
         let values = self.store.values(&self.prefix, after.map(|id| self.name(id)).as_deref(), BATCH).await?;
-        Ok(values.into_iter().filter_map(|(_, text)| Expected::decode(text)).collect())
+        let jobs: Vec<Expected> = json::decode_all(self.store, &values).await?;
+        Ok(jobs.into_iter().zip(values).map(|(job, (_, text))| Expected { stored: Some(text), ..job }).collect())
     }
 
     /// The page that follows `after`, which then moves to its end.
@@ -134,7 +134,7 @@ impl<'a> Book<'a> {
                 let swaps = stream::iter(batch.to_vec()).map(&change).buffered(READS_AT_ONCE);
                 let swaps: Vec<_> = swaps.try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
                 let count = swaps.len() as u64;
-                if count == 0 || self.store.swap(swaps).await? {
+                if count == 0 || self.store.swap(swaps).await?.is_swapped() {
                     break count;
                 }
             };

@@ -316,5 +316,5 @@ async fn close_for_restore(store: &dyn Store, checksum: u32) -> Result<String, B
 
 async fn swap_alone(store: &dyn Store, swaps: Vec<Swap>) -> Result<(), StoreError> {
     let contested = || StoreError::Unavailable("another tollhook is using it; stop that one first".into());
-    store.swap(swaps).await?.then_some(()).ok_or_else(contested)
+    store.swap(swaps).await?.is_swapped().then_some(()).ok_or_else(contested)
 }

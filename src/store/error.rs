@@ -31,6 +31,8 @@ pub enum StoreError {
         "a restore into the store is not finished; if it was interrupted, run `tollhook restore` again with the same backup"
     )]
     HalfRestored,
+    #[error("the stored value `{name}` does not decode ({why}); its text is kept as `{kept}`")]
+    Undecodable { name: String, why: String, kept: String },
     #[error(
         "route `{route}` has the path of the stored route `{stored}`, whose keys and queue it would leave behind; add `renamed_from: {stored}` to it"
     )]

@@ -80,7 +80,7 @@ impl Leader {
             return Ok(());
         }
         let new = Some(format!("{} {:08x}", self.id, fastrand::u32(..)));
-        let won = store.swap(vec![Swap { name: NAME.into(), old, new: new.clone() }]).await?;
+        let won = store.swap(vec![Swap { name: NAME.into(), old, new: new.clone() }]).await?.is_swapped();
         let mut standing = self.standing.lock();
         standing.leads_until = won.then_some(began + TERM);
         if won {
@@ -114,6 +114,7 @@ mod tests {
     use tokio::task::JoinHandle;
 
     use super::*;
+    use crate::store::Administration;
     use crate::store::embedded::MemoryStore;
 
     struct Replica {

@@ -27,16 +27,16 @@ parse_as_keyword!(Order);
 pub enum Wait {
     FirstAttempt,
     /// It was tried and was due again at once, as after a refused connection.
-    Turn,
-    Retry,
+    ImmediateRetry,
+    ScheduledRetry,
 }
 
 impl Wait {
     pub fn of(tried: bool, changed: Time, due: Time) -> Self {
         match tried {
             false => Self::FirstAttempt,
-            true if due <= changed => Self::Turn,
-            true => Self::Retry,
+            true if due <= changed => Self::ImmediateRetry,
+            true => Self::ScheduledRetry,
         }
     }
 }
@@ -47,16 +47,22 @@ pub struct Claim {
     pub order: Order,
     pub max: usize,
     pub now: Time,
-    /// Takes turns instead of going oldest first. The turn goes to the newest due delivery that was
-    /// never tried, else to the one that has been due longest; the order rules then pick among the
-    /// deliveries of its reference.
-    pub probe: bool,
+    pub mode: ClaimMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClaimMode {
+    /// The events that happened first go first.
+    OldestFirst,
+    /// For a destination that is down. Successive probes try different deliveries, so that one which
+    /// always fails cannot hide that the destination is back.
+    Probe,
 }
 
 #[derive(Debug, Default)]
 pub struct Claimed {
     pub leases: Vec<Lease>,
-    /// When to claim again if the lane's bell stays silent and no lease ends. It only counts when
+    /// When to claim again if the lane is not notified and no lease ends. It only counts when
     /// there are fewer leases than were asked for, and it may be early.
     pub next_due: Option<Time>,
 }
@@ -65,7 +71,7 @@ pub struct Claimed {
 pub struct LeaseId {
     pub lane: Lane,
     pub event: EventId,
-    pub turn: u32,
+    pub generation: u32,
 }
 
 #[derive(Debug)]

@@ -1,7 +1,6 @@
-//! Where events, keys and the queue are kept: one trait, on disk or in PostgreSQL.
+//! Where events, keys and the queue are kept: on disk or in PostgreSQL.
 
 pub mod backup;
-mod bells;
 mod burst;
 mod catalog;
 pub mod embedded;
@@ -15,6 +14,7 @@ mod query;
 mod retention;
 mod settings;
 mod waiting;
+mod wakers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,11 +22,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
-pub use bells::Bells;
+pub use burst::Burst;
 pub use catalog::{Catalog, DeclaredRoute, RouteNumber};
 pub use error::{Result, StoreError};
-pub use lease::{Claim, Claimed, Lease, LeaseId, Order, Settled, Settlement, Wait};
-pub use query::{Filter, Page, Pages, Query, Search, StoredEvent};
+pub use lease::{Claim, ClaimMode, Claimed, Lease, LeaseId, Order, Settled, Settlement, Wait};
+pub use query::{EventPage, EventPages, Filter, Query, Search, StoredEvent};
 pub use retention::Retention;
 pub use settings::{Purpose, Settings, StoreSettings, open, open_for};
 pub use waiting::within;
@@ -36,15 +36,13 @@ use embedded::repair::{Damage, Repaired};
 
 /// Every change is durable before its call returns, and happens whole or not at all, even if the
 /// caller stops waiting. A store opens in the background, and calls fail while it is not usable.
+pub trait Store: Queue + NamedValues + Administration {}
+
+impl<S: Queue + NamedValues + Administration> Store for S {}
+
+/// Takes events in, hands their deliveries out, and finds them.
 #[async_trait]
-pub trait Store: Send + Sync {
-    /// Waits for the first attempt to open. After an error that is not
-    /// [fatal](StoreError::is_fatal), the store keeps trying by itself.
-    async fn opened(&self) -> Result<()>;
-
-    /// Brings the [`Catalog`] up to date with a changed config.
-    async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()>;
-
+pub trait Queue: Send + Sync {
     /// Stores an event unless all its keys are known. In that case the newest event under its first
     /// key takes note of the [resend](crate::event::Progress::resent), unless the newcomer is
     /// recovered or observed.
@@ -65,12 +63,48 @@ pub trait Store: Send + Sync {
     /// Ends a lease. After an error the lease still stands: call again.
     async fn settle(&self, settlement: Settlement) -> Result<Settled>;
 
-    /// Rings whenever a claim on the lane may give more than it did, except when only time has
-    /// passed or the caller has settled a lease. It has one listener, and keeps one ring for it.
+    /// Notified when deliveries may have become claimable, except when only time has passed or the
+    /// caller has settled a lease. There is one waiter; a notification is kept if it is not waiting.
     fn changed(&self, lane: &Lane) -> Arc<Notify>;
+
+    /// Shared by those who admit and those who claim, so that acknowledgements can go first.
+    fn burst(&self) -> &Burst;
 
     /// Tells how many of the events the command changed.
     async fn apply(&self, ids: Vec<EventId>, command: Command) -> Result<u64>;
+
+    async fn find(&self, query: Query) -> Result<EventPage>;
+
+    /// Quick at any size.
+    async fn overview(&self) -> Result<Overview>;
+
+    async fn get(&self, id: EventId) -> Result<Option<StoredEvent>> {
+        let filter = Filter { ids: vec![id], ..Filter::default() };
+        Ok(self.find(Query { with_requests: true, ..Query::new(filter, 1) }).await?.events.pop())
+    }
+}
+
+/// Text under a name, for whatever is not an event: cursors, the audit trail, counts.
+#[async_trait]
+pub trait NamedValues: Send + Sync {
+    async fn value(&self, name: &str) -> Result<Option<String>>;
+
+    /// Up to `limit` values whose names have the prefix and come after `after`, in byte order.
+    async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>>;
+
+    /// Makes all the swaps if every `old` is as given, and else none.
+    async fn swap(&self, swaps: Vec<Swap>) -> Result<SwapOutcome>;
+}
+
+/// A store's life from opening to closing, and its maintenance.
+#[async_trait]
+pub trait Administration: Send + Sync {
+    /// Waits for the first attempt to open. After an error that is not
+    /// [fatal](StoreError::is_fatal), the store keeps trying by itself.
+    async fn opened(&self) -> Result<()>;
+
+    /// Brings the [`Catalog`] up to date with a changed config.
+    async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()>;
 
     /// Removes the request and the reply excerpts of those events that are finished, from the disk
     /// too, and tells how many they were.
@@ -81,20 +115,6 @@ pub trait Store: Send + Sync {
     async fn rekey(&self, changes: Vec<Rekey>) -> Result<()>;
 
     async fn set_paused(&self, route: &str, paused: bool) -> Result<()>;
-
-    async fn find(&self, query: Query) -> Result<Page>;
-
-    /// Quick at any size.
-    async fn overview(&self) -> Result<Overview>;
-
-    /// Named values hold what is not an event: cursors, the audit trail, tallies.
-    async fn value(&self, name: &str) -> Result<Option<String>>;
-
-    /// Up to `limit` values whose names have the prefix and come after `after`, in byte order.
-    async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>>;
-
-    /// Makes all the swaps if every `old` is as given, and else none.
-    async fn swap(&self, swaps: Vec<Swap>) -> Result<bool>;
 
     /// Drops requests and events whose time is up, without holding up other calls.
     async fn expire(&self, retention: Retention, now: Time) -> Result<()>;
@@ -118,11 +138,6 @@ pub trait Store: Send + Sync {
     /// Whether other replicas may use it at the same time.
     fn is_shared(&self) -> bool {
         false
-    }
-
-    async fn get(&self, id: EventId) -> Result<Option<StoredEvent>> {
-        let filter = Filter { ids: vec![id], ..Filter::default() };
-        Ok(self.find(Query { with_requests: true, ..Query::new(filter, 1) }).await?.events.pop())
     }
 }
 
@@ -151,12 +166,25 @@ pub struct Rekey {
     pub alias: Option<String>,
 }
 
-/// None stands for no value.
+/// A compare-and-swap of one named value. None stands for no value.
 #[derive(Clone, Debug)]
 pub struct Swap {
     pub name: String,
     pub old: Option<String>,
     pub new: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SwapOutcome {
+    Swapped,
+    /// A value was not as its swap's `old` said, so nothing was changed.
+    Conflict,
+}
+
+impl SwapOutcome {
+    pub fn is_swapped(self) -> bool {
+        self == Self::Swapped
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,6 @@
 //! Looking events up.
 
-use super::{Result, Store};
+use super::{Queue, Result};
 use crate::event::{Delivery, Event, EventId, Name, Origin, Request, State, Time};
 
 /// An event must meet every condition that is set.
@@ -42,7 +42,7 @@ pub struct Query {
 
 /// The work and the bytes of a page are bounded, so it can be short or empty and not be the last.
 #[derive(Debug, Default)]
-pub struct Page {
+pub struct EventPage {
     pub events: Vec<StoredEvent>,
     /// The serial of the last event looked at, unless that was the end. Newest first, it falls
     /// towards zero, which shows how far a scan has come.
@@ -61,12 +61,12 @@ impl Query {
         Self { filter, cursor: None, limit, oldest_first: false, with_requests: false }
     }
 
-    pub fn pages(self, store: &dyn Store) -> Pages<'_> {
-        Pages { store, query: Some(self) }
+    pub fn pages(self, store: &dyn Queue) -> EventPages<'_> {
+        EventPages { store, query: Some(self) }
     }
 
     /// Reads pages until there are at least `limit` events, or no more.
-    pub async fn fill(self, store: &dyn Store) -> Result<Vec<Event>> {
+    pub async fn fill(self, store: &dyn Queue) -> Result<Vec<Event>> {
         let (limit, mut pages, mut events) = (self.limit, self.pages(store), Vec::new());
         while events.len() < limit
             && let Some(page) = pages.next().await?
@@ -78,13 +78,13 @@ impl Query {
 }
 
 /// A query's pages, one after another.
-pub struct Pages<'a> {
-    store: &'a dyn Store,
+pub struct EventPages<'a> {
+    store: &'a dyn Queue,
     /// None after the last page.
     query: Option<Query>,
 }
 
-impl Pages<'_> {
+impl EventPages<'_> {
     pub async fn next(&mut self) -> Result<Option<Vec<StoredEvent>>> {
         let Some(query) = self.query.take() else { return Ok(None) };
         let page = self.store.find(query.clone()).await?;

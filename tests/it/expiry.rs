@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tollhook::store::embedded::EmbeddedStore;
-use tollhook::store::{Purpose, Store, Swap};
+use tollhook::store::{Administration, NamedValues, Purpose, Swap};
 
 use crate::support::*;
 
@@ -116,7 +116,7 @@ fn a_halt_that_the_first_version_recorded_holds_only_what_came_before() {
         store.opened().await.unwrap();
         for (name, new) in [("expiry/clock", Some(halt.to_string())), ("expiry/jumps", None)] {
             let old = store.value(name).await.unwrap();
-            assert!(store.swap(vec![Swap { name: name.into(), old, new }]).await.unwrap());
+            assert!(store.swap(vec![Swap { name: name.into(), old, new }]).await.unwrap().is_swapped());
         }
         store.close().await;
     });

@@ -20,7 +20,7 @@ pub use pulse::Pulse;
 
 use super::ALL_VALUES;
 use crate::event::{Lane, Name, Time};
-use crate::store::json::{decode, encode};
+use crate::store::json::{decode, decode_all, encode};
 use crate::store::jumps::Jumps;
 use crate::store::{Result, Store, Swap};
 use crate::telemetry::{Counts, Meters};
@@ -115,8 +115,9 @@ impl History {
             let page = self.store.values(SLOTS, Some(&after), PAGE).await?;
             let Some((last, _)) = page.last() else { break };
             after = last.clone();
-            for (name, text) in page.iter().filter(|(name, _)| wanted.contains(&slot_start(name))) {
-                visit(slot_start(name), &decode(Some(text)));
+            let slots = page.iter().map(|(name, _)| slot_start(name)).zip(decode_all(&*self.store, &page).await?);
+            for (start, routes) in slots.filter(|(start, _)| wanted.contains(start)) {
+                visit(start, &routes);
             }
         }
         for (&start, routes) in unwritten.slots.iter().filter(|(start, _)| wanted.contains(start)) {
@@ -129,7 +130,10 @@ impl History {
         let unwritten = self.unwritten.lock().await;
         let mut pulses = unwritten.pulses.clone();
         for (name, text) in self.store.values(PULSES, None, ALL_VALUES).await? {
-            pulses.entry(name[PULSES.len()..].into()).or_default().merge(&decode(Some(&text)));
+            pulses
+                .entry(name[PULSES.len()..].into())
+                .or_default()
+                .merge(&decode(&*self.store, &name, Some(&text)).await?);
         }
         Ok(pulses)
     }
@@ -141,7 +145,7 @@ impl History {
             return Ok(());
         }
         // A swap fails when another replica has just added its own counts.
-        while !self.store.swap(self.swaps(&unwritten, now).await?).await? {}
+        while !self.store.swap(self.swaps(&unwritten, now).await?).await?.is_swapped() {}
         unwritten.slots.clear();
         unwritten.pulses.clear();
         Ok(())
@@ -171,7 +175,7 @@ impl History {
         T: Default + Serialize + DeserializeOwned,
     {
         let old = self.store.value(&name).await?;
-        let mut value = decode(old.as_deref());
+        let mut value = decode(&*self.store, &name, old.as_deref()).await?;
         change(&mut value);
         Ok(Swap { name, old, new: Some(encode(&value)) })
     }

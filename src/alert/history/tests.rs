@@ -8,7 +8,7 @@ use super::{History, PAGE, Pulse, SLOTS};
 use crate::event::{SecretId, Time};
 use crate::store::embedded::MemoryStore;
 use crate::store::jumps::Jumps;
-use crate::store::{Store, json};
+use crate::store::{NamedValues, json};
 use crate::telemetry::{Counts, Meters};
 
 /// A multiple of the slot.

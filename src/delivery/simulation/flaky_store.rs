@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::event::{Command, EventId, Lane, Note, Time};
+use crate::event::{Command, EventId, Lane};
 use crate::store::embedded::MemoryStore;
 use crate::store::*;
 
@@ -29,6 +29,7 @@ pub struct FlakyStore {
     /// The calls that did so.
     pub late_failures: Mutex<Vec<(&'static str, Instant)>>,
     pub calls: AtomicUsize,
+    burst: Burst,
 }
 
 impl FlakyStore {
@@ -41,6 +42,7 @@ impl FlakyStore {
             failing_late: false.into(),
             late_failures: Mutex::default(),
             calls: 0.into(),
+            burst: Burst::default(),
         }
     }
 
@@ -75,7 +77,7 @@ impl FlakyStore {
 macro_rules! pass_on {
     ($($call:ident($($name:ident: $kind:ty),*) -> $value:ty;)*) => {
         #[async_trait]
-        impl Store for FlakyStore {
+        impl Queue for FlakyStore {
             $(async fn $call(&self, $($name: $kind),*) -> Result<$value> {
                 self.reach(stringify!($call)).await?.$call($($name),*).await
             })*
@@ -84,31 +86,20 @@ macro_rules! pass_on {
                 self.steady().changed(lane)
             }
 
-            async fn close(&self) {
-                self.steady().close().await;
+            fn burst(&self) -> &Burst {
+                &self.burst
             }
         }
     };
 }
 
 pass_on! {
-    opened() -> ();
-    declare(routes: Vec<DeclaredRoute>) -> ();
     admit(event: NewEvent) -> Admission;
     knows(route: &str, keys: &[String], alias: Option<&str>) -> bool;
     claim(claim: Claim) -> Claimed;
     holds(lease: &LeaseId) -> bool;
     settle(settlement: Settlement) -> Settled;
     apply(ids: Vec<EventId>, command: Command) -> u64;
-    erase(ids: Vec<EventId>, note: Note) -> u64;
-    rekey(changes: Vec<Rekey>) -> ();
-    set_paused(route: &str, paused: bool) -> ();
-    find(query: Query) -> Page;
+    find(query: Query) -> EventPage;
     overview() -> Overview;
-    value(name: &str) -> Option<String>;
-    values(prefix: &str, after: Option<&str>, limit: usize) -> Vec<(String, String)>;
-    swap(swaps: Vec<Swap>) -> bool;
-    expire(retention: Retention, now: Time) -> ();
-    adopt(catalog: Catalog) -> ();
-    import(events: Vec<StoredEvent>) -> ();
 }

@@ -23,7 +23,7 @@ use crate::clock::Clock;
 use crate::event::{APP, Delivery, EventId, Lane, Metadata, Request, State, Time};
 use crate::route::destination::Destination;
 use crate::setting::Problems;
-use crate::store::{Admission, NewEvent, Store};
+use crate::store::{Admission, NewEvent, Queue};
 use crate::telemetry::LaneMeter;
 
 const MAX_AGE: Duration = Duration::from_hours(35 * 24);

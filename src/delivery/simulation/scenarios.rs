@@ -10,7 +10,7 @@ use super::flaky_store::LONGEST_TRIP;
 use super::{Harness, MAX_AGE, seconds};
 use crate::delivery::reply::ReplyKind;
 use crate::event::{Action, Cause, Command, Metadata, Note, Origin, Request, Scope, State};
-use crate::store::{NewEvent, Store};
+use crate::store::{NewEvent, Queue};
 
 const DAY: i64 = 86_400;
 

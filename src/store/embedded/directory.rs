@@ -36,7 +36,7 @@ pub struct DirectoryOpener {
 /// another must not start, from a command or a stopping server, which is worth waiting for.
 enum ServerLock {
     Wanted,
-    Held(Lock),
+    HeldLeases(Lock),
     Unwanted,
 }
 
@@ -58,8 +58,8 @@ impl DirectoryOpener {
     fn take_server_lock(&mut self) -> Result<()> {
         match &self.server {
             ServerLock::Unwanted => {}
-            ServerLock::Held(lock) if confirm_in_place(&lock.0, &self.root).is_ok() => {}
-            _ => self.server = ServerLock::Held(Lock::on_directory(&self.root)?.ok_or_else(|| self.refusal())?),
+            ServerLock::HeldLeases(lock) if confirm_in_place(&lock.0, &self.root).is_ok() => {}
+            _ => self.server = ServerLock::HeldLeases(Lock::on_directory(&self.root)?.ok_or_else(|| self.refusal())?),
         }
         Ok(())
     }

@@ -7,7 +7,6 @@ mod engine;
 mod fault;
 mod index;
 mod journal;
-mod keeper;
 mod lock;
 #[cfg(test)]
 mod memory;
@@ -15,6 +14,7 @@ mod queue;
 mod record;
 pub mod repair;
 mod sled_shelf;
+mod supervisor;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -28,17 +28,18 @@ use directory::DirectoryOpener;
 use engine::Engine;
 use engine::expiry::{Deadline, Survey};
 use fault::Fault;
-use keeper::{Call, Control, Job, Keeper, Shared};
 #[cfg(test)]
 pub use memory::MemoryStore;
 use repair::Repaired;
+use supervisor::{Call, Control, Job, Shared, Supervisor};
 use tokio::sync::{Mutex, Notify, oneshot, watch};
 use writer::Message;
 
-use super::burst::Burst;
+use super::wakers::LaneWakers;
 use super::{
-    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, LeaseId, NewEvent, Overview, Page, Purpose, Query, Rekey,
-    Result, Retention, Settled, Settlement, Store, StoreError, StoredEvent, Swap, waiting,
+    Administration, Admission, Burst, Catalog, Claim, Claimed, DeclaredRoute, EventPage, LeaseId, NamedValues,
+    NewEvent, Overview, Purpose, Query, Queue, Rekey, Result, Retention, Settled, Settlement, StoreError, StoredEvent,
+    Swap, SwapOutcome, waiting,
 };
 use crate::event::{Command, EventId, Lane, Note, Time};
 
@@ -57,6 +58,7 @@ pub type EmbeddedStore = Embedded<WriterThread>;
 pub struct Embedded<R> {
     runner: R,
     shared: Arc<Shared>,
+    burst: Burst,
     /// Expiry and erasure both delete segments, and take turns at it.
     tidying: Mutex<()>,
 }
@@ -103,8 +105,7 @@ impl Drop for WriterThread {
 fn shared(routes: Vec<DeclaredRoute>) -> Arc<Shared> {
     Arc::new(Shared {
         condition: watch::Sender::new(Err(StoreError::Opening)),
-        bells: Bells::default(),
-        burst: Burst::default(),
+        wakers: LaneWakers::default(),
         busy_since: None.into(),
         routes: routes.into(),
     })
@@ -113,22 +114,26 @@ fn shared(routes: Vec<DeclaredRoute>) -> Arc<Shared> {
 impl EmbeddedStore {
     pub fn open(path: &Path, purpose: Purpose, routes: Vec<DeclaredRoute>) -> Self {
         let shared = shared(routes);
-        let keeper = Keeper::new(shared.clone(), purpose, Box::new(DirectoryOpener::new(path, purpose)));
+        let supervisor = Supervisor::new(shared.clone(), purpose, Box::new(DirectoryOpener::new(path, purpose)));
         let (outbox, inbox) = mpsc::channel();
         let runner = WriterThread(outbox.clone());
         if let Err(error) =
-            std::thread::Builder::new().name("store".into()).spawn(move || writer::run(keeper, &inbox, &outbox))
+            std::thread::Builder::new().name("store".into()).spawn(move || writer::run(supervisor, &inbox, &outbox))
         {
             shared.condition.send_modify(|condition| *condition = Err(StoreError::Unavailable(error.to_string())));
         }
-        Self { runner, shared, tidying: Mutex::new(()) }
+        Self::with_runner(runner, shared)
     }
 }
 
 impl<R: Runner> Embedded<R> {
+    fn with_runner(runner: R, shared: Arc<Shared>) -> Self {
+        Self { runner, shared, burst: Burst::default(), tidying: Mutex::new(()) }
+    }
+
     async fn call<T: Send + 'static>(
         &self,
-        work: impl FnMut(&mut Engine) -> fault::Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Engine) -> fault::Result<T> + Send + 'static,
     ) -> Result<T> {
         waiting::usable(&self.shared.condition).await?;
         if self.shared.busy_since.lock().is_some_and(|since| since.elapsed() > HUNG) {
@@ -137,15 +142,6 @@ impl<R: Runner> Embedded<R> {
         let (job, answer) = Call::new(work);
         self.runner.submit(job);
         answer.await.unwrap_or(Err(StoreError::Closed))
-    }
-
-    /// For work that uses up what it is given.
-    async fn call_once<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Engine) -> fault::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let mut work = Some(work);
-        self.call(move |engine| work.take().map_or(Err(Fault::Refused(StoreError::Closed)), |work| work(engine))).await
     }
 
     /// Calls `step` in one job after another, for as long as it says that there is more to do.
@@ -157,7 +153,7 @@ impl<R: Runner> Embedded<R> {
         loop {
             let more;
             let job = move |engine: &mut Engine| Ok((engine.despite_damage(|engine| step(engine, &mut state))?, state));
-            (more, state) = self.call_once(job).await?;
+            (more, state) = self.call(job).await?;
             if !more {
                 return Ok(state);
             }
@@ -171,24 +167,8 @@ impl<R: Runner> Embedded<R> {
 }
 
 #[async_trait]
-impl<R: Runner> Store for Embedded<R> {
-    async fn opened(&self) -> Result<()> {
-        waiting::opened(&self.shared.condition).await
-    }
-
-    async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()> {
-        let shared = self.shared.clone();
-        self.call_once(move |engine| {
-            engine.declare(&routes)?;
-            engine.commit()?;
-            *shared.routes.lock() = routes;
-            Ok(())
-        })
-        .await
-    }
-
+impl<R: Runner> Queue for Embedded<R> {
     async fn admit(&self, mut event: NewEvent) -> Result<Admission> {
-        let _waiting = self.shared.burst.join();
         self.call(move |engine| engine.admit(&mut event)).await
     }
 
@@ -198,7 +178,6 @@ impl<R: Runner> Store for Embedded<R> {
     }
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
-        self.shared.burst.give_way().await;
         self.call(move |engine| engine.claim(&claim)).await
     }
 
@@ -208,15 +187,74 @@ impl<R: Runner> Store for Embedded<R> {
     }
 
     async fn settle(&self, settlement: Settlement) -> Result<Settled> {
-        self.call_once(move |engine| engine.settle(settlement)).await
+        self.call(move |engine| engine.settle(settlement)).await
     }
 
     fn changed(&self, lane: &Lane) -> Arc<Notify> {
-        self.shared.bells.of(lane)
+        self.shared.wakers.of(lane)
+    }
+
+    fn burst(&self) -> &Burst {
+        &self.burst
     }
 
     async fn apply(&self, ids: Vec<EventId>, command: Command) -> Result<u64> {
         self.call(move |engine| engine.apply(&ids, &command)).await
+    }
+
+    async fn find(&self, query: Query) -> Result<EventPage> {
+        let mut unreadable = None;
+        loop {
+            let query = query.clone();
+            let candidates = self.call(move |engine| engine.candidates(query)).await?;
+            match self.runner.read(|| candidates.read()).await.ok_or(StoreError::Closed)? {
+                Ok(page) => return Ok(page),
+                Err(Fault::Unreadable { at, .. }) if unreadable.replace(at) != Some(at) => {
+                    self.call(move |engine| engine.set_aside(at.segment)).await?;
+                }
+                // The supervisor must hear of it.
+                Err(fault) => return self.call(|_| Err(fault)).await,
+            }
+        }
+    }
+
+    async fn overview(&self) -> Result<Overview> {
+        self.call(Engine::overview).await
+    }
+}
+
+#[async_trait]
+impl<R: Runner> NamedValues for Embedded<R> {
+    async fn value(&self, name: &str) -> Result<Option<String>> {
+        let name = name.to_owned();
+        self.call(move |engine| engine.value(&name)).await
+    }
+
+    async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
+        let (prefix, after) = (prefix.to_owned(), after.map(str::to_owned));
+        self.call(move |engine| engine.values(&prefix, after.as_deref(), limit)).await
+    }
+
+    async fn swap(&self, swaps: Vec<Swap>) -> Result<SwapOutcome> {
+        self.call(move |engine| engine.swap(&swaps)).await
+    }
+}
+
+#[async_trait]
+impl<R: Runner> Administration for Embedded<R> {
+    async fn opened(&self) -> Result<()> {
+        waiting::opened(&self.shared.condition).await
+    }
+
+    async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()> {
+        let shared = self.shared.clone();
+        self.call(move |engine| {
+            engine.declare(&routes)?;
+            engine.commit()?;
+            *shared.routes.lock() = routes;
+            Ok(())
+        })
+        .await
     }
 
     async fn erase(&self, ids: Vec<EventId>, note: Note) -> Result<u64> {
@@ -228,7 +266,7 @@ impl<R: Runner> Store for Embedded<R> {
 
     async fn rekey(&self, changes: Vec<Rekey>) -> Result<()> {
         let _turn = self.tidying.lock().await;
-        if self.call_once(move |engine| engine.rekey(changes)).await? > MOST_OUTDATED_SEGMENTS {
+        if self.call(move |engine| engine.rekey(changes)).await? > MOST_OUTDATED_SEGMENTS {
             self.retire_condemned(Deadline::default()).await?;
         }
         Ok(())
@@ -237,40 +275,6 @@ impl<R: Runner> Store for Embedded<R> {
     async fn set_paused(&self, route: &str, paused: bool) -> Result<()> {
         let route = route.to_owned();
         self.call(move |engine| engine.set_paused(&route, paused)).await
-    }
-
-    async fn find(&self, query: Query) -> Result<Page> {
-        let mut unreadable = None;
-        loop {
-            let query = query.clone();
-            let candidates = self.call_once(move |engine| engine.candidates(query)).await?;
-            match self.runner.read(|| candidates.read()).await.ok_or(StoreError::Closed)? {
-                Ok(page) => return Ok(page),
-                Err(Fault::Unreadable { at, .. }) if unreadable.replace(at) != Some(at) => {
-                    self.call(move |engine| engine.set_aside(at.segment)).await?;
-                }
-                // The keeper must hear of it.
-                Err(fault) => return self.call_once(|_| Err(fault)).await,
-            }
-        }
-    }
-
-    async fn overview(&self) -> Result<Overview> {
-        self.call(Engine::overview).await
-    }
-
-    async fn value(&self, name: &str) -> Result<Option<String>> {
-        let name = name.to_owned();
-        self.call(move |engine| engine.value(&name)).await
-    }
-
-    async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
-        let (prefix, after) = (prefix.to_owned(), after.map(str::to_owned));
-        self.call(move |engine| engine.values(&prefix, after.as_deref(), limit)).await
-    }
-
-    async fn swap(&self, swaps: Vec<Swap>) -> Result<bool> {
-        self.call(move |engine| engine.swap(&swaps)).await
     }
 
     async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
@@ -283,11 +287,11 @@ impl<R: Runner> Store for Embedded<R> {
     }
 
     async fn adopt(&self, catalog: Catalog) -> Result<()> {
-        self.call_once(move |engine| engine.write_catalog(catalog)).await
+        self.call(move |engine| engine.write_catalog(catalog)).await
     }
 
     async fn import(&self, events: Vec<StoredEvent>) -> Result<()> {
-        self.call_once(move |engine| engine.import(events)).await
+        self.call(move |engine| engine.import(events)).await
     }
 
     async fn repair(&self) -> Result<Repaired> {
@@ -295,7 +299,7 @@ impl<R: Runner> Store for Embedded<R> {
     }
 
     fn admit_successor(&self) {
-        self.runner.control(Box::new(Keeper::admit_successor));
+        self.runner.control(Box::new(Supervisor::admit_successor));
     }
 
     async fn close(&self) {

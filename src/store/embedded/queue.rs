@@ -15,13 +15,13 @@ const PROBE_TRIES: usize = 4;
 
 /// A waiting delivery, in 24 bytes. Sorts by when its event happened, then by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Waiting {
+pub struct QueueEntry {
     /// When it happened (48 bits), serial (46), what it waits for (2) and reference (32).
     packed: [u64; 2],
     due: Time,
 }
 
-impl Waiting {
+impl QueueEntry {
     const FIRST: Self = Self { packed: [0, 0], due: Time::MIN };
     pub const MAX_SERIAL: u64 = (1 << 36) - 1;
 
@@ -38,8 +38,8 @@ impl Waiting {
     fn wait(self) -> Wait {
         match self.packed[1] >> 32 & 3 {
             0 => Wait::FirstAttempt,
-            1 => Wait::Turn,
-            _ => Wait::Retry,
+            1 => Wait::ImmediateRetry,
+            _ => Wait::ScheduledRetry,
         }
     }
 
@@ -50,10 +50,10 @@ impl Waiting {
 
 /// Each delivery is in one of `sleeping`, `ready` and `parked`.
 #[derive(Default)]
-pub struct Queue {
+pub struct LaneQueue {
     order: Order,
     sleeping: BinaryHeap<Reverse<Sleeper>>,
-    ready: BinaryHeap<Reverse<Waiting>>,
+    ready: BinaryHeap<Reverse<QueueEntry>>,
     /// Due, but behind another of their reference. Only a reference's first comes back to `ready`,
     /// so a crowded reference costs the others nothing.
     parked: ByReference,
@@ -62,7 +62,7 @@ pub struct Queue {
     /// In flight: reference and serial.
     leased: BTreeSet<(Option<ReferenceHash>, u64)>,
     /// Removed, but still somewhere inside a heap.
-    cancelled: HashSet<Waiting>,
+    cancelled: HashSet<QueueEntry>,
 }
 
 /// Sorts by due time.
@@ -70,40 +70,40 @@ pub struct Queue {
 struct Sleeper(Time, [u64; 2]);
 
 impl Sleeper {
-    fn waiting(self) -> Waiting {
-        Waiting { due: self.0, packed: self.1 }
+    fn waiting(self) -> QueueEntry {
+        QueueEntry { due: self.0, packed: self.1 }
     }
 }
 
 #[derive(Default)]
-struct ByReference(BTreeSet<(ReferenceHash, Waiting)>);
+struct ByReference(BTreeSet<(ReferenceHash, QueueEntry)>);
 
 impl ByReference {
-    fn insert(&mut self, waiting: Waiting) {
+    fn insert(&mut self, waiting: QueueEntry) {
         self.0.extend(waiting.reference().map(|reference| (reference, waiting)));
     }
 
-    fn remove(&mut self, waiting: Waiting) -> bool {
+    fn remove(&mut self, waiting: QueueEntry) -> bool {
         waiting.reference().is_some_and(|reference| self.0.remove(&(reference, waiting)))
     }
 
-    fn first(&self, reference: Option<ReferenceHash>) -> Option<Waiting> {
+    fn first(&self, reference: Option<ReferenceHash>) -> Option<QueueEntry> {
         let reference = reference?;
-        let &(found, waiting) = self.0.range((reference, Waiting::FIRST)..).next()?;
+        let &(found, waiting) = self.0.range((reference, QueueEntry::FIRST)..).next()?;
         (found == reference).then_some(waiting)
     }
 }
 
-impl Queue {
+impl LaneQueue {
     /// `now` only saves work; it decides nothing.
-    pub fn insert(&mut self, waiting: Waiting, now: Time) {
+    pub fn insert(&mut self, waiting: QueueEntry, now: Time) {
         if self.cancelled.contains(&waiting) {
             self.purge();
         }
         if waiting.due <= now { self.ready.push(Reverse(waiting)) } else { self.sleep(waiting) }
     }
 
-    pub fn remove(&mut self, waiting: Waiting) {
+    pub fn remove(&mut self, waiting: QueueEntry) {
         if self.ready.peek() == Some(&Reverse(waiting)) {
             self.ready.pop();
             release_spare(&mut self.ready);
@@ -117,11 +117,11 @@ impl Queue {
         self.unpark(waiting.reference());
     }
 
-    pub fn lease(&mut self, waiting: Waiting) {
+    pub fn lease(&mut self, waiting: QueueEntry) {
         self.leased.insert((waiting.reference(), waiting.serial()));
     }
 
-    pub fn release(&mut self, waiting: Waiting) {
+    pub fn release(&mut self, waiting: QueueEntry) {
         self.leased.remove(&(waiting.reference(), waiting.serial()));
         self.unpark(waiting.reference());
     }
@@ -149,7 +149,7 @@ impl Queue {
     }
 
     /// The delivery whose turn it is. It stays in the queue until it is removed.
-    pub fn next(&mut self, now: Time) -> Option<Waiting> {
+    pub fn next(&mut self, now: Time) -> Option<QueueEntry> {
         loop {
             let &Reverse(first) = self.ready.peek()?;
             let cancelled = !self.cancelled.is_empty() && self.cancelled.remove(&first);
@@ -168,14 +168,14 @@ impl Queue {
         }
     }
 
-    /// Like [`next`](Self::next), but in turns: see [`Claim::probe`](crate::store::Claim::probe).
-    pub fn probe(&mut self, now: Time) -> Option<Waiting> {
+    /// Like [`next`](Self::next), but in turns: see [`ClaimMode::Probe`](crate::store::ClaimMode::Probe).
+    pub fn probe(&mut self, now: Time) -> Option<QueueEntry> {
         self.purge();
         for _ in 0..PROBE_TRIES {
             let due = self.ready.iter().map(|&Reverse(waiting)| waiting).filter(|waiting| waiting.due <= now);
             let chosen = due.min_by_key(|waiting| match waiting.wait() {
                 Wait::FirstAttempt => (None, u64::MAX - waiting.serial()),
-                Wait::Turn | Wait::Retry => (Some(waiting.due), waiting.serial()),
+                Wait::ImmediateRetry | Wait::ScheduledRetry => (Some(waiting.due), waiting.serial()),
             });
             // `next` then puts to sleep what a step back of the clock has left in `ready`, or nothing would wake it.
             let Some(chosen) = chosen else { break };
@@ -201,7 +201,7 @@ impl Queue {
         self.next(now)
     }
 
-    fn may_go(&self, waiting: Waiting) -> bool {
+    fn may_go(&self, waiting: QueueEntry) -> bool {
         let reference = waiting.reference();
         !self.is_busy(reference) && self.holders.first(reference).is_none_or(|holder| waiting < holder)
     }
@@ -210,9 +210,9 @@ impl Queue {
         reference.is_some() && self.leased.range((reference, 0)..=(reference, u64::MAX)).next().is_some()
     }
 
-    fn sleep(&mut self, waiting: Waiting) {
+    fn sleep(&mut self, waiting: QueueEntry) {
         self.sleeping.push(Reverse(Sleeper(waiting.due, waiting.packed)));
-        if self.order == Order::Strict || waiting.wait() != Wait::Retry {
+        if self.order == Order::Strict || waiting.wait() != Wait::ScheduledRetry {
             self.holders.insert(waiting);
         }
     }
@@ -255,12 +255,12 @@ mod tests {
 
     #[derive(Clone, Copy)]
     struct Modelled {
-        waiting: Waiting,
+        waiting: QueueEntry,
         happened: Time,
     }
 
     /// The order rules, written the slow and obvious way.
-    fn allowed(pending: &[Modelled], leased: &[Modelled], order: Order, now: Time) -> Vec<Waiting> {
+    fn allowed(pending: &[Modelled], leased: &[Modelled], order: Order, now: Time) -> Vec<QueueEntry> {
         let rank = |entry: &Modelled| (entry.happened, entry.waiting.serial());
         let mut allowed: Vec<_> = pending
             .iter()
@@ -270,7 +270,9 @@ mod tests {
                 };
                 let blocks = |other: &Modelled| {
                     rank(other) < rank(entry)
-                        && (order == Order::Strict || other.waiting.due <= now || other.waiting.wait() != Wait::Retry)
+                        && (order == Order::Strict
+                            || other.waiting.due <= now
+                            || other.waiting.wait() != Wait::ScheduledRetry)
                 };
                 entry.waiting.due <= now
                     && !leased.iter().any(|other| related(&other))
@@ -286,7 +288,7 @@ mod tests {
         for seed in 0..400 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let (mut queue, mut pending, mut leased) =
-                (Queue::default(), Vec::<Modelled>::new(), Vec::<Modelled>::new());
+                (LaneQueue::default(), Vec::<Modelled>::new(), Vec::<Modelled>::new());
             let (mut now, mut order) = (1000, Order::Serial);
             for serial in 0..400 {
                 now += rng.i64(0..3);
@@ -301,7 +303,7 @@ mod tests {
                     6..10 if !leased.is_empty() => {
                         let Modelled { waiting, happened } = leased.swap_remove(rng.usize(..leased.len()));
                         queue.release(waiting);
-                        let wait = if rng.bool() { Wait::Turn } else { Wait::Retry };
+                        let wait = if rng.bool() { Wait::ImmediateRetry } else { Wait::ScheduledRetry };
                         entering = rng.bool().then_some((waiting.serial(), happened, waiting.reference(), due, wait));
                     }
                     10..12 if !pending.is_empty() => {
@@ -335,7 +337,7 @@ mod tests {
                     }
                 }
                 if let Some((serial, happened, reference, due, wait)) = entering {
-                    let waiting = Waiting::new(serial, happened, reference, due, wait);
+                    let waiting = QueueEntry::new(serial, happened, reference, due, wait);
                     queue.insert(waiting, hint);
                     pending.push(Modelled { waiting, happened });
                 }
@@ -343,18 +345,18 @@ mod tests {
         }
     }
 
-    fn due_at(serial: u64, millis: i64, wait: Wait) -> Waiting {
-        Waiting::new(serial, Time::MIN, None, Time::from_millis(millis), wait)
+    fn due_at(serial: u64, millis: i64, wait: Wait) -> QueueEntry {
+        QueueEntry::new(serial, Time::MIN, None, Time::from_millis(millis), wait)
     }
 
     #[test]
     fn probes_take_the_newest_untried_and_then_the_longest_due() {
-        let (mut queue, now) = (Queue::default(), Time::from_millis(9));
+        let (mut queue, now) = (LaneQueue::default(), Time::from_millis(9));
         let turns = [
             due_at(3, 5, Wait::FirstAttempt),
             due_at(2, 4, Wait::FirstAttempt),
-            due_at(4, 1, Wait::Retry),
-            due_at(1, 2, Wait::Turn),
+            due_at(4, 1, Wait::ScheduledRetry),
+            due_at(1, 2, Wait::ImmediateRetry),
         ];
         turns.into_iter().for_each(|waiting| queue.insert(waiting, now));
         for waiting in turns {
@@ -365,9 +367,9 @@ mod tests {
 
     #[test]
     fn only_a_delivery_that_waits_for_its_time_sets_the_next_due() {
-        let (mut queue, now) = (Queue::default(), Time::from_millis(9));
+        let (mut queue, now) = (LaneQueue::default(), Time::from_millis(9));
         let [leased, behind] =
-            [7, 8].map(|serial| Waiting::new(serial, now, Some(NonZeroU32::MIN), now, Wait::FirstAttempt));
+            [7, 8].map(|serial| QueueEntry::new(serial, now, Some(NonZeroU32::MIN), now, Wait::FirstAttempt));
         queue.lease(leased);
         queue.insert(behind, now);
         queue.insert(due_at(9, 20, Wait::FirstAttempt), now);
@@ -377,14 +379,14 @@ mod tests {
 
     #[test]
     fn a_probe_after_a_step_back_of_the_clock_sets_the_next_due() {
-        let (mut queue, due) = (Queue::default(), Time::from_millis(20));
-        queue.insert(due_at(1, 20, Wait::Turn), due);
+        let (mut queue, due) = (LaneQueue::default(), Time::from_millis(20));
+        queue.insert(due_at(1, 20, Wait::ImmediateRetry), due);
         assert_eq!((queue.probe(Time::from_millis(9)), queue.next_due()), (None, Some(due)));
     }
 
     #[test]
     fn memory_follows_a_shrinking_queue() {
-        let mut queue = Queue::default();
+        let mut queue = LaneQueue::default();
         (0..10_000).for_each(|serial| queue.insert(due_at(serial, 1, Wait::FirstAttempt), Time::MIN));
         for left in (0..10_000).rev() {
             queue.remove(due_at(left as u64, 1, Wait::FirstAttempt));
@@ -397,14 +399,19 @@ mod tests {
 
     #[test]
     fn a_waiting_delivery_takes_24_bytes_and_keeps_its_fields() {
-        let waiting =
-            Waiting::new(Waiting::MAX_SERIAL, Time::MAX, NonZeroU32::new(u32::MAX), Time::MAX, Wait::FirstAttempt);
-        assert_eq!(size_of::<Waiting>(), 24);
+        let waiting = QueueEntry::new(
+            QueueEntry::MAX_SERIAL,
+            Time::MAX,
+            NonZeroU32::new(u32::MAX),
+            Time::MAX,
+            Wait::FirstAttempt,
+        );
+        assert_eq!(size_of::<QueueEntry>(), 24);
         assert_eq!(
             (waiting.serial(), waiting.wait(), waiting.reference()),
-            (Waiting::MAX_SERIAL, Wait::FirstAttempt, Some(NonZeroU32::MAX))
+            (QueueEntry::MAX_SERIAL, Wait::FirstAttempt, Some(NonZeroU32::MAX))
         );
-        for wait in [Wait::Turn, Wait::Retry] {
+        for wait in [Wait::ImmediateRetry, Wait::ScheduledRetry] {
             assert_eq!(due_at(0, 0, wait).wait(), wait);
         }
     }

@@ -9,7 +9,7 @@ use super::disk::Disk;
 use super::engine::Engine;
 use super::fault::Fault;
 use super::journal::{Segment, SegmentNumber};
-use super::keeper::{Call, Control, Job, Keeper};
+use super::supervisor::{Call, Control, Job, Supervisor};
 use crate::event::Time;
 
 const IDLE_BEFORE_CHECKPOINT: Duration = Duration::from_secs(1);
@@ -23,23 +23,23 @@ pub enum Message {
     Close(tokio::sync::oneshot::Sender<()>),
 }
 
-pub fn run(mut keeper: Keeper, inbox: &Receiver<Message>, outbox: &Sender<Message>) {
+pub fn run(mut supervisor: Supervisor, inbox: &Receiver<Message>, outbox: &Sender<Message>) {
     let (mut retry_at, mut pause) = (Instant::now(), FIRST_RETRY);
     let mut closing = None;
     while closing.is_none() {
-        if keeper.should_open() && Instant::now() >= retry_at {
-            keeper.open(Time::now());
-            pause = if keeper.should_open() { (pause * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
+        if supervisor.should_open() && Instant::now() >= retry_at {
+            supervisor.open(Time::now());
+            pause = if supervisor.should_open() { (pause * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
             retry_at = Instant::now() + pause;
-            if let Some(disk) = keeper.disk().filter(|_| !keeper.unchecked.is_empty()) {
+            if let Some(disk) = supervisor.disk().filter(|_| !supervisor.unchecked.is_empty()) {
                 let (disk, segments, outbox) =
-                    (Arc::downgrade(&disk), std::mem::take(&mut keeper.unchecked), outbox.clone());
+                    (Arc::downgrade(&disk), std::mem::take(&mut supervisor.unchecked), outbox.clone());
                 thread::spawn(move || redact(&disk, segments, &outbox));
             }
         }
-        let patience = if keeper.should_open() {
+        let patience = if supervisor.should_open() {
             retry_at.saturating_duration_since(Instant::now())
-        } else if keeper.has_unshelved() {
+        } else if supervisor.has_unshelved() {
             IDLE_BEFORE_CHECKPOINT
         } else {
             Duration::MAX
@@ -47,7 +47,7 @@ pub fn run(mut keeper: Keeper, inbox: &Receiver<Message>, outbox: &Sender<Messag
         match inbox.recv_timeout(patience) {
             Ok(first) => {
                 let mut control = None;
-                keeper.run_batch([first].into_iter().chain(inbox.try_iter()).map_while(|message| match message {
+                supervisor.run_batch([first].into_iter().chain(inbox.try_iter()).map_while(|message| match message {
                     Message::Job(job) => Some(job),
                     Message::Control(work) => {
                         control = Some(work);
@@ -59,14 +59,14 @@ pub fn run(mut keeper: Keeper, inbox: &Receiver<Message>, outbox: &Sender<Messag
                     }
                 }));
                 if let Some(work) = control {
-                    work(&mut keeper);
+                    work(&mut supervisor);
                 }
             }
-            Err(RecvTimeoutError::Timeout) => keeper.checkpoint(),
+            Err(RecvTimeoutError::Timeout) => supervisor.checkpoint(),
             Err(RecvTimeoutError::Disconnected) => break,
         }
     }
-    keeper.close();
+    supervisor.close();
 }
 
 /// Reads old segments at a gentle pace, so that damage shows before the event in it is needed.

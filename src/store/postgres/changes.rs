@@ -59,7 +59,8 @@ impl QueueRow {
                 serial: record.serial(),
                 happened: metadata.happened(),
                 due: delivery.due,
-                waits_for_retry: Wait::of(delivery.attempts_made > 0, delivery.changed, delivery.due) == Wait::Retry,
+                waits_for_retry: Wait::of(delivery.attempts_made > 0, delivery.changed, delivery.due)
+                    == Wait::ScheduledRetry,
                 turn: delivery.lease_generation,
                 leased: delivery.state == State::Delivering,
                 held: record.stored.is_some(),
@@ -160,7 +161,7 @@ impl<'a> Changes<'a> {
     }
 }
 
-/// Rings the lanes' bells in every replica, once the transaction commits. An empty name rings all.
+/// Rings the lanes' wakers in every replica, once the transaction commits. An empty name rings all.
 pub fn ring(lanes: Vec<String>) -> Step<'static> {
     step!("SELECT pg_notify('tollhook', lane) FROM unnest($1::text[]) AS lane", lanes)
 }

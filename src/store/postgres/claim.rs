@@ -15,7 +15,7 @@ use super::database::{Database, Outcome, Step, Transaction, column, lock, step};
 use super::leases::Leases;
 use super::row::{Record, decode, lane_key, slot};
 use crate::event::{LeaseStart, State, Time};
-use crate::store::{Claim, Claimed, Lease, LeaseId, Order};
+use crate::store::{Claim, ClaimMode, Claimed, Lease, LeaseId, Order};
 
 /// Candidates beyond those asked for, in case some are locked.
 const SPARE: usize = 8;
@@ -137,7 +137,7 @@ async fn lease(
         if is_due || (has_lapsed && delivery.state == State::Delivering) {
             let abandoned = delivery.lease(claim.now) == LeaseStart::TakenOver;
             leases.push(Lease {
-                id: LeaseId { lane: claim.lane.clone(), event: event.id, turn: delivery.lease_generation },
+                id: LeaseId { lane: claim.lane.clone(), event: event.id, generation: delivery.lease_generation },
                 metadata: event.metadata.clone(),
                 request: row.try_get::<_, Option<&[u8]>>("request")?.map(decode).transpose()?.unwrap_or_default(),
                 delivery: delivery.clone(),
@@ -200,7 +200,7 @@ fn candidates<'a>(lane: &'a str, claim: &Claim, width: usize) -> Step<'a> {
         lane,
         claim.now.millis(),
         width as i64,
-        claim.probe,
+        claim.mode == ClaimMode::Probe,
         claim.order == Order::Strict,
     )
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::database::{Database, Failure, Outcome, Step, Transaction, column, step};
 use super::row::{decode, digest, lanes_of, read_event, state_bit, state_bits};
 use crate::event::{Event, Request, State, Time};
-use crate::store::{Overview, Page, Query, Search, StoredEvent};
+use crate::store::{EventPage, Overview, Query, Search, StoredEvent};
 
 /// How many serials a page looks through where no index helps.
 const STRETCH: i64 = 100_000;
@@ -32,13 +32,13 @@ macro_rules! candidates {
     };
 }
 
-pub async fn find(database: &Database, query: &Query) -> Outcome<Page> {
+pub async fn find(database: &Database, query: &Query) -> Outcome<EventPage> {
     let tx = database.begin().await?;
     let page = page(&tx, query).await?;
     tx.commit().await.map(|()| page)
 }
 
-async fn page(tx: &Transaction, query: &Query) -> Outcome<Page> {
+async fn page(tx: &Transaction, query: &Query) -> Outcome<EventPage> {
     let mut filter = query.filter.clone();
     let route = filter.route.take().map(|name| tx.catalog.number(&name).map_or(-1, u32::cast_signed));
     let scans_bodies = matches!(filter.search, Some(Search::Text(_)));
@@ -96,7 +96,7 @@ async fn page(tx: &Transaction, query: &Query) -> Outcome<Page> {
         event.has_request &= request.is_some() || !query.with_requests;
         found.push(StoredEvent { event, request: request.filter(|_| query.with_requests) });
     }
-    Ok(Page { events: found, next })
+    Ok(EventPage { events: found, next })
 }
 
 /// Where one page looks.

@@ -19,7 +19,7 @@ const FRESH: Duration = Duration::from_secs(5);
 type Key = (i64, i64, Name);
 
 fn key(lease: &LeaseId) -> Key {
-    (lease.event.serial.cast_signed(), lease.turn.into(), lease.lane.destination.clone())
+    (lease.event.serial.cast_signed(), lease.generation.into(), lease.lane.destination.clone())
 }
 
 #[derive(Clone)]
@@ -108,7 +108,7 @@ impl Leases {
         let results = column(settlements, |Settlement { lease, attempt, next, now }| {
             let index = records.binary_search_by_key(&lease.event, |record| record.event.id).ok();
             let delivery = index.and_then(|index| records[index].event.progress.delivery_mut(&lease.lane.destination));
-            let Some(delivery) = delivery.filter(|delivery| delivery.is_leased(lease.turn)) else {
+            let Some(delivery) = delivery.filter(|delivery| delivery.is_leased(lease.generation)) else {
                 return Settled::Stale;
             };
             delivery.settle(attempt.clone(), *next, *now);

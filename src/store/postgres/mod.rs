@@ -4,13 +4,13 @@
 //! and writes them back. SQL only finds and locks.
 
 mod admit;
+mod background;
 mod batcher;
 mod changes;
 mod claim;
 mod database;
 mod endpoint;
 mod find;
-mod keeper;
 mod leases;
 mod rekey;
 mod row;
@@ -29,10 +29,11 @@ use leases::Leases;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::JoinHandle;
 
-use super::burst::Burst;
+use super::wakers::LaneWakers;
 use super::{
-    Admission, Bells, Catalog, Claim, Claimed, DeclaredRoute, LeaseId, NewEvent, Overview, Page, Purpose, Query, Rekey,
-    Result, Retention, Settled, Settlement, Store, StoreError, StoredEvent, Swap, waiting,
+    Administration, Admission, Burst, Catalog, Claim, Claimed, DeclaredRoute, EventPage, LeaseId, NamedValues,
+    NewEvent, Overview, Purpose, Query, Queue, Rekey, Result, Retention, Settled, Settlement, StoreError, StoredEvent,
+    Swap, SwapOutcome, waiting,
 };
 use crate::event::{Command, Event, EventId, Lane, Note, Time};
 
@@ -45,7 +46,7 @@ pub struct PostgresStore {
     admissions: Batcher<NewEvent, Admission>,
     settlements: Batcher<Settlement, Settled>,
     burst: Burst,
-    keeper: JoinHandle<()>,
+    background: JoinHandle<()>,
 }
 
 struct Shared {
@@ -56,7 +57,7 @@ struct Shared {
     condition: waiting::Condition,
     routes: Mutex<Vec<DeclaredRoute>>,
     leases: Leases,
-    bells: Bells,
+    wakers: LaneWakers,
 }
 
 impl Shared {
@@ -96,14 +97,14 @@ impl PostgresStore {
             condition: watch::Sender::new(Err(StoreError::Opening)),
             routes: Mutex::new(routes),
             leases: Leases::default(),
-            bells: Bells::default(),
+            wakers: LaneWakers::default(),
         });
         let (admitter, settler) = (shared.clone(), shared.clone());
         Self {
             burst: Burst::default(),
             admissions: Batcher::start(ADMIT_WORKERS, move |events| admitter.clone().admit(events)),
             settlements: Batcher::start(1, move |settlements| settler.clone().settle(settlements)),
-            keeper: tokio::spawn(keeper::keep(shared.clone())),
+            background: tokio::spawn(background::keep(shared.clone())),
             shared,
         }
     }
@@ -121,24 +122,15 @@ impl PostgresStore {
 
 impl Drop for PostgresStore {
     fn drop(&mut self) {
-        self.keeper.abort();
+        self.background.abort();
     }
 }
 
 #[async_trait]
-impl Store for PostgresStore {
-    async fn opened(&self) -> Result<()> {
-        waiting::opened(&self.shared.condition).await
-    }
-
-    async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()> {
-        self.shared.open(Some(routes)).await
-    }
-
+impl Queue for PostgresStore {
     async fn admit(&self, event: NewEvent) -> Result<Admission> {
         self.database().await?;
         let bytes = event.request.as_ref().map_or(0, |request| request.body.len());
-        let _waiting = self.burst.join();
         self.admissions.call(event, bytes).await
     }
 
@@ -149,7 +141,6 @@ impl Store for PostgresStore {
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         let database = self.database().await?;
-        self.burst.give_way().await;
         within(PROMPT, || claim::claim(database, &self.shared.leases, &claim)).await
     }
 
@@ -164,11 +155,54 @@ impl Store for PostgresStore {
     }
 
     fn changed(&self, lane: &Lane) -> Arc<Notify> {
-        self.shared.bells.of(lane)
+        self.shared.wakers.of(lane)
+    }
+
+    fn burst(&self) -> &Burst {
+        &self.burst
     }
 
     async fn apply(&self, ids: Vec<EventId>, command: Command) -> Result<u64> {
         self.change_events(&ids, |event| command.apply(event).is_changed()).await
+    }
+
+    async fn find(&self, query: Query) -> Result<EventPage> {
+        let database = self.database().await?;
+        within(PATIENT, || find::find(database, &query)).await
+    }
+
+    async fn overview(&self) -> Result<Overview> {
+        let database = self.database().await?;
+        within(PROMPT, || find::overview(database)).await
+    }
+}
+
+#[async_trait]
+impl NamedValues for PostgresStore {
+    async fn value(&self, name: &str) -> Result<Option<String>> {
+        let database = self.database().await?;
+        within(PROMPT, || values::value(database, name)).await
+    }
+
+    async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
+        let database = self.database().await?;
+        within(PROMPT, || values::values(database, prefix, after, limit)).await
+    }
+
+    async fn swap(&self, swaps: Vec<Swap>) -> Result<SwapOutcome> {
+        let database = self.database().await?;
+        within(PROMPT, || values::swap(database, &swaps)).await
+    }
+}
+
+#[async_trait]
+impl Administration for PostgresStore {
+    async fn opened(&self) -> Result<()> {
+        waiting::opened(&self.shared.condition).await
+    }
+
+    async fn declare(&self, routes: Vec<DeclaredRoute>) -> Result<()> {
+        self.shared.open(Some(routes)).await
     }
 
     async fn erase(&self, ids: Vec<EventId>, note: Note) -> Result<u64> {
@@ -199,31 +233,6 @@ impl Store for PostgresStore {
         within(PROMPT, || upkeep::change_catalog(database, change)).await
     }
 
-    async fn find(&self, query: Query) -> Result<Page> {
-        let database = self.database().await?;
-        within(PATIENT, || find::find(database, &query)).await
-    }
-
-    async fn overview(&self) -> Result<Overview> {
-        let database = self.database().await?;
-        within(PROMPT, || find::overview(database)).await
-    }
-
-    async fn value(&self, name: &str) -> Result<Option<String>> {
-        let database = self.database().await?;
-        within(PROMPT, || values::value(database, name)).await
-    }
-
-    async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
-        let database = self.database().await?;
-        within(PROMPT, || values::values(database, prefix, after, limit)).await
-    }
-
-    async fn swap(&self, swaps: Vec<Swap>) -> Result<bool> {
-        let database = self.database().await?;
-        within(PROMPT, || values::swap(database, &swaps)).await
-    }
-
     async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
         let database = self.database().await?;
         while within(PATIENT, || upkeep::expire(database, &retention, now)).await? {}
@@ -241,7 +250,7 @@ impl Store for PostgresStore {
     }
 
     async fn close(&self) {
-        self.keeper.abort();
+        self.background.abort();
         self.shared.condition.send_modify(|condition| *condition = Err(StoreError::Closed));
         // If this fails, the leases lapse by themselves.
         let _ = within(Duration::from_secs(1), || self.shared.leases.abandon(&self.shared.urgent)).await;

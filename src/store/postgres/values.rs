@@ -6,7 +6,7 @@ use tokio_postgres::Row;
 
 use super::database::{Database, Outcome, Step, column, lock, step};
 use super::row::digest;
-use crate::store::Swap;
+use crate::store::{Swap, SwapOutcome};
 
 fn head(name: &str) -> &[u8] {
     &name.as_bytes()[..name.len().min(1000)]
@@ -59,12 +59,12 @@ pub async fn values(
     tx.commit().await.map(|()| rows.iter().filter_map(|row| text(row, 0).zip(text(row, 1))).collect())
 }
 
-pub async fn swap(database: &Database, swaps: &[Swap]) -> Outcome<bool> {
+pub async fn swap(database: &Database, swaps: &[Swap]) -> Outcome<SwapOutcome> {
     let tx = database.begin().await?;
     // Row locks would not cover the names that have no value yet.
     let [_, found] = tx.run([lock("values"), read(&column(swaps, |swap| swap.name.as_str()))]).await?;
     if swaps.iter().zip(&found).any(|(swap, row)| swap.old != text(row, 0)) {
-        return tx.roll_back().await.map(|()| false);
+        return tx.roll_back().await.map(|()| SwapOutcome::Conflict);
     }
     let last: BTreeMap<_, _> = swaps.iter().map(|swap| (swap.name.as_str(), swap.new.as_deref())).collect();
     let last = Vec::from_iter(last);
@@ -82,5 +82,5 @@ pub async fn swap(database: &Database, swaps: &[Swap]) -> Outcome<bool> {
         column(&last, |&(_, value)| value.map(str::as_bytes)),
     ))
     .await?;
-    tx.commit().await.map(|()| true)
+    tx.commit().await.map(|()| SwapOutcome::Swapped)
 }

@@ -188,7 +188,7 @@ async fn plans_made_while_the_tables_were_empty_still_read_few_rows() {
             }
         }
         for (old, new) in [(None, Some("1".into())), (Some("1".into()), None)] {
-            assert!(store.swap(vec![Swap { name: name.into(), old, new }]).await.unwrap());
+            assert!(store.swap(vec![Swap { name: name.into(), old, new }]).await.unwrap().is_swapped());
         }
         store.matching(Filter { search: Some(Search::Exact(name.into())), ..Filter::default() }).await;
         store.find(Query::new(Filter::default(), 9)).await.unwrap();

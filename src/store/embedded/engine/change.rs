@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Engine, Tracked};
 use crate::event::{Command, EventId, Note};
 use crate::store::embedded::fault::{Fault, Result};
-use crate::store::embedded::queue::Waiting;
+use crate::store::embedded::queue::QueueEntry;
 use crate::store::embedded::record::Record;
 use crate::store::{StoreError, StoredEvent};
 
@@ -51,7 +51,7 @@ impl Engine {
     }
 
     pub fn import(&mut self, events: Vec<StoredEvent>) -> Result<()> {
-        if let Some(found) = events.iter().find(|found| found.event.id.serial > Waiting::MAX_SERIAL) {
+        if let Some(found) = events.iter().find(|found| found.event.id.serial > QueueEntry::MAX_SERIAL) {
             return Err(Fault::Refused(StoreError::Unavailable(format!("it cannot hold the id {}", found.event.id))));
         }
         for StoredEvent { event, .. } in &events {

@@ -14,7 +14,7 @@ use crate::store::embedded::index::{Checkpoint, Index};
 use crate::store::embedded::journal::{Location, Segment};
 use crate::store::embedded::queue::ReferenceHash;
 use crate::store::embedded::record::Record;
-use crate::store::{Filter, Page, Query, RouteNumber, Search, StoredEvent};
+use crate::store::{EventPage, Filter, Query, RouteNumber, Search, StoredEvent};
 
 // What one page of results may cost.
 const PAGES_READ: usize = 128;
@@ -170,12 +170,12 @@ impl Engine {
 }
 
 impl Candidates {
-    pub fn read(self) -> Result<Page> {
+    pub fn read(self) -> Result<EventPage> {
         let Self { query, events: candidates, next } = self;
         let (mut events, mut bytes) = (Vec::<StoredEvent>::new(), 0);
         for Candidate { id, route, event, request, progress } in candidates {
             if let Some(last) = events.last().filter(|_| events.len() >= query.limit || bytes > BYTES_RETURNED) {
-                return Ok(Page { next: Some(last.event.id.serial), events });
+                return Ok(EventPage { next: Some(last.event.id.serial), events });
             }
             let (metadata, (progress, _)) = (event.read()?.into_metadata(id)?, progress.read()?.into_progress(id)?);
             let event = Event { id, route, metadata, progress, has_request: request.is_some() };
@@ -187,6 +187,6 @@ impl Candidates {
                 events.push(StoredEvent { event, request });
             }
         }
-        Ok(Page { events, next })
+        Ok(EventPage { events, next })
     }
 }

@@ -4,7 +4,7 @@ use super::Engine;
 use crate::event::{EventId, LeaseStart};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::index::row::LaneNumber;
-use crate::store::{Claim, Claimed, Lease, LeaseId, Settled, Settlement};
+use crate::store::{Claim, ClaimMode, Claimed, Lease, LeaseId, Settled, Settlement};
 
 /// One claim reads no more bodies than this, since acknowledgements wait behind it.
 const CLAIM_BYTES: usize = 4 << 20;
@@ -27,7 +27,8 @@ impl Engine {
             }
             let queue = &mut self.index.lanes.all.entry(number).or_default().queue;
             let serial = self.abandoned.get_mut(&number).and_then(Vec::pop).or_else(|| {
-                if claim.probe { queue.probe(claim.now) } else { queue.next(claim.now) }.map(|next| next.serial())
+                if claim.mode == ClaimMode::Probe { queue.probe(claim.now) } else { queue.next(claim.now) }
+                    .map(|next| next.serial())
             });
             claimed.next_due = queue.next_due();
             let Some(serial) = serial else { break };
@@ -57,7 +58,7 @@ impl Engine {
         let delivery = delivery.clone();
         self.write_progress(tracked)?;
         self.leased.push((route, claim.lane.destination.clone(), serial));
-        let id = LeaseId { lane: claim.lane.clone(), event, turn: delivery.lease_generation };
+        let id = LeaseId { lane: claim.lane.clone(), event, generation: delivery.lease_generation };
         Ok(Lease { id, metadata, request, delivery, abandoned })
     }
 
@@ -65,7 +66,7 @@ impl Engine {
         let route = self.index.row(lease.event)?.map(|row| row.route);
         let Some((route, mut tracked)) = route.zip(self.progress(lease.event)?) else { return Ok(Settled::Stale) };
         match tracked.progress.delivery_mut(&lease.lane.destination) {
-            Some(delivery) if delivery.is_leased(lease.turn) => delivery.settle(attempt, next, now),
+            Some(delivery) if delivery.is_leased(lease.generation) => delivery.settle(attempt, next, now),
             _ => return Ok(Settled::Stale),
         }
         self.write_progress(tracked)?;

@@ -38,7 +38,7 @@ const CHECKPOINT_PAGES: usize = 32;
 const CHECKPOINT_SEGMENTS: SegmentNumber = 2;
 
 /// The leases that this process has handed out and not seen settled. Any other is abandoned.
-pub type Held = HashSet<HeldLease>;
+pub type HeldLeases = HashSet<HeldLease>;
 
 /// A route, a destination and an event's serial.
 type HeldLease = (RouteNumber, Name, u64);
@@ -46,7 +46,7 @@ type HeldLease = (RouteNumber, Name, u64);
 pub struct Engine {
     journal: Journal,
     index: Index,
-    held: Held,
+    held: HeldLeases,
     /// These join `held` when the batch succeeds.
     leased: Vec<HeldLease>,
     /// These leave `held` with the next commit, even if the batch then fails. A caller who settles
@@ -81,7 +81,7 @@ impl Engine {
         Ok(index)
     }
 
-    pub fn new(mut journal: Journal, index: Index, held: Held) -> Self {
+    pub fn new(mut journal: Journal, index: Index, held: HeldLeases) -> Self {
         journal.set_catalog(index.head.catalog.clone());
         let mut engine = Self {
             journal,
@@ -97,7 +97,7 @@ impl Engine {
     }
 
     /// What outlives a fault.
-    pub fn dismantle(mut self) -> (Journal, Held) {
+    pub fn dismantle(mut self) -> (Journal, HeldLeases) {
         self.journal.abandon();
         let _ = contain_panic(|| {
             drop(self.index);

@@ -3,9 +3,9 @@
 use std::ops::Bound;
 
 use super::Engine;
-use crate::store::Swap;
 use crate::store::embedded::fault::Result;
 use crate::store::embedded::record::Record;
+use crate::store::{Swap, SwapOutcome};
 
 impl Engine {
     pub fn value(&mut self, name: &str) -> Result<Option<String>> {
@@ -23,15 +23,15 @@ impl Engine {
         })
     }
 
-    pub fn swap(&mut self, swaps: &[Swap]) -> Result<bool> {
+    pub fn swap(&mut self, swaps: &[Swap]) -> Result<SwapOutcome> {
         for swap in swaps {
             if self.value(&swap.name)? != swap.old {
-                return Ok(false);
+                return Ok(SwapOutcome::Conflict);
             }
         }
         for swap in swaps.iter().filter(|swap| swap.new != swap.old) {
             self.write(&Record::Value { name: swap.name.as_str().into(), value: swap.new.as_deref().map(Into::into) })?;
         }
-        Ok(true)
+        Ok(SwapOutcome::Swapped)
     }
 }

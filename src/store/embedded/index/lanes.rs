@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::row::{LaneNumber, Row, Slot};
 use crate::event::{State, Time};
-use crate::store::embedded::queue::Queue;
+use crate::store::embedded::queue::LaneQueue;
 
 #[derive(Default)]
 pub struct LaneState {
-    pub queue: Queue,
+    pub queue: LaneQueue,
     counts: [u64; State::ALL.len()],
 }
 

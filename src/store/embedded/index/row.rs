@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::event::{Metadata, State, Time};
 use crate::store::embedded::journal::{Location, SegmentNumber};
-use crate::store::embedded::queue::{ReferenceHash, Waiting};
+use crate::store::embedded::queue::{QueueEntry, ReferenceHash};
 use crate::store::{RouteNumber, Wait};
 
 pub type DestinationNumber = u32;
@@ -40,8 +40,8 @@ pub struct Slot {
 }
 
 impl Row {
-    pub fn waiting(&self, serial: u64, slot: &Slot) -> Waiting {
-        Waiting::new(serial, self.happened, self.reference, slot.due, Wait::of(slot.tried, slot.changed, slot.due))
+    pub fn waiting(&self, serial: u64, slot: &Slot) -> QueueEntry {
+        QueueEntry::new(serial, self.happened, self.reference, slot.due, Wait::of(slot.tried, slot.changed, slot.due))
     }
 
     pub fn locations(&self) -> impl Iterator<Item = Location> {

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::engine::Engine;
 use super::fault::Fault;
-use super::keeper::{Call, Control, Job, Keeper};
+use super::supervisor::{Call, Control, Job, Supervisor};
 use super::{Embedded, Runner, shared};
 use crate::event::Time;
 use crate::store::Purpose;
@@ -19,7 +19,7 @@ use crate::store::Purpose;
 pub type MemoryStore = Embedded<Inline>;
 
 pub struct Inline {
-    keeper: Mutex<Option<Keeper>>,
+    supervisor: Mutex<Option<Supervisor>>,
     disk: MemoryDisk,
     fails_after_commit: AtomicBool,
 }
@@ -27,22 +27,22 @@ pub struct Inline {
 #[async_trait]
 impl Runner for Inline {
     fn submit(&self, job: Box<dyn Job>) {
-        if let Some(keeper) = &mut *self.keeper.lock() {
+        if let Some(supervisor) = &mut *self.supervisor.lock() {
             let mut jobs = vec![job];
             if self.fails_after_commit.swap(false, Relaxed) {
                 let fail = |engine: &mut Engine| engine.commit().and(Err(Fault::disk("")(ErrorKind::Other.into())));
                 jobs.push(Call::<_, ()>::new(fail).0);
             }
-            keeper.run_batch(jobs.into_iter());
-            if keeper.should_open() {
-                keeper.open(Time::MIN);
+            supervisor.run_batch(jobs.into_iter());
+            if supervisor.should_open() {
+                supervisor.open(Time::MIN);
             }
         }
     }
 
     fn control(&self, control: Control) {
-        if let Some(keeper) = &mut *self.keeper.lock() {
-            control(keeper);
+        if let Some(supervisor) = &mut *self.supervisor.lock() {
+            control(supervisor);
         }
     }
 
@@ -51,8 +51,8 @@ impl Runner for Inline {
     }
 
     async fn close(&self) {
-        if let Some(keeper) = &mut *self.keeper.lock() {
-            keeper.close();
+        if let Some(supervisor) = &mut *self.supervisor.lock() {
+            supervisor.close();
         }
     }
 }
@@ -70,13 +70,12 @@ impl MemoryStore {
 
     pub(super) fn on(disk: MemoryDisk) -> Self {
         let shared = shared(Vec::new());
-        let mut keeper = Keeper::new(shared.clone(), Purpose::Serve, Box::new(disk.clone()));
-        keeper.open(Time::MIN);
-        Self {
-            runner: Inline { keeper: Mutex::new(Some(keeper)), disk, fails_after_commit: false.into() },
+        let mut supervisor = Supervisor::new(shared.clone(), Purpose::Serve, Box::new(disk.clone()));
+        supervisor.open(Time::MIN);
+        Self::with_runner(
+            Inline { supervisor: Mutex::new(Some(supervisor)), disk, fails_after_commit: false.into() },
             shared,
-            tidying: tokio::sync::Mutex::new(()),
-        }
+        )
     }
 
     /// Makes the next call take effect and report an error, as when a later job of its batch commits
@@ -87,27 +86,27 @@ impl MemoryStore {
 
     /// Stops this store dead, and gives the one that a restart would open.
     pub fn kill(&self) -> Self {
-        self.runner.keeper.lock().take();
+        self.runner.supervisor.lock().take();
         Self::on(self.runner.disk.clone())
     }
 
     /// Tries to open again after a fault, as the store's thread does from time to time.
     pub(super) fn retry(&self) {
-        if let Some(keeper) = self.runner.keeper.lock().as_mut().filter(|keeper| keeper.should_open()) {
-            keeper.open(Time::MIN);
+        if let Some(supervisor) = self.runner.supervisor.lock().as_mut().filter(|supervisor| supervisor.should_open()) {
+            supervisor.open(Time::MIN);
         }
     }
 
     pub(super) fn run_together(&self, jobs: Vec<Box<dyn Job>>) {
-        if let Some(keeper) = &mut *self.runner.keeper.lock() {
-            keeper.run_batch(jobs.into_iter());
+        if let Some(supervisor) = &mut *self.runner.supervisor.lock() {
+            supervisor.run_batch(jobs.into_iter());
         }
         self.retry();
     }
 
     pub(super) fn checkpoint(&self) {
-        if let Some(keeper) = &mut *self.runner.keeper.lock() {
-            keeper.checkpoint();
+        if let Some(supervisor) = &mut *self.runner.supervisor.lock() {
+            supervisor.checkpoint();
         }
         self.retry();
     }

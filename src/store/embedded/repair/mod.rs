@@ -12,7 +12,7 @@ pub use report::{Damage, DamageKind, Gap, Harmed, Lost, Repaired};
 use salvage::Salvage;
 
 use super::disk::Disk;
-use super::engine::{Engine, Held};
+use super::engine::{Engine, HeldLeases};
 use super::fault::{Fault, Result};
 use super::journal::{Journal, REPAIR_MARK, Segment, SegmentNumber, segment};
 use super::record::Record;
@@ -51,7 +51,7 @@ pub(super) fn repair_disk(disk: &Arc<dyn Disk>, now: Time) -> Result<Repaired> {
     let catalog = salvage.catalog.take().unwrap_or_default();
     let mut journal = Journal::of_segments(disk.clone(), found.last().copied(), segments, catalog)?;
     let index = Engine::load_index(&mut journal, Some("the journal was repaired".into()), now)?;
-    let mut engine = Engine::new(journal, index, Held::new());
+    let mut engine = Engine::new(journal, index, HeldLeases::new());
     repaired.events = engine.mend(&salvage.keyless, now)?;
     engine.close()?;
     disk.remove(REPAIR_MARK).and_then(|()| disk.sync()).map_err(Fault::disk(disk.path(REPAIR_MARK)))?;
@@ -68,7 +68,7 @@ fn check(disk: &Arc<dyn Disk>, now: Time) -> Result<()> {
         }
     }
     let index = Engine::load_index(&mut journal, None, now)?;
-    Engine::new(journal, index, Held::new()).close()
+    Engine::new(journal, index, HeldLeases::new()).close()
 }
 
 /// The segments that the newest intact manifest lists, with their lengths, and all that follow it.

@@ -33,7 +33,7 @@ impl<R: Runner> Embedded<R> {
 
     async fn salvage(&self) -> Result<Repaired> {
         let (reply, answer) = oneshot::channel();
-        self.runner.control(Box::new(|keeper| drop(reply.send(keeper.repair(Time::now())))));
+        self.runner.control(Box::new(|supervisor| drop(reply.send(supervisor.repair(Time::now())))));
         answer.await.unwrap_or(Err(StoreError::Closed))
     }
 }

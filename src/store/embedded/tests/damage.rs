@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::*;
 use crate::event::{Cause, Command, Scope};
 use crate::store::embedded::repair::{Damage, Lost, Repaired, repair_disk};
-use crate::store::{Rekey, Settled};
+use crate::store::{Rekey, Settled, SwapOutcome};
 
 /// A cleanly closed store of 46 waiting events, over several segments.
 fn closed_store() -> MemoryDisk {
@@ -289,7 +289,7 @@ fn a_damaged_value_is_reported_and_starts_afresh() {
     let set = |new: &str| now(store.swap(vec![Swap { name: "cursor".into(), old: None, new: Some(new.into()) }]));
     set("first page").unwrap();
     spoil(&disk, "first page");
-    assert_eq!(set("second page"), Ok(true));
+    assert_eq!(set("second page"), Ok(SwapOutcome::Swapped));
     assert_eq!(damage(&store)[0].values, ["cursor"]);
 }
 

@@ -12,15 +12,15 @@ use super::MemoryStore;
 use super::disk::Disk;
 use super::engine::Engine;
 use super::fault::Fault;
-use super::keeper::Call;
 use super::memory::disk::MemoryDisk;
+use super::supervisor::Call;
 use crate::event::{
     APP, Action, Attempt, Delivery, EventId, Lane, Metadata, Next, Note, Outcome, Request, State, Time,
 };
 use crate::store::backup::{self, RESTORING};
 use crate::store::{
-    Admission, Claim, Filter, NewEvent, Order, Purpose, Query, Result, Retention, Settlement, Store, StoreError,
-    StoredEvent, Swap,
+    Administration, Admission, Claim, ClaimMode, Filter, NamedValues, NewEvent, Order, Purpose, Query, Queue, Result,
+    Retention, Settlement, StoreError, StoredEvent, Swap,
 };
 
 const BODIES: Duration = Duration::from_secs(10);
@@ -76,7 +76,7 @@ fn claim(at: Time) -> Claim {
         order: Order::Serial,
         max: 1,
         now: at,
-        probe: false,
+        mode: ClaimMode::OldestFirst,
     }
 }
 
@@ -143,7 +143,7 @@ impl Promises {
                 let (name, new) = (format!("value{}", rng.u8(0..3)), rng.bool().then(|| self.at.to_string()));
                 let old = now(store.value(&name))?;
                 self.values.entry(name.clone()).or_insert_with(|| vec![None]).push(new.clone());
-                assert!(now(store.swap(vec![Swap { name: name.clone(), old, new: new.clone() }]))?);
+                assert!(now(store.swap(vec![Swap { name: name.clone(), old, new: new.clone() }]))?.is_swapped());
                 self.values.insert(name, vec![new]);
             }
             _ => store.checkpoint(),

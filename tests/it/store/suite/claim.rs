@@ -10,7 +10,7 @@ async fn strictly(store: &Rig, seconds: i64) -> Vec<Lease> {
 }
 
 async fn probe(store: &Rig, seconds: i64) -> Vec<Lease> {
-    store.lease(Claim { probe: true, ..claim(Order::Serial, 1, seconds) }).await
+    store.lease(Claim { mode: ClaimMode::Probe, ..claim(Order::Serial, 1, seconds) }).await
 }
 
 /// `early` has failed and is due again at 100.

@@ -62,7 +62,8 @@ pub async fn random_histories_keep_the_order_rules(store: Rig) {
                 let events = store.all(Query::new(waiting.clone(), 999)).await.into_iter().map(|found| found.event);
                 let allowed = may_go(&Vec::from_iter(events), order, at(now));
                 let max = rng.choice([1, 2, 99]).unwrap();
-                let leases = replica.lease(Claim { probe: kind == 19, ..claim(order, max, now) }).await;
+                let mode = if kind == 19 { ClaimMode::Probe } else { ClaimMode::OldestFirst };
+                let leases = replica.lease(Claim { mode, ..claim(order, max, now) }).await;
                 let given: BTreeSet<_> = leases.iter().map(|lease| lease.id.event).collect();
                 assert!(
                     given.is_subset(&allowed) && leases.len() == max.min(allowed.len()),

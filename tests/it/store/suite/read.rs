@@ -129,11 +129,13 @@ pub async fn the_overview_counts_each_lane(mut store: Rig) {
 }
 
 pub async fn values_swap_all_or_none(mut store: Rig) {
-    assert!(store.swap(vec![swap("a", None, Some("1\0")), swap("b", None, Some(""))]).await.unwrap());
-    assert!(!store.swap(vec![swap("a", Some("1\0"), Some("2")), swap("b", None, Some("2"))]).await.unwrap());
-    assert!(!store.swap(vec![swap("c", Some(""), None)]).await.unwrap());
-    assert!(store.swap(vec![swap("b", Some(""), None), swap("c", None, None)]).await.unwrap());
-    assert!(store.swap(Vec::new()).await.unwrap());
+    assert!(store.swap(vec![swap("a", None, Some("1\0")), swap("b", None, Some(""))]).await.unwrap().is_swapped());
+    assert!(
+        !store.swap(vec![swap("a", Some("1\0"), Some("2")), swap("b", None, Some("2"))]).await.unwrap().is_swapped()
+    );
+    assert!(!store.swap(vec![swap("c", Some(""), None)]).await.unwrap().is_swapped());
+    assert!(store.swap(vec![swap("b", Some(""), None), swap("c", None, None)]).await.unwrap().is_swapped());
+    assert!(store.swap(Vec::new()).await.unwrap().is_swapped());
     store.reopen().await;
     assert_eq!(store.value("b").await.unwrap(), None);
     assert_eq!(store.values("", None, usize::MAX).await.unwrap(), [("a".into(), "1\0".into())]);
@@ -144,7 +146,9 @@ pub async fn values_list_by_prefix_in_byte_order(store: Rig) {
     let long: String = "job/x".chars().chain(std::iter::repeat_with(|| rng.alphanumeric()).take(5000)).collect();
     let long = ["1", "2", "3"].map(|end| format!("{long}{end}"));
     let names = ["job", "job/", "job/\0", "job/Z", "job/a", &long[0], &long[1], &long[2], "job/ก", "job0"];
-    assert!(store.swap(names.iter().rev().map(|name| swap(name, None, Some(name))).collect()).await.unwrap());
+    assert!(
+        store.swap(names.iter().rev().map(|name| swap(name, None, Some(name))).collect()).await.unwrap().is_swapped()
+    );
 
     let cases = [
         ("job/", None, 99, 1..9),
@@ -168,7 +172,7 @@ pub async fn racing_swaps_lose_no_update(store: Rig) {
             loop {
                 let old = store.value("count").await.unwrap();
                 let new = Some(old.clone().unwrap_or_default() + "x");
-                if store.swap(vec![Swap { name: "count".into(), old, new }]).await.unwrap() {
+                if store.swap(vec![Swap { name: "count".into(), old, new }]).await.unwrap().is_swapped() {
                     break;
                 }
             }

@@ -7,15 +7,15 @@ use tokio::sync::oneshot;
 use tracing::{error, info};
 
 use super::disk::{Disk, Opener};
-use super::engine::{Engine, Held};
+use super::engine::{Engine, HeldLeases};
 use super::fault::{Fault, Result, contain_panic};
 use super::journal::{Journal, SegmentNumber};
 use super::repair::{Gap, Repaired, repair_disk};
 use crate::event::Time;
 use crate::store::backup::{RESTORING, is_closed_by};
-use crate::store::burst::Burst;
 use crate::store::waiting::Condition;
-use crate::store::{Bells, DeclaredRoute, Purpose, StoreError};
+use crate::store::wakers::LaneWakers;
+use crate::store::{DeclaredRoute, Purpose, StoreError};
 
 /// A batch takes no more jobs once its frame has this size.
 const BATCH_BYTES: usize = 1 << 20;
@@ -31,7 +31,8 @@ pub trait Job: Send {
 }
 
 pub struct Call<F, T> {
-    work: F,
+    /// None once it has run.
+    work: Option<F>,
     result: Result<T, StoreError>,
     reply: oneshot::Sender<Result<T, StoreError>>,
 }
@@ -39,13 +40,14 @@ pub struct Call<F, T> {
 impl<F, T> Call<F, T> {
     pub fn new(work: F) -> (Box<Self>, oneshot::Receiver<Result<T, StoreError>>) {
         let (reply, answer) = oneshot::channel();
-        (Box::new(Self { work, result: Err(StoreError::Closed), reply }), answer)
+        (Box::new(Self { work: Some(work), result: Err(StoreError::Closed), reply }), answer)
     }
 }
 
-impl<F: FnMut(&mut Engine) -> Result<T> + Send, T: Send> Job for Call<F, T> {
+impl<F: FnOnce(&mut Engine) -> Result<T> + Send, T: Send> Job for Call<F, T> {
     fn run(&mut self, engine: &mut Engine) -> Result<()> {
-        self.result = match (self.work)(engine) {
+        let Some(work) = self.work.take() else { return Ok(()) };
+        self.result = match work(engine) {
             Ok(value) => Ok(value),
             Err(Fault::Refused(refusal)) => Err(refusal),
             Err(fault) => return Err(fault),
@@ -58,21 +60,20 @@ impl<F: FnMut(&mut Engine) -> Result<T> + Send, T: Send> Job for Call<F, T> {
     }
 }
 
-/// What the store's callers share with its keeper.
+/// What the store's callers share with its supervisor.
 pub struct Shared {
     pub condition: Condition,
-    pub bells: Bells,
-    pub burst: Burst,
+    pub wakers: LaneWakers,
     /// When the batch that is being written began.
     pub busy_since: parking_lot::Mutex<Option<Instant>>,
     /// Those of the latest config that the store accepted.
     pub routes: parking_lot::Mutex<Vec<DeclaredRoute>>,
 }
 
-/// Work on the keeper itself, which is done even while the store is not usable.
-pub type Control = Box<dyn FnOnce(&mut Keeper) + Send>;
+/// Work on the supervisor itself, which is done even while the store is not usable.
+pub type Control = Box<dyn FnOnce(&mut Supervisor) + Send>;
 
-pub struct Keeper {
+pub struct Supervisor {
     shared: Arc<Shared>,
     purpose: Purpose,
     opener: Box<dyn Opener>,
@@ -81,7 +82,7 @@ pub struct Keeper {
     /// Only this process knows which of its writes failed, so the journal is not read anew.
     salvaged: Option<Journal>,
     /// The leases of an engine that failed, for the next one.
-    held: Held,
+    held: HeldLeases,
     /// Why the index must be rebuilt.
     distrust: Option<String>,
     gave_up: bool,
@@ -89,7 +90,7 @@ pub struct Keeper {
     pub unchecked: Vec<(SegmentNumber, u32)>,
 }
 
-impl Keeper {
+impl Supervisor {
     pub fn new(shared: Arc<Shared>, purpose: Purpose, opener: Box<dyn Opener>) -> Self {
         Self {
             shared,
@@ -98,7 +99,7 @@ impl Keeper {
             disk: None,
             engine: None,
             salvaged: None,
-            held: Held::new(),
+            held: HeldLeases::new(),
             distrust: None,
             gave_up: false,
             unchecked: Vec::new(),
@@ -123,7 +124,7 @@ impl Keeper {
                 if !matches!(self.shared.condition.send_replace(Ok(())), Err(StoreError::Opening)) {
                     info!("the store works again");
                 }
-                self.shared.bells.ring_all();
+                self.shared.wakers.notify_all();
             }
             Err(Fault::Refused(refusal)) => self.fail(&Fault::Lasting(refusal)),
             Err(fault) => self.fail(&fault),
@@ -183,7 +184,7 @@ impl Keeper {
         batch.into_iter().for_each(|job| job.finish(result.as_ref().err()));
         let shared = self.shared.clone();
         let _ = self.with_engine(|engine| {
-            engine.take_stirred().for_each(|lane| shared.bells.ring(&lane));
+            engine.take_stirred().for_each(|lane| shared.wakers.notify(&lane));
             engine.checkpoint_if_due()
         });
     }

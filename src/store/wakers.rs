@@ -9,18 +9,18 @@ use tokio::sync::Notify;
 use crate::event::Lane;
 
 #[derive(Default)]
-pub struct Bells(Mutex<HashMap<Lane, Arc<Notify>>>);
+pub struct LaneWakers(Mutex<HashMap<Lane, Arc<Notify>>>);
 
-impl Bells {
+impl LaneWakers {
     pub fn of(&self, lane: &Lane) -> Arc<Notify> {
         self.0.lock().entry(lane.clone()).or_default().clone()
     }
 
-    pub fn ring(&self, lane: &Lane) {
+    pub fn notify(&self, lane: &Lane) {
         self.of(lane).notify_one();
     }
 
-    pub fn ring_all(&self) {
-        self.0.lock().values().for_each(|bell| bell.notify_one());
+    pub fn notify_all(&self) {
+        self.0.lock().values().for_each(|waker| waker.notify_one());
     }
 }

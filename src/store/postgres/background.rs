@@ -1,4 +1,4 @@
-//! A replica's background work: it opens the store, listens for bells and renews leases.
+//! A replica's background work: it opens the store, listens for wakers and renews leases.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -62,8 +62,8 @@ async fn listen(shared: &Shared, is_away: &mut bool) -> Result<Infallible> {
         while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
             if let AsyncMessage::Notification(notification) = message {
                 match lanes_of(notification.payload(), &shared.general.last_catalog()) {
-                    Some(lanes) => lanes.iter().for_each(|lane| shared.bells.ring(lane)),
-                    None => shared.bells.ring_all(),
+                    Some(lanes) => lanes.iter().for_each(|lane| shared.wakers.notify(lane)),
+                    None => shared.wakers.notify_all(),
                 }
             }
         }
@@ -75,7 +75,7 @@ async fn listen(shared: &Shared, is_away: &mut bool) -> Result<Infallible> {
             tracing::info!("the database is back");
         }
         // For whatever happened while nobody listened.
-        shared.bells.ring_all();
+        shared.wakers.notify_all();
         loop {
             // This also finds out a connection that has died in silence.
             within(PROMPT, || execute(&client, END_STUCK_TRANSACTIONS)).await?;
