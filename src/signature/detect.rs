@@ -9,6 +9,7 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::in_body::JsonObject;
 use super::timestamp::Unit;
 use super::{Algorithm, Encoding, KeyForm, RouteUrl, Scheme, SigningKey};
 use crate::event::{Request, Time};
@@ -217,21 +218,17 @@ fn is_time(text: &str) -> bool {
 impl Detected {
     /// The keys to put in a route, as YAML.
     pub fn yaml(&self) -> String {
-        let signature = serde_yaml::to_value(&self.signature).unwrap_or_default();
-        let keys = signature.as_mapping().into_iter().flatten();
-        let keys = keys.filter_map(|(key, value)| Some((format!("  {}", key.as_str()?), value.as_str()?)));
+        let json = serde_json::to_string(&self.signature).unwrap_or_default();
+        let keys = serde_json::from_str::<JsonObject>(&json).unwrap_or_default().0.into_iter();
+        let keys = keys.filter_map(|(key, value)| Some((format!("  {key}"), serde_json::from_str(value.get()).ok()?)));
         let mut yaml = String::from("# The request verifies with this. Put it in the route.\n");
         self.notes.iter().for_each(|note| _ = writeln!(yaml, "# {note}"));
         yaml += "signature:\n";
-        for (key, value) in keys.chain(self.public_url.as_deref().map(|url| ("public_url".into(), url))) {
+        for (key, value) in keys.chain(self.public_url.clone().map(|url| ("public_url".into(), url))) {
             let is_word = value.starts_with(char::is_alphabetic)
                 && value.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
             // A string of JSON is also one of YAML.
-            _ = writeln!(
-                yaml,
-                "{key}: {}",
-                if is_word { value.into() } else { serde_json::Value::from(value).to_string() }
-            );
+            _ = writeln!(yaml, "{key}: {}", if is_word { value } else { serde_json::Value::from(value).to_string() });
         }
         yaml
     }

@@ -3,8 +3,6 @@
 //! These bodies are parsed before they are trusted. A repeated field is an error, since the app
 //! might read the occurrence that was not checked.
 
-use std::borrow::Cow;
-
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD_INDIFFERENT as JWT_BASE64;
 use bytes::Bytes;
@@ -61,14 +59,16 @@ impl InBody {
 
     /// The body's signatures, of which there is at least one.
     fn signatures(self, body: &[u8]) -> Result<Vec<BodySignature<'_>>, Rejection> {
-        match self {
-            Self::TwoC2p => jwt_signature(body).map(|signature| vec![signature]),
-            Self::Midtrans => parse::<Midtrans>(body)?.signature().map(|signature| vec![signature]),
-            Self::Adyen => match parse::<AdyenBatch>(body)?.items {
-                items if items.is_empty() => Err(Rejection::Missing),
-                items => items.into_iter().map(|wrapper| wrapper.item.signature()).collect(),
-            },
-        }
+        let json = parse(body)?;
+        let signatures = match self {
+            Self::TwoC2p => vec![jwt_signature(&json)?],
+            Self::Midtrans => vec![midtrans_signature(&json)?],
+            Self::Adyen => {
+                let items: Vec<JsonObject> = parse(json.required("notificationItems")?.get().as_bytes())?;
+                items.iter().map(adyen_signature).collect::<Result<_, _>>()?
+            }
+        };
+        if signatures.is_empty() { Err(Rejection::Missing) } else { Ok(signatures) }
     }
 
     fn matches(self, key: &SigningKey, signature: &BodySignature) -> bool {
@@ -95,42 +95,55 @@ impl InBody {
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Rejection> {
-    serde_json::from_slice(without_bom(body)).map_err(|_| Rejection::Missing)
+/// The members of a JSON object in the order sent, with any that repeat.
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+pub(super) struct JsonObject<'a>(#[serde(borrow, with = "tuple_vec_map")] pub Vec<(String, &'a RawValue)>);
+
+impl<'a> JsonObject<'a> {
+    /// Null counts as absent.
+    fn get(&self, name: &str) -> Result<Option<&'a RawValue>, Rejection> {
+        let mut values = self.0.iter().filter(|(own, _)| own == name).map(|&(_, value)| value);
+        let first = values.next().filter(|value| value.get() != "null");
+        if values.next().is_some() { Err(Rejection::Missing) } else { Ok(first) }
+    }
+
+    fn required(&self, name: &str) -> Result<&'a RawValue, Rejection> {
+        self.get(name)?.ok_or(Rejection::Missing)
+    }
+
+    fn text(&self, name: &str) -> Result<String, Rejection> {
+        Ok(self.get(name)?.map(text).unwrap_or_default())
+    }
+
+    /// An object that is absent counts as empty.
+    fn object(&self, name: &str) -> Result<Self, Rejection> {
+        self.get(name)?.map_or(Ok(Self::default()), |value| parse(value.get().as_bytes()))
+    }
+}
+
+fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Rejection> {
+    serde_json::from_slice(without_bom(json)).map_err(|_| Rejection::Missing)
 }
 
 /// A string's content, or any other value as it was sent.
-fn text(value: Option<&RawValue>) -> Cow<'_, str> {
-    let raw = value.map_or("", RawValue::get);
-    serde_json::from_str(raw).map_or(Cow::Borrowed(raw), Cow::Owned)
+fn text(value: &RawValue) -> String {
+    serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().into())
 }
 
-fn jwt_signature(body: &[u8]) -> Result<BodySignature<'_>, Rejection> {
-    #[derive(Deserialize)]
-    struct JwtBody<'a> {
-        #[serde(borrow)]
-        payload: &'a RawValue,
-    }
-
-    #[derive(Deserialize)]
-    struct JwtHeader {
-        alg: String,
-    }
-
-    let field = parse::<JwtBody>(body)?.payload;
-    let token = text(Some(field));
+fn jwt_signature<'a>(json: &JsonObject<'a>) -> Result<BodySignature<'a>, Rejection> {
+    let field = json.required("payload")?;
+    let token = text(field);
     let (message, claimed) = token.rsplit_once('.').ok_or(Rejection::Missing)?;
     let header = message.split_once('.').and_then(|(header, _)| JWT_BASE64.decode(header).ok());
-    match header.and_then(|header| parse::<JwtHeader>(&header).ok()) {
-        Some(header) if header.alg == "HS256" => {
-            Ok(BodySignature { field, claimed: claimed.into(), message: message.into() })
-        }
+    match header.and_then(|header| parse::<JsonObject>(&header).ok()?.text("alg").ok()).as_deref() {
+        Some("HS256") => Ok(BodySignature { field, claimed: claimed.into(), message: message.into() }),
         _ => Err(Rejection::Wrong),
     }
 }
 
 pub(super) fn jwt_claims(body: &[u8]) -> Option<Vec<u8>> {
-    JWT_BASE64.decode(jwt_signature(body).ok()?.message.split_once('.')?.1).ok()
+    JWT_BASE64.decode(jwt_signature(&parse(body).ok()?).ok()?.message.split_once('.')?.1).ok()
 }
 
 pub(super) fn unsigned_jwt(claims: &[u8]) -> Vec<u8> {
@@ -138,97 +151,38 @@ pub(super) fn unsigned_jwt(claims: &[u8]) -> Vec<u8> {
     format!(r#"{{"payload":"{header}.{}."}}"#, JWT_BASE64.encode(claims)).into()
 }
 
-#[derive(Deserialize)]
-struct AdyenBatch<'a> {
-    #[serde(borrow, rename = "notificationItems")]
-    items: Vec<AdyenWrapper<'a>>,
-}
-
-#[derive(Deserialize)]
-struct AdyenWrapper<'a> {
-    #[serde(borrow, rename = "NotificationRequestItem")]
-    item: AdyenItem<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct AdyenItem<'a> {
-    additional_data: AdyenAdditions<'a>,
-    psp_reference: Option<&'a RawValue>,
-    original_reference: Option<&'a RawValue>,
-    merchant_account_code: Option<&'a RawValue>,
-    merchant_reference: Option<&'a RawValue>,
-    amount: Option<AdyenAmount<'a>>,
-    event_code: Option<&'a RawValue>,
-    success: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct AdyenAdditions<'a> {
-    #[serde(borrow, rename = "hmacSignature")]
-    signature: &'a RawValue,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct AdyenAmount<'a> {
-    value: Option<&'a RawValue>,
-    currency: Option<&'a RawValue>,
-}
-
-impl<'a> AdyenItem<'a> {
-    fn signature(self) -> Result<BodySignature<'a>, Rejection> {
-        let amount = self.amount.unwrap_or_default();
-        let signed = [
-            self.psp_reference,
-            self.original_reference,
-            self.merchant_account_code,
-            self.merchant_reference,
-            amount.value,
-            amount.currency,
-            self.event_code,
-            self.success,
-        ]
-        .map(text);
-        // Adyen escapes nothing. Were a colon allowed in more than the shop's own reference, text
-        // could move from one field to the next under the same signature.
-        if signed.iter().enumerate().any(|(index, value)| index != 3 && value.contains(':')) {
-            return Err(Rejection::Wrong);
-        }
-        let field = self.additional_data.signature;
-        Ok(BodySignature { field, claimed: text(Some(field)).into(), message: signed.join(":") })
+fn adyen_signature<'a>(wrapper: &JsonObject<'a>) -> Result<BodySignature<'a>, Rejection> {
+    let item = wrapper.object("NotificationRequestItem")?;
+    let field = item.object("additionalData")?.required("hmacSignature")?;
+    let amount = item.object("amount")?;
+    let signed = [
+        item.text("pspReference")?,
+        item.text("originalReference")?,
+        item.text("merchantAccountCode")?,
+        item.text("merchantReference")?,
+        amount.text("value")?,
+        amount.text("currency")?,
+        item.text("eventCode")?,
+        item.text("success")?,
+    ];
+    // Adyen escapes nothing. Were a colon allowed in more than the shop's own reference, text
+    // could move from one field to the next under the same signature.
+    if signed.iter().enumerate().any(|(index, value)| index != 3 && value.contains(':')) {
+        return Err(Rejection::Wrong);
     }
+    Ok(BodySignature { field, claimed: text(field), message: signed.join(":") })
 }
 
-#[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct Midtrans<'a> {
-    signature_key: &'a RawValue,
-    order_id: &'a RawValue,
-    status_code: &'a RawValue,
-    gross_amount: &'a RawValue,
-    transaction_status: Option<String>,
-    fraud_status: Option<String>,
-}
-
-impl<'a> Midtrans<'a> {
-    fn signature(self) -> Result<BodySignature<'a>, Rejection> {
-        let [order, code, amount] = [self.order_id, self.status_code, self.gross_amount].map(|raw| text(Some(raw)));
-        if code.len() != 3 || !self.agrees_with(&code) {
-            return Err(Rejection::Contradictory);
-        }
-        let field = self.signature_key;
-        Ok(BodySignature { field, claimed: text(Some(field)).into(), message: [order, code, amount].concat() })
-    }
-
-    /// Handlers act on the status, which is not signed: a captured "pending" must not become "settlement".
-    /// Midtrans documents that a success has the code 200. It has no whole list of the codes for the rest.
-    fn agrees_with(&self, code: &str) -> bool {
-        let is_challenged = self.fraud_status.as_deref() == Some("challenge");
-        match self.transaction_status.as_deref().unwrap_or_default() {
-            "pending" | "deny" | "expire" | "failure" | "cancel" => true,
-            "capture" | "authorize" if is_challenged => code == "200" || code == "201",
-            _ => code == "200",
-        }
-    }
+fn midtrans_signature<'a>(json: &JsonObject<'a>) -> Result<BodySignature<'a>, Rejection> {
+    let field = json.required("signature_key")?;
+    let code = text(json.required("status_code")?);
+    let message = [text(json.required("order_id")?), code.clone(), text(json.required("gross_amount")?)].concat();
+    // Handlers act on the status, which is not signed: a captured "pending" must not become "settlement".
+    // Midtrans documents that a success has the code 200. It has no whole list of the codes for the rest.
+    let agrees = match json.text("transaction_status")?.as_str() {
+        "pending" | "deny" | "expire" | "failure" | "cancel" => code.len() == 3,
+        "capture" | "authorize" if json.text("fraud_status")? == "challenge" => code == "200" || code == "201",
+        _ => code == "200",
+    };
+    if agrees { Ok(BodySignature { field, claimed: text(field), message }) } else { Err(Rejection::Contradictory) }
 }

@@ -18,10 +18,10 @@ pub struct JsonPath(String);
 
 /// The wanted paths, as a tree of their steps.
 #[derive(Clone, Debug, Default)]
-pub struct PathTree {
+pub struct JsonPathTree {
     /// The path that ends here.
     wanted: Option<JsonPath>,
-    children: Vec<(String, PathTree)>,
+    children: Vec<(String, JsonPathTree)>,
 }
 
 /// The values at the wanted paths, as they were sent.
@@ -57,7 +57,7 @@ impl JsonPath {
     }
 }
 
-impl PathTree {
+impl JsonPathTree {
     pub fn add(&mut self, path: &JsonPath) {
         let end = path.steps().fold(self, |node, step| {
             let index = node.children.iter().position(|(name, _)| name == step).unwrap_or_else(|| {
@@ -112,7 +112,7 @@ fn text(json: &str) -> Option<Cow<'_, str>> {
 
 /// Reads one value, at the place in the document that `paths` stands for.
 struct PathVisitor<'a, 'f> {
-    paths: &'a PathTree,
+    paths: &'a JsonPathTree,
     found: &'f mut JsonValues<'a>,
 }
 

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use content::Content;
-use json::{JsonPath, JsonValues, PathTree};
+use json::{JsonPath, JsonPathTree, JsonValues};
 
 use crate::event::Time;
 use crate::setting::TextOr;
@@ -143,8 +143,8 @@ impl fmt::Display for Selector {
 /// Reads the JSON values of a set of selectors in one pass over a body.
 #[derive(Clone, Debug, Default)]
 pub struct FieldReader {
-    body: PathTree,
-    item: PathTree,
+    body: JsonPathTree,
+    item: JsonPathTree,
 }
 
 /// The values of a reader's selectors in one request, or in one item of its batch.
