@@ -75,11 +75,11 @@ impl Unguarded {
 impl Guarded {
     fn all(route: &Route, config: &Config) -> impl Iterator<Item = Self> {
         let handler = route.app.handler_on(&config.upstream).map(ToString::to_string);
-        route.reach.addresses().chain(handler).map(|target| Self {
+        route.urls.addresses().chain(handler).map(|target| Self {
             route: route.name.clone(),
             host: route.host.clone(),
             target,
-            exceptions: route.reach.exceptions().collect(),
+            exceptions: route.urls.exceptions().collect(),
             checks: Checks::of(route),
         })
     }
@@ -92,7 +92,8 @@ impl Guarded {
     fn opening(&self, config: &Config) -> Option<String> {
         let host = self.host.as_deref().unwrap_or_default();
         let request = Request::post(&self.target).header(HOST, host).body(()).ok()?;
-        let cause = match config.guard.inquire(&request, true).map_or(Verdict::Pass, |inquiry| inquiry.verdict()) {
+        let cause = match config.guard.inspect(&request, true).map_or(Verdict::Pass, |inspection| inspection.verdict())
+        {
             Verdict::Pass => "no route takes it".into(),
             Verdict::Route(index) => self.weakness(&config.routes[index])?,
             // Such a request is refused.
@@ -102,7 +103,7 @@ impl Guarded {
     }
 
     fn weakness(&self, route: &Route) -> Option<String> {
-        let added: Vec<_> = route.reach.exceptions().filter(|it| !self.exceptions.contains(it)).collect();
+        let added: Vec<_> = route.urls.exceptions().filter(|it| !self.exceptions.contains(it)).collect();
         Some(match &route.host {
             _ if route.mode == Mode::Observe => "its route only observes".into(),
             _ if Checks::of(route).are_weaker_than(self.checks) => "its route checks less of who sent a request".into(),
@@ -119,7 +120,7 @@ impl Checks {
             signature: route.verifier.is_some(),
             // No `allow_from` that keeps anyone out has this address.
             sender: !route.allows(Ipv4Addr::UNSPECIFIED.into()),
-            token: !route.reach.tokens.is_empty(),
+            token: !route.urls.tokens.is_empty(),
         }
     }
 

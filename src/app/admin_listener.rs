@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use crate::server::{self, Handler, Visit};
+use crate::server::{self, ConnectionInfo, Handler};
 
 const CONNECTIONS: usize = 64;
 
@@ -30,7 +30,7 @@ impl Handler for Routed {
         None
     }
 
-    async fn handle(&self, request: Request<Incoming>, _: &Visit) -> Response<Self::Body> {
+    async fn handle(&self, request: Request<Incoming>, _: &ConnectionInfo) -> Response<Self::Body> {
         let Ok(response) = self.0.call(request).await;
         response
     }

@@ -11,9 +11,10 @@ use serde::Serialize;
 
 use super::{ConfigArg, output};
 use crate::config::{Config, Source};
-use crate::proxy::{self, Peer};
-use crate::route::guard::{Finding, Form, Verdict};
-use crate::route::{Mode, Route};
+use crate::proxy::Peer;
+use crate::route::Route;
+use crate::route::guard::RouteMatch;
+use crate::server::{self, Decision, RequestRejection};
 
 #[derive(clap::Args)]
 pub struct ExplainArgs {
@@ -37,7 +38,7 @@ pub struct ExplainArgs {
 
 #[derive(Serialize)]
 struct Explanation {
-    action: Action,
+    action: ExplainedAction,
     /// The route that gets the request.
     route: Option<String>,
     summary: String,
@@ -46,7 +47,7 @@ struct Explanation {
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Action {
+enum ExplainedAction {
     Pass,
     Enforce,
     Observe,
@@ -56,9 +57,9 @@ enum Action {
 pub async fn run(args: ExplainArgs) -> anyhow::Result<ExitCode> {
     let config = Source::read(&args.config.path)?.load_addresses()?;
     let mut explanation = match args.request()? {
-        Some(request) => explain(&config, request).unwrap_or_else(|fault| refusal(vec![fault.to_string()])),
+        Some(request) => explain(&config, request),
         None => {
-            refusal(vec!["the URL holds a character that must be percent-encoded, such as # < > or a space".into()])
+            bad_request(vec!["the URL holds a character that must be percent-encoded, such as # < > or a space".into()])
         }
     };
     for line in explanation.reasons.iter_mut().chain([&mut explanation.summary]) {
@@ -103,56 +104,54 @@ impl ExplainArgs {
     }
 }
 
-/// An error is the reason for a refusal.
-fn explain(config: &Config, mut request: Request<String>) -> anyhow::Result<Explanation> {
-    proxy::prepare(&mut request, &Peer::new(Ipv4Addr::LOCALHOST.into()), false)?;
-    let body = request.body().as_bytes();
-    let inquire = || config.guard.inquire(&request, !body.is_empty());
-    let (mut verdict, mut findings) = inquire().map_or((Verdict::Pass, Vec::new()), |it| (it.verdict(), it.findings()));
-    if let Some(inquiry) = inquire().filter(|_| !body.is_empty())
-        && let Some(mut form) = Form::new(inquiry, request.headers())?
-    {
-        form.read(body, true)?;
-        (verdict, findings) = (form.verdict(), form.inquiry().findings());
-    }
+fn explain(config: &Config, mut request: Request<String>) -> Explanation {
+    let mut scanned = None;
+    let peer = Peer::new(Ipv4Addr::LOCALHOST.into());
+    let decision = server::decide(config, &mut request, &peer, false).and_then(|(decision, form)| {
+        let Some(mut form) = form else { return Ok(decision) };
+        form.read(request.body().as_bytes(), true)?;
+        Decision::of(config, scanned.insert(form.inspection).verdict())
+    });
+    let inspection = scanned.or_else(|| config.guard.inspect(&request, !request.body().is_empty()));
+    let matches = inspection.map(|inspection| inspection.route_matches()).unwrap_or_default();
+    let mut reasons: Vec<_> = matches.iter().map(|found| reason(&config.routes[found.route], found)).collect();
 
-    let mut reasons: Vec<_> = findings.iter().map(|finding| reason(&config.routes[finding.route], finding)).collect();
-    Ok(match verdict {
-        Verdict::Route(route) => for_route(&config.routes[route], request.uri(), reasons),
-        Verdict::Several(..) => {
+    let (route, action, summary) = match decision {
+        Ok(Decision::Pass) => {
+            reasons.extend(matches.is_empty().then(|| "it names no route".into()));
+            (None, ExplainedAction::Pass, format!("Passed through to {}, unchecked.", config.upstream.origin()))
+        }
+        Ok(Decision::Observe(route)) => {
+            let summary = format!("Route {}, in observe mode: passed through, and recorded.", route.name);
+            (Some(route), ExplainedAction::Observe, summary)
+        }
+        Ok(Decision::Enforce(route)) if route.check_token(request.uri().query()).is_err() => {
+            (Some(route), ExplainedAction::Refuse, format!("Route {}: refused with 401.", route.name))
+        }
+        Ok(Decision::Enforce(route)) => {
+            let check = if route.verifier.is_some() { "verified" } else { "taken without a signature" };
+            let summary = format!("Route {}: {check}, stored, and then delivered to {}.", route.name, route.path);
+            (Some(route), ExplainedAction::Enforce, summary)
+        }
+        Err(RequestRejection::TwoRoutes(_)) => {
             reasons.push("a request may name one route only; a `Host` picks among routes that share a path".into());
-            refusal(reasons)
+            return bad_request(reasons);
         }
-        Verdict::Pass => {
-            reasons.extend(findings.is_empty().then(|| "it names no route".into()));
-            let summary = format!("Passed through to {}, unchecked.", config.upstream.origin());
-            Explanation { action: Action::Pass, route: None, summary, reasons }
-        }
-    })
+        Err(cause) => return bad_request(vec![cause.to_string()]),
+    };
+    reasons.extend(route.and_then(|route| route.check_token(request.uri().query()).err()).map(|it| it.to_string()));
+    Explanation { action, route: route.map(|route| route.name.to_string()), summary, reasons }
 }
 
-fn reason(route: &Route, finding: &Finding) -> String {
-    let how = if finding.is_exact { "it is" } else { "the app could take it for" };
-    let is_own = percent_decode_str(&finding.address).eq(percent_decode_str(&route.path));
+fn reason(route: &Route, found: &RouteMatch) -> String {
+    let how = if found.is_exact { "it is" } else { "the app could take it for" };
+    let is_own = percent_decode_str(&found.address).eq(percent_decode_str(&route.path));
     let what = if is_own { "the path" } else { "an alias" };
     let host = route.host.as_ref().map(|host| format!(" (host {host})")).unwrap_or_default();
-    let freed = finding.freed_by.as_ref().map(|rule| format!(", but the exception `{rule}` frees it"));
-    format!("{how} {}, {what} of the route {}{host}{}", finding.address, route.name, freed.unwrap_or_default())
+    let freed = found.exception.as_ref().map(|rule| format!(", but the exception `{rule}` frees it"));
+    format!("{how} {}, {what} of the route {}{host}{}", found.address, route.name, freed.unwrap_or_default())
 }
 
-fn for_route(route: &Route, uri: &Uri, mut reasons: Vec<String>) -> Explanation {
-    let (name, path) = (&route.name, &route.path);
-    let check = if route.verifier.is_some() { "verified" } else { "taken without a signature" };
-    let bad_token = route.check_token(uri.query()).err();
-    reasons.extend(bad_token.map(|fault| fault.to_string()));
-    let (action, summary) = match route.mode {
-        Mode::Enforce if bad_token.is_some() => (Action::Refuse, format!("Route {name}: refused with 401.")),
-        Mode::Enforce => (Action::Enforce, format!("Route {name}: {check}, stored, and then delivered to {path}.")),
-        Mode::Observe => (Action::Observe, format!("Route {name}, in observe mode: passed through, and recorded.")),
-    };
-    Explanation { action, route: Some(name.to_string()), summary, reasons }
-}
-
-fn refusal(reasons: Vec<String>) -> Explanation {
-    Explanation { action: Action::Refuse, route: None, summary: "Refused with 400.".into(), reasons }
+fn bad_request(reasons: Vec<String>) -> Explanation {
+    Explanation { action: ExplainedAction::Refuse, route: None, summary: "Refused with 400.".into(), reasons }
 }

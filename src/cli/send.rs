@@ -16,6 +16,7 @@ use crate::client::{Client, Timeout, Trust, Url, spelled_request};
 use crate::config::{DEFAULT_LISTEN, Settings, Source};
 use crate::event::{Origin, Request, Time};
 use crate::intake::new_event;
+use crate::route::guard::as_sent;
 use crate::route::{Route, TestEvent};
 use crate::signature::header_name;
 
@@ -64,7 +65,8 @@ pub async fn run(args: SendArgs) -> anyhow::Result<ExitCode> {
         Some(file) => Some(input::file(&file, route.max_body)?.into()),
         None => args.body.map(Into::into),
     };
-    let (id, now) = (args.id.unwrap_or_else(|| format!("test_{:012x}", fastrand::u64(..1 << 48))), Time::now());
+    let id = args.id.unwrap_or_else(|| format!("test_{:012x}", fastrand::u64(..1 << 48)));
+    let now = Time::now();
     let event = TestEvent { id, kind: args.kind, reference: args.reference, body, headers: args.headers };
     let request = route.test_request(event, now);
     let key = new_event(&route, request.clone(), Origin::Verified, None, now).metadata.keys.into_iter().next();
@@ -94,7 +96,7 @@ async fn post(
     url: Option<Url>,
     request: Request,
 ) -> anyhow::Result<(StatusCode, Bytes)> {
-    let path = route.path.split('?').next().unwrap_or_default();
+    let path = as_sent(route.path.split('?').next().unwrap_or_default());
     let target = match (url.as_ref().map(Url::target).filter(|target| target != "/"), &request.query) {
         (Some(target), _) => target,
         (None, Some(query)) => format!("{path}?{query}").parse()?,

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 use parking_lot::Mutex;
 
@@ -19,11 +19,10 @@ use super::pool::Pool;
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A request's body. The default is empty.
-pub struct Body(Source);
-
-enum Source {
-    Whole(Full<Bytes>),
-    Stream(UnsyncBoxBody<Bytes, BoxError>, Arc<Upload>),
+pub struct Body {
+    source: Either<Full<Bytes>, UnsyncBoxBody<Bytes, BoxError>>,
+    /// Only a streamed body has one.
+    pub(super) upload: Option<Arc<Upload>>,
 }
 
 /// How a streamed body is doing, so that the sender's faults are not blamed on the server.
@@ -46,14 +45,7 @@ impl Upload {
 impl Body {
     /// A body that is sent as it arrives. It must end or fail by itself if it stalls.
     pub fn stream(body: impl HttpBody<Data = Bytes, Error: Into<BoxError> + 'static> + Send + 'static) -> Self {
-        Self(Source::Stream(body.map_err(Into::into).boxed_unsync(), Arc::default()))
-    }
-
-    pub(super) fn upload(&self) -> Option<Arc<Upload>> {
-        match &self.0 {
-            Source::Whole(_) => None,
-            Source::Stream(_, upload) => Some(upload.clone()),
-        }
+        Self { source: Either::Right(body.map_err(Into::into).boxed_unsync()), upload: Some(Arc::default()) }
     }
 }
 
@@ -65,7 +57,7 @@ impl Default for Body {
 
 impl From<Bytes> for Body {
     fn from(bytes: Bytes) -> Self {
-        Self(Source::Whole(Full::new(bytes)))
+        Self { source: Either::Left(Full::new(bytes)), upload: None }
     }
 }
 
@@ -74,43 +66,34 @@ impl HttpBody for Body {
     type Error = &'static str;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        match &mut self.0 {
-            Source::Whole(body) => Pin::new(body).poll_frame(cx).map_err(|never| match never {}),
-            Source::Stream(body, upload) => {
-                let frame = Pin::new(body).poll_frame(cx);
-                upload.stalled.store(frame.is_pending(), Relaxed);
-                frame.map_err(|error| {
-                    *upload.error.lock() = Some(error);
-                    "the request's body failed"
-                })
-            }
+        let frame = Pin::new(&mut self.source).poll_frame(cx);
+        if let Some(upload) = &self.upload {
+            upload.stalled.store(frame.is_pending(), Relaxed);
         }
+        frame.map_err(|error| {
+            self.upload.as_ref().map(|upload| upload.error.lock().replace(error));
+            "the request's body failed"
+        })
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.0 {
-            Source::Whole(body) => body.is_end_stream(),
-            Source::Stream(body, _) => body.is_end_stream(),
-        }
+        self.source.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.0 {
-            Source::Whole(body) => body.size_hint(),
-            Source::Stream(body, _) => body.size_hint(),
-        }
+        self.source.size_hint()
     }
 }
 
 /// A response's body. Read to its end, it frees the connection for another request; dropped before
 /// that, it closes the connection.
-pub struct Reply {
+pub struct ReplyBody {
     body: Incoming,
     connection: Option<(Connection, Arc<Pool>)>,
     upload: Option<Arc<Upload>>,
 }
 
-impl Reply {
+impl ReplyBody {
     pub(super) fn new(body: Incoming, connection: Connection, upload: Option<Arc<Upload>>, pool: &Arc<Pool>) -> Self {
         let mut reply = Self { body, connection: Some((connection, pool.clone())), upload };
         if reply.body.is_end_stream() {
@@ -138,7 +121,7 @@ impl Reply {
     }
 }
 
-impl HttpBody for Reply {
+impl HttpBody for ReplyBody {
     type Data = Bytes;
     type Error = Error;
 

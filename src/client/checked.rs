@@ -15,22 +15,22 @@ pub fn checked_by<F>(check: F) -> ClientConfig
 where
     F: Fn(&CertificateDer, &[CertificateDer], &ServerName, UnixTime) -> Result<(), Error> + Send + Sync + 'static,
 {
-    let verifier = Verifier { check, algorithms: crypto().signature_verification_algorithms };
+    let verifier = CertificateCheck { check, algorithms: crypto().signature_verification_algorithms };
     builder().dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth()
 }
 
-struct Verifier<F> {
+struct CertificateCheck<F> {
     check: F,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl<F> fmt::Debug for Verifier<F> {
+impl<F> fmt::Debug for CertificateCheck<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Verifier")
+        f.write_str("CertificateCheck")
     }
 }
 
-impl<F> ServerCertVerifier for Verifier<F>
+impl<F> ServerCertVerifier for CertificateCheck<F>
 where
     F: Fn(&CertificateDer, &[CertificateDer], &ServerName, UnixTime) -> Result<(), Error> + Send + Sync,
 {

@@ -19,7 +19,7 @@ use tokio::time::{Instant, Sleep};
 use super::body::Upload;
 use super::dial::{Dialer, Stream};
 use super::pool::Pool;
-use super::{Body, Error, Reply, Timeout};
+use super::{Body, Error, ReplyBody, Timeout};
 
 /// For the lookup, the connection and the TLS handshake together.
 pub const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
@@ -28,21 +28,23 @@ const MAX_REPLY_HEADERS: usize = 256;
 /// Of a reply's head, and of what is buffered in each direction.
 const MAX_BUFFER: usize = 128 * 1024;
 
-pub struct Connection(Box<Parts>);
+pub struct Connection(Box<ConnectionInner>);
 
-struct Parts {
+struct ConnectionInner {
     sender: http1::SendRequest<Body>,
     /// None once the connection has closed or been upgraded.
     driver: Option<Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>>,
-    bell: Arc<Bell>,
-    bell_waker: Waker,
+    wakeups: Arc<DriverWaker>,
+    /// Made from `wakeups`.
+    waker: Waker,
     /// Moving a timer's deadline forward takes no lock, unlike making a new timer.
     timer: Pin<Box<Sleep>>,
     timeout: Timeout,
+    /// The server has read or written since the timer was last restarted.
     progressed: bool,
 }
 
-pub enum Failed {
+pub enum ExchangeError {
     /// The connection turned out to be closed before a byte was written.
     Unsent(Box<Request<Body>>),
     Sent(Error),
@@ -51,18 +53,18 @@ pub enum Failed {
 /// The driver's waker. hyper's halves wake each other all the time; within one task that only needs
 /// another turn of the loop, so the task itself is woken only while it is waiting.
 #[derive(Default)]
-struct Bell {
-    rung: AtomicBool,
+struct DriverWaker {
+    is_woken: AtomicBool,
     task: AtomicWaker,
 }
 
-impl Wake for Bell {
+impl Wake for DriverWaker {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.rung.store(true, SeqCst);
+        self.is_woken.store(true, SeqCst);
         self.task.wake();
     }
 }
@@ -84,12 +86,12 @@ impl Connection {
             .max_buf_size(MAX_BUFFER)
             .handshake(TokioIo::new(stream))
             .await?;
-        let bell = Arc::<Bell>::default();
-        Ok(Self(Box::new(Parts {
+        let wakeups = Arc::<DriverWaker>::default();
+        Ok(Self(Box::new(ConnectionInner {
             sender,
             driver: Some(Box::pin(driver.with_upgrades())),
-            bell_waker: bell.clone().into(),
-            bell,
+            waker: wakeups.clone().into(),
+            wakeups,
             timer: Box::pin(tokio::time::sleep(limit)),
             timeout,
             progressed: false,
@@ -101,19 +103,19 @@ impl Connection {
         request: Request<Body>,
         timeout: Timeout,
         pool: &Arc<Pool>,
-    ) -> Result<Response<Reply>, Failed> {
+    ) -> Result<Response<ReplyBody>, ExchangeError> {
         self.0.timeout = timeout;
         self.0.restart_timer();
-        let upload = request.body().upload();
+        let upload = request.body().upload.clone();
         let mut response = pin!(self.0.sender.try_send_request(request));
-        self.0.bell.rung.store(true, SeqCst);
+        self.0.wakeups.is_woken.store(true, SeqCst);
         let outcome = poll_fn(|cx| self.drive(cx, upload.as_deref(), |cx| response.as_mut().poll(cx))).await;
-        match outcome.map_err(Failed::Sent)? {
-            Ok(response) => Ok(response.map(|body| Reply::new(body, self, upload, pool))),
+        match outcome.map_err(ExchangeError::Sent)? {
+            Ok(response) => Ok(response.map(|body| ReplyBody::new(body, self, upload, pool))),
             Err(mut failure) => Err(match (failure.take_message(), upload.and_then(|upload| upload.take_error())) {
-                (Some(request), _) => Failed::Unsent(Box::new(request)),
-                (None, Some(error)) => Failed::Sent(Error::RequestBody(error)),
-                (None, None) => Failed::Sent(failure.into_error().into()),
+                (Some(request), _) => ExchangeError::Unsent(Box::new(request)),
+                (None, Some(error)) => ExchangeError::Sent(Error::RequestBody(error)),
+                (None, None) => ExchangeError::Sent(failure.into_error().into()),
             }),
         }
     }
@@ -125,27 +127,27 @@ impl Connection {
         upload: Option<&Upload>,
         mut awaited: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<Result<T, Error>> {
-        let parts = &mut *self.0;
-        // Once the task has used up tokio's budget, its sockets say `Pending` and may ring the bell at
+        let inner = &mut *self.0;
+        // Once the task has used up tokio's budget, its sockets say `Pending` and may wake the driver at
         // once, and only returning renews the budget. Each round draws on it too, so that a reply
         // whose many small pieces are already in the buffer also lets other tasks run.
         while let Poll::Ready(budget) = coop::poll_proceed(cx) {
             budget.made_progress();
-            parts.bell.task.take();
-            parts.turn();
-            if let Poll::Ready(value) = awaited(&mut Context::from_waker(&parts.bell_waker)) {
-                parts.progressed = true;
+            inner.wakeups.task.take();
+            inner.poll_driver();
+            if let Poll::Ready(value) = awaited(&mut Context::from_waker(&inner.waker)) {
+                inner.progressed = true;
                 return Poll::Ready(Ok(value));
             }
-            parts.bell.task.register(cx.waker());
-            if !parts.bell.rung.load(SeqCst) {
+            inner.wakeups.task.register(cx.waker());
+            if !inner.wakeups.is_woken.load(SeqCst) {
                 break;
             }
         }
-        parts.poll_timeout(cx, upload).map(Err)
+        inner.poll_timeout(cx, upload).map(Err)
     }
 
-    /// A reply that never pauses would never meet the timer.
+    /// The timer is polled only while a reply pauses, so one that never does is stopped here.
     pub fn check_deadline(&self) -> Result<(), Error> {
         match self.0.timeout {
             Timeout::Total(limit) if self.0.timer.deadline() <= Instant::now() => Err(Error::Timeout(limit)),
@@ -155,19 +157,19 @@ impl Connection {
 
     /// Whether the last exchange is over and the server will take another.
     pub fn is_reusable(&mut self) -> bool {
-        self.0.turn();
+        self.0.poll_driver();
         self.0.sender.is_ready()
     }
 }
 
-impl Parts {
-    fn turn(&mut self) {
-        if !self.bell.rung.swap(false, SeqCst) {
+impl ConnectionInner {
+    fn poll_driver(&mut self) {
+        if !self.wakeups.is_woken.swap(false, SeqCst) {
             return;
         }
         self.progressed = true;
         // The driver hands its errors to the response or its body.
-        let mut cx = Context::from_waker(&self.bell_waker);
+        let mut cx = Context::from_waker(&self.waker);
         self.driver.take_if(|driver| driver.as_mut().poll(&mut cx).is_ready());
     }
 

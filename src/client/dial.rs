@@ -14,7 +14,7 @@ use super::{Trust, Url};
 
 /// For each of a name's addresses, so that a dead one leaves time for the next.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const OWN_ADDRESSES_LAST: Duration = Duration::from_secs(1);
+const OWN_ADDRESSES_TTL: Duration = Duration::from_secs(1);
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -23,16 +23,17 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 pub struct Dialer {
     url: Url,
     trust: Trust,
-    as_outsider: bool,
+    /// Connects to this host from another of its addresses, since apps trust requests from loopback.
+    avoids_loopback: bool,
 }
 
 impl Dialer {
     pub fn new(url: &Url, trust: &Trust) -> Self {
-        Self { url: url.clone(), trust: trust.clone(), as_outsider: false }
+        Self { url: url.clone(), trust: trust.clone(), avoids_loopback: false }
     }
 
-    pub fn posing_as_outsider(self) -> Self {
-        Self { as_outsider: true, ..self }
+    pub fn avoiding_loopback(self) -> Self {
+        Self { avoids_loopback: true, ..self }
     }
 
     pub fn url(&self) -> &Url {
@@ -65,7 +66,7 @@ impl Dialer {
 
     fn source_for(&self, target: IpAddr) -> Option<IpAddr> {
         let is_local = target.is_loopback() || target.is_unspecified();
-        (self.as_outsider && is_local).then(|| own_address(target.is_ipv4())).flatten()
+        (self.avoids_loopback && is_local).then(|| own_address(target.is_ipv4())).flatten()
     }
 }
 
@@ -87,7 +88,7 @@ fn own_address(ipv4: bool) -> Option<IpAddr> {
     static KNOWN: Mutex<Option<(Instant, Vec<IpAddr>)>> = Mutex::new(None);
     let mut known = KNOWN.lock();
     // When the list cannot be read, as with no file descriptor left, the last one stands.
-    if known.as_ref().is_none_or(|(listed, _)| listed.elapsed() > OWN_ADDRESSES_LAST)
+    if known.as_ref().is_none_or(|(listed, _)| listed.elapsed() > OWN_ADDRESSES_TTL)
         && let Ok(mut interfaces) = if_addrs::get_if_addrs()
     {
         interfaces.retain(|interface| !interface.is_loopback() && !interface.is_link_local());

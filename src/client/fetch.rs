@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
+use http_body_util::BodyExt;
 use reqwest::{redirect, retry};
 use rustls::RootCertStore;
 
@@ -24,7 +25,7 @@ pub struct Fetcher {
 
 /// A reply's body, to be read piece by piece.
 pub struct Download {
-    response: reqwest::Response,
+    body: reqwest::Body,
     timeout: Duration,
 }
 
@@ -62,10 +63,8 @@ impl Fetcher {
         let (head, body) = request.into_parts();
         let url = format!("{}{}", self.origin, origin_form(&head.uri));
         let sent = self.client.request(head.method, url).headers(head.headers).body(body).send().await;
-        let mut response = sent.map_err(|error| Error::of_reqwest(error, self.timeout))?;
-        let (mut head, ()) = Response::new(()).into_parts();
-        (head.status, head.headers) = (response.status(), std::mem::take(response.headers_mut()));
-        Ok(Response::from_parts(head, Download { response, timeout: self.timeout }))
+        let response = Response::from(sent.map_err(|error| Error::of_reqwest(error, self.timeout))?);
+        Ok(response.map(|body| Download { body, timeout: self.timeout }))
     }
 
     /// Sends the request and reads the whole reply, which may have `limit` bytes at most.
@@ -78,7 +77,9 @@ impl Fetcher {
 impl Download {
     /// The next piece of the body, or None at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        self.response.chunk().await.map_err(|error| Error::of_reqwest(error, self.timeout))
+        let frame = self.body.frame().await.transpose().map_err(|error| Error::of_reqwest(error, self.timeout))?;
+        // Only trailers are no data, and they come last.
+        Ok(frame.and_then(|frame| frame.into_data().ok()))
     }
 
     pub async fn read_all(mut self, limit: usize) -> Result<Bytes, Error> {

@@ -22,7 +22,7 @@ use std::time::Duration;
 use http::header::HOST;
 use http::{Request, Response, Version};
 
-pub use body::{Body, BoxError, Reply};
+pub use body::{Body, BoxError, ReplyBody};
 pub use checked::checked_by;
 pub use dial::Stream;
 pub use error::Error;
@@ -32,7 +32,7 @@ pub use spelling::spelled_request;
 pub use tls::{Trust, crypto, read_certificates};
 pub use url::Url;
 
-use connection::{Connection, Failed};
+use connection::{Connection, ExchangeError};
 use dial::Dialer;
 use pool::Pool;
 
@@ -64,18 +64,18 @@ impl Client {
     /// Like `new`, for traffic that comes from outside: an app on loopback is reached from another
     /// of the host's addresses, so that it does not take the sender for localhost.
     pub fn for_app(url: &Url, trust: &Trust) -> Self {
-        Self { dialer: Arc::new(Dialer::new(url, trust).posing_as_outsider()), pool: Arc::default() }
+        Self { dialer: Arc::new(Dialer::new(url, trust).avoiding_loopback()), pool: Arc::default() }
     }
 
     /// Sends the request at most once. Only the path and query of its URI are used, and `Host` is
     /// filled in when it is missing.
-    pub async fn send(&self, mut request: Request<Body>, timeout: Timeout) -> Result<Response<Reply>, Error> {
+    pub async fn send(&self, mut request: Request<Body>, timeout: Timeout) -> Result<Response<ReplyBody>, Error> {
         self.address(&mut request);
         while let Some(connection) = self.pool.take() {
             match connection.exchange(request, timeout, &self.pool).await {
                 Ok(response) => return Ok(response),
-                Err(Failed::Unsent(unsent)) => request = *unsent,
-                Err(Failed::Sent(error)) => return Err(error),
+                Err(ExchangeError::Unsent(unsent)) => request = *unsent,
+                Err(ExchangeError::Sent(error)) => return Err(error),
             }
         }
         self.send_on_new_connection(request, timeout).await
@@ -83,24 +83,32 @@ impl Client {
 
     /// Like `send`, for a request that is harmless to repeat: if a kept connection breaks before the
     /// reply begins, it goes out once more on a new one.
-    pub async fn send_repeatable(&self, mut request: Request<()>, timeout: Timeout) -> Result<Response<Reply>, Error> {
+    pub async fn send_repeatable(
+        &self,
+        mut request: Request<()>,
+        timeout: Timeout,
+    ) -> Result<Response<ReplyBody>, Error> {
         self.address(&mut request);
         if let Some(connection) = self.pool.take() {
             match connection.exchange(request.clone().map(|()| Body::default()), timeout, &self.pool).await {
                 Ok(response) => return Ok(response),
-                Err(Failed::Unsent(_) | Failed::Sent(Error::Broken(_))) => {}
-                Err(Failed::Sent(error)) => return Err(error),
+                Err(ExchangeError::Unsent(_) | ExchangeError::Sent(Error::Broken(_))) => {}
+                Err(ExchangeError::Sent(error)) => return Err(error),
             }
         }
         self.send_on_new_connection(request.map(|()| Body::default()), timeout).await
     }
 
-    async fn send_on_new_connection(&self, request: Request<Body>, timeout: Timeout) -> Result<Response<Reply>, Error> {
+    async fn send_on_new_connection(
+        &self,
+        request: Request<Body>,
+        timeout: Timeout,
+    ) -> Result<Response<ReplyBody>, Error> {
         // Boxed, or a TLS handshake's state would be part of every request's future.
         let connection = Box::pin(Connection::open(&self.dialer, timeout)).await?;
         connection.exchange(request, timeout, &self.pool).await.map_err(|failed| match failed {
-            Failed::Unsent(_) => Error::Connect("the server closed the connection at once".into()),
-            Failed::Sent(error) => error,
+            ExchangeError::Unsent(_) => Error::Connect("the server closed the connection at once".into()),
+            ExchangeError::Sent(error) => error,
         })
     }
 

@@ -14,29 +14,37 @@ use super::connection::Connection;
 pub const MAX_IDLE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct Pool(Mutex<Shelf>);
+pub struct Pool(Mutex<PoolState>);
 
 #[derive(Default)]
-struct Shelf {
-    /// Oldest first. Each is used only on the runtime that watches its socket.
-    idle: Vec<(Id, Instant, Connection)>,
-    is_swept: bool,
+struct PoolState {
+    /// Oldest first.
+    idle: Vec<IdleConnection>,
+    has_sweeper: bool,
+}
+
+struct IdleConnection {
+    connection: Connection,
+    /// The runtime that watches its socket, and so the only one that may use it.
+    runtime: Id,
+    since: Instant,
 }
 
 impl Pool {
     pub fn take(&self) -> Option<Connection> {
-        let (runtime, mut shelf) = (Handle::current().id(), self.0.lock());
-        let newest = shelf.idle.iter().rposition(|&(home, ..)| home == runtime)?;
-        let (_, since, connection) = shelf.idle.remove(newest);
-        drop(shelf);
-        (since.elapsed() < MAX_IDLE).then_some(connection)
+        let runtime = Handle::current().id();
+        let mut state = self.0.lock();
+        let newest = state.idle.iter().rposition(|idle| idle.runtime == runtime)?;
+        let idle = state.idle.remove(newest);
+        drop(state);
+        (idle.since.elapsed() < MAX_IDLE).then_some(idle.connection)
     }
 
     pub fn keep(self: &Arc<Self>, connection: Connection) {
-        let (runtime, now) = (Handle::current().id(), Instant::now());
-        let mut shelf = self.0.lock();
-        shelf.idle.push((runtime, now, connection));
-        if !std::mem::replace(&mut shelf.is_swept, true) {
+        let idle = IdleConnection { connection, runtime: Handle::current().id(), since: Instant::now() };
+        let mut state = self.0.lock();
+        state.idle.push(idle);
+        if !std::mem::replace(&mut state.has_sweeper, true) {
             tokio::spawn(sweep(Arc::downgrade(self)));
         }
     }
@@ -47,10 +55,10 @@ async fn sweep(pool: Weak<Pool>) {
     loop {
         tokio::time::sleep(MAX_IDLE).await;
         let Some(pool) = pool.upgrade() else { return };
-        let mut shelf = pool.0.lock();
-        shelf.idle.retain(|(_, since, _)| since.elapsed() < MAX_IDLE);
-        if shelf.idle.is_empty() {
-            shelf.is_swept = false;
+        let mut state = pool.0.lock();
+        state.idle.retain(|idle| idle.since.elapsed() < MAX_IDLE);
+        if state.idle.is_empty() {
+            state.has_sweeper = false;
             return;
         }
     }

@@ -39,7 +39,8 @@ pub fn spelled_request<N: AsRef<[u8]>, V: AsRef<[u8]>>(
     lines: impl IntoIterator<Item = (N, V)>,
     body: Bytes,
 ) -> Result<Request<Body>, http::Error> {
-    let (mut names, mut values) = (Vec::with_capacity(512), Vec::with_capacity(1000));
+    let mut names = Vec::with_capacity(512);
+    let mut values = Vec::with_capacity(1000);
     let mut spans = SmallVec::<[_; 32]>::new();
     for (name, value) in lines {
         names.extend_from_slice(name.as_ref());
@@ -66,9 +67,10 @@ pub fn spelled_request<N: AsRef<[u8]>, V: AsRef<[u8]>>(
         }
         headers.insert(CONTENT_LENGTH, body.len().into());
 
-        let (mut head, ()) = Request::new(()).into_parts();
-        (head.method, head.uri, head.headers, head.extensions) = (method, target, headers, spelling.extensions.clone());
-        Ok(Request::from_parts(head, body.into()))
+        let mut request = Request::builder().method(method).uri(target).body(body.into())?;
+        *request.headers_mut() = headers;
+        *request.extensions_mut() = spelling.extensions.clone();
+        Ok(request)
     })
 }
 

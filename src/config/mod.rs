@@ -133,14 +133,14 @@ impl Config {
 
 /// A handler that `delivery.url` names on the app is guarded too, or a forger could post straight to it.
 fn guard(routes: &[Arc<Route>], upstream: &Url, problems: &mut Problems) -> Arc<Guard> {
-    let written = Guard::new(routes.iter().map(|route| &route.reach), &mut Problems::default());
-    let reach = |route: &Arc<Route>| match route.app.handler_on(upstream) {
+    let written = Guard::new(routes.iter().map(|route| &route.urls), &mut Problems::default());
+    let urls = |route: &Arc<Route>| match route.app.handler_on(upstream) {
         Some(handler) if written.verdict_on(handler.clone()) == Verdict::Pass => {
-            route.reach.clone().and(&handler.to_string())
+            route.urls.clone().with_alias(&handler.to_string())
         }
-        _ => route.reach.clone(),
+        _ => route.urls.clone(),
     };
-    Guard::new(&routes.iter().map(reach).collect::<Vec<_>>(), problems)
+    Guard::new(&routes.iter().map(urls).collect::<Vec<_>>(), problems)
 }
 
 fn trust(authority: &FilePath, problems: &mut Problems) -> Option<Trust> {

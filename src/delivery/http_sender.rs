@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use http::Uri;
 use http::uri::PathAndQuery;
-use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::attempt::{Outbound, Sender};
 use super::reply::{Reply, ReplyKind};
@@ -14,7 +13,7 @@ use crate::config::Config;
 use crate::event::{Headers, Origin, Request, VIA, reads_as};
 use crate::route::Route;
 use crate::route::destination::Destination;
-use crate::route::guard::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
+use crate::route::guard::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS, as_sent};
 
 /// All that a copy gets of the stored headers, since any other may hold a credential.
 const COPIED: [&str; 3] = ["content-type", "content-encoding", VIA];
@@ -58,7 +57,7 @@ impl Sender for HttpSender {
 impl HttpSender {
     pub fn new(config: &Arc<Config>, route: &Arc<Route>, destination: &Arc<Destination>, upstream: &Client) -> Self {
         let client = destination.server.as_ref().map(|server| Client::for_app(server, &config.trust));
-        let own_target = || utf8_percent_encode(&route.path, CONTROLS).to_string().parse();
+        let own_target = || as_sent(&route.path).parse();
         Self {
             config: config.clone(),
             route: route.clone(),
@@ -140,8 +139,8 @@ impl HttpSender {
         let own = self.target.query().unwrap_or_default();
         // A recovered event is tollhook's own request, and the query of a `url` is there to be added.
         let is_callers = origin != Origin::Recovered && self.destination.target.is_none();
-        let withholds = |pair: &str| is_callers && self.route.reach.tokens.withholds(pair, sent.unwrap_or_default());
-        let query = merge_query(own, sent, withholds, |pair| self.config.guard.steers(pair, own));
+        let is_missing = |pair: &str| is_callers && self.route.urls.tokens.is_missing(pair, sent.unwrap_or_default());
+        let query = merge_query(own, sent, is_missing, |pair| self.config.guard.can_reroute(pair, own));
         let mark = if query.is_empty() && sent != Some("") { "" } else { "?" };
         Ok(PathAndQuery::try_from(format!("{}{mark}{query}", self.target.path()))?.into())
     }
@@ -151,8 +150,8 @@ impl HttpSender {
 fn merge_query(
     configured: &str,
     sent: Option<&str>,
-    withholds: impl Fn(&str) -> bool,
-    steers: impl Fn(&str) -> bool,
+    is_missing: impl Fn(&str) -> bool,
+    can_reroute: impl Fn(&str) -> bool,
 ) -> String {
     // A configured key without a value takes any.
     let fits = |own: &str, pair: &str| {
@@ -160,8 +159,8 @@ fn merge_query(
     };
     let own = configured.split('&').filter(|own| !own.is_empty());
     let sent = sent.into_iter().flat_map(|sent| sent.split('&'));
-    let lacking = own.clone().filter(|own| !withholds(own) && !sent.clone().any(|pair| fits(own, pair)));
-    let kept = sent.clone().filter(|pair| own.clone().any(|own| fits(own, pair)) || !steers(pair));
+    let lacking = own.clone().filter(|own| !is_missing(own) && !sent.clone().any(|pair| fits(own, pair)));
+    let kept = sent.clone().filter(|pair| own.clone().any(|own| fits(own, pair)) || !can_reroute(pair));
     lacking.chain(kept).collect::<Vec<_>>().join("&")
 }
 
@@ -192,7 +191,7 @@ mod tests {
 
     #[test]
     fn the_configured_query_wins_but_supplies_no_token() {
-        let steers = |pair: &str| ["wc-api=", "wc.api=", "rest_route="].iter().any(|key| pair.starts_with(key));
+        let can_reroute = |pair: &str| ["wc-api=", "wc.api=", "rest_route="].iter().any(|key| pair.starts_with(key));
         for (configured, sent, want) in [
             ("", "b=2&a=1&&a=%41", "b=2&a=1&&a=%41"),
             ("", "a=1&rest_route=/other", "a=1"),
@@ -205,7 +204,7 @@ mod tests {
             ("wc-api=pay&token=S3", "token=S3", "wc-api=pay&token=S3"),
         ] {
             assert_eq!(
-                merge_query(configured, Some(sent), |pair| pair == "token=S3", steers),
+                merge_query(configured, Some(sent), |pair| pair == "token=S3", can_reroute),
                 want,
                 "{configured} with {sent}"
             );

@@ -43,7 +43,7 @@ impl Reply {
 
     /// Reads and classifies the app's answer, and masks what is kept of it. `credentials` are the request's.
     pub async fn read(
-        response: Response<client::Reply>,
+        response: Response<client::ReplyBody>,
         success: &Success,
         mask: &Mask,
         credentials: impl FnOnce() -> Vec<Vec<u8>>,
@@ -71,7 +71,7 @@ impl Reply {
     }
 }
 
-async fn read_body(body: &mut client::Reply, mut feed: impl FnMut(&[u8]) -> bool) -> Result<(), client::Error> {
+async fn read_body(body: &mut client::ReplyBody, mut feed: impl FnMut(&[u8]) -> bool) -> Result<(), client::Error> {
     while let Some(chunk) = body.chunk().await?
         && feed(&chunk)
     {}

@@ -12,8 +12,8 @@ const VARIANTS_CACHED: usize = 8192;
 
 pub(super) struct Admitter {
     store: Arc<dyn Store>,
-    /// Each is the hash of a stored event's id and variant, so that a flood of resends reads that
-    /// event's request only once. The event's serial picks the place.
+    /// A stored event's variant is known only from its request, and reading that for every duplicate halves their
+    /// rate. So this caches the hash of an event's id and variant, in the slot that the event's serial picks.
     known_variants: Box<[AtomicU64]>,
     hasher: RandomState,
 }

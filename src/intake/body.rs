@@ -6,11 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
-use hyper::body::{Body, Frame};
+use hyper::body::Body;
 use tokio::time::{Instant, sleep_until};
 
-use super::Denial;
-use super::budget::{Budget, Share};
+use super::IntakeError;
+use super::budget::{Budget, Reservation};
 
 const READ_TIME: Duration = Duration::from_secs(10);
 /// A body earns another second with this many bytes.
@@ -19,48 +19,47 @@ const BYTES_A_SECOND: usize = 256 << 10;
 const FREE_SIZE: usize = 32 << 10;
 
 pub(super) async fn read(
-    mut body: impl Body<Data = Bytes> + Unpin,
+    body: impl Body<Data = Bytes> + Unpin,
     limit: usize,
     budget: &Arc<Budget>,
-) -> Result<(Bytes, Option<Share>), Denial> {
-    let mut arrived = body.frame().now_or_never().map(plain);
+) -> Result<(Bytes, Option<Reservation>), IntakeError> {
+    let mut body = body.map_err(|_| IntakeError::Broken);
+    let mut arrived = body.frame().now_or_never();
     if let Some(Some(Ok(frame))) = &arrived
         && let Some(piece) =
             frame.data_ref().filter(|piece| body.is_end_stream() && piece.len() <= limit.min(FREE_SIZE))
     {
         return Ok((piece.clone(), None));
     }
-    let (started, mut share) = (Instant::now(), budget.share(limit));
+    let started = Instant::now();
+    let mut reservation = budget.reserve(limit);
     loop {
-        let deadline = started + READ_TIME + Duration::from_secs((share.length() / BYTES_A_SECOND) as u64);
+        let deadline = started + READ_TIME + Duration::from_secs((reservation.length() / BYTES_A_SECOND) as u64);
         let next = match arrived.take() {
             Some(next) => next,
             None => tokio::select! {
                 biased;
-                next = body.frame() => plain(next),
-                () = share.lost() => return Err(Denial::Busy),
-                () = sleep_until(deadline) => return Err(Denial::TooSlow),
+                next = body.frame() => next,
+                () = reservation.evicted() => return Err(IntakeError::Busy),
+                () = sleep_until(deadline) => return Err(IntakeError::TooSlow),
             },
         };
-        let Some(frame) = next else { return Ok((share.finish()?, Some(share))) };
+        let Some(frame) = next else { return Ok((reservation.finish()?, Some(reservation))) };
         if let Ok(piece) = frame?.into_data() {
-            share.add(&piece)?;
-            // Those that have lost their room must run before their connections' buffers are freed.
-            if budget.is_crowded() {
+            reservation.add(&piece)?;
+            // An evicted body's connection frees its buffers only when its task runs, so let it run.
+            if budget.is_half_used() {
                 tokio::task::yield_now().await;
             }
         }
     }
 }
 
-fn plain<E>(next: Option<Result<Frame<Bytes>, E>>) -> Option<Result<Frame<Bytes>, Denial>> {
-    next.map(|frame| frame.map_err(|_| Denial::Broken))
-}
-
 #[cfg(test)]
 mod tests {
     use futures_util::{StreamExt, stream};
     use http_body_util::StreamBody;
+    use hyper::body::Frame;
 
     use super::*;
 
@@ -70,11 +69,11 @@ mod tests {
         // Pieces, their size, the milliseconds before each, and the result.
         let cases = [
             (9, 1, 1000, Ok(9)),
-            (11, 1, 1000, Err(Denial::TooSlow)),
+            (11, 1, 1000, Err(IntakeError::TooSlow)),
             (20, BYTES_A_SECOND, 1400, Ok(LIMIT)),
-            (20, BYTES_A_SECOND, 1600, Err(Denial::TooSlow)),
-            (1, LIMIT + 1, 0, Err(Denial::TooLarge)),
-            (21, BYTES_A_SECOND, 0, Err(Denial::TooLarge)),
+            (20, BYTES_A_SECOND, 1600, Err(IntakeError::TooSlow)),
+            (1, LIMIT + 1, 0, Err(IntakeError::TooLarge)),
+            (21, BYTES_A_SECOND, 0, Err(IntakeError::TooLarge)),
             (0, 0, 0, Ok(0)),
         ];
         for (pieces, size, pause, want) in cases {

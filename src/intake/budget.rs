@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::Denial;
+use super::IntakeError;
 
 const ALLOWANCE: usize = 24 << 20;
 /// Blocks of one size can always be used again, where growing buffers would leave holes in the heap.
@@ -23,27 +23,27 @@ const REQUEST_COST: usize = 4 << 10;
 const LARGEST_READ_BUFFER: usize = 64 << 10;
 
 #[derive(Default)]
-pub(super) struct Budget(Mutex<Ledger>);
+pub(super) struct Budget(Mutex<BudgetState>);
 
 /// The bytes are kept here, so that dropping a body frees them at once, and not when its task next runs.
 #[derive(Default)]
-struct Ledger {
-    reading: HashMap<u64, Partial>,
-    /// By those, and by whole bodies that wait for the store.
+struct BudgetState {
+    reading: HashMap<u64, PartialBody>,
+    /// The bytes charged for `reading`, and for whole bodies that wait for the store.
     used: usize,
     last_id: u64,
 }
 
-struct Partial {
+struct PartialBody {
     blocks: Vec<Vec<u8>>,
     charge: usize,
     since: Instant,
-    /// Its drop wakes the reader.
+    /// Dropping it tells the reader that the body has been evicted.
     _alive: oneshot::Sender<()>,
 }
 
 /// One body's part of the budget, which is given back on drop.
-pub(super) struct Share {
+pub(super) struct Reservation {
     budget: Arc<Budget>,
     id: u64,
     limit: usize,
@@ -54,34 +54,34 @@ pub(super) struct Share {
 }
 
 impl Budget {
-    pub fn is_crowded(&self) -> bool {
+    pub fn is_half_used(&self) -> bool {
         self.0.lock().used > ALLOWANCE / 2
     }
 
-    pub fn share(self: &Arc<Self>, limit: usize) -> Share {
+    pub fn reserve(self: &Arc<Self>, limit: usize) -> Reservation {
         let (_alive, alive) = oneshot::channel();
-        let mut ledger = self.0.lock();
-        ledger.last_id += 1;
-        let id = ledger.last_id;
-        ledger.reading.insert(id, Partial { blocks: Vec::new(), charge: 0, since: Instant::now(), _alive });
-        ledger.charge(id, REQUEST_COST, limit);
-        Share { budget: self.clone(), id, limit, length: 0, kept: 0, alive }
+        let mut state = self.0.lock();
+        state.last_id += 1;
+        let id = state.last_id;
+        state.reading.insert(id, PartialBody { blocks: Vec::new(), charge: 0, since: Instant::now(), _alive });
+        state.charge(id, REQUEST_COST, limit);
+        Reservation { budget: self.clone(), id, limit, length: 0, kept: 0, alive }
     }
 }
 
-impl Share {
+impl Reservation {
     pub fn length(&self) -> usize {
         self.length
     }
 
-    pub fn add(&mut self, piece: &[u8]) -> Result<(), Denial> {
+    pub fn add(&mut self, piece: &[u8]) -> Result<(), IntakeError> {
         self.length += piece.len();
         if self.length > self.limit {
-            return Err(Denial::TooLarge);
+            return Err(IntakeError::TooLarge);
         }
         let charge = REQUEST_COST + self.length.next_multiple_of(BLOCK) + LARGEST_READ_BUFFER.min(2 * self.length);
-        let mut ledger = self.budget.0.lock();
-        let blocks = &mut ledger.charge(self.id, charge, self.limit).ok_or(Denial::Busy)?.blocks;
+        let mut state = self.budget.0.lock();
+        let blocks = &mut state.charge(self.id, charge, self.limit).ok_or(IntakeError::Busy)?.blocks;
         let mut rest = piece;
         while !rest.is_empty() {
             let mut block = blocks.pop_if(|last| last.len() < BLOCK).unwrap_or_else(|| Vec::with_capacity(BLOCK));
@@ -94,34 +94,34 @@ impl Share {
     }
 
     /// Waits until the body is dropped to make room for others.
-    pub async fn lost(&mut self) {
+    pub async fn evicted(&mut self) {
         _ = (&mut self.alive).await;
     }
 
-    /// The whole body, which still counts until the share is dropped.
-    pub fn finish(&mut self) -> Result<Bytes, Denial> {
-        let whole = self.budget.0.lock().reading.remove(&self.id).ok_or(Denial::Busy)?;
+    /// The whole body, which still counts until the reservation is dropped.
+    pub fn finish(&mut self) -> Result<Bytes, IntakeError> {
+        let whole = self.budget.0.lock().reading.remove(&self.id).ok_or(IntakeError::Busy)?;
         self.kept = whole.charge;
         Ok(whole.blocks.concat().into())
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
-        let mut ledger = self.budget.0.lock();
-        ledger.remove(self.id);
-        ledger.used -= self.kept;
+        let mut state = self.budget.0.lock();
+        state.remove(self.id);
+        state.used -= self.kept;
     }
 }
 
-impl Ledger {
+impl BudgetState {
     /// Raises a body's charge, and makes room for that. None if the body itself has had to go.
-    fn charge(&mut self, id: u64, charge: usize, limit: usize) -> Option<&mut Partial> {
+    fn charge(&mut self, id: u64, charge: usize, limit: usize) -> Option<&mut PartialBody> {
         self.used += charge - std::mem::replace(&mut self.reading.get_mut(&id)?.charge, charge);
         // A route that allows bodies larger than the allowance gets room for them.
         while self.used > ALLOWANCE.max(2 * limit) && self.reading.contains_key(&id) {
             let now = Instant::now();
-            let cost = |partial: &Partial| partial.charge as u128 * ((now - partial.since).as_millis() + 1);
+            let cost = |partial: &PartialBody| partial.charge as u128 * ((now - partial.since).as_millis() + 1);
             let (&costliest, _) = self.reading.iter().max_by_key(|(_, partial)| cost(partial))?;
             self.remove(costliest);
         }
@@ -141,10 +141,10 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
-    fn holding(budget: &Arc<Budget>, size: usize) -> Share {
-        let mut share = budget.share(5 * MIB);
-        share.add(&vec![0; size]).unwrap();
-        share
+    fn holding(budget: &Arc<Budget>, size: usize) -> Reservation {
+        let mut reservation = budget.reserve(5 * MIB);
+        reservation.add(&vec![0; size]).unwrap();
+        reservation
     }
 
     #[tokio::test(start_paused = true)]
@@ -154,7 +154,7 @@ mod tests {
             let stalled: Vec<_> = (0..count).map(|_| holding(&budget, size)).collect();
             tokio::time::advance(Duration::from_secs(1)).await;
 
-            let (body, mut real) = (Vec::from_iter((0..5 * MIB).map(|at| (at % 251) as u8)), budget.share(5 * MIB));
+            let (body, mut real) = (Vec::from_iter((0..5 * MIB).map(|at| (at % 251) as u8)), budget.reserve(5 * MIB));
             for piece in body.chunks(50_000) {
                 real.add(piece).unwrap();
                 assert!(budget.0.lock().used <= ALLOWANCE);
@@ -171,14 +171,14 @@ mod tests {
     fn bodies_that_wait_for_the_store_count_and_are_never_dropped() {
         let budget = Arc::<Budget>::default();
         let mut whole: Vec<_> = (0..5).map(|_| holding(&budget, 4 * MIB)).collect();
-        whole.iter_mut().for_each(|share| drop(share.finish().unwrap()));
-        assert_eq!(budget.share(5 * MIB).add(&vec![0; 4 * MIB]), Err(Denial::Busy));
+        whole.iter_mut().for_each(|reservation| drop(reservation.finish().unwrap()));
+        assert_eq!(budget.reserve(5 * MIB).add(&vec![0; 4 * MIB]), Err(IntakeError::Busy));
         whole.pop();
-        assert_eq!(budget.share(5 * MIB).add(&vec![0; 4 * MIB]), Ok(()));
+        assert_eq!(budget.reserve(5 * MIB).add(&vec![0; 4 * MIB]), Ok(()));
     }
 
     #[test]
     fn a_route_may_allow_a_body_larger_than_the_allowance() {
-        assert_eq!(Arc::<Budget>::default().share(32 * MIB).add(&vec![0; 32 * MIB]), Ok(()));
+        assert_eq!(Arc::<Budget>::default().reserve(32 * MIB).add(&vec![0; 32 * MIB]), Ok(()));
     }
 }

@@ -6,8 +6,8 @@ use http::HeaderValue;
 use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 
-use super::refusals::LARGEST_CAPTURE;
-use super::{Denial, Head, Reply, acknowledgement};
+use super::rejections::LARGEST_CAPTURE;
+use super::{Head, IntakeError, IntakeResponse, acknowledgement};
 use crate::event::{Headers, Metadata, Origin, Request, SecretId, Time};
 use crate::route::{Handshake, Route};
 use crate::setting::mask::Mask;
@@ -20,7 +20,7 @@ const NOT_STORED: [&str; 5] = ["connection", "expect", "te", "trailer", "upgrade
 pub(super) enum Examined {
     Event(Metadata),
     /// The provider is checking the URL, and wants this answer at once.
-    Handshake(Reply),
+    Handshake(IntakeResponse),
 }
 
 /// The request as it would be stored, with no body yet.
@@ -29,14 +29,14 @@ pub(super) fn request(head: Head) -> Request {
     Request { method: head.method.as_str().into(), query, headers: end_to_end(head.headers), ..Request::default() }
 }
 
-/// Refuses what it can before the body is read.
-pub(super) fn head(route: &Route, client: IpAddr, request: &Request, length: u64) -> Result<(), Denial> {
+/// Rejects what it can before the body is read.
+pub(super) fn head(route: &Route, client: IpAddr, request: &Request, length: u64) -> Result<(), IntakeError> {
     if !route.allows(client) {
-        return Err(Denial::Address);
+        return Err(IntakeError::Address);
     }
     route.check_token(request.query.as_deref())?;
     if length > route.max_body as u64 {
-        return Err(Denial::TooLarge);
+        return Err(IntakeError::TooLarge);
     }
     let Some(verifier) = &route.verifier else { return Ok(()) };
     if verifier.keys().is_empty() {
@@ -47,7 +47,7 @@ pub(super) fn head(route: &Route, client: IpAddr, request: &Request, length: u64
     if length > LARGEST_CAPTURE as u64 && is_unsigned() { Err(Rejection::Missing.into()) } else { Ok(()) }
 }
 
-pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Examined, Denial> {
+pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Examined, IntakeError> {
     if let Some(reply) = unsigned_handshake(route, request) {
         return Ok(Examined::Handshake(reply));
     }
@@ -85,16 +85,16 @@ fn metadata(read: Metadata, request: &Request, secret: Option<SecretId>, receive
 }
 
 /// The checks that providers send with no signature. Neither answer gives anything away.
-fn unsigned_handshake(route: &Route, request: &Request) -> Option<Reply> {
+fn unsigned_handshake(route: &Route, request: &Request) -> Option<IntakeResponse> {
     match route.handshake {
         Handshake::WooCommerce => {
             let id = request.body.strip_prefix(b"webhook_id=")?;
-            (!id.is_empty() && id.iter().all(u8::is_ascii_digit)).then(Reply::default)
+            (!id.is_empty() && id.iter().all(u8::is_ascii_digit)).then(IntakeResponse::default)
         }
         Handshake::StandardWebhooks => {
             let challenge = request.headers.get("webhook-challenge").filter(|challenge| !challenge.is_empty())?;
             let answer = StandardWebhooks::challenge_response(route.verifier.as_ref()?.keys().first()?, challenge);
-            let mut reply = Reply::default();
+            let mut reply = IntakeResponse::default();
             reply.headers_mut().insert("webhook-challenge-response", answer.try_into().ok()?);
             Some(reply)
         }
@@ -102,15 +102,15 @@ fn unsigned_handshake(route: &Route, request: &Request) -> Option<Reply> {
     }
 }
 
-fn slack_challenge(body: &[u8]) -> Option<Reply> {
+fn slack_challenge(body: &[u8]) -> Option<IntakeResponse> {
     #[derive(Deserialize)]
-    struct Check {
+    struct SlackCheck {
         r#type: String,
         challenge: String,
     }
 
-    let check = serde_json::from_slice::<Check>(body).ok().filter(|check| check.r#type == "url_verification")?;
-    let mut reply = Reply::new(check.challenge.into());
+    let check = serde_json::from_slice::<SlackCheck>(body).ok().filter(|check| check.r#type == "url_verification")?;
+    let mut reply = IntakeResponse::new(check.challenge.into());
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
     Some(reply)
 }

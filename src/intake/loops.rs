@@ -14,7 +14,7 @@ use http::{HeaderMap, HeaderName, Response, StatusCode};
 use http_body_util::Full;
 use tracing::error;
 
-use super::{Intake, Reply};
+use super::{Intake, IntakeResponse};
 use crate::event::{Delivery, EventId, Headers, State, VIA};
 use crate::route::Route;
 use crate::store::{Result, StoredEvent, within};
@@ -27,7 +27,7 @@ const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const LONGEST_CHAIN: usize = 8;
 
 /// An observed request must reach the app even while the store is away.
-const OBSERVE_PATIENCE: Duration = Duration::from_secs(2);
+const OBSERVE_STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The attempt records it as the reply's excerpt.
 const EXPLANATION: &str = "This delivery came back to tollhook. Its `url`, or else `upstream`, must lead to the \
@@ -84,11 +84,11 @@ impl DeliveryMarks {
 }
 
 impl Intake {
-    /// The refusal of a request to a route in observe mode, if it is an attempt that has come back.
-    pub async fn refuse_returned(&self, route: &Route, marks: DeliveryMarks) -> Option<Reply> {
+    /// The rejection of a request to a route in observe mode, if it is an attempt that has come back.
+    pub async fn reject_returned(&self, route: &Route, marks: DeliveryMarks) -> Option<IntakeResponse> {
         marks.ids().next()?;
-        let returned = within(OBSERVE_PATIENCE, self.returned(&marks, None)).await.ok()??;
-        Some(refusal(route, returned))
+        let returned = within(OBSERVE_STORE_TIMEOUT, self.returned(&marks, None)).await.ok()??;
+        Some(rejection(route, returned))
     }
 
     /// The event whose delivery this request is.
@@ -102,7 +102,7 @@ impl Intake {
     }
 }
 
-pub(super) fn refusal(route: &Route, event: EventId) -> Reply {
+pub(super) fn rejection(route: &Route, event: EventId) -> IntakeResponse {
     error!(route = &*route.name, %event, "a delivery came back to tollhook; correct its `url`, or else `upstream`");
     let mut reply = Response::new(Full::from(EXPLANATION));
     *reply.status_mut() = StatusCode::LOOP_DETECTED;

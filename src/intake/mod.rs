@@ -6,8 +6,8 @@ mod budget;
 mod examine;
 mod loops;
 mod observe;
-mod refusals;
-mod sightings;
+mod observed_urls;
+mod rejections;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -18,7 +18,6 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Method, Response, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::body::Body;
-use tracing::field::display;
 use tracing::{error, info};
 
 use admit::Admitter;
@@ -26,9 +25,9 @@ use budget::Budget;
 pub use examine::new_event;
 use examine::{Examined, examine};
 pub use loops::DeliveryMarks;
-use refusals::Refusals;
-pub use refusals::Refused;
-use sightings::Sightings;
+use observed_urls::ObservedUrls;
+pub use rejections::RejectedRequest;
+use rejections::RejectionLog;
 
 use crate::event::{Headers, Request, Time};
 use crate::rekey::Rekeyer;
@@ -43,7 +42,7 @@ use crate::telemetry::{Meters, Refusal, RouteMeter, Unavailable};
 /// only five seconds. The event may still be stored later, and its resend is then a duplicate.
 const STORE_TIMEOUT: Duration = Duration::from_millis(4500);
 
-type Reply = Response<Full<Bytes>>;
+type IntakeResponse = Response<Full<Bytes>>;
 
 /// A request, up to its body.
 #[derive(Clone)]
@@ -65,14 +64,14 @@ pub struct Intake {
     rekeyer: Arc<Rekeyer>,
     meters: Arc<Meters>,
     budget: Arc<Budget>,
-    refusals: Refusals,
+    rejections: RejectionLog,
     outages: Throttle,
-    sightings: Sightings,
+    observed_urls: ObservedUrls,
 }
 
 /// Why a request gets no acknowledgement.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-enum Denial {
+enum IntakeError {
     #[error("its address is not in allow_from")]
     Address,
     #[error("its body is larger than max_body")]
@@ -93,8 +92,8 @@ enum Denial {
     Store(#[from] StoreError),
 }
 
-/// What is known of a request however it ends.
-struct Visit<'a> {
+/// What the log and the metrics need of a request, however it ends.
+struct RequestContext<'a> {
     route: &'a Route,
     meter: Arc<RouteMeter>,
     client: IpAddr,
@@ -103,33 +102,32 @@ struct Visit<'a> {
 
 impl Intake {
     pub fn new(store: Arc<dyn Store>, rekeyer: Arc<Rekeyer>, meters: Arc<Meters>) -> Arc<Self> {
-        let outages = refusals::throttle();
         Arc::new(Self {
             admitter: Admitter::new(store.clone()),
             store,
             rekeyer,
             meters,
             budget: Arc::default(),
-            refusals: Refusals::default(),
-            outages,
-            sightings: Sightings::default(),
+            rejections: RejectionLog::default(),
+            outages: rejections::throttle(),
+            observed_urls: ObservedUrls::default(),
         })
     }
 
     /// Answers a request to a route in enforce mode.
-    pub async fn accept(&self, route: &Route, mut head: Head, body: impl Body<Data = Bytes> + Unpin) -> Reply {
+    pub async fn accept(&self, route: &Route, mut head: Head, body: impl Body<Data = Bytes> + Unpin) -> IntakeResponse {
         let started = Instant::now();
-        let visit = self.visit(route, &head);
+        let context = self.context(route, &head);
         let marks = std::mem::take(&mut head.marks);
         let mut request = examine::request(head);
-        let read = match examine::head(route, visit.client, &request, body.size_hint().lower()) {
+        let read = match examine::head(route, context.client, &request, body.size_hint().lower()) {
             Ok(()) => body::read(body, route.max_body, &self.budget).await,
-            Err(denial) => Err(denial),
+            Err(error) => Err(error),
         };
-        // The share is held until the store has the body.
-        let (body, _share) = match read {
+        // The reservation of memory is held until the store has the body.
+        let (body, _reservation) = match read {
             Ok(read) => read,
-            Err(denial) => return self.deny(&visit, &denial, None),
+            Err(error) => return self.answer_error(&context, &error, None),
         };
         request.body = body;
         let examined = examine(route, &request, Time::now());
@@ -137,78 +135,79 @@ impl Intake {
         if examined.is_ok() && marks.ids().next().is_some() {
             match Box::pin(within(STORE_TIMEOUT, self.returned(&marks, Some(&request.body)))).await {
                 Ok(None) => {}
-                Ok(Some(id)) => return loops::refusal(route, id),
-                Err(error) => return self.deny(&visit, &error.into(), None),
+                Ok(Some(id)) => return loops::rejection(route, id),
+                Err(error) => return self.answer_error(&context, &error.into(), None),
             }
         }
         let event = match examined {
             Ok(Examined::Event(metadata)) => {
                 marks.record_in(&mut request.headers);
-                examine::event(route, request, metadata, visit.label.clone())
+                examine::event(route, request, metadata, context.label.clone())
             }
             Ok(Examined::Handshake(reply)) => {
-                info!(route = &*route.name, client = %visit.client, "answered the provider's check of the URL");
+                info!(route = &*route.name, client = %context.client, "answered the provider's check of the URL");
                 return reply;
             }
-            Err(denial) => return self.deny(&visit, &denial, Some(request)),
+            Err(error) => return self.answer_error(&context, &error, Some(request)),
         };
-        match self.admit(&visit, event).await {
-            Ok(Admission::Duplicate(id)) if marks.ids().any(|marked| marked == id) => loops::refusal(route, id),
+        match self.admit(&context, event).await {
+            Ok(Admission::Duplicate(id)) if marks.ids().any(|marked| marked == id) => loops::rejection(route, id),
             Ok(_) => {
-                visit.meter.acknowledged_in(started.elapsed());
+                context.meter.acknowledged_in(started.elapsed());
                 acknowledgement(route)
             }
-            Err(error) => self.deny(&visit, &error.into(), None),
+            Err(error) => self.answer_error(&context, &error.into(), None),
         }
     }
 
-    /// The latest refusals of each route, newest first.
-    pub fn refusals(&self) -> Vec<Refused> {
-        self.refusals.recent()
+    /// The latest rejections of each route, newest first.
+    pub fn rejections(&self) -> Vec<RejectedRequest> {
+        self.rejections.recent()
     }
 
-    /// The latest requests whose signature a route refused, newest first.
+    /// The latest requests whose signature a route rejected, newest first.
     pub fn captures(&self, route: &str) -> Vec<Request> {
-        self.refusals.captures(route)
+        self.rejections.captures(route)
     }
 
-    fn visit<'a>(&self, route: &'a Route, head: &Head) -> Visit<'a> {
-        Visit { route, meter: self.meters.route(&route.name), client: head.client, label: head.label.clone() }
+    fn context<'a>(&self, route: &'a Route, head: &Head) -> RequestContext<'a> {
+        RequestContext { route, meter: self.meters.route(&route.name), client: head.client, label: head.label.clone() }
     }
 
-    async fn admit(&self, visit: &Visit<'_>, event: NewEvent) -> Result<Admission, StoreError> {
+    async fn admit(&self, context: &RequestContext<'_>, event: NewEvent) -> Result<Admission, StoreError> {
         let metadata = &event.metadata;
         if let Some(mark) = &metadata.secret {
-            visit.meter.secret_matched(mark, metadata.received);
+            context.meter.secret_matched(mark, metadata.received);
         }
-        let (key, kind, reference) =
-            (metadata.keys.first().cloned(), metadata.kind.clone(), metadata.reference.clone());
+        let key = metadata.keys.first().cloned();
+        let kind = metadata.kind.clone();
+        let reference = metadata.reference.clone();
         let admitting = async {
-            self.rekeyer.wait_briefly(visit.route).await?;
-            self.admitter.admit(visit.route, event).await
+            self.rekeyer.wait_briefly(context.route).await?;
+            self.admitter.admit(context.route, event).await
         };
         let admission = within(STORE_TIMEOUT, admitting).await?;
         let (id, outcome) = match admission {
             Admission::New(id) => {
-                visit.meter.accepted();
+                context.meter.accepted();
                 (id, "accepted")
             }
             Admission::Duplicate(id) => {
-                visit.meter.duplicate();
+                context.meter.duplicate();
                 (id, "duplicate")
             }
         };
-        let (route, client) = (&*visit.route.name, display(visit.client));
-        info!(route, event = %id, key, "type" = kind, reference, client, label = visit.label(), "{outcome}");
+        let route = &*context.route.name;
+        info!(route, event = %id, key, "type" = kind, reference, client = %context.client, label = context.label(), "{outcome}");
         Ok(admission)
     }
 
     /// The reply tells the sender nothing of the cause.
-    fn deny(&self, visit: &Visit, denial: &Denial, request: Option<Request>) -> Reply {
-        match denial.cause() {
+    fn answer_error(&self, context: &RequestContext, error: &IntakeError, request: Option<Request>) -> IntakeResponse {
+        match error.cause() {
             Ok(cause) => {
-                visit.meter.refused(cause);
-                self.refusals.record(visit, cause, denial, request);
+                context.meter.refused(cause);
+                self.rejections.record(context, cause, error, request);
                 empty(match cause {
                     Refusal::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
                     Refusal::TooSlow => StatusCode::REQUEST_TIMEOUT,
@@ -217,8 +216,8 @@ impl Intake {
                 })
             }
             Err(cause) => {
-                visit.meter.unavailable(cause);
-                self.log_outage(visit, cause, denial, "answered 503");
+                context.meter.unavailable(cause);
+                self.log_outage(context, cause, error, "answered 503");
                 let mut reply = empty(StatusCode::SERVICE_UNAVAILABLE);
                 reply.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("30"));
                 reply
@@ -226,22 +225,23 @@ impl Intake {
         }
     }
 
-    fn log_outage(&self, visit: &Visit, cause: Unavailable, denial: &Denial, outcome: &str) {
+    fn log_outage(&self, context: &RequestContext, cause: Unavailable, error: &IntakeError, outcome: &str) {
         if let Some(held) = self.outages.allow() {
-            let (route, client, held) = (&*visit.route.name, display(visit.client), (held > 0).then_some(held));
-            error!(route, cause = cause.as_str(), client, label = visit.label(), held, "{outcome}: {denial}");
+            let route = &*context.route.name;
+            let held = (held > 0).then_some(held);
+            error!(route, cause = cause.as_str(), client = %context.client, label = context.label(), held, "{outcome}: {error}");
         }
     }
 }
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     fn label(&self) -> Option<&str> {
         Some(self.label.as_str()).filter(|label| !label.is_empty())
     }
 }
 
-impl Denial {
-    /// The sender's fault, or else tollhook's own.
+impl IntakeError {
+    /// `Ok` is a rejection, which is the sender's fault and gets a 4xx. `Err` is tollhook's own, and gets a 503.
     fn cause(&self) -> Result<Refusal, Unavailable> {
         match self {
             Self::Address => Ok(Refusal::Address),
@@ -259,7 +259,7 @@ impl Denial {
     }
 }
 
-fn acknowledgement(route: &Route) -> Reply {
+fn acknowledgement(route: &Route) -> IntakeResponse {
     let mut reply = Response::new(Full::new(route.ack.body.clone()));
     *reply.status_mut() = route.ack.status;
     if let Some(content_type) = &route.ack.content_type {
@@ -268,8 +268,8 @@ fn acknowledgement(route: &Route) -> Reply {
     reply
 }
 
-fn empty(status: StatusCode) -> Reply {
-    let mut reply = Reply::default();
+fn empty(status: StatusCode) -> IntakeResponse {
+    let mut reply = IntakeResponse::default();
     *reply.status_mut() = status;
     reply
 }

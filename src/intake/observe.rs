@@ -1,4 +1,4 @@
-//! Observe mode: a request and its reply stream through untouched, and are judged from copies.
+//! Observe mode: a request and its reply stream through untouched, and are evaluated from copies.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use hyper::body::{Body, Frame, SizeHint};
 use tokio::sync::oneshot::{self, Receiver, Sender};
 use tracing::info;
 
-use super::budget::{Budget, Share};
+use super::budget::{Budget, Reservation};
 use super::examine::{self, Examined, examine};
-use super::{Denial, Head, Intake, Visit};
+use super::{Head, Intake, IntakeError, RequestContext};
 use crate::event::{Metadata, Origin, Request, Time};
 use crate::route::Route;
 use crate::store::{Admission, NewEvent, StoreError};
@@ -20,79 +20,89 @@ use crate::store::{Admission, NewEvent, StoreError};
 /// A longer reply is not taken for a success, which at worst lets its event through once more.
 const LONGEST_REPLY: usize = 1 << 20;
 
-type Copied = Result<(Bytes, Share), Denial>;
+type Copied = Result<(Bytes, Reservation), IntakeError>;
 
 /// Waits for the app's answer to an observed request.
 pub struct Observation {
     budget: Arc<Budget>,
-    answer: Sender<Answer>,
+    answer: Sender<AppResponse>,
 }
 
-struct Answer {
+struct AppResponse {
     status: StatusCode,
     headers: HeaderMap,
     body: Receiver<Copied>,
 }
 
 /// A body that is copied as it passes.
-pub struct Tapped<B> {
+pub struct Tee<B> {
     body: B,
     /// None once the copy is whole or given up.
-    tap: Option<(Share, Sender<Copied>)>,
+    copy: Option<(Reservation, Sender<Copied>)>,
 }
 
 impl Intake {
     /// Gives back the body to pass through, and a way to report the app's answer.
-    pub fn observe<B: Body>(self: &Arc<Self>, route: &Arc<Route>, head: Head, body: B) -> (Tapped<B>, Observation) {
+    pub fn observe<B: Body>(self: &Arc<Self>, route: &Arc<Route>, head: Head, body: B) -> (Tee<B>, Observation) {
         let length = body.size_hint().lower();
-        let (body, copy) = Tapped::new(body, self.budget.share(route.max_body));
+        let (body, copy) = Tee::new(body, self.budget.reserve(route.max_body));
         let (answer, answered) = oneshot::channel();
-        let (intake, route) = (self.clone(), route.clone());
-        tokio::spawn(async move { intake.judge(&route, head, length, copy, answered).await });
+        let intake = self.clone();
+        let route = route.clone();
+        tokio::spawn(async move { intake.evaluate(&route, head, length, copy, answered).await });
         (body, Observation { budget: self.budget.clone(), answer })
     }
 
-    async fn judge(&self, route: &Route, head: Head, length: u64, copy: Receiver<Copied>, answered: Receiver<Answer>) {
-        let (visit, now) = (self.visit(route, &head), Time::now());
+    async fn evaluate(
+        &self,
+        route: &Route,
+        head: Head,
+        length: u64,
+        copy: Receiver<Copied>,
+        answered: Receiver<AppResponse>,
+    ) {
+        let context = self.context(route, &head);
+        let now = Time::now();
         let name = &*route.name;
-        self.sightings.list(route, &head);
+        self.observed_urls.list(route, &head);
         let mut request = examine::request(head);
-        if let Err(denial) = examine::head(route, visit.client, &request, length) {
-            return self.would_deny(&visit, &denial, None);
+        if let Err(error) = examine::head(route, context.client, &request, length) {
+            return self.observe_error(&context, &error, None);
         }
         let metadata = match copy.await {
             // The app or the sender went away before the body's end.
             Err(_) => return,
-            Ok(Err(denial)) => return self.would_deny(&visit, &denial, None),
-            Ok(Ok((body, _share))) => {
+            Ok(Err(error)) => return self.observe_error(&context, &error, None),
+            Ok(Ok((body, _reservation))) => {
                 request.body = body;
                 match examine(route, &request, now) {
                     Ok(Examined::Event(metadata)) => metadata,
                     Ok(Examined::Handshake(_)) => return,
-                    Err(denial) => return self.would_deny(&visit, &denial, Some(request)),
+                    Err(error) => return self.observe_error(&context, &error, Some(request)),
                 }
             }
         };
         drop(request);
         if let Some(mark) = &metadata.secret {
-            visit.meter.secret_matched(mark, now);
+            context.meter.secret_matched(mark, now);
         }
-        let (key, handled) = (metadata.keys.first().cloned(), was_handled(route, answered).await.unwrap_or(false));
-        match self.is_repeat(route, metadata, handled).await {
+        let key = metadata.keys.first().cloned();
+        let handled = was_handled(route, answered).await.unwrap_or(false);
+        match self.is_duplicate(route, metadata, handled).await {
             Ok(true) => {
-                visit.meter.would_absorb();
-                info!(route = name, key, handled, label = visit.label(), "would absorb a duplicate");
+                context.meter.would_absorb();
+                info!(route = name, key, handled, label = context.label(), "would absorb a duplicate");
             }
             Ok(false) => {
-                visit.meter.would_accept();
-                info!(route = name, key, handled, label = visit.label(), "would accept");
+                context.meter.would_accept();
+                info!(route = name, key, handled, label = context.label(), "would accept");
             }
-            Err(error) => self.would_deny(&visit, &error.into(), None),
+            Err(error) => self.observe_error(&context, &error.into(), None),
         }
     }
 
-    /// Remembers a verified event that the app has handled, so that enforce mode does not deliver it again.
-    async fn is_repeat(&self, route: &Route, metadata: Metadata, handled: bool) -> Result<bool, StoreError> {
+    /// Also stores the keys of a verified event that the app has `handled`, so that enforce mode absorbs its resends.
+    async fn is_duplicate(&self, route: &Route, metadata: Metadata, handled: bool) -> Result<bool, StoreError> {
         if !handled || metadata.origin != Origin::Verified || metadata.keys.is_empty() {
             return self.store.knows(&route.name, &metadata.keys, None).await;
         }
@@ -103,60 +113,62 @@ impl Intake {
         Ok(matches!(self.store.admit(event).await?, Admission::Duplicate(_)))
     }
 
-    fn would_deny(&self, visit: &Visit, denial: &Denial, request: Option<Request>) {
-        match denial.cause() {
+    fn observe_error(&self, context: &RequestContext, error: &IntakeError, request: Option<Request>) {
+        match error.cause() {
             Ok(cause) => {
-                visit.meter.would_refuse(cause);
-                self.refusals.record(visit, cause, denial, request);
+                context.meter.would_refuse(cause);
+                self.rejections.record(context, cause, error, request);
             }
-            Err(cause) => self.log_outage(visit, cause, denial, "would answer 503"),
+            Err(cause) => self.log_outage(context, cause, error, "would answer 503"),
         }
     }
 }
 
 /// None if no whole answer came.
-async fn was_handled(route: &Route, answered: Receiver<Answer>) -> Option<bool> {
-    let Answer { status, headers, body } = answered.await.ok()?;
-    let (body, _share) = body.await.ok()?.ok()?;
+async fn was_handled(route: &Route, answered: Receiver<AppResponse>) -> Option<bool> {
+    let AppResponse { status, headers, body } = answered.await.ok()?;
+    let (body, _reservation) = body.await.ok()?.ok()?;
     Some(route.app.success.accepts(status, &headers, &body))
 }
 
 impl Observation {
-    pub fn answered<B: Body>(self, response: Response<B>) -> Response<Tapped<B>> {
+    pub fn answered<B: Body>(self, response: Response<B>) -> Response<Tee<B>> {
         let (parts, body) = response.into_parts();
-        let (body, copy) = Tapped::new(body, self.budget.share(LONGEST_REPLY));
-        // Nobody listens if the request would have been refused.
-        _ = self.answer.send(Answer { status: parts.status, headers: parts.headers.clone(), body: copy });
+        let (body, copy) = Tee::new(body, self.budget.reserve(LONGEST_REPLY));
+        // Nobody listens if the request would have been rejected.
+        _ = self.answer.send(AppResponse { status: parts.status, headers: parts.headers.clone(), body: copy });
         Response::from_parts(parts, body)
     }
 }
 
-impl<B: Body> Tapped<B> {
-    fn new(body: B, share: Share) -> (Self, Receiver<Copied>) {
+impl<B: Body> Tee<B> {
+    fn new(body: B, reservation: Reservation) -> (Self, Receiver<Copied>) {
         let (sender, copy) = oneshot::channel();
-        let mut tapped = Self { body, tap: Some((share, sender)) };
-        if tapped.body.is_end_stream() {
-            tapped.close(Ok(()));
+        let mut tee = Self { body, copy: Some((reservation, sender)) };
+        if tee.body.is_end_stream() {
+            tee.close(Ok(()));
         }
-        (tapped, copy)
+        (tee, copy)
     }
 
-    fn close(&mut self, outcome: Result<(), Denial>) {
-        if let Some((mut share, sender)) = self.tap.take() {
-            _ = sender.send(outcome.and_then(|()| share.finish()).map(|body| (body, share)));
+    fn close(&mut self, outcome: Result<(), IntakeError>) {
+        if let Some((mut reservation, sender)) = self.copy.take() {
+            _ = sender.send(outcome.and_then(|()| reservation.finish()).map(|body| (body, reservation)));
         }
     }
 }
 
-impl<B: Body<Data = Bytes> + Unpin> Body for Tapped<B> {
+impl<B: Body<Data = Bytes> + Unpin> Body for Tee<B> {
     type Data = Bytes;
     type Error = B::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        let copied = match (&frame, &mut self.tap) {
-            (Some(Ok(frame)), Some((share, _))) => frame.data_ref().map_or(Ok(()), |piece| share.add(piece)),
-            (Some(Err(_)), _) => Err(Denial::Broken),
+        let copied = match (&frame, &mut self.copy) {
+            (Some(Ok(frame)), Some((reservation, _))) => {
+                frame.data_ref().map_or(Ok(()), |piece| reservation.add(piece))
+            }
+            (Some(Err(_)), _) => Err(IntakeError::Broken),
             _ => Ok(()),
         };
         // hyper asks no further once it has the stated length, or the trailers.

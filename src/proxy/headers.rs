@@ -17,7 +17,7 @@ const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto
 
 const OWN_PREFIX: &str = "tollhook-";
 /// PHP reads `X_Forwarded_For` as `X-Forwarded-For`, so these pass in their proper spelling only.
-const NO_TWINS: [&str; 5] =
+const EXACT_SPELLING_ONLY: [&str; 5] =
     ["x-forwarded-for", "x-forwarded-proto", "content-type", "content-length", "transfer-encoding"];
 
 /// The other end of a connection.
@@ -49,8 +49,9 @@ pub fn prepare<B: Body>(request: &mut Request<B>, peer: &Peer, is_tls: bool) -> 
     if !is_path || request.method() == Method::CONNECT {
         return Err(Malformed::Target);
     }
-    settle_host(request)?;
-    let (upgrade, version) = (tunnel::offer(request), request.version());
+    unify_host(request)?;
+    let upgrade = tunnel::offer(request);
+    let version = request.version();
     let headers = request.headers_mut();
     if headers.contains_key(TRANSFER_ENCODING) && tokens(headers, &TRANSFER_ENCODING).count() != 1 {
         return Err(Malformed::Coding);
@@ -80,7 +81,7 @@ pub fn prepare<B: Body>(request: &mut Request<B>, peer: &Peer, is_tls: bool) -> 
 }
 
 /// Leaves one `Host`, so that the guard and the app read the same one.
-fn settle_host<B>(request: &mut Request<B>) -> Result<(), Malformed> {
+fn unify_host<B>(request: &mut Request<B>) -> Result<(), Malformed> {
     if request.headers().get_all(HOST).iter().nth(1).is_some() {
         return Err(Malformed::Host);
     }
@@ -137,7 +138,7 @@ pub fn drop_reserved(headers: &mut HeaderMap) {
         let name = name.as_str();
         name.get(..OWN_PREFIX.len()).is_some_and(|start| reads_as(start, OWN_PREFIX))
             || URL_OVERRIDE_HEADERS.iter().any(|known| reads_as(name, known))
-            || NO_TWINS.iter().any(|known| reads_as(name, known) && name != *known)
+            || EXACT_SPELLING_ONLY.iter().any(|known| reads_as(name, known) && name != *known)
     });
 }
 

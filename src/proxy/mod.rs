@@ -11,14 +11,14 @@ use hyper::body::Body as HttpBody;
 pub use headers::{Malformed, Peer, client_address, drop_reserved, prepare};
 pub use tunnel::Tunnel;
 
-use crate::client::{self, Body, BoxError, Reply, Timeout};
+use crate::client::{self, Body, BoxError, ReplyBody, Timeout};
 use crate::config::Config;
 
 /// Sends a `prepare`d request to the app. A WebSocket's 101 comes with the tunnel to run after it.
 pub async fn pass<B>(
     config: &Config,
     mut request: Request<B>,
-) -> Result<(Response<Reply>, Option<Tunnel>), client::Error>
+) -> Result<(Response<ReplyBody>, Option<Tunnel>), client::Error>
 where
     B: HttpBody<Data = Bytes, Error: Into<BoxError> + 'static> + Send + 'static,
 {

@@ -45,7 +45,7 @@ impl Tunnel {
     /// Once the 101 is out, copies both ways until both sides have closed, one fails, or `stop` is ready.
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let Ok((visitor, app)) = tokio::try_join!(self.visitor, self.app) else { return };
-        let (mut visitor, mut app) = (TokioIo::new(visitor), TokioIo::new(app));
+        let [mut visitor, mut app] = [visitor, app].map(TokioIo::new);
         tokio::select! {
             _ = tokio::io::copy_bidirectional(&mut visitor, &mut app) => {}
             () = stop => {}

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use http::{HeaderValue, StatusCode, Uri};
 
 use super::destination::Destination;
-use super::guard::Reach;
+use super::guard::RouteUrls;
 use super::key::KeyRules;
 use super::reconcile::{Pairing, Reconcile};
 use super::select::FieldReader;
@@ -69,7 +69,7 @@ impl Route {
         Self {
             name: problems.check("name", name(&own.name)).unwrap_or_default(),
             renamed_from: own.renamed_from.and_then(|former| problems.check("renamed_from", name(&former))),
-            reach: Reach::new(&path, host.as_deref(), &also, &except, problems),
+            urls: RouteUrls::new(&path, host.as_deref(), &also, &except, problems),
             path,
             host,
             provider: own.provider,

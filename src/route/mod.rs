@@ -24,7 +24,7 @@ use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
 use destination::Destination;
-use guard::{BadToken, Reach};
+use guard::{BadToken, RouteUrls};
 pub use identity::{Identity, UNSIGNED};
 pub use key::bounded;
 pub use presets::Provider;
@@ -50,7 +50,7 @@ pub struct Route {
     pub path: String,
     /// In lower case.
     pub host: Option<String>,
-    pub reach: Reach,
+    pub urls: RouteUrls,
     pub provider: Provider,
     pub mode: Mode,
     /// None on a route that checks no signature.
@@ -108,7 +108,7 @@ impl Route {
 
     /// Where no signature vouches for a request, the token in the route's URL is all that does.
     pub fn check_token(&self, query: Option<&str>) -> Result<(), BadToken> {
-        if self.verifier.is_some() { Ok(()) } else { self.reach.tokens.check(query.unwrap_or_default()) }
+        if self.verifier.is_some() { Ok(()) } else { self.urls.tokens.check(query.unwrap_or_default()) }
     }
 
     /// What selectors read from.

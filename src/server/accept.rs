@@ -13,15 +13,15 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::connection::{self, Handler};
-use super::seat::Seats;
+use super::state::{OpenConnections, Phase};
 use crate::telemetry::log::Throttle;
 
-/// Their buffers then stay well within a sidecar's 128 MiB.
+/// With no more than this many, the connections' buffers stay well within a sidecar's 128 MiB.
 const MAX_CONNECTIONS: usize = 3000;
-/// For the store, deliveries and the admin listener.
+/// File descriptors that are left for the store, deliveries and the admin listener.
 const RESERVED_FILES: u64 = 256;
 const BACKLOG: u32 = 4096;
-const PATROL_EVERY: Duration = Duration::from_secs(1);
+const TIMEOUT_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(10);
 
 static ACCEPT_ERRORS: Throttle = Throttle::new(1, Duration::from_secs(10));
@@ -55,30 +55,31 @@ pub async fn accept(
     handler: impl Handler,
     shutdown: CancellationToken,
 ) {
-    let (seats, handler) = (Seats::new(limit), Arc::new(handler));
-    let mut patrol = interval(PATROL_EVERY);
+    let connections = OpenConnections::new(limit);
+    let handler = Arc::new(handler);
+    let mut timeout_checks = interval(TIMEOUT_CHECK_INTERVAL);
     for worker in workers.iter().cycle() {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))),
-            _ = patrol.tick() => { seats.patrol(false); continue }
+            _ = timeout_checks.tick() => { connections.close_expired(Phase::Serving); continue }
             () = shutdown.cancelled() => break,
         };
         match accepted {
             Ok((stream, peer)) => {
-                worker.spawn(connection::serve(stream, seats.take(peer.ip()), handler.clone()));
+                worker.spawn(connection::serve(stream, connections.register(peer.ip()), handler.clone()));
             }
             Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
             Err(error) => {
                 if let Some(held) = ACCEPT_ERRORS.allow() {
                     warn!(%error, held, "cannot accept a connection; closing those that have waited longest");
                 }
-                seats.free_some();
+                connections.free_some();
                 sleep(PAUSE).await;
             }
         }
     }
     drop(listener);
-    while seats.patrol(true) > 0 {
+    while connections.close_expired(Phase::Draining) > 0 {
         sleep(PAUSE).await;
     }
 }

@@ -5,13 +5,14 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{Request, Response, StatusCode};
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use http::{Request, Response, StatusCode, Version};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -21,8 +22,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::seat::{Busy, Order, Seat};
-use super::tap::Tap;
+use super::state::{CloseMode, ConnectionState};
+use super::tracked::TrackedStream;
 use crate::client::{BoxError, Stream};
 
 const MAX_HEAD: u32 = 32 * 1024;
@@ -41,47 +42,52 @@ pub trait Handler: Send + Sync + 'static {
     /// Asked for each connection, so that a renewed certificate is used at once.
     fn tls(&self) -> Option<Arc<ServerConfig>>;
 
-    fn handle(&self, request: Request<Incoming>, visit: &Visit) -> impl Future<Output = Response<Self::Body>> + Send;
+    fn handle(
+        &self,
+        request: Request<Incoming>,
+        connection: &ConnectionInfo,
+    ) -> impl Future<Output = Response<Self::Body>> + Send;
 }
 
 /// The connection that a request came on.
-pub struct Visit {
-    pub(super) seat: Arc<Seat>,
+pub struct ConnectionInfo {
+    pub(super) state: Arc<ConnectionState>,
     pub is_tls: bool,
 }
 
-struct Session<H> {
+struct ServerConnection<H> {
     handler: Arc<H>,
-    visit: Visit,
+    info: ConnectionInfo,
 }
 
-pub async fn serve<H: Handler>(stream: std::net::TcpStream, seat: Arc<Seat>, handler: Arc<H>) {
+pub async fn serve<H: Handler>(stream: std::net::TcpStream, state: Arc<ConnectionState>, handler: Arc<H>) {
     let Ok(stream) = TcpStream::from_std(stream) else { return };
     let tls = handler.tls();
-    let session = Arc::new(Session { handler, visit: Visit { seat: seat.clone(), is_tls: tls.is_some() } });
+    let connection =
+        Arc::new(ServerConnection { handler, info: ConnectionInfo { state: state.clone(), is_tls: tls.is_some() } });
     tokio::select! {
         biased;
-        () = seat.told(Order::Close) => {}
+        () = state.closing(CloseMode::Immediate) => {}
         // A failure concerns this sender alone, and anyone can cause one.
-        _ = session.run(stream, tls) => {}
+        _ = connection.run(stream, tls) => {}
     }
 }
 
-impl<H: Handler> Session<H> {
+impl<H: Handler> ServerConnection<H> {
     /// Each stage is boxed when it is reached, so that a silent connection holds no buffers.
     async fn run(self: Arc<Self>, stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<()> {
-        let (stream, is_http2) = tokio::select! {
+        let (stream, version) = tokio::select! {
             biased;
-            () = self.visit.seat.told(Order::TimeOut) => return Ok(()),
-            greeted = greet(stream, tls) => greeted?,
+            () = self.info.state.closing(CloseMode::TimedOut) => return Ok(()),
+            negotiated = negotiate(stream, tls) => negotiated?,
         };
-        if is_http2 { Box::pin(self.http2(stream)).await } else { Box::pin(self.http1(stream)).await }
+        if version == Version::HTTP_2 { Box::pin(self.http2(stream)).await } else { Box::pin(self.http1(stream)).await }
     }
 
     async fn http1(self: Arc<Self>, stream: Box<dyn Stream>) -> io::Result<()> {
-        let seat = &self.visit.seat;
+        let state = &self.info.state;
         let service = service_fn(|request: Request<Incoming>| {
-            seat.heads.lock().claim(request.body().size_hint().exact());
+            state.heads.lock().next_request(request.body().size_hint().exact());
             self.answer(request)
         });
         let mut connection = http1::Builder::new()
@@ -91,20 +97,20 @@ impl<H: Handler> Session<H> {
             .header_read_timeout(None)
             .max_header_size(MAX_HEAD as usize)
             .max_buf_size(MAX_BUFFER)
-            .serve_connection(TokioIo::new(Tap::new(stream, seat.clone())), service)
+            .serve_connection(TokioIo::new(TrackedStream::new(stream, state.clone())), service)
             .with_upgrades();
         let is_too_slow = tokio::select! {
             biased;
-            () = seat.told(Order::TimeOut) => true,
-            () = drive(Pin::new(&mut connection), seat, |connection| connection.graceful_shutdown()) => false,
+            () = state.closing(CloseMode::TimedOut) => true,
+            () = drive(Pin::new(&mut connection), state, |connection| connection.graceful_shutdown()) => false,
         };
         // After an upgrade, the tunnel has the stream.
         let Some(mut stream) = connection.into_parts().map(|parts| parts.io.into_inner().stream) else { return Ok(()) };
         if is_too_slow {
             stream.write_all(TOO_SLOW).await?;
             stream.shutdown().await?;
-        } else if seat.heads.lock().expects_more() {
-            // Closing with unread bytes sends a reset, which can destroy the refusal before it is read.
+        } else if state.heads.lock().expects_more() {
+            // Closing with unread bytes sends a reset, which can destroy the rejection before it is read.
             stream.shutdown().await?;
             timeout(LINGER, copy(&mut stream, &mut sink())).await??;
         }
@@ -119,68 +125,55 @@ impl<H: Handler> Session<H> {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_send_buf_size(MAX_BUFFER)
             .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)));
-        drive(pin!(connection), &self.visit.seat, |connection| connection.graceful_shutdown()).await;
+        drive(pin!(connection), &self.info.state, |connection| connection.graceful_shutdown()).await;
         Ok(())
     }
 
     fn answer(
         self: &Arc<Self>,
         request: Request<Incoming>,
-    ) -> impl Future<Output = Result<Response<Answer<H::Body>>, Infallible>> + Send + use<H> {
-        let (session, busy) = (self.clone(), self.visit.seat.begin_request());
+    ) -> impl Future<
+        Output = Result<Response<impl Body<Data = Bytes, Error = BoxError> + Send + Unpin + use<H>>, Infallible>,
+    > + Send
+    + use<H> {
+        let connection = self.clone();
+        let in_flight = self.info.state.begin_request();
         async move {
-            let response = session.handler.handle(request, &session.visit).await;
+            let response = connection.handler.handle(request, &connection.info).await;
             if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                session.visit.seat.heads.lock().stop();
+                connection.info.state.heads.lock().stop();
             }
-            Ok(response.map(|body| Answer { body, _busy: busy }))
+            // The body owns this closure, so the request is in flight until the body has been sent.
+            let into_error = move |error: <H::Body as Body>::Error| -> BoxError {
+                let _owned = &in_flight;
+                error.into()
+            };
+            Ok(response.map(|body| body.map_err(into_error)))
         }
     }
 }
 
-/// Waits for the first bytes and any TLS handshake, and says whether HTTP/2 follows.
-async fn greet(stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<(Box<dyn Stream>, bool)> {
+/// Waits for the first bytes and any TLS handshake, and says which version of HTTP follows.
+async fn negotiate(stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<(Box<dyn Stream>, Version)> {
     stream.set_nodelay(true)?;
     let mut first = [0; 4];
     stream.peek(&mut first).await?;
-    let Some(config) = tls else { return Ok((Box::new(stream), first == *b"PRI ")) };
+    let version = |is_http2| if is_http2 { Version::HTTP_2 } else { Version::HTTP_11 };
+    let Some(config) = tls else { return Ok((Box::new(stream), version(first == *b"PRI "))) };
     let stream = Box::pin(TlsAcceptor::from(config).accept(stream)).await?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-    Ok((Box::new(stream), is_http2))
+    Ok((Box::new(stream), version(is_http2)))
 }
 
-/// Runs a connection to its end, and has it `finish` when the seat is told to.
-async fn drive<C: Future>(mut connection: Pin<&mut C>, seat: &Seat, finish: impl FnOnce(Pin<&mut C>)) {
+/// Runs a connection to its end, and has it `finish` when it is asked to close.
+async fn drive<C: Future>(mut connection: Pin<&mut C>, state: &ConnectionState, finish: impl FnOnce(Pin<&mut C>)) {
     // The connection comes first, so that a request that has already arrived is taken.
     let has_ended = poll_fn(|cx| match connection.poll_unpin(cx) {
         Poll::Ready(_) => Poll::Ready(true),
-        Poll::Pending => seat.poll_told(cx, Order::Finish).map(|()| false),
+        Poll::Pending => state.poll_closing(cx, CloseMode::Graceful).map(|()| false),
     });
     if !has_ended.await {
         finish(connection.as_mut());
         connection.await;
-    }
-}
-
-/// A response's body, which keeps its connection from counting as idle.
-struct Answer<B> {
-    body: B,
-    _busy: Busy,
-}
-
-impl<B: Body + Unpin> Body for Answer<B> {
-    type Data = B::Data;
-    type Error = B::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        Pin::new(&mut self.body).poll_frame(cx)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
     }
 }

@@ -1,4 +1,4 @@
-//! Where a request goes: to intake, to the app, or nowhere.
+//! Carries out the decision on a request: it goes to intake or to the app, or is rejected.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -14,25 +14,25 @@ use rustls::ServerConfig;
 use smallvec::SmallVec;
 use tracing::warn;
 
-use super::connection::{Handler, Visit};
-use super::inbound::Inbound;
-use super::refusal::Refusal;
-use super::seat::Order;
-use crate::client::{self, BoxError, Reply};
+use super::body::RequestBody;
+use super::connection::{ConnectionInfo, Handler};
+use super::decision::{Decision, decide};
+use super::rejection::RequestRejection;
+use super::state::CloseMode;
+use crate::client::{self, BoxError, ReplyBody};
 use crate::config::{Config, Live};
 use crate::event::Headers;
 use crate::intake::{DeliveryMarks, Head, Intake};
 use crate::proxy::{self, Malformed};
-use crate::route::guard::{Form, Verdict};
-use crate::route::{Mode, Route};
+use crate::route::Route;
 use crate::telemetry::log::Throttle;
 use crate::telemetry::{self, Meters};
 
-static REFUSALS: Throttle = Throttle::new(10, Duration::from_secs(10));
+static REJECTIONS: Throttle = Throttle::new(10, Duration::from_secs(10));
 static APP_FAILURES: Throttle = Throttle::new(10, Duration::from_secs(10));
 
 /// The app's body, or one of tollhook's own.
-type Plain = Either<Reply, Full<Bytes>>;
+type PlainBody = Either<ReplyBody, Full<Bytes>>;
 
 pub struct Dispatcher {
     pub live: Live,
@@ -41,73 +41,47 @@ pub struct Dispatcher {
 }
 
 impl Handler for Dispatcher {
-    type Body = Either<Plain, UnsyncBoxBody<Bytes, BoxError>>;
+    type Body = Either<PlainBody, UnsyncBoxBody<Bytes, BoxError>>;
 
     fn tls(&self) -> Option<Arc<ServerConfig>> {
         self.live.current().tls.clone()
     }
 
-    async fn handle(&self, request: Request<Incoming>, visit: &Visit) -> Response<Self::Body> {
+    async fn handle(&self, request: Request<Incoming>, connection: &ConnectionInfo) -> Response<Self::Body> {
         let config = self.live.current();
         // The app never sees `Tollhook-` headers from outside, so they are read before they are dropped.
         let marks = DeliveryMarks::of(request.headers());
-        let mut request = request.map(Inbound::new);
-        match self.admit(&config, &mut request, visit).await {
-            Ok(None) => self.pass(&config, request, visit).await.map(Either::Left),
-            Ok(Some(route)) if route.mode == Mode::Enforce => {
-                let head = Head { marks, ..head(&config, route, &request, visit) };
+        let mut request = request.map(RequestBody::new);
+        match decision(&config, &mut request, connection).await {
+            Ok(Decision::Pass) => self.pass(&config, request, connection).await.map(Either::Left),
+            Ok(Decision::Enforce(route)) => {
+                let head = Head { marks, ..head(&config, route, &request, connection) };
                 self.intake.accept(route, head, request.into_body()).await.map(|body| Either::Left(Either::Right(body)))
             }
-            Ok(Some(route)) => match Box::pin(self.intake.refuse_returned(route, marks)).await {
-                Some(refusal) => refusal.map(|body| Either::Left(Either::Right(body))),
-                None => Box::pin(self.observe(&config, route, request, visit)).await.map(Either::Right),
+            Ok(Decision::Observe(route)) => match Box::pin(self.intake.reject_returned(route, marks)).await {
+                Some(rejection) => rejection.map(|body| Either::Left(Either::Right(body))),
+                None => Box::pin(self.observe(&config, route, request, connection)).await.map(Either::Right),
             },
-            Err(refusal) => self.refuse(&refusal, visit).map(Either::Left),
+            Err(rejection) => self.reject(&rejection, connection).map(Either::Left),
         }
     }
 }
 
 impl Dispatcher {
-    /// Prepares the request, and finds its route if it has one.
-    async fn admit<'a>(
-        &self,
-        config: &'a Arc<Config>,
-        request: &mut Request<Inbound>,
-        visit: &Visit,
-    ) -> Result<Option<&'a Arc<Route>>, Refusal> {
-        if visit.seat.heads.lock().has_fragment() {
-            return Err(Malformed::Target.into());
-        }
-        proxy::prepare(request, &visit.seat.peer, visit.is_tls)?;
-        let has_body = !request.body().is_end_stream();
-        let Some(inquiry) = config.guard.inquire(request, has_body) else { return Ok(None) };
-        let route = named_route(config, inquiry.verdict())?;
-        let form = if has_body { Form::new(inquiry, request.headers())? } else { None };
-        let Some(form) = form else { return Ok(route) };
-
-        // Intake refuses what it can on the head alone, and hands on nothing until it has the whole body.
-        let read_ahead = route.is_none_or(|route| route.mode == Mode::Observe);
-        let snapshot = config.clone();
-        let review = Box::new(move |verdict| match named_route(&snapshot, verdict)? {
-            Some(route) if route.mode == Mode::Enforce => Err(Refusal::LateRoute(route.name.clone())),
-            _ => Ok(()),
-        });
-        named_route(config, request.body_mut().scan(form, read_ahead, review).await?)
-    }
-
-    async fn pass<B>(&self, config: &Config, request: Request<B>, visit: &Visit) -> Response<Plain>
+    async fn pass<B>(&self, config: &Config, request: Request<B>, connection: &ConnectionInfo) -> Response<PlainBody>
     where
         B: Body<Data = Bytes, Error: Into<BoxError> + 'static> + Send + 'static,
     {
         let (response, tunnel) = match proxy::pass(config, request).await {
             Ok(passed) => passed,
-            Err(error) => return self.report_failure(error, visit),
+            Err(error) => return self.report_failure(error, connection),
         };
         if let Some(tunnel) = tunnel {
-            let (seat, busy) = (visit.seat.clone(), visit.seat.begin_request());
+            let state = connection.state.clone();
+            let in_flight = state.begin_request();
             tokio::spawn(async move {
-                tunnel.run(seat.told(Order::Finish)).await;
-                drop(busy);
+                tunnel.run(state.closing(CloseMode::Graceful)).await;
+                drop(in_flight);
             });
         }
         self.meters.passed(response.status());
@@ -118,19 +92,19 @@ impl Dispatcher {
         &self,
         config: &Config,
         route: &Arc<Route>,
-        request: Request<Inbound>,
-        visit: &Visit,
+        request: Request<RequestBody>,
+        connection: &ConnectionInfo,
     ) -> Response<UnsyncBoxBody<Bytes, BoxError>> {
-        let head = head(config, route, &request, visit);
+        let head = head(config, route, &request, connection);
         let (parts, body) = request.into_parts();
         let (body, observation) = self.intake.observe(route, head, body);
-        let response = self.pass(config, Request::from_parts(parts, body), visit).await;
+        let response = self.pass(config, Request::from_parts(parts, body), connection).await;
         observation.answered(response).map(BodyExt::boxed_unsync)
     }
 
-    fn report_failure(&self, error: client::Error, visit: &Visit) -> Response<Plain> {
+    fn report_failure(&self, error: client::Error, connection: &ConnectionInfo) -> Response<PlainBody> {
         if let client::Error::RequestBody(cause) = &error {
-            return self.refuse(cause.downcast_ref().unwrap_or(&Refusal::BrokenBody), visit);
+            return self.reject(cause.downcast_ref().unwrap_or(&RequestRejection::BrokenBody), connection);
         }
         self.meters.pass_failed();
         if let Some(held) = APP_FAILURES.allow() {
@@ -142,27 +116,33 @@ impl Dispatcher {
         }
     }
 
-    fn refuse(&self, refusal: &Refusal, visit: &Visit) -> Response<Plain> {
-        for route in refusal.routes() {
+    fn reject(&self, rejection: &RequestRejection, connection: &ConnectionInfo) -> Response<PlainBody> {
+        for route in rejection.routes() {
             self.meters.route(route).refused(telemetry::Refusal::Ambiguous);
         }
-        if let Some(held) = REFUSALS.allow() {
-            warn!(cause = %refusal, peer = %visit.seat.peer.address, held, "request refused");
+        if let Some(held) = REJECTIONS.allow() {
+            warn!(cause = %rejection, peer = %connection.state.peer.address, held, "request refused");
         }
-        plain(refusal.status(), &refusal.public_text())
+        plain(rejection.status(), &rejection.public_text())
     }
 }
 
-fn named_route(config: &Config, verdict: Verdict) -> Result<Option<&Arc<Route>>, Refusal> {
-    let name = |route: usize| config.routes[route].name.clone();
-    match verdict {
-        Verdict::Pass => Ok(None),
-        Verdict::Route(route) => Ok(Some(&config.routes[route])),
-        Verdict::Several(first, second) => Err(Refusal::TwoRoutes([name(first), name(second)])),
+/// Decides on the head, and on the start of a form.
+async fn decision<'a>(
+    config: &'a Arc<Config>,
+    request: &mut Request<RequestBody>,
+    connection: &ConnectionInfo,
+) -> Result<Decision<'a>, RequestRejection> {
+    if connection.state.heads.lock().has_fragment() {
+        return Err(Malformed::Target.into());
+    }
+    match decide(config, request, &connection.state.peer, connection.is_tls)? {
+        (decision, None) => Ok(decision),
+        (_, Some(form)) => Decision::of(config, request.body_mut().scan(form, config.clone()).await?),
     }
 }
 
-fn plain(status: StatusCode, text: &str) -> Response<Plain> {
+fn plain(status: StatusCode, text: &str) -> Response<PlainBody> {
     let mut response = Response::new(Either::Right(format!("{status}: {text}\n").into()));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
@@ -172,8 +152,8 @@ fn plain(status: StatusCode, text: &str) -> Response<Plain> {
 
 /// Names are spelled as they were sent. HTTP/2 has no spelling, so there they are as the provider
 /// documents them, or else in title case.
-fn head(config: &Config, route: &Route, request: &Request<Inbound>, visit: &Visit) -> Head {
-    let heads = visit.seat.heads.lock();
+fn head(config: &Config, route: &Route, request: &Request<RequestBody>, connection: &ConnectionInfo) -> Head {
+    let heads = connection.state.heads.lock();
     let mut sent: SmallVec<[_; 32]> = heads.names().collect();
     let lines = request.headers().iter().map(|(name, value)| {
         let name = name.as_str();
@@ -190,7 +170,7 @@ fn head(config: &Config, route: &Route, request: &Request<Inbound>, visit: &Visi
         uri: request.uri().clone(),
         label: route.label(&headers, &config.mask),
         headers,
-        client: proxy::client_address(request.headers(), &visit.seat.peer, &config.trusted_proxies),
+        client: proxy::client_address(request.headers(), &connection.state.peer, &config.trusted_proxies),
         marks: DeliveryMarks::default(),
     }
 }

@@ -5,21 +5,22 @@
 
 use memchr::{memchr, memchr_iter};
 
-/// More than hyper ever reads ahead.
-const MAX_UNCLAIMED: usize = 256 * 1024;
+/// hyper never reads this far ahead, so a connection that gets here no longer carries HTTP.
+const MAX_LOOKAHEAD: usize = 256 * 1024;
 const USUAL_SIZE: usize = 4096;
 
 #[derive(Default)]
-pub struct Heads {
-    /// Of the request being answered.
+pub struct HeadTracker {
+    /// The head of the request being answered.
     current: Vec<u8>,
-    /// From the start of the next head.
-    unclaimed: Vec<u8>,
-    position: Position,
+    /// What hyper has read from the start of the next head on.
+    lookahead: Vec<u8>,
+    framing: Framing,
 }
 
+/// What the next byte belongs to. `Body` and `Chunk` count the bytes left; the other numbers are a chunk's size.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Position {
+enum Framing {
     #[default]
     Head,
     Body(u64),
@@ -31,24 +32,24 @@ enum Position {
         at_line_start: bool,
     },
     /// The connection no longer carries HTTP.
-    Elsewhere,
+    Stopped,
 }
 
-impl Heads {
+impl HeadTracker {
     /// Takes every byte that hyper reads.
     pub fn feed(&mut self, bytes: &[u8]) {
         let rest = &bytes[self.skip_body(bytes)..];
-        if self.unclaimed.len() + rest.len() > MAX_UNCLAIMED {
+        if self.lookahead.len() + rest.len() > MAX_LOOKAHEAD {
             return self.stop();
         }
-        self.unclaimed.extend_from_slice(rest);
+        self.lookahead.extend_from_slice(rest);
     }
 
     /// hyper has parsed the next head, and found a body of this length, or else chunks.
-    pub fn claim(&mut self, body_length: Option<u64>) {
+    pub fn next_request(&mut self, body_length: Option<u64>) {
         self.current.clear();
         self.current.shrink_to(USUAL_SIZE);
-        let mut bytes = std::mem::take(&mut self.unclaimed);
+        let mut bytes = std::mem::take(&mut self.lookahead);
         let start = bytes.iter().take_while(|byte| b"\r\n".contains(byte)).count();
         let end = memchr_iter(b'\n', &bytes).filter(|&at| at > start).find_map(|at| match bytes[at + 1..] {
             [b'\n', ..] => Some(at + 2),
@@ -57,18 +58,18 @@ impl Heads {
         });
         let Some(end) = end else { return self.stop() };
         self.current.extend_from_slice(&bytes[start..end]);
-        self.position = match body_length {
-            Some(0) => Position::Head,
-            Some(length) => Position::Body(length),
-            None => Position::ChunkSize(0),
+        self.framing = match body_length {
+            Some(0) => Framing::Head,
+            Some(length) => Framing::Body(length),
+            None => Framing::ChunkSize(0),
         };
         bytes.drain(..end + self.skip_body(&bytes[end..]));
         bytes.shrink_to(USUAL_SIZE);
-        self.unclaimed = bytes;
+        self.lookahead = bytes;
     }
 
     pub fn stop(&mut self) {
-        *self = Self { position: Position::Elsewhere, ..Self::default() };
+        *self = Self { framing: Framing::Stopped, ..Self::default() };
     }
 
     /// The current request's header names, as they were sent.
@@ -84,7 +85,7 @@ impl Heads {
 
     /// How much of the next head has come. Some clients send a stray line end after a body.
     pub fn partial(&self) -> usize {
-        if self.unclaimed == b"\r\n" { 0 } else { self.unclaimed.len() }
+        if self.lookahead == b"\r\n" { 0 } else { self.lookahead.len() }
     }
 
     /// Whether the sender is in the middle of a request.
@@ -93,7 +94,7 @@ impl Heads {
     }
 
     pub fn is_in_body(&self) -> bool {
-        !matches!(self.position, Position::Head | Position::Elsewhere)
+        !matches!(self.framing, Framing::Head | Framing::Stopped)
     }
 
     /// Says how many of `bytes` belong to the current body.
@@ -101,25 +102,25 @@ impl Heads {
         let mut at = 0;
         while let Some(&byte) = bytes.get(at) {
             let span = |left: u64| left.min((bytes.len() - at) as u64);
-            let (used, next) = match (self.position, byte) {
-                (Position::Head, _) => break,
-                (Position::Elsewhere, _) => return bytes.len(),
-                (Position::Body(left), _) if span(left) == left => (left, Position::Head),
-                (Position::Body(left), _) => (span(left), Position::Body(left - span(left))),
-                (Position::Chunk(left), _) if span(left) == left => (left, Position::ChunkSize(0)),
-                (Position::Chunk(left), _) => (span(left), Position::Chunk(left - span(left))),
-                (Position::ChunkSize(size), _) => match char::from(byte).to_digit(16) {
-                    Some(digit) => (1, Position::ChunkSize(size << 4 | u64::from(digit))),
-                    None => (0, Position::ChunkExtension(size)),
+            let (used, next) = match (self.framing, byte) {
+                (Framing::Head, _) => break,
+                (Framing::Stopped, _) => return bytes.len(),
+                (Framing::Body(left), _) if span(left) == left => (left, Framing::Head),
+                (Framing::Body(left), _) => (span(left), Framing::Body(left - span(left))),
+                (Framing::Chunk(left), _) if span(left) == left => (left, Framing::ChunkSize(0)),
+                (Framing::Chunk(left), _) => (span(left), Framing::Chunk(left - span(left))),
+                (Framing::ChunkSize(size), _) => match char::from(byte).to_digit(16) {
+                    Some(digit) => (1, Framing::ChunkSize(size << 4 | u64::from(digit))),
+                    None => (0, Framing::ChunkExtension(size)),
                 },
-                (Position::ChunkExtension(0), b'\n') => (1, Position::Trailers { at_line_start: true }),
-                (Position::ChunkExtension(size), b'\n') => (1, Position::Chunk(size.saturating_add(2))),
-                (Position::Trailers { at_line_start: true }, b'\n') => (1, Position::Head),
-                (same @ Position::ChunkExtension(_), _) | (same @ Position::Trailers { .. }, b'\r') => (1, same),
-                (Position::Trailers { .. }, _) => (1, Position::Trailers { at_line_start: byte == b'\n' }),
+                (Framing::ChunkExtension(0), b'\n') => (1, Framing::Trailers { at_line_start: true }),
+                (Framing::ChunkExtension(size), b'\n') => (1, Framing::Chunk(size.saturating_add(2))),
+                (Framing::Trailers { at_line_start: true }, b'\n') => (1, Framing::Head),
+                (same @ Framing::ChunkExtension(_), _) | (same @ Framing::Trailers { .. }, b'\r') => (1, same),
+                (Framing::Trailers { .. }, _) => (1, Framing::Trailers { at_line_start: byte == b'\n' }),
             };
             at += used as usize;
-            self.position = next;
+            self.framing = next;
         }
         at
     }
@@ -158,14 +159,16 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(seed);
             let requests: Vec<_> = (0..5).map(|_| request(&mut rng)).collect();
             let wire: String = requests.iter().map(|(_, _, head, body)| format!("{head}{body}")).collect();
-            let (mut heads, mut fed, mut start) = (Heads::default(), 0, 0);
+            let mut heads = HeadTracker::default();
+            let mut fed = 0;
+            let mut start = 0;
             for (names, length, head, body) in &requests {
                 while fed < start + head.len() {
                     let end = wire.len().min(fed + rng.usize(1..=1 << (seed % 9)));
                     heads.feed(&wire.as_bytes()[fed..end]);
                     fed = end;
                 }
-                heads.claim(*length);
+                heads.next_request(*length);
                 assert!(heads.names().eq(names.iter().map(String::as_bytes)), "seed {seed}");
                 start += head.len() + body.len();
             }

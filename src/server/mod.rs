@@ -1,15 +1,16 @@
 //! The public listener: connections, their limits, and the choice between intake and the app.
 
 mod accept;
+mod body;
 mod connection;
+mod decision;
 mod dispatch;
 mod heads;
-mod inbound;
-mod refusal;
-mod seat;
-mod tap;
+mod rejection;
+mod state;
 #[cfg(test)]
 mod tests;
+mod tracked;
 pub mod workers;
 
 use std::sync::Arc;
@@ -19,7 +20,9 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 pub use accept::{accept, listen};
-pub use connection::{Handler, Visit};
+pub use connection::{ConnectionInfo, Handler};
+pub use decision::{Decision, decide};
+pub use rejection::RequestRejection;
 
 use crate::config::Live;
 use crate::intake::Intake;

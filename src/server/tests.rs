@@ -12,24 +12,24 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::inbound::Inbound;
-use super::{Handler, Visit, accept, listen};
+use super::body::RequestBody;
+use super::{ConnectionInfo, Handler, accept, listen};
 
 const LARGE: usize = 32 << 20;
 
-struct Reader;
+struct BodyReader;
 
-impl Handler for Reader {
+impl Handler for BodyReader {
     type Body = Full<Bytes>;
 
     fn tls(&self) -> Option<Arc<rustls::ServerConfig>> {
         None
     }
 
-    async fn handle(&self, request: Request<Incoming>, _: &Visit) -> Response<Full<Bytes>> {
+    async fn handle(&self, request: Request<Incoming>, _: &ConnectionInfo) -> Response<Full<Bytes>> {
         let size = if request.uri() == "/large" { LARGE } else { 0 };
-        let refusal = Inbound::new(request.into_body()).collect().await.err();
-        let response = Response::builder().status(refusal.map(|refusal| refusal.status()).unwrap_or_default());
+        let rejection = RequestBody::new(request.into_body()).collect().await.err();
+        let response = Response::builder().status(rejection.map(|rejection| rejection.status()).unwrap_or_default());
         response.body(vec![b' '; size].into()).unwrap()
     }
 }
@@ -39,7 +39,7 @@ async fn connect() -> TcpStream {
     let stream = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     stream.set_nonblocking(true).and_then(|()| stream.set_nodelay(true)).unwrap();
     tokio::spawn(async {
-        accept(listener, 100, &[tokio::runtime::Handle::current()], Reader, CancellationToken::new()).await
+        accept(listener, 100, &[tokio::runtime::Handle::current()], BodyReader, CancellationToken::new()).await
     });
     // The clock jumps to the next timer whenever a socket is waited for, so keep the jumps short.
     tokio::spawn(async {
@@ -60,7 +60,9 @@ async fn a_connection_that_stops_is_closed_after_its_stated_time() {
         (whole.into(), &["200"], 75),
         ("POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nhalf".into(), &["408"], 60),
     ] {
-        let (mut stream, start, mut answers) = (connect().await, Instant::now(), String::new());
+        let mut stream = connect().await;
+        let start = Instant::now();
+        let mut answers = String::new();
         stream.write_all(sent.as_bytes()).await.unwrap();
         stream.read_to_string(&mut answers).await.unwrap();
         let got: Vec<_> = answers.split("HTTP/1.1 ").skip(1).map(|answer| &answer[..3]).collect();
@@ -85,7 +87,8 @@ async fn dribbling_does_not_extend_the_time_for_a_head() {
 #[tokio::test(start_paused = true)]
 async fn a_reader_that_stops_for_a_minute_is_cut_off() {
     for (pause, is_whole) in [(50, true), (70, false)] {
-        let (mut stream, mut answer) = (connect().await, Vec::new());
+        let mut stream = connect().await;
+        let mut answer = Vec::new();
         stream.write_all(b"GET /large HTTP/1.0\r\n\r\n").await.unwrap();
         sleep(Duration::from_secs(pause)).await;
         stream.read_to_end(&mut answer).await.unwrap();

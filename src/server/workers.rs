@@ -10,11 +10,11 @@ use std::{io, thread};
 use tokio::runtime::{Builder, Handle};
 
 /// More would only cost memory: a thread passes tens of thousands of requests a second.
-const MOST: usize = 8;
+const MAX_WORKERS: usize = 8;
 
 /// One runtime for each core that the process may use. They last as long as the process.
 pub fn start() -> io::Result<Vec<Handle>> {
-    let count = thread::available_parallelism().map_or(1, NonZero::get).min(MOST);
+    let count = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_WORKERS);
     (0..count).map(|_| start_one()).collect()
 }
 

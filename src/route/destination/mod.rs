@@ -16,7 +16,7 @@ pub use settings::{DeliverySettings, RetrySettings, SuccessSettings};
 pub use success::{Fault, Success};
 pub use values::{AfterUnknown, HeaderText, Rate};
 
-use super::guard::Shape;
+use super::guard::AppHints;
 use super::is_plain_name;
 use crate::client::Url;
 use crate::event::{APP, Cause, Delivery, Name, Time};
@@ -169,7 +169,7 @@ impl Destination {
             .collect();
         let sign_with = settings.sign_with.map(|source| problems.check("sign_with", source.read()));
         let (server, target) = settings.url.and_then(|url| problems.check("url", parse_url(&url))).unwrap_or_default();
-        let shape = Shape::of(target.as_ref().and_then(Uri::path_and_query).map_or(path, |target| target.as_str()));
+        let shape = AppHints::of(target.as_ref().and_then(Uri::path_and_query).map_or(path, |target| target.as_str()));
         Self {
             name,
             server,

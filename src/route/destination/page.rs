@@ -3,7 +3,7 @@
 
 use memchr::memmem::find;
 
-use crate::route::guard::Shape;
+use crate::route::guard::AppHints;
 
 const DOCUMENT: [&str; 4] = ["<!DOCTYPE html", "<!doctype html", "<html", "<HTML"];
 /// In the head of a page that a WordPress theme has rendered.
@@ -42,10 +42,10 @@ pub struct Page {
 }
 
 impl Pages {
-    pub fn refused_at(shape: Shape) -> Self {
+    pub fn refused_at(shape: AppHints) -> Self {
         match shape {
-            Shape { wc_api: true, .. } => Self::AnyFromWcApi,
-            Shape { wordpress: true, .. } => Self::AnyFromRestApi,
+            AppHints { wc_api: true, .. } => Self::AnyFromWcApi,
+            AppHints { wordpress: true, .. } => Self::AnyFromRestApi,
             _ => Self::Themed,
         }
     }

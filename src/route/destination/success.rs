@@ -11,7 +11,7 @@ use memchr::memmem::find;
 use super::page::{Page, Pages};
 use super::values::StatusPattern;
 use super::{SuccessSettings, texts};
-use crate::route::guard::Shape;
+use crate::route::guard::AppHints;
 use crate::setting::Problems;
 
 /// A longer body is judged by this much of it, once decoded.
@@ -76,7 +76,7 @@ struct Search<'a> {
 }
 
 impl Success {
-    pub(super) fn new(settings: SuccessSettings, shape: Shape, problems: &mut Problems) -> Self {
+    pub(super) fn new(settings: SuccessSettings, shape: AppHints, problems: &mut Problems) -> Self {
         let usual = if shape.wc_stripe { StatusPattern::Exactly(200) } else { StatusPattern::Class(2) };
         let status = settings.status.map_or(vec![usual], |list| list.0);
         if status.is_empty() {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::field;
 use super::literal::Literal;
-use super::reach::check_url;
+use super::urls::check_url;
 use crate::setting::{List, TextOr};
 
 /// Requests that pass to the app unchecked although they name the route: a path with any query, or its parts.

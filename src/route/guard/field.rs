@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::percent_decode;
+use percent_encoding::{CONTROLS, percent_decode, utf8_percent_encode};
 
-/// No route's value is anywhere near this long, once folded.
+/// The longest folded value that a route may have, so that folding a request's value can stop there.
 pub const MAX_FOLDED: usize = 512;
 
 /// A decoded key and its value.
@@ -13,12 +13,12 @@ pub struct Field<'a> {
     value: &'a [u8],
     is_encoded: bool,
     /// The value goes on, but the rest was not kept.
-    pub is_cut: bool,
+    pub is_truncated: bool,
 }
 
 impl<'a> Field<'a> {
-    pub fn plain(key: &'a [u8], value: &'a [u8], is_cut: bool) -> Self {
-        Self { key: key.into(), value, is_encoded: false, is_cut }
+    pub fn plain(key: &'a [u8], value: &'a [u8], is_truncated: bool) -> Self {
+        Self { key: key.into(), value, is_encoded: false, is_truncated }
     }
 
     /// With a value that cannot be told, and so could be any.
@@ -27,9 +27,9 @@ impl<'a> Field<'a> {
     }
 
     /// From `key=value` in a query or a urlencoded form.
-    pub fn encoded(pair: &'a [u8], is_cut: bool) -> Self {
+    pub fn encoded(pair: &'a [u8], is_truncated: bool) -> Self {
         let (key, value) = memchr::memchr(b'=', pair).map_or((pair, &[][..]), |at| (&pair[..at], &pair[at + 1..]));
-        Self { key: unescape(key), value, is_encoded: true, is_cut }
+        Self { key: unescape(key), value, is_encoded: true, is_truncated }
     }
 
     pub fn value(&self) -> Cow<'a, [u8]> {
@@ -48,6 +48,11 @@ pub fn unescape(text: &[u8]) -> Cow<'_, [u8]> {
     }
     let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
     percent_decode(&spaced).collect()
+}
+
+/// Part of a configured URL as a client sends it, with letters such as Thai ones percent-encoded.
+pub fn as_sent(text: &str) -> Cow<'_, str> {
+    utf8_percent_encode(text, CONTROLS).into()
 }
 
 /// PHP drops leading spaces, ends a key at a NUL or an index, and turns ` `, `.` and a lone `[` into `_`. OpenCart

@@ -1,29 +1,28 @@
-//! Requests that are matched strictly, because a match takes them out of a route's hands.
+//! Addresses and exceptions as they are written. A match can let a request pass unchecked, so nothing is folded.
 
 use std::fmt;
 
 use http::header::HOST;
 use http::{HeaderValue, Method, Request};
-use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::apps::METHOD_OVERRIDE;
-use super::evidence::Evidence;
-use super::field::{self, fold_key};
-use super::path::{Folded, script_name};
+use super::field::{self, as_sent, fold_key};
+use super::matches::Matches;
+use super::path::{FoldedPath, script_name};
 
+/// A part that is None fits any request.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Literal {
     method: Option<Method>,
     path: Option<String>,
     query: Option<String>,
-    /// Folded keys that the request must not have.
+    /// FoldedPath keys that the request must not have.
     absent_keys: Vec<&'static [u8]>,
 }
 
 impl Literal {
     pub fn new(method: Option<Method>, path: Option<&str>, query: Option<&str>) -> Self {
-        // As a client sends it.
-        let path = path.map(|path| utf8_percent_encode(path, CONTROLS).to_string());
+        let path = path.map(|path| as_sent(path).into());
         let absent_keys = method.iter().map(|_| METHOD_OVERRIDE).collect();
         Self { method, path, query: query.map(String::from), absent_keys }
     }
@@ -33,22 +32,22 @@ impl Literal {
         self
     }
 
-    /// The folded keys that `matches` needs to have been watched.
+    /// The folded keys that the guard must watch for this to be compared.
     pub fn keys(&self) -> impl Iterator<Item = Vec<u8>> {
         let absent = self.absent_keys.iter().map(|key| key.to_vec());
         self.fields().map(|field| fold_key(&field.key).into_owned()).chain(absent)
     }
 
-    /// Larger for an address that says more.
+    /// Orders the addresses that fit one request: more fields win, and then the very same path.
     pub fn precision(&self, path: &str) -> (usize, bool) {
         (self.fields().count(), self.path.as_deref() == Some(path))
     }
 
-    pub fn matches(&self, path: &str, method: Option<&Method>, evidence: &Evidence) -> bool {
+    pub fn matches(&self, path: &str, method: Option<&Method>, matches: &Matches) -> bool {
         self.method.as_ref().is_none_or(|wanted| method == Some(wanted))
-            && !self.absent_keys.iter().any(|key| evidence.has(key))
+            && !self.absent_keys.iter().any(|key| matches.has_key(key))
             && self.path.as_ref().is_none_or(|wanted| path_matches(wanted, path))
-            && self.fields().all(|field| evidence.is_plainly(&field.key, &field.value()))
+            && self.fields().all(|field| matches.has_query_pair(&field.key, &field.value()))
     }
 
     /// A POST to this address.
@@ -69,8 +68,8 @@ fn path_matches(wanted: &str, path: &str) -> bool {
     match wanted.strip_suffix('*') {
         // The rest must not be able to climb back out, or to start a new path after a script.
         Some(prefix) => path.strip_prefix(prefix).is_some_and(|rest| {
-            let rest = Folded::new(rest.as_bytes());
-            !rest.is_scrambled && rest.segments().all(|segment| script_name(segment).is_none())
+            let rest = FoldedPath::new(rest.as_bytes());
+            !rest.is_ambiguous && rest.segments().all(|segment| script_name(segment).is_none())
         }),
         None => wanted.strip_suffix('/').unwrap_or(wanted) == path.strip_suffix('/').unwrap_or(path),
     }

@@ -1,104 +1,64 @@
 //! Decides which route, if any, the app could take a request for.
 //!
-//! Servers and frameworks each read a URL in their own way, so the guard does not imitate one. It
-//! looks for clues, a path or a field's value, folded so far that every reading agrees. An address
-//! is named when all the clues of one of its patterns are met.
+//! A signature check is worthless if `//hook`, `/%68ook` or `/index.php/hook` reaches the same handler unchecked.
+//! Servers and frameworks each read a URL in their own way, so the guard imitates none of them. It *folds* paths, keys
+//! and values instead: it drops every difference that some server ignores, and compares what is left.
+//!
+//! When the config is loaded:
+//!
+//! 1. `urls` turns each *address* of a route (its `path`, or an `also`) into *patterns*. A pattern is a list of
+//!    *matchers*, each of which tests the folded path or one field of the query or form.
+//! 2. `index` numbers the matchers of all routes, and files them by path and by key.
+//!
+//! For each request:
+//!
+//! 3. `matches` collects the matchers that the head satisfies, and `form` adds those of the body as it streams by.
+//! 4. `inspection` gives the verdict. A request *names* an address if it satisfies every matcher of one pattern.
+//!
+//! Folding errs towards checking a request. Whatever lets one pass, such as an `except`, is a `literal`, which is
+//! compared as written.
 
 mod apps;
-mod evidence;
 mod exception;
 mod field;
 mod form;
-mod inquiry;
+mod hints;
+mod index;
+mod inspection;
 mod literal;
+mod matches;
 mod path;
-mod reach;
-mod shape;
 #[cfg(test)]
 mod tests;
 mod token;
+mod urls;
 mod value;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::Bound;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use http::{Request, Uri};
 
 pub use apps::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
 pub use exception::Exception;
-pub use field::unescape;
-pub use form::{Form, Unreadable};
-pub use inquiry::{Finding, Inquiry, Verdict};
-pub use reach::Reach;
-pub use shape::Shape;
+pub use field::{as_sent, unescape};
+pub use form::{FormScanner, UnreadableForm};
+pub use hints::AppHints;
+pub use index::Guard;
+pub use inspection::{Inspection, RouteMatch, Verdict};
 pub use token::BadToken;
+pub use urls::RouteUrls;
 
 use crate::setting::Problems;
 use crate::setting::handler_keys::DECIDING_KEYS;
-use evidence::{Evidence, Source};
 use literal::Literal;
-use path::PathTree;
-use reach::{Carrier, Clue, FieldClue, Wanted};
-
-type ClueId = usize;
-type AddressId = usize;
-
-/// All routes, indexed so that the cost of a request does not depend on their number. Routes are
-/// known by their position in the list that the guard was built from.
-#[derive(Debug, Default)]
-pub struct Guard {
-    paths: PathTree,
-    /// By folded key. Asked for every field of a form, where comparing is quicker than hashing.
-    keys: BTreeMap<Vec<u8>, Key>,
-    /// By clue. Each pattern is listed under its rarest clue only.
-    patterns: Vec<Vec<(Vec<ClueId>, AddressId)>>,
-    addresses: Vec<Address>,
-    /// By route.
-    exceptions: Vec<Vec<Literal>>,
-    /// Whether fields alone can name a route, so that every form must be read.
-    reads_forms: bool,
-    has_exceptions: bool,
-}
-
-/// A field that some route cares about.
-#[derive(Debug, Default)]
-struct Key {
-    /// By folded value.
-    values: BTreeMap<Vec<u8>, ValueClues>,
-    any_value: Option<ClueId>,
-    /// The widest that any of its clues has.
-    carrier: Carrier,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct ValueClues {
-    whole: Option<ClueId>,
-    with_tail: Option<ClueId>,
-}
-
-/// A `path` or an `also`, and the routes that share it.
-#[derive(Debug)]
-struct Address {
-    literal: Literal,
-    /// Requests that meet its clues, and that the app is known to give to something else.
-    exemption: Option<Literal>,
-    /// Those without a host are under "".
-    routes: HashMap<String, Vec<usize>>,
-    /// The addresses that this one names even when it is spelled exactly, as `/hooks/a` names `/hooks`.
-    shadows: Vec<AddressId>,
-}
+use matches::{FieldSource, Matches};
 
 impl Guard {
     /// Problems are keyed by the route's position.
-    pub fn new<'a>(routes: impl IntoIterator<Item = &'a Reach>, problems: &mut Problems) -> Arc<Self> {
+    pub fn new<'a>(routes: impl IntoIterator<Item = &'a RouteUrls>, problems: &mut Problems) -> Arc<Self> {
         let routes: Vec<_> = routes.into_iter().collect();
-        let mut guard = Self::index(&routes);
-        for id in 0..guard.addresses.len() {
-            let evidence = Evidence::of(&guard, &guard.addresses[id].literal.example(""));
-            guard.addresses[id].shadows = evidence.addresses(&guard).into_vec();
-        }
-        let guard = Arc::new(guard);
+        let guard = Arc::new(Self::index(&routes));
         for route in 0..routes.len() {
             problems.within(route, |problems| guard.check_own_address(route, &routes, problems));
         }
@@ -107,106 +67,38 @@ impl Guard {
 
     /// Whether this has every address of `other`, spelled the same and on the same host.
     pub fn covers(&self, other: &Self) -> bool {
-        let own: HashSet<_> = self.places().collect();
-        other.places().all(|place| own.contains(&place))
-    }
-
-    fn places(&self) -> impl Iterator<Item = (&String, &Literal)> {
-        self.addresses.iter().flat_map(|address| address.routes.keys().map(|host| (host, &address.literal)))
-    }
-
-    /// Looks at a request's head; None means that it is plainly no webhook. `has_body` is false when
-    /// the request is known to have none.
-    pub fn inquire<B>(self: &Arc<Self>, request: &Request<B>, has_body: bool) -> Option<Inquiry> {
-        Inquiry::open(self, request, has_body)
+        self.hosts_and_addresses().is_superset(&other.hosts_and_addresses())
     }
 
     /// The verdict on a plain GET of `target`.
     pub fn verdict_on(self: &Arc<Self>, target: Uri) -> Verdict {
         let mut request = Request::new(());
         *request.uri_mut() = target;
-        self.inquire(&request, false).map_or(Verdict::Pass, |inquiry| inquiry.verdict())
+        self.inspect(&request, false).map_or(Verdict::Pass, |inspection| inspection.verdict())
     }
 
     /// Whether a raw `key=value`, added to a route's `own_query`, could make the app run another handler.
-    pub fn steers(&self, pair: &str, own_query: &str) -> bool {
+    pub fn can_reroute(&self, pair: &str, own_query: &str) -> bool {
         field::pairs(pair.as_bytes()).any(|field| {
             let key = field::fold_key(&field.key);
-            let mut evidence = Evidence::default();
-            evidence.note(self, &field, Source::Query);
-            !evidence.is_empty()
+            let mut matches = Matches::default();
+            matches.add_field(self, &field, FieldSource::Query);
+            !matches.is_empty()
                 || apps::OVERRIDING_KEYS.contains(&&*key)
-                || evidence.has(&key) && DECIDING_KEYS.iter().any(|keys| keys.contains(&&*key))
+                || matches.has_key(&key) && DECIDING_KEYS.iter().any(|keys| keys.contains(&&*key))
                 || field::pairs(own_query.as_bytes()).any(|own| field::fold_key(&own.key) == key)
         })
     }
 
-    fn index(routes: &[&Reach]) -> Self {
-        let mut guard = Self::default();
-        let mut address_ids = HashMap::new();
-        let mut patterns = Vec::new();
-        for (route, reach) in routes.iter().enumerate() {
-            for address in &reach.addresses {
-                let id = *address_ids.entry(address.literal.to_string()).or_insert(guard.addresses.len());
-                if id == guard.addresses.len() {
-                    guard.addresses.push(Address {
-                        literal: address.literal.clone(),
-                        exemption: address.exemption.clone(),
-                        routes: HashMap::new(),
-                        shadows: Vec::new(),
-                    });
-                    for clues in &address.patterns {
-                        guard.reads_forms |= clues.iter().all(Clue::can_be_in_form);
-                        patterns.push((clues.iter().map(|clue| guard.register(clue)).collect::<Vec<_>>(), id));
-                    }
-                }
-                guard.addresses[id].routes.entry(reach.host.clone()).or_default().push(route);
-            }
-            let literals = reach.addresses.iter().flat_map(|it| [&it.literal].into_iter().chain(&it.exemption));
-            for literal in literals.chain(&reach.exceptions) {
-                for key in literal.keys() {
-                    guard.keys.entry(key).or_default();
-                }
-            }
-            guard.exceptions.push(reach.exceptions.clone());
-        }
-
-        let mut uses = vec![0; guard.patterns.len()];
-        patterns.iter().flat_map(|(clues, _)| clues).for_each(|&clue| uses[clue] += 1);
-        for (clues, address) in patterns {
-            if let Some(&rarest) = clues.iter().min_by_key(|&&clue| uses[clue]) {
-                guard.patterns[rarest].push((clues, address));
-            }
-        }
-        guard.has_exceptions = guard.exceptions.iter().any(|list| !list.is_empty());
-        guard
+    fn hosts_and_addresses(&self) -> HashSet<(&String, &Literal)> {
+        self.addresses.iter().flat_map(|address| address.routes.keys().map(|host| (host, &address.literal))).collect()
     }
 
-    fn register(&mut self, clue: &Clue) -> ClueId {
-        let unused = self.patterns.len();
-        let id = match clue {
-            Clue::Path(pattern) => *self.paths.slot(pattern).get_or_insert(unused),
-            Clue::Field(FieldClue { key, value, carrier }) => {
-                let key = self.keys.entry(key.clone()).or_default();
-                key.carrier = key.carrier.max(*carrier);
-                let slot = match value {
-                    Wanted::Any => &mut key.any_value,
-                    Wanted::Whole(value) => &mut key.values.entry(value.clone()).or_default().whole,
-                    Wanted::WithTail(value) => &mut key.values.entry(value.clone()).or_default().with_tail,
-                };
-                *slot.get_or_insert(unused)
-            }
-        };
-        if id == unused {
-            self.patterns.push(Vec::new());
-        }
-        id
-    }
-
-    fn check_own_address(self: &Arc<Self>, route: usize, routes: &[&Reach], problems: &mut Problems) {
-        let reach = routes[route];
-        let Some(own) = reach.addresses.first().map(|address| &address.literal) else { return };
-        match self.inquire(&own.example(&reach.host), true).map(|inquiry| inquiry.verdict()) {
+    /// A webhook sent to a route's own address must name that route, and no other.
+    fn check_own_address(self: &Arc<Self>, route: usize, routes: &[&RouteUrls], problems: &mut Problems) {
+        let urls = routes[route];
+        let Some(own) = urls.addresses.first().map(|address| &address.literal) else { return };
+        match self.inspect(&own.example(&urls.host), true).map(|inspection| inspection.verdict()) {
             Some(Verdict::Pass) => problems.add(
                 "except",
                 format!("this frees {own} itself, so no webhook would be checked; add a method or a query"),
@@ -220,30 +112,5 @@ impl Guard {
             }
             _ => {}
         }
-    }
-}
-
-impl Key {
-    /// The clues of the values that begin with `start`.
-    fn beginning(&self, start: &[u8]) -> impl Iterator<Item = ClueId> {
-        let values = self.values.range::<[u8], _>((Bound::Included(start), Bound::Unbounded));
-        values.take_while(move |(value, _)| value.starts_with(start)).flat_map(|(_, clues)| clues.all())
-    }
-}
-
-impl ValueClues {
-    fn all(self) -> impl Iterator<Item = ClueId> {
-        self.whole.into_iter().chain(self.with_tail)
-    }
-}
-
-impl Address {
-    /// The routes that a request for `host` could mean, and how well the host fits: 2 when a route
-    /// names it, 1 when a route takes any, and 0 otherwise.
-    fn routes_for(&self, host: &str) -> (u8, impl Iterator<Item = usize>) {
-        let named = self.routes.get(host).filter(|_| !host.is_empty()).map(|routes| (2, routes));
-        let chosen = named.or_else(|| Some((1, self.routes.get("")?)));
-        let all = chosen.is_none().then(|| self.routes.values()).into_iter().flatten();
-        (chosen.map_or(0, |(fit, _)| fit), chosen.map(|(_, routes)| routes).into_iter().chain(all).flatten().copied())
     }
 }

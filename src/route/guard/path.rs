@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use percent_encoding::percent_decode;
 use smallvec::{SmallVec, smallvec};
 
-use super::ClueId;
+use super::index::MatcherId;
 
 /// A server runs such a file also when a path goes on after it, and often without its extension.
 const SCRIPT_EXTENSIONS: [&[u8]; 12] =
@@ -15,7 +15,7 @@ const SCRIPT_EXTENSIONS: [&[u8]; 12] =
 /// Laravel's and Magento's document roots, and Magento's default store.
 const OPTIONAL_SEGMENTS: [&[u8]; 3] = [b"public", b"pub", b"default"];
 
-/// A path that follows more branches than this at once was built to confuse, and names them all.
+/// A path that fits more branches of the tree than this at once satisfies every matcher, which bounds its cost.
 const MAX_BRANCHES: usize = 32;
 
 const FRONT_CONTROLLER: &[u8] = b"index.php";
@@ -23,16 +23,15 @@ const FRONT_CONTROLLER: &[u8] = b"index.php";
 pub type Segments = Vec<Vec<u8>>;
 
 /// A path, decoded and in lower case.
-pub struct Folded<'a> {
+pub struct FoldedPath<'a> {
     pub raw: &'a [u8],
     pub text: Cow<'a, [u8]>,
-    /// It has a `..` segment.
-    pub climbs: bool,
+    pub has_dot_dot: bool,
     /// Servers disagree on which segments count. Browsers never send such a path.
-    pub is_scrambled: bool,
+    pub is_ambiguous: bool,
 }
 
-impl<'a> Folded<'a> {
+impl<'a> FoldedPath<'a> {
     pub fn new(raw: &'a [u8]) -> Self {
         if !raw.iter().any(|&byte| byte == b'%' || byte.is_ascii_uppercase()) {
             return Self::with_text(raw, raw.into());
@@ -44,12 +43,12 @@ impl<'a> Folded<'a> {
 
     fn with_text(raw: &'a [u8], text: Cow<'a, [u8]>) -> Self {
         let separators = |bytes: &[u8], set: &[u8]| bytes.iter().filter(|byte| set.contains(byte)).count();
-        let climbs = pieces(&text).any(|piece| piece == b"..");
-        let is_scrambled = climbs || text.contains(&b';') && separators(&text, b"/\\") != separators(raw, b"/");
-        Self { raw, text, climbs, is_scrambled }
+        let has_dot_dot = pieces(&text).any(|piece| piece == b"..");
+        let is_ambiguous = has_dot_dot || text.contains(&b';') && separators(&text, b"/\\") != separators(raw, b"/");
+        Self { raw, text, has_dot_dot, is_ambiguous }
     }
 
-    /// Only an escape can put a `?` or a control character in a path.
+    /// Whether anything was percent-encoded, which is the only way to put a `?` or a control character in a path.
     pub fn has_escapes(&self) -> bool {
         self.text.len() < self.raw.len()
     }
@@ -108,12 +107,13 @@ pub fn is_optional(segment: &[u8]) -> bool {
 }
 
 #[derive(Clone, Debug)]
-pub struct PathPattern {
-    /// Folded, and without script extensions. `*` stands for any one segment, and an empty one for `//`.
+pub struct PathMatcher {
+    /// FoldedPath, and without script extensions. `*` stands for any one segment, and an empty one for `//`.
     pub segments: Segments,
     pub extent: Extent,
 }
 
+/// What may follow a matcher's segments.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Extent {
     /// This path alone, as a directory stands for its index but not for its other files.
@@ -124,27 +124,30 @@ pub enum Extent {
     AnyExtension,
 }
 
+/// The path matchers of all routes, with a level for each segment.
 #[derive(Debug, Default)]
 pub struct PathTree {
     children: HashMap<Vec<u8>, PathTree>,
     any_child: Option<Box<PathTree>>,
     /// By extent.
-    clues: [Option<ClueId>; 3],
+    matchers: [Option<MatcherId>; 3],
 }
 
 impl PathTree {
-    pub fn slot(&mut self, pattern: &PathPattern) -> &mut Option<ClueId> {
-        let node = pattern.segments.iter().fold(self, |node, segment| match &segment[..] {
+    /// Where the matcher's id is kept.
+    pub fn slot(&mut self, matcher: &PathMatcher) -> &mut Option<MatcherId> {
+        let node = matcher.segments.iter().fold(self, |node, segment| match &segment[..] {
             b"*" => node.any_child.get_or_insert_default(),
             _ => node.children.entry(segment.clone()).or_default(),
         });
-        &mut node.clues[pattern.extent as usize]
+        &mut node.matchers[matcher.extent as usize]
     }
 
-    /// Reports every clue that some reading of `path` meets, perhaps more than once.
-    pub fn find(&self, path: &Folded, sends_data: bool, meet: &mut impl FnMut(ClueId)) {
-        let scrambled = path.is_scrambled;
-        let mut meet_at = |node: &Self, extent: Extent| node.clues[extent as usize].into_iter().for_each(&mut *meet);
+    /// Reports every matcher that some reading of `path` satisfies, perhaps more than once. A segment that some
+    /// router drops is both followed and skipped, so several branches are walked at once.
+    pub fn find(&self, path: &FoldedPath, sends_data: bool, report: &mut impl FnMut(MatcherId)) {
+        let mut report_at =
+            |node: &Self, extent: Extent| node.matchers[extent as usize].into_iter().for_each(&mut *report);
         let mut branches: SmallVec<[&Self; 4]> = smallvec![self];
         let mut ends_in_script = false;
         for segment in path.segments_and_gaps().skip_while(|segment| segment.is_empty()) {
@@ -153,14 +156,14 @@ impl PathTree {
             let stem = segment.iter().position(|&byte| byte == b'.').filter(|_| sends_data).map(|dot| &segment[..dot]);
             // What follows a script is routed afresh, from the root or from the script's directory.
             let mut next: SmallVec<[&Self; 4]> = script.map(|_| self).into_iter().collect();
-            let skippable = scrambled || segment.is_empty() || script.is_some() || is_optional(segment);
+            let skippable = path.is_ambiguous || segment.is_empty() || script.is_some() || is_optional(segment);
             for node in branches {
                 if let Some(child) = stem.and_then(|stem| node.children.get(stem)) {
-                    meet_at(child, Extent::AnyExtension);
+                    report_at(child, Extent::AnyExtension);
                 }
                 let any_child = node.any_child.as_deref().filter(|_| !segment.is_empty());
                 let children = [node.children.get(script.unwrap_or(segment)), any_child];
-                children.iter().flatten().for_each(|child| meet_at(child, Extent::WithTail));
+                children.iter().flatten().for_each(|child| report_at(child, Extent::WithTail));
                 for branch in children.into_iter().flatten().chain(skippable.then_some(node)) {
                     if !next.iter().any(|known| std::ptr::eq(*known, branch)) {
                         next.push(branch);
@@ -168,18 +171,18 @@ impl PathTree {
                 }
             }
             if next.len() > MAX_BRANCHES {
-                return self.meet_all(meet);
+                return self.report_all(report);
             }
             branches = next;
         }
         // `/other.php` is a page of its own, not the directory that holds it.
-        if scrambled || !ends_in_script {
-            branches.into_iter().for_each(|node| meet_at(node, Extent::Alone));
+        if path.is_ambiguous || !ends_in_script {
+            branches.into_iter().for_each(|node| report_at(node, Extent::Alone));
         }
     }
 
-    fn meet_all(&self, meet: &mut impl FnMut(ClueId)) {
-        self.clues.iter().flatten().copied().for_each(&mut *meet);
-        self.children.values().chain(self.any_child.as_deref()).for_each(|child| child.meet_all(meet));
+    fn report_all(&self, report: &mut impl FnMut(MatcherId)) {
+        self.matchers.iter().flatten().copied().for_each(&mut *report);
+        self.children.values().chain(self.any_child.as_deref()).for_each(|child| child.report_all(report));
     }
 }

@@ -1,11 +1,8 @@
 //! The pairs of a route's query that may be a secret between the provider and the app.
 
-use std::borrow::Cow;
-
-use percent_encoding::{CONTROLS, utf8_percent_encode};
 use subtle::{Choice, ConstantTimeEq};
 
-use super::field::{Field, fold_key, pairs};
+use super::field::{Field, as_sent, fold_key, pairs};
 use crate::setting::handler_keys::{self, Keys};
 
 /// The messages name no key, since a key with no value can be the secret itself.
@@ -22,7 +19,7 @@ pub struct Tokens {
     /// The pairs, as a client sends them.
     pairs: Vec<String>,
     /// With no deciding key in the address, these same pairs are what leads to the handler.
-    name_the_handler: bool,
+    select_the_handler: bool,
 }
 
 impl Tokens {
@@ -33,7 +30,7 @@ impl Tokens {
             !pair.is_empty() && handler_keys::all(deciding).all(|key| *key != *fold_key(&field.key))
         };
         let pairs = query.split('&').filter(is_token).map(|pair| as_sent(pair).into()).collect();
-        Self { pairs, name_the_handler: deciding.is_none() }
+        Self { pairs, select_the_handler: deciding.is_none() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -62,15 +59,11 @@ impl Tokens {
     }
 
     /// Whether this `pair` of the route's query is a token that the `sent` query lacks, in whatever encoding.
-    pub fn withholds(&self, pair: &str, sent: &str) -> bool {
+    pub fn is_missing(&self, pair: &str, sent: &str) -> bool {
         let own = Field::encoded(pair.as_bytes(), false);
         let is_same = |sent: Field| sent.key == own.key && (own.value().is_empty() || sent.value() == own.value());
-        !self.name_the_handler && self.pairs.iter().any(|token| token == pair) && !pairs(sent.as_bytes()).any(is_same)
+        !self.select_the_handler && self.pairs.iter().any(|token| token == pair) && !pairs(sent.as_bytes()).any(is_same)
     }
-}
-
-fn as_sent(text: &str) -> Cow<'_, str> {
-    utf8_percent_encode(text, CONTROLS).into()
 }
 
 fn split(pair: &str) -> (&[u8], &[u8]) {

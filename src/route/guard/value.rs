@@ -16,9 +16,9 @@ const REWRITTEN_BYTES: &[u8] = b"%&\"<>\\\0";
 /// A cut can fall inside an escape, in each of two layers of encoding, and leave one of its digits behind.
 const STRAY_DIGITS: usize = 2;
 
-/// What follows a reading in the value.
+/// What follows a reading, which is a name that an app could make of the value.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Rest {
+pub enum Remainder {
     Nothing,
     /// A part that an app may ignore, such as further segments.
     Tail,
@@ -27,15 +27,15 @@ pub enum Rest {
 }
 
 /// Reports each folded name that an app could make of the value of the folded `key`.
-pub fn readings(key: &[u8], value: &[u8], is_cut: bool, mut report: impl FnMut(&[u8], Rest)) {
+pub fn readings(key: &[u8], value: &[u8], is_truncated: bool, mut report: impl FnMut(&[u8], Remainder)) {
     if let Some(start) = wordpress::before_deletions(key, value) {
         let folded = fold(key, start, &mut report);
-        return report(&folded, Rest::Unknown);
+        return report(&folded, Remainder::Unknown);
     }
     let mut read = |text: &[u8]| match fold(key, text, &mut report) {
         folded if folded.len() > MAX_FOLDED + STRAY_DIGITS => {}
-        folded if is_cut => report(&folded[..folded.len().saturating_sub(STRAY_DIGITS)], Rest::Unknown),
-        folded => report(&folded, Rest::Nothing),
+        folded if is_truncated => report(&folded[..folded.len().saturating_sub(STRAY_DIGITS)], Remainder::Unknown),
+        folded => report(&folded, Remainder::Nothing),
     };
     read(value);
     if value.iter().any(|byte| REWRITTEN_BYTES.contains(byte)) {
@@ -44,14 +44,14 @@ pub fn readings(key: &[u8], value: &[u8], is_cut: bool, mut report: impl FnMut(&
 }
 
 /// Gives the letters and digits of `text`, until they are too many for a name, and reports those before each tail.
-fn fold(key: &[u8], text: &[u8], report: &mut impl FnMut(&[u8], Rest)) -> SmallVec<[u8; 64]> {
+fn fold(key: &[u8], text: &[u8], report: &mut impl FnMut(&[u8], Remainder)) -> SmallVec<[u8; 64]> {
     let mut folded = SmallVec::new();
     let mut reported = None;
     for &byte in text {
         if byte.is_ascii_alphanumeric() {
             folded.push(byte.to_ascii_lowercase());
         } else if starts_tail(key, byte) && reported.replace(folded.len()) != Some(folded.len()) {
-            report(&folded, Rest::Tail);
+            report(&folded, Remainder::Tail);
         }
         if folded.len() > MAX_FOLDED + STRAY_DIGITS {
             break;

@@ -1,7 +1,7 @@
 //! An app that is down, silent, or closes its connections at a bad moment.
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::process::Signal;
@@ -83,17 +83,46 @@ fn a_kept_connection_that_dies_repeats_a_get_but_never_a_post() {
 }
 
 #[test]
+fn a_post_survives_a_pooled_connection_that_the_app_has_closed() {
+    const POOL_KEEPS: Duration = Duration::from_millis(500);
+    let answered = Arc::new(Mutex::new(Vec::new()));
+    let open = answered.clone();
+    let hook = before_raw_app("", move |mut visitor| {
+        visitor.read_request()?;
+        open.lock().push(visitor.0.get_ref().try_clone()?);
+        visitor.write(Response::new(200).bytes())
+    });
+    // Each thread has its own pooled connections, and one client connection stays on one thread.
+    let mut client = connect(&hook);
+    wait_until("a POST to follow the close while the pool still has the connection", || {
+        let start = Instant::now();
+        for _ in 0..2 {
+            assert_eq!(client.send(&Request::post("/checkout", "{}")).unwrap().status, 200);
+            answered.lock().pop().unwrap().shutdown(Shutdown::Both).unwrap();
+        }
+        start.elapsed() < POOL_KEEPS
+    });
+}
+
+#[test]
 fn an_app_that_closes_idle_connections_after_a_second_fails_no_request() {
+    const KEEP_ALIVE: Duration = Duration::from_secs(1);
+    // The worst timing, every time: the app's close crosses the next request on the wire.
     let hook = before_raw_app("", |mut visitor| {
+        visitor.read_request()?;
         loop {
-            visitor.read_request()?;
+            let idle_since = Instant::now();
             visitor.write(Response::new(200).bytes())?;
-            visitor.0.get_ref().set_read_timeout(Some(Duration::from_secs(1)))?;
+            visitor.read_request()?;
+            if idle_since.elapsed() >= KEEP_ALIVE {
+                return Ok(());
+            }
         }
     });
-    for pause in [0, 998, 1000] {
-        sleep(Duration::from_millis(pause));
-        hook.accept(&Request::post("/checkout", "{}"));
+    let mut client = connect(&hook);
+    for pause in [Duration::ZERO, Duration::ZERO, KEEP_ALIVE] {
+        sleep(pause);
+        assert_eq!(client.send(&Request::post("/checkout", "{}")).unwrap().status, 200);
     }
 }
 

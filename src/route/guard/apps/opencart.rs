@@ -2,7 +2,7 @@
 
 use crate::route::guard::field::fold_value;
 use crate::route::guard::literal::Literal;
-use crate::route::guard::reach::{Carrier, FieldClue, Wanted};
+use crate::route::guard::urls::{FieldLocation, FieldMatcher, ValueMatcher};
 use crate::setting::handler_keys::ROUTE;
 
 /// The key in which the web server hands over a path that is no file.
@@ -24,16 +24,16 @@ const EXTENSION_TYPES: [&[u8]; 10] = [
 
 /// Any one of these names the handler at `route`. Other apps have a `route` key too, so only a value that begins
 /// `extension/` is narrowed to what OpenCart does.
-pub fn clues(route: &[u8]) -> Vec<FieldClue> {
+pub fn matchers(route: &[u8]) -> Vec<FieldMatcher> {
     let bare = [b"/index", b".index", b"|index"].iter().find_map(|method| route.strip_suffix(*method));
     let name = fold_value(bare.unwrap_or(route));
     // `index` is the method that runs when none is named.
-    let with_index = Wanted::WithTail([&name, &b"index"[..]].concat());
+    let with_index = ValueMatcher::WithTail([&name, &b"index"[..]].concat());
     // What follows a controller picks another of its methods, while what follows a method is ignored.
     let is_controller = bare.is_some() || after_extension_type(route).is_some_and(|rest| !rest.contains(&b'/'));
-    let plain = if is_controller { Wanted::Whole(name) } else { Wanted::WithTail(name) };
-    let carrier = if route.starts_with(b"extension/") { Carrier::Query } else { Carrier::QueryOrForm };
-    [plain, with_index].map(|value| FieldClue { key: ROUTE.into(), value, carrier }).into()
+    let plain = if is_controller { ValueMatcher::Whole(name) } else { ValueMatcher::WithTail(name) };
+    let location = if route.starts_with(b"extension/") { FieldLocation::Query } else { FieldLocation::QueryOrForm };
+    [plain, with_index].map(|value| FieldMatcher { key: ROUTE.into(), value, location }).into()
 }
 
 /// The back office of the shop at `path`, which has an extension's settings page under the extension's own `route`.

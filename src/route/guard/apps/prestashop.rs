@@ -4,17 +4,17 @@ use memchr::memchr;
 use memchr::memmem::find;
 
 use crate::route::guard::field::Field;
-use crate::route::guard::path::Folded;
+use crate::route::guard::path::FoldedPath;
 use crate::setting::handler_keys::{CONTROLLER, MODULE};
 
 /// `/module/NAME/CONTROLLER` under any prefix.
-pub fn fields_in_path(path: &Folded, report: &mut impl FnMut(Field)) {
+pub fn fields_in_path(path: &FoldedPath, report: &mut impl FnMut(Field)) {
     if find(&path.text, MODULE).is_none() {
         return;
     }
     let rest = path.segments().skip_while(|&segment| segment != MODULE).skip(1);
     let mut report = |(key, segment)| report(Field::plain(key, segment, false));
-    if path.climbs {
+    if path.has_dot_dot {
         rest.flat_map(|segment| [(MODULE, segment), (CONTROLLER, segment)]).for_each(&mut report);
     } else {
         [MODULE, CONTROLLER].into_iter().zip(rest).for_each(&mut report);
@@ -22,8 +22,8 @@ pub fn fields_in_path(path: &Folded, report: &mut impl FnMut(Field)) {
 }
 
 /// A controller's name can bring the module with it, as `NAME?module=MODULE` or as `module-MODULE-NAME`.
-pub fn fields_in_controller(value: &[u8], is_cut: bool, report: &mut impl FnMut(Field)) {
-    if is_cut {
+pub fn fields_in_controller(value: &[u8], is_truncated: bool, report: &mut impl FnMut(Field)) {
+    if is_truncated {
         report(Field::unknown(MODULE));
     }
     if let Some(pair) = memchr(b'?', value).map(|at| &value[at..])

@@ -3,7 +3,7 @@
 
 use memchr::memmem::{self, Finder};
 
-use super::{Field, Fields, MAX_FIELD, Unreadable};
+use super::{Field, Inspection, MAX_FIELD, UnreadableForm};
 
 const MAX_BOUNDARY: usize = 256;
 /// Tomcat lets a part's headers run this far in search of CR LF CR LF.
@@ -12,53 +12,67 @@ const TOMCAT_MAX_HEADERS: usize = 10 * 1024;
 pub struct Multipart {
     /// `--` and the boundary. It counts anywhere, since servers disagree on where a line starts.
     delimiter: Finder<'static>,
-    state: State,
-    /// The last part's headers ended in a bare LF.
-    is_loose: bool,
+    state: PartState,
+    /// The last part's headers ended in a bare LF, which PHP accepts and Tomcat does not.
+    has_bare_lf: bool,
     /// For this many more bytes, Tomcat would still be reading those headers.
-    disputed: usize,
+    tomcat_header_bytes: usize,
     last_four: [u8; 4],
 }
 
-enum State {
+enum PartState {
     Skipping,
     Headers,
-    /// Of a part with these names of interest.
+    /// The value of a part that has these watched names.
     Value(Vec<Vec<u8>>),
 }
 
+/// How many bytes were used, and the next state. None means that more bytes are needed.
+type Step = (usize, Option<PartState>);
+
 impl Multipart {
-    pub fn new(content_type: &[u8]) -> Result<Self, Unreadable> {
-        let delimiter = [b"--", boundary(content_type).ok_or(Unreadable::Boundary)?].concat();
+    pub fn new(content_type: &[u8]) -> Result<Self, UnreadableForm> {
+        let delimiter = [b"--", boundary(content_type).ok_or(UnreadableForm::Boundary)?].concat();
         let delimiter = Finder::new(&delimiter).into_owned();
-        Ok(Self { delimiter, state: State::Skipping, is_loose: false, disputed: 0, last_four: [0; 4] })
+        Ok(Self {
+            delimiter,
+            state: PartState::Skipping,
+            has_bare_lf: false,
+            tomcat_header_bytes: 0,
+            last_four: [0; 4],
+        })
     }
 
     /// Reports the fields that are complete, and says how many bytes it is done with.
-    pub fn advance(&mut self, bytes: &[u8], is_last: bool, fields: &mut Fields) -> Result<usize, Unreadable> {
+    pub fn advance(
+        &mut self,
+        bytes: &[u8],
+        is_last: bool,
+        inspection: &mut Inspection,
+    ) -> Result<usize, UnreadableForm> {
         let mut done = 0;
         loop {
             let rest = &bytes[done..];
             let (used, next) = match &self.state {
-                State::Skipping => self.skip(rest, is_last),
-                State::Headers => read_headers(rest, is_last, fields)?,
-                State::Value(names) => self.read_value(names, rest, is_last, fields)?,
+                PartState::Skipping => self.skip(rest, is_last),
+                PartState::Headers => read_headers(rest, is_last, inspection)?,
+                PartState::Value(names) => self.read_value(names, rest, is_last, inspection)?,
             };
-            self.check_dispute(&rest[..used])?;
+            self.check_header_end(&rest[..used])?;
             done += used;
             let Some(next) = next else { return Ok(done) };
-            if matches!(std::mem::replace(&mut self.state, next), State::Headers) {
-                self.is_loose = !rest[..used].ends_with(b"\r\n\r\n");
-                self.disputed = if self.is_loose { TOMCAT_MAX_HEADERS } else { 0 };
+            if matches!(std::mem::replace(&mut self.state, next), PartState::Headers) {
+                self.has_bare_lf = !rest[..used].ends_with(b"\r\n\r\n");
+                self.tomcat_header_bytes = if self.has_bare_lf { TOMCAT_MAX_HEADERS } else { 0 };
             }
         }
     }
 
-    fn skip(&self, bytes: &[u8], is_last: bool) -> (usize, Option<State>) {
+    fn skip(&self, bytes: &[u8], is_last: bool) -> Step {
         let length = self.delimiter.needle().len();
         match self.delimiter.find(bytes).map(|at| (at, bytes.get(at + length))) {
-            Some((at, Some(..=b' '))) => (at + length, Some(State::Headers)),
-            Some((at, Some(_))) => (at + 1, Some(State::Skipping)),
+            Some((at, Some(..=b' '))) => (at + length, Some(PartState::Headers)),
+            Some((at, Some(_))) => (at + 1, Some(PartState::Skipping)),
             _ if is_last => (bytes.len(), None),
             _ => (bytes.len().saturating_sub(length), None),
         }
@@ -69,29 +83,30 @@ impl Multipart {
         names: &[Vec<u8>],
         bytes: &[u8],
         is_last: bool,
-        fields: &mut Fields,
-    ) -> Result<(usize, Option<State>), Unreadable> {
+        inspection: &mut Inspection,
+    ) -> Result<Step, UnreadableForm> {
         let window = MAX_FIELD + self.delimiter.needle().len();
-        let newline: &[u8] = if self.is_loose { b"\n" } else { b"\r\n" };
-        let (value, is_cut) = match self.delimiter.find(&bytes[..bytes.len().min(window)]) {
+        let newline: &[u8] = if self.has_bare_lf { b"\n" } else { b"\r\n" };
+        let (value, is_truncated) = match self.delimiter.find(&bytes[..bytes.len().min(window)]) {
             Some(0) => (&bytes[..0], false),
-            Some(at) => (bytes[..at].strip_suffix(newline).ok_or(Unreadable::PartEnd)?, false),
+            Some(at) => (bytes[..at].strip_suffix(newline).ok_or(UnreadableForm::PartEnd)?, false),
             None if bytes.len() >= window => (&bytes[..MAX_FIELD], true),
-            None if is_last => return Err(Unreadable::PartEnd),
+            None if is_last => return Err(UnreadableForm::PartEnd),
             None => return Ok((0, None)),
         };
-        names.iter().for_each(|name| fields.note(&Field::plain(name, value, is_cut)));
-        Ok((value.len(), Some(State::Skipping)))
+        names.iter().for_each(|name| inspection.add_form_field(&Field::plain(name, value, is_truncated)));
+        Ok((value.len(), Some(PartState::Skipping)))
     }
 
-    fn check_dispute(&mut self, bytes: &[u8]) -> Result<(), Unreadable> {
-        for &byte in bytes.iter().take(self.disputed) {
+    /// After headers that only PHP takes as ended, a CR LF CR LF would end them elsewhere for Tomcat.
+    fn check_header_end(&mut self, bytes: &[u8]) -> Result<(), UnreadableForm> {
+        for &byte in bytes.iter().take(self.tomcat_header_bytes) {
             self.last_four = [self.last_four[1], self.last_four[2], self.last_four[3], byte];
             if self.last_four == *b"\r\n\r\n" {
-                return Err(Unreadable::PartHeaders);
+                return Err(UnreadableForm::PartHeaders);
             }
         }
-        self.disputed = self.disputed.saturating_sub(bytes.len());
+        self.tomcat_header_bytes = self.tomcat_header_bytes.saturating_sub(bytes.len());
         Ok(())
     }
 }
@@ -115,7 +130,7 @@ fn boundary(content_type: &[u8]) -> Option<&[u8]> {
 }
 
 /// `bytes` start with the rest of the delimiter's line.
-fn read_headers(bytes: &[u8], is_last: bool, fields: &Fields) -> Result<(usize, Option<State>), Unreadable> {
+fn read_headers(bytes: &[u8], is_last: bool, inspection: &Inspection) -> Result<Step, UnreadableForm> {
     let mut names = Vec::new();
     let mut used = 0;
     for line in bytes[..bytes.len().min(MAX_FIELD)].split_inclusive(|&byte| byte == b'\n') {
@@ -124,23 +139,23 @@ fn read_headers(bytes: &[u8], is_last: bool, fields: &Fields) -> Result<(usize, 
         used += line.len();
         match text {
             _ if is_first && text.trim_ascii().is_empty() => {}
-            [] if names.is_empty() => return Ok((used, Some(State::Skipping))),
-            [] => return Ok((used, Some(State::Value(names)))),
+            [] if names.is_empty() => return Ok((used, Some(PartState::Skipping))),
+            [] => return Ok((used, Some(PartState::Value(names)))),
             // PHP joins a line with no name to the one before, and takes a NUL for the end.
             [b'!'..=b'~', ..] if !is_first && text.contains(&b':') && !text.contains(&0) => {
-                names.extend(part_names(text)?.into_iter().filter(|name| fields.inquiry.watches(name)));
+                names.extend(part_names(text)?.into_iter().filter(|name| inspection.watches(name)));
             }
-            _ => return Err(Unreadable::PartHeaders),
+            _ => return Err(UnreadableForm::PartHeaders),
         }
     }
     if bytes.len() >= MAX_FIELD || is_last && !bytes.trim_ascii().is_empty() {
-        return Err(Unreadable::PartHeaders);
+        return Err(UnreadableForm::PartHeaders);
     }
     Ok((0, None))
 }
 
 /// Every name that some server could read in a header line.
-fn part_names(line: &[u8]) -> Result<Vec<Vec<u8>>, Unreadable> {
+fn part_names(line: &[u8]) -> Result<Vec<Vec<u8>>, UnreadableForm> {
     let lower = line.to_ascii_lowercase();
     let mut names = Vec::new();
     if !lower.starts_with(b"content-disposition") {
@@ -151,7 +166,7 @@ fn part_names(line: &[u8]) -> Result<Vec<Vec<u8>>, Unreadable> {
             continue;
         }
         let value = match line[at + 4..].trim_ascii_start() {
-            [b'*', ..] => return Err(Unreadable::PartHeaders),
+            [b'*', ..] => return Err(UnreadableForm::PartHeaders),
             rest @ [b'=', ..] => &rest[rest.iter().take_while(|&&it| it == b'=' || it <= b' ').count()..],
             _ => continue,
         };
@@ -162,7 +177,7 @@ fn part_names(line: &[u8]) -> Result<Vec<Vec<u8>>, Unreadable> {
         let name: Vec<u8> = name.unwrap_or_default().iter().copied().filter(|&byte| byte != b'\\').collect();
         // Tomcat decodes MIME words.
         if memmem::find(value, b"=?").is_some_and(|at| at <= name.len()) {
-            return Err(Unreadable::PartHeaders);
+            return Err(UnreadableForm::PartHeaders);
         }
         names.push(name);
     }

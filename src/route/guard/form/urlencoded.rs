@@ -2,7 +2,7 @@
 
 use memchr::memchr;
 
-use super::{Field, Fields, MAX_FIELD};
+use super::{Field, Inspection, MAX_FIELD};
 
 #[derive(Default)]
 pub struct Urlencoded {
@@ -12,7 +12,7 @@ pub struct Urlencoded {
 
 impl Urlencoded {
     /// Reports the fields that are complete, and says how many bytes it is done with.
-    pub fn advance(&mut self, bytes: &[u8], is_last: bool, fields: &mut Fields) -> usize {
+    pub fn advance(&mut self, bytes: &[u8], is_last: bool, inspection: &mut Inspection) -> usize {
         let mut rest = bytes;
         while !rest.is_empty() {
             // PHP ignores any number of spaces before a key.
@@ -26,7 +26,7 @@ impl Urlencoded {
                 if end.is_none() && !is_last && pair.len() <= MAX_FIELD {
                     break;
                 }
-                fields.note(&Field::encoded(&pair[..pair.len().min(MAX_FIELD)], pair.len() > MAX_FIELD));
+                inspection.add_form_field(&Field::encoded(&pair[..pair.len().min(MAX_FIELD)], pair.len() > MAX_FIELD));
             }
             self.is_skipping = end.is_none();
             rest = &rest[end.map_or(rest.len(), |end| end + 1)..];

@@ -49,12 +49,12 @@ fn a_multipart_form_names_a_route_however_its_parts_are_written() {
 fn a_form_that_servers_would_read_differently_is_unreadable() {
     let guard = at("/?pay_hook=x");
     for (content_type, outcome) in [
-        ("multipart/form-data; xboundary=B; boundary=C", Err(Unreadable::Boundary)),
-        ("multipart/form-data; boundary=B; boundary=C", Err(Unreadable::Boundary)),
-        ("multipart/form-data; boundary=B,C", Err(Unreadable::Boundary)),
-        ("multipart/form-data; boundary=B, application/x-www-form-urlencoded", Err(Unreadable::ContentType)),
-        ("application/x-www-form-urlencoded; charset=ibm037", Err(Unreadable::Charset)),
-        ("application/x-www-form-urlencoded; charset=\"UTF-16\"", Err(Unreadable::Charset)),
+        ("multipart/form-data; xboundary=B; boundary=C", Err(UnreadableForm::Boundary)),
+        ("multipart/form-data; boundary=B; boundary=C", Err(UnreadableForm::Boundary)),
+        ("multipart/form-data; boundary=B,C", Err(UnreadableForm::Boundary)),
+        ("multipart/form-data; boundary=B, application/x-www-form-urlencoded", Err(UnreadableForm::ContentType)),
+        ("application/x-www-form-urlencoded; charset=ibm037", Err(UnreadableForm::Charset)),
+        ("application/x-www-form-urlencoded; charset=\"UTF-16\"", Err(UnreadableForm::Charset)),
         ("multipart/related; type=\"text/xml\"; boundary=\"uuid:1\"", Ok(Verdict::Pass)),
         ("application/x-www-form-urlencoded; charset=MS874", Ok(Verdict::Pass)),
         ("multipart/form-data; charset=TIS-620; boundary=\"----WebKitFormBoundary=_7\"", Ok(Verdict::Pass)),
@@ -69,15 +69,15 @@ fn a_form_that_servers_would_read_differently_is_unreadable() {
         part(&format!("a={}; name=pay_hook", "a".repeat(5000)), "x"),
         part("a=\"\n\n\"; name=pay_hook", "x"),
     ] {
-        assert_eq!(form_verdict(&guard, "/", MULTIPART, &(body + "--B--")), Err(Unreadable::PartHeaders));
+        assert_eq!(form_verdict(&guard, "/", MULTIPART, &(body + "--B--")), Err(UnreadableForm::PartHeaders));
     }
     let loose = |length| part("name=other", &"x".repeat(length)).replace('\r', "") + "\r\n\r\n";
     for (body, outcome) in [
-        (part("name=pay_hook", "x") + "--", Err(Unreadable::PartEnd)),
+        (part("name=pay_hook", "x") + "--", Err(UnreadableForm::PartEnd)),
         (part("name=other", "x") + "--", Ok(Verdict::Pass)),
-        ("--B\r\nContent-Disposition: form-data; name=pay_hook".into(), Err(Unreadable::PartHeaders)),
+        ("--B\r\nContent-Disposition: form-data; name=pay_hook".into(), Err(UnreadableForm::PartHeaders)),
         ("--B\r\n".into(), Ok(Verdict::Pass)),
-        (loose(10_000), Err(Unreadable::PartHeaders)),
+        (loose(10_000), Err(UnreadableForm::PartHeaders)),
         (loose(11_000), Ok(Verdict::Pass)),
     ] {
         assert_eq!(form_verdict(&guard, "/", MULTIPART, &body), outcome, "{body:.80}");
@@ -85,7 +85,7 @@ fn a_form_that_servers_would_read_differently_is_unreadable() {
 }
 
 #[test]
-fn a_form_gets_one_verdict_however_it_is_split_and_passes_whole_or_without_its_clue() {
+fn a_form_gets_one_verdict_however_it_is_split_and_passes_whole_or_without_the_routing_field() {
     let guard = at("/?k=hit");
     let long = "a".repeat(2100);
     let (watched, other) = (part("name=k", "hit"), part("name=a", "b"));

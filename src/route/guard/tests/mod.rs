@@ -26,9 +26,9 @@ struct Written {
 fn build(yaml: &str) -> (Arc<Guard>, Vec<String>) {
     let mut problems = Problems::default();
     let routes: Vec<Written> = serde_yaml::from_str(yaml).unwrap();
-    let reach = |it: &Written| Reach::new(&it.path, it.host.as_deref(), &it.also, &it.except, &mut problems);
-    let reaches: Vec<_> = routes.iter().map(reach).collect();
-    let guard = Guard::new(&reaches, &mut problems);
+    let urls = |it: &Written| RouteUrls::new(&it.path, it.host.as_deref(), &it.also, &it.except, &mut problems);
+    let routes: Vec<_> = routes.iter().map(urls).collect();
+    let guard = Guard::new(&routes, &mut problems);
     (guard, problems.into_vec().into_iter().map(|problem| problem.key).collect())
 }
 
@@ -44,18 +44,18 @@ fn at(path: &str) -> Arc<Guard> {
 }
 
 /// `request` is a target, with a method before it unless that is POST.
-fn judge(guard: &Arc<Guard>, request: &str, headers: &[(&str, &str)], has_body: bool) -> Verdict {
+fn verdict_of(guard: &Arc<Guard>, request: &str, headers: &[(&str, &str)], has_body: bool) -> Verdict {
     let (method, target) = request.split_once(' ').unwrap_or(("POST", request));
     let request = headers.iter().fold(Request::builder(), |request, (name, value)| request.header(*name, *value));
     let request = request.method(method).uri(target).body(()).unwrap();
-    guard.inquire(&request, has_body).map_or(Verdict::Pass, |inquiry| inquiry.verdict())
+    guard.inspect(&request, has_body).map_or(Verdict::Pass, |inspection| inspection.verdict())
 }
 
 /// `requests` are separated by white space, and `GET:/x` is a GET.
 #[track_caller]
 fn expect(guard: &Arc<Guard>, verdict: Verdict, requests: &str) {
     for request in requests.split_whitespace() {
-        assert_eq!(judge(guard, &request.replace("GET:", "GET "), &[], false), verdict, "{request}");
+        assert_eq!(verdict_of(guard, &request.replace("GET:", "GET "), &[], false), verdict, "{request}");
     }
 }
 
@@ -65,22 +65,22 @@ fn post<'a>(
     target: &str,
     content_type: &str,
     chunks: impl IntoIterator<Item = &'a [u8]>,
-) -> (Result<Verdict, Unreadable>, Vec<u8>) {
+) -> (Result<Verdict, UnreadableForm>, Vec<u8>) {
     let request = Request::post(target).header("content-type", content_type).body(()).unwrap();
     let mut passed = Vec::new();
     let read = || {
-        let mut form = Form::new(guard.inquire(&request, true).unwrap(), request.headers())?.unwrap();
+        let mut form = FormScanner::new(guard.inspect(&request, true).unwrap(), request.headers())?.unwrap();
         for (chunk, is_last) in chunks.into_iter().map(|chunk| (chunk, false)).chain([(&b""[..], true)]) {
-            let judged = form.read(chunk, is_last)?;
-            passed.extend(judged.iter().filter(|_| form.verdict() == Verdict::Pass));
+            let scanned = form.read(chunk, is_last)?;
+            passed.extend(scanned.iter().filter(|_| form.inspection.verdict() == Verdict::Pass));
         }
-        Ok(form.verdict())
+        Ok(form.inspection.verdict())
     };
     (read(), passed)
 }
 
 #[track_caller]
-fn form_verdict(guard: &Arc<Guard>, target: &str, content_type: &str, body: &str) -> Result<Verdict, Unreadable> {
+fn form_verdict(guard: &Arc<Guard>, target: &str, content_type: &str, body: &str) -> Result<Verdict, UnreadableForm> {
     let verdict = post(guard, target, content_type, [body.as_bytes()]).0;
     assert_eq!(post(guard, target, content_type, body.as_bytes().chunks(7)).0, verdict, "in pieces");
     verdict
@@ -209,7 +209,7 @@ fn only_an_exact_spelling_picks_the_narrower_of_two_routes() {
 
 #[test]
 fn a_host_picks_among_routes_and_is_no_way_round() {
-    let with_host = |guard: &Arc<Guard>, host| judge(guard, "//hook", &[("host", host)], false);
+    let with_host = |guard: &Arc<Guard>, host| verdict_of(guard, "//hook", &[("host", host)], false);
     let two = guard("[{path: /hook, host: a.example}, {path: /hook, host: B.example}]");
     assert_eq!(
         ["A.example.:8443", "b.example", "c.example", ""].map(|it| with_host(&two, it)),
@@ -227,8 +227,8 @@ fn aliases_are_guarded_like_the_path() {
     expect(&guard, Verdict::Pass, "/a/b/pay/ipn /?q=pay");
 
     let mut problems = Problems::default();
-    let reach = Reach::new("/pay/ipn", None, &[], &[], &mut problems).and("/old.php");
-    expect(&Guard::new([&reach], &mut problems), FIRST, "/pay/ipn /old.php");
+    let urls = RouteUrls::new("/pay/ipn", None, &[], &[], &mut problems).with_alias("/old.php");
+    expect(&Guard::new([&urls], &mut problems), FIRST, "/pay/ipn /old.php");
 }
 
 #[test]
@@ -244,8 +244,8 @@ fn an_exception_frees_only_what_no_app_could_read_otherwise() {
     let by_method = guard("[{path: /pay.php, except: [{method: get}]}]");
     expect(&by_method, Verdict::Pass, "GET:/pay.php?order=7");
     expect(&by_method, FIRST, "/pay.php GET:/pay.php?.method=POST");
-    assert_eq!(judge(&by_method, "GET /pay.php", &[], true), FIRST);
-    assert_eq!(judge(&by_method, "GET /pay.php", &[("x_http_method_override", "POST")], false), FIRST);
+    assert_eq!(verdict_of(&by_method, "GET /pay.php", &[], true), FIRST);
+    assert_eq!(verdict_of(&by_method, "GET /pay.php", &[("x_http_method_override", "POST")], false), FIRST);
 
     let by_path = guard("[{path: /pay, except: [{path: /pay/done}, {path: '/pay/img/*'}]}, {path: '/?wc-api=x'}]");
     expect(&by_path, Verdict::Pass, "/pay/done /pay/img/a/b.png");
@@ -281,7 +281,7 @@ fn each_of_many_routes_is_found() {
     let guard = guard(&(0..500).map(|n| format!("- path: {}\n", path(n))).collect::<String>());
     (0..500).for_each(|n| expect(&guard, Verdict::Route(n), &path(n)));
     let maze: String = (0..500).map(|n| format!("/hooks/../r{n}")).collect();
-    assert!(matches!(judge(&guard, &maze, &[], false), Verdict::Several(..)));
+    assert!(matches!(verdict_of(&guard, &maze, &[], false), Verdict::Several(..)));
 }
 
 #[test]
@@ -293,7 +293,7 @@ fn a_path_that_follows_too_many_branches_names_every_route() {
 }
 
 #[test]
-fn routes_that_share_a_clue_are_not_all_tried_for_it() {
+fn routes_that_share_a_matcher_are_not_all_tried_for_it() {
     let guard = guard(&(0..5).map(|n| format!("- path: /?action=pay&via=r{n}\n")).collect::<String>());
     assert!(guard.patterns.iter().all(|patterns| patterns.len() <= 1));
 }
@@ -301,19 +301,20 @@ fn routes_that_share_a_clue_are_not_all_tried_for_it() {
 #[test]
 fn a_body_is_only_read_when_it_could_matter() {
     let request = |path| Request::post(path).header("content-type", URLENCODED).body(()).unwrap();
-    assert!(at("/?k=v").inquire(&request("/cart"), false).is_none());
-    assert!(guard("[{path: /hook, except: [{query: k=v}]}]").inquire(&request("/cart"), true).is_none());
-    let inquiry = at("/hook").inquire(&request("/hook"), true).unwrap();
-    assert!(Form::new(inquiry, request("/hook").headers()).unwrap().is_none());
+    assert!(at("/?k=v").inspect(&request("/cart"), false).is_none());
+    assert!(guard("[{path: /hook, except: [{query: k=v}]}]").inspect(&request("/cart"), true).is_none());
+    let inspection = at("/hook").inspect(&request("/hook"), true).unwrap();
+    assert!(FormScanner::new(inspection, request("/hook").headers()).unwrap().is_none());
 }
 
 #[test]
-fn findings_give_each_routes_closest_address_and_its_exception() {
+fn route_matches_give_each_routes_closest_address_and_its_exception() {
     let guard = guard("[{path: '/?k=v', also: [/a], except: [{method: GET}]}]");
     for (method, path, want) in [("GET", "/A", ("/a", false, Some("GET"))), ("POST", "/a?k=v", ("/a", true, None))] {
         let request = Request::builder().method(method).uri(path).body(()).unwrap();
-        let findings = guard.inquire(&request, false).unwrap().findings();
-        let found: Vec<_> = findings.iter().map(|it| (&*it.address, it.is_exact, it.freed_by.as_deref())).collect();
+        let route_matches = guard.inspect(&request, false).unwrap().route_matches();
+        let found: Vec<_> =
+            route_matches.iter().map(|it| (&*it.address, it.is_exact, it.exception.as_deref())).collect();
         assert_eq!(found, [want]);
     }
 }
@@ -327,16 +328,16 @@ fn a_url_reveals_its_app() {
         ("/wc-api/wc_pay", true, true, false),
         ("/?wc-api=WC_Stripe", true, true, true),
     ] {
-        assert_eq!(Shape::of(path), Shape { wordpress, wc_api, wc_stripe }, "{path}");
+        assert_eq!(AppHints::of(path), AppHints { wordpress, wc_api, wc_stripe }, "{path}");
     }
 }
 
 #[test]
 fn only_pairs_that_could_pick_another_handler_steer() {
-    assert!(at("/?route=pay/ipn").steers("route=other", ""));
+    assert!(at("/?route=pay/ipn").can_reroute("route=other", ""));
     let guard = guard("[{path: '/?action=ipn'}, {path: '/?via=a'}]");
-    let steers = ["rest.route=/x", "_method=PUT", "action=IPN", "+via=b", "action=paid", "route=7"];
-    assert_eq!(steers.map(|pair| guard.steers(pair, "via=a")), [true, true, true, true, false, false]);
+    let can_reroute = ["rest.route=/x", "_method=PUT", "action=IPN", "+via=b", "action=paid", "route=7"];
+    assert_eq!(can_reroute.map(|pair| guard.can_reroute(pair, "via=a")), [true, true, true, true, false, false]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn route(sent: &Sent) -> Option<Vec<String>> {
 fn a_method() {
     Case {
         path: "/pay/hook",
-        reaches: |sent| route(sent).is_some_and(|names| names == ["pay", "hook"]),
+        runs_handler: |sent| route(sent).is_some_and(|names| names == ["pay", "hook"]),
         spellings: "/pay/hook /index.php/pay/hook/7 /index.php?/pay/hook?a=1 /index.phppay/hook /index.php%20pay/hook /pay/ho%01ok",
         insertions: "%01 %7f /..",
         pages: "/pay/thanks/{} /index.php/pay/hooks /index.php?/cart/add/{} /blog/pay/hook /search?q=/pay/hook",

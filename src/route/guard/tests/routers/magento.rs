@@ -30,7 +30,7 @@ fn route_2(sent: &Sent, store: &str) -> Option<String> {
 fn paypal_in_openmage() {
     Case {
         path: "/paypal/ipn/",
-        reaches: |sent| route_1(sent, "thai_store/").is_some_and(|it| it == "paypal/Ipn::index"),
+        runs_handler: |sent| route_1(sent, "thai_store/").is_some_and(|it| it == "paypal/Ipn::index"),
         spellings: "/paypal/ipn/ /index.php/paypal/Ipn/INDEX/a/b /thai_store/paypal/ipn /paypal/ipn//a/b /paypal/ipn/0",
         insertions: "/index /0",
         pages: "/paypal/express/start/ /thai_store/paypal/standard/success/?tx={} /catalogsearch/result/?q={} /{}.html",
@@ -42,7 +42,7 @@ fn paypal_in_openmage() {
 fn a_default_controller_or_action_in_openmage() {
     Case {
         path: "/mybank/index/notify",
-        reaches: |sent| route_1(sent, "default/").is_some_and(|it| it == "mybank/Index::notify"),
+        runs_handler: |sent| route_1(sent, "default/").is_some_and(|it| it == "mybank/Index::notify"),
         spellings: "/mybank/index/notify /mybank//notify/a/b /default/mybank/0/notify",
         insertions: "/index /0",
         pages: "/mybank/ /mybank/index/redirect/order/{} /mybank/notify /mybank/other/notify",
@@ -50,7 +50,7 @@ fn a_default_controller_or_action_in_openmage() {
     .check();
     Case {
         path: "/mybank/notify/index",
-        reaches: |sent| route_1(sent, "default/").is_some_and(|it| it == "mybank/Notify::index"),
+        runs_handler: |sent| route_1(sent, "default/").is_some_and(|it| it == "mybank/Notify::index"),
         spellings: "/mybank/notify/index /mybank/notify /mybank/notify//a/b /mybank/notify/0",
         insertions: "/index /0",
         pages: "/mybank/notify/thanks?order={} /mybank/",
@@ -62,7 +62,7 @@ fn a_default_controller_or_action_in_openmage() {
 fn a_class_in_magento_2() {
     Case {
         path: "/stripe/webhooks",
-        reaches: |sent| route_2(sent, "thai_store/").is_some_and(|it| it == r"stripe/webhooks\index"),
+        runs_handler: |sent| route_2(sent, "thai_store/").is_some_and(|it| it == r"stripe/webhooks\index"),
         spellings: "/stripe/webhooks /thai_store/stripe/Webhooks/index/a/b /index.phpstripe/webhooks",
         insertions: "/index /0",
         pages: "/stripe/payment/index?id={} /thai_store/stripe/customer/cards /rest/V1/customers/{}",
@@ -70,7 +70,7 @@ fn a_class_in_magento_2() {
     .check();
     Case {
         path: "/mybank/card_payment/return",
-        reaches: |sent| route_2(sent, "default/").is_some_and(|it| it == r"mybank/card\payment\returnaction"),
+        runs_handler: |sent| route_2(sent, "default/").is_some_and(|it| it == r"mybank/card\payment\returnaction"),
         spellings: r"/mybank/card_payment/return /mybank/card\payment/return/a/b /mybank/card_payment/returnAction
             /mybank/card/payment_returnaction",
         insertions: "/index action",

@@ -29,7 +29,7 @@ struct Case {
     /// The route's `path`.
     path: &'static str,
     /// Whether the app gives a request to that handler.
-    reaches: fn(&Sent) -> bool,
+    runs_handler: fn(&Sent) -> bool,
     /// Requests for the handler, separated by white space. A form follows its target after `<<`.
     spellings: &'static str,
     /// What this router treats specially, to be inserted anywhere.
@@ -44,11 +44,11 @@ impl Case {
         let guard = at(self.path);
         let spellings: Vec<_> = self.spellings.split_whitespace().collect();
         for spelling in &spellings {
-            assert!((self.reaches)(&Sent::new(spelling)), "the model does not route {spelling} to the handler");
+            assert!((self.runs_handler)(&Sent::new(spelling)), "the model does not route {spelling} to the handler");
         }
         let mutants = (0..MUTANTS).map(|seed| self.mutant(&spellings, &mut Rng::with_seed(seed)));
         let requests: HashSet<_> = spellings.iter().map(ToString::to_string).chain(mutants).collect();
-        let reaching: Vec<_> = requests.iter().filter(|request| (self.reaches)(&Sent::new(request))).collect();
+        let reaching: Vec<_> = requests.iter().filter(|request| (self.runs_handler)(&Sent::new(request))).collect();
         assert!(reaching.len() >= 50, "only {} requests reach the handler", reaching.len());
         let unguarded: Vec<_> = reaching.into_iter().filter(|request| verdict(&guard, request) != FIRST).collect();
         assert!(unguarded.is_empty(), "{} is not guarded against {unguarded:#?}", self.path);
@@ -56,7 +56,7 @@ impl Case {
         let pages: Vec<_> = self.pages.split_whitespace().collect();
         for seed in 0..PAGES {
             let page = pages[seed as usize % pages.len()].replace("{}", &ordinary_value(&mut Rng::with_seed(seed)));
-            assert!(!(self.reaches)(&Sent::new(&page)), "the model routes {page} to the handler");
+            assert!(!(self.runs_handler)(&Sent::new(&page)), "the model routes {page} to the handler");
             assert_eq!(verdict(&guard, &page), Verdict::Pass, "{} takes {page}", self.path);
         }
     }
@@ -90,11 +90,11 @@ fn ordinary_value(rng: &mut Rng) -> String {
 fn verdict(guard: &Arc<Guard>, request: &str) -> Verdict {
     let Sent { target, form } = Sent::new(request);
     let request = Request::post(target).header("content-type", URLENCODED).body(()).unwrap();
-    let Some(inquiry) = guard.inquire(&request, true) else { return Verdict::Pass };
-    let on_head = inquiry.verdict();
-    Form::new(inquiry, request.headers()).unwrap().map_or(on_head, |mut scan| {
+    let Some(inspection) = guard.inspect(&request, true) else { return Verdict::Pass };
+    let on_head = inspection.verdict();
+    FormScanner::new(inspection, request.headers()).unwrap().map_or(on_head, |mut scan| {
         scan.read(form.as_bytes(), true).unwrap();
-        scan.verdict()
+        scan.inspection.verdict()
     })
 }
 
@@ -102,7 +102,7 @@ fn verdict(guard: &Arc<Guard>, request: &str) -> Verdict {
 fn a_script_that_picks_its_handler_by_a_parameter() {
     Case {
         path: "/ipn.php?gw=ppay",
-        reaches: |sent| {
+        runs_handler: |sent| {
             sent.script().is_some_and(|(script, _)| script == "/ipn.php")
                 && sent.post("gw").or(sent.get("gw")).is_some_and(|name| name.trim().eq_ignore_ascii_case("ppay"))
         },

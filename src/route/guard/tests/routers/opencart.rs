@@ -43,7 +43,7 @@ fn route_4(sent: &Sent) -> Option<String> {
 fn a_method_in_version_3() {
     Case {
         path: "/index.php?route=extension/payment/mybank/result",
-        reaches: |sent| route_3(sent).is_some_and(|it| it == "extension/payment/mybank.result"),
+        runs_handler: |sent| route_3(sent).is_some_and(|it| it == "extension/payment/mybank.result"),
         spellings: "/index.php?route=extension/payment/mybank/result /?route=extension/payment/mybank/resu%3C
             /?%0broute%0a=extension/payment/mybank/resu%3C/x
             /admin/index.php?route=extension/payment/mybank/result&%0a+route_
@@ -62,7 +62,7 @@ fn a_controller_in_version_3() {
     {
         Case {
             path,
-            reaches: |sent| route_3(sent).is_some_and(|it| it == "extension/payment/paypal.index"),
+            runs_handler: |sent| route_3(sent).is_some_and(|it| it == "extension/payment/paypal.index"),
             spellings: "/index.php?route=extension/payment/paypal&webhook_token=x /?route=extension/payment/paypal/index
                 /?route=extension/payment/paypal/INDEX/x /admin/index.php?route=extension/payment/paypal&_route_",
             insertions: "/index",
@@ -79,7 +79,7 @@ fn a_controller_in_version_3() {
 fn a_method_in_version_4() {
     Case {
         path: "/index.php?route=extension/vault/payment/stamp.callback",
-        reaches: |sent| route_4(sent).is_some_and(|it| it == "extension/vault/payment/stamp.callback"),
+        runs_handler: |sent| route_4(sent).is_some_and(|it| it == "extension/vault/payment/stamp.callback"),
         spellings:
             "/index.php?route=extension/vault/payment/stamp.callback /x?route=extension/vault/payment/stamp|callback
             /?route=extension/vau%3C/payment/st%26.callback /?route=extension/vault/pa%257Cyment/st%25amp.c%61llback",
@@ -95,7 +95,7 @@ fn a_method_in_version_4() {
 fn a_controller_in_version_4() {
     Case {
         path: "/index.php?route=extension/vault/payment/stamp",
-        reaches: |sent| route_4(sent).is_some_and(|it| it == "extension/vault/payment/stamp.index"),
+        runs_handler: |sent| route_4(sent).is_some_and(|it| it == "extension/vault/payment/stamp.index"),
         spellings: "/?route=extension/vault/payment/stamp /?route=extension/vault/payment/stamp.index
             /?route=extension/vault/payment/stamp|Index",
         insertions: "%257C | .index",

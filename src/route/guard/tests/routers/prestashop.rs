@@ -62,7 +62,7 @@ fn a_modules_controller() {
     for path in ["/module/pay/webhook", "/index.php?fc=module&module=pay&controller=webhook"] {
         Case {
             path,
-            reaches: |sent| route(sent) == Some(("pay".into(), "webhook".into())),
+            runs_handler: |sent| route(sent) == Some(("pay".into(), "webhook".into())),
             spellings: r"/module/pay/webhook /fr/module/pay/web-hook /index.php?fc=module&module=pay&controller=webhook
                 /?fc=module<<module=pay&controller=webhook /module/x/webhook<<module=pay /module/x/module-pay-webhook
                 /?fc=module&module=p\00ay&controller=web%000hook /?fc=module&controller=webhook?module=pay

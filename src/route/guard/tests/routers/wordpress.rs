@@ -6,7 +6,7 @@ use super::php::{self, Sent, before};
 #[derive(PartialEq)]
 enum Handler {
     WcApi(String),
-    Rest(String),
+    Remainder(String),
 }
 
 fn route(sent: &Sent) -> Option<Handler> {
@@ -25,7 +25,7 @@ fn route(sent: &Sent) -> Option<Handler> {
     }
     let route = variable("rest_route")?;
     let route = route.trim_end_matches(['/', '\\']);
-    Some(Handler::Rest(route.strip_suffix('\n').unwrap_or(route).to_ascii_lowercase()))
+    Some(Handler::Remainder(route.strip_suffix('\n').unwrap_or(route).to_ascii_lowercase()))
 }
 
 fn requested_path(sent: &Sent) -> Option<String> {
@@ -78,7 +78,7 @@ fn clean(text: &str) -> String {
 fn a_wc_api_handler() {
     Case {
         path: "/?wc-api=wc_stripe",
-        reaches: |sent| route(sent) == Some(Handler::WcApi("wc_stripe".into())),
+        runs_handler: |sent| route(sent) == Some(Handler::WcApi("wc_stripe".into())),
         spellings: "/?wc-api=wc_stripe /cart/?a=1&wc-api=WC_Stripe /wc-api/wc_stripe/ /hello/wc-api/wc_stripe
             /index.php/wc-api/wc_stripe /%77c-api/wc_%3Cb%3Estripe /<<wc-api=wc_stripe /<<wc-api=wc_%2541stripe
             /index.php/index.php%3F/wc-a/index.phppi/wc_stripe /index.php/wc-api/v3/../wc_stripe
@@ -97,7 +97,7 @@ fn a_wc_api_handler() {
 fn a_rest_route() {
     Case {
         path: "/wp-json/omise/webhooks",
-        reaches: |sent| route(sent) == Some(Handler::Rest("/omise/webhooks".into())),
+        runs_handler: |sent| route(sent) == Some(Handler::Remainder("/omise/webhooks".into())),
         spellings: "/wp-json/omise/webhooks /index.php/wp-json/omise/webhooks /indexXphp/wp-json/omise/webhooks/
             /%77p-json/omise/webhooks%0ax /cart?rest_route=/omise/webhooks /<<a=1&rest.route=/omise/webhooks
             /w/p-json%2fomise%2fwebhooks%0a/../../../../index.php/",

@@ -1,17 +1,17 @@
-//! Requests that reach neither intake nor the app.
+//! Why the server itself rejects a request, which then reaches neither intake nor the app.
 
 use http::StatusCode;
 
 use crate::event::Name;
 use crate::proxy::Malformed;
-use crate::route::guard::Unreadable;
+use crate::route::guard::UnreadableForm;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum RequestRejection {
     #[error(transparent)]
     Malformed(#[from] Malformed),
     #[error(transparent)]
-    Unreadable(#[from] Unreadable),
+    UnreadableForm(#[from] UnreadableForm),
     #[error("the request's body is malformed or incomplete")]
     BrokenBody,
     #[error("the request's body stalled")]
@@ -22,7 +22,7 @@ pub enum Refusal {
     LateRoute(Name),
 }
 
-impl Refusal {
+impl RequestRejection {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,

@@ -6,37 +6,39 @@ use std::hash::BuildHasher;
 use parking_lot::Mutex;
 use tracing::info;
 
-use super::{Head, refusals};
+use super::{Head, rejections};
 use crate::route::Route;
 use crate::setting::mask;
 use crate::telemetry::log::Throttle;
 
-const MOST_REMEMBERED: usize = 1000;
+const MAX_REMEMBERED: usize = 1000;
 
-pub(super) struct Sightings {
+pub(super) struct ObservedUrls {
+    /// Hashes of what has been logged, so that each URL is logged once.
     listed: Mutex<HashSet<u64>>,
     /// For the URLs that there is no room to remember.
     overflow: Throttle,
 }
 
-impl Default for Sightings {
+impl Default for ObservedUrls {
     fn default() -> Self {
-        Self { listed: Mutex::default(), overflow: refusals::throttle() }
+        Self { listed: Mutex::default(), overflow: rejections::throttle() }
     }
 }
 
-impl Sightings {
+impl ObservedUrls {
     pub fn list(&self, route: &Route, head: &Head) {
-        let (route, method) = (&*route.name, head.method.as_str());
+        let route = &*route.name;
+        let method = head.method.as_str();
         let url = mask::addresses(head.uri.path_and_query().map_or("/", |target| target.as_str()));
         let mut listed = self.listed.lock();
         let hash = listed.hasher().hash_one((route, method, &url));
-        let is_news = match listed.len() {
-            ..MOST_REMEMBERED => listed.insert(hash),
+        let is_new = match listed.len() {
+            ..MAX_REMEMBERED => listed.insert(hash),
             _ => !listed.contains(&hash) && self.overflow.allow().is_some(),
         };
         drop(listed);
-        if is_news {
+        if is_new {
             info!(route, method, url, "would capture");
         }
     }

@@ -1,4 +1,4 @@
-//! An HTTP/1 connection's stream, which tells its seat what goes by.
+//! An HTTP/1 connection's stream, which reports the progress of reads and writes to the connection's state.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -8,36 +8,37 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::seat::Seat;
+use super::state::ConnectionState;
 
-/// Few heads are larger, and fewer still arrive slowly. Thousands that do would fill the memory.
+/// Thousands of unfinished heads above this size would fill the memory, so only so many may wait at once.
+/// Few real heads are this large, and fewer still arrive slowly.
 const LARGE_HEAD: usize = 8 * 1024;
 static LARGE_UNFINISHED_HEADS: Semaphore = Semaphore::const_new(256);
 
-pub struct Tap<S> {
+pub struct TrackedStream<S> {
     pub stream: S,
-    seat: Arc<Seat>,
+    state: Arc<ConnectionState>,
     large_head: Option<SemaphorePermit<'static>>,
     is_write_blocked: bool,
     is_uploading: bool,
 }
 
-impl<S> Tap<S> {
-    pub fn new(stream: S, seat: Arc<Seat>) -> Self {
-        Self { stream, seat, large_head: None, is_write_blocked: false, is_uploading: false }
+impl<S> TrackedStream<S> {
+    pub fn new(stream: S, state: Arc<ConnectionState>) -> Self {
+        Self { stream, state, large_head: None, is_write_blocked: false, is_uploading: false }
     }
 
     fn note_write<T>(&mut self, outcome: Poll<T>) -> Poll<T> {
         if outcome.is_pending() != self.is_write_blocked {
             self.is_write_blocked = outcome.is_pending();
-            self.seat.set_write_blocked(self.is_write_blocked);
+            self.state.set_write_blocked(self.is_write_blocked);
         }
         outcome
     }
 
     fn note_wait(&mut self, partial: usize) -> io::Result<()> {
         if partial > 0 {
-            self.seat.await_head();
+            self.state.await_head();
         }
         if partial <= LARGE_HEAD {
             self.large_head = None;
@@ -48,17 +49,18 @@ impl<S> Tap<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Tap<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for TrackedStream<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let before = buf.filled().len();
         let outcome = Pin::new(&mut self.stream).poll_read(cx, buf);
-        let mut heads = self.seat.heads.lock();
+        let mut heads = self.state.heads.lock();
         heads.feed(&buf.filled()[before..]);
-        let (partial_head, is_in_body) = (heads.partial(), heads.is_in_body());
+        let partial_head = heads.partial();
+        let is_in_body = heads.is_in_body();
         drop(heads);
         if is_in_body != self.is_uploading {
             self.is_uploading = is_in_body;
-            self.seat.set_uploading(is_in_body);
+            self.state.set_uploading(is_in_body);
         }
         if outcome.is_pending() {
             self.note_wait(partial_head)?;
@@ -67,7 +69,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Tap<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Tap<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for TrackedStream<S> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         let outcome = Pin::new(&mut self.stream).poll_write(cx, buf);
         self.note_write(outcome)

@@ -1,4 +1,4 @@
-//! What is kept of refused requests: a line in the log, and the last few in memory.
+//! What is kept of rejected requests: a line in the log, and the last few in memory.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
@@ -8,10 +8,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tracing::field::display;
 use tracing::warn;
 
-use super::{Denial, Visit};
+use super::{IntakeError, RequestContext};
 use crate::event::{Name, Request, Time};
 use crate::route::Mode;
 use crate::signature::Rejection;
@@ -20,11 +19,11 @@ use crate::telemetry::log::Throttle;
 
 pub(super) const LARGEST_CAPTURE: usize = 64 << 10;
 const CAPTURES_KEPT: usize = 8;
-const REFUSALS_KEPT: usize = 50;
+const REJECTIONS_KEPT: usize = 50;
 
-/// A refused request. It holds nothing of the body, and no credential.
+/// A rejected request. It holds nothing of the body, and no credential.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Refused {
+pub struct RejectedRequest {
     pub at: Time,
     pub route: Name,
     pub client: IpAddr,
@@ -39,15 +38,16 @@ pub struct Refused {
     pub observed: bool,
 }
 
-pub(super) struct Refusals {
-    routes: Mutex<HashMap<Name, Recent>>,
+pub(super) struct RejectionLog {
+    routes: Mutex<HashMap<Name, RecentRejections>>,
     /// One for each cause, so that a flood of forgeries does not hide a skewed clock.
     throttles: [Throttle; Refusal::ALL.len()],
 }
 
 #[derive(Default)]
-struct Recent {
-    refusals: VecDeque<Refused>,
+struct RecentRejections {
+    rejections: VecDeque<RejectedRequest>,
+    /// Whole requests, from which `tollhook detect` works out a signing scheme.
     captures: VecDeque<Request>,
 }
 
@@ -55,42 +55,45 @@ pub(super) fn throttle() -> Throttle {
     Throttle::new(30, Duration::from_secs(10))
 }
 
-impl Default for Refusals {
+impl Default for RejectionLog {
     fn default() -> Self {
         Self { routes: Mutex::default(), throttles: Refusal::ALL.map(|_| throttle()) }
     }
 }
 
-impl Refusals {
-    pub fn record(&self, visit: &Visit, cause: Refusal, denial: &Denial, request: Option<Request>) {
-        let skew_seconds = match denial {
-            Denial::Signature(Rejection::Stale(skew) | Rejection::FromTheFuture(skew)) => Some(*skew),
+impl RejectionLog {
+    pub fn record(&self, context: &RequestContext, cause: Refusal, error: &IntakeError, request: Option<Request>) {
+        let skew_seconds = match error {
+            IntakeError::Signature(Rejection::Stale(skew) | Rejection::FromTheFuture(skew)) => Some(*skew),
             _ => None,
         };
-        let (route, observed) = (visit.route.name.clone(), visit.route.mode == Mode::Observe);
+        let route = context.route.name.clone();
+        let observed = context.route.mode == Mode::Observe;
+        let client = context.client;
         if let Some(held) = self.throttles[cause as usize].allow() {
-            let (client, held) = (display(visit.client), (held > 0).then_some(held));
+            let held = (held > 0).then_some(held);
             let outcome = if observed { "would refuse" } else { "refused" };
-            let (route, cause, label) = (&*route, cause.as_str(), visit.label());
-            warn!(route, cause, skew_seconds, client, label, held, "{outcome}: {denial}");
+            let label = context.label();
+            warn!(route = &*route, cause = cause.as_str(), skew_seconds, %client, label, held, "{outcome}: {error}");
         }
-        let (client, detail, label) = (visit.client, denial.to_string(), visit.label.clone());
-        let refused = Refused { at: Time::now(), route, client, cause, detail, skew_seconds, label, observed };
+        let detail = error.to_string();
+        let label = context.label.clone();
+        let rejected = RejectedRequest { at: Time::now(), route, client, cause, detail, skew_seconds, label, observed };
         // A copy, since the body may be a slice of a far larger buffer.
         let capture = (request.filter(|request| (1..=LARGEST_CAPTURE).contains(&request.body.len())))
             .map(|request| Request { body: Bytes::copy_from_slice(&request.body), ..request });
 
         let mut routes = self.routes.lock();
-        let recent = routes.entry(refused.route.clone()).or_default();
-        remember(&mut recent.refusals, refused, REFUSALS_KEPT);
+        let recent = routes.entry(rejected.route.clone()).or_default();
+        remember(&mut recent.rejections, rejected, REJECTIONS_KEPT);
         if let Some(capture) = capture {
             remember(&mut recent.captures, capture, CAPTURES_KEPT);
         }
     }
 
-    pub fn recent(&self) -> Vec<Refused> {
-        let mut all: Vec<_> = self.routes.lock().values().flat_map(|recent| &recent.refusals).cloned().collect();
-        all.sort_by_key(|refused| Reverse(refused.at));
+    pub fn recent(&self) -> Vec<RejectedRequest> {
+        let mut all: Vec<_> = self.routes.lock().values().flat_map(|recent| &recent.rejections).cloned().collect();
+        all.sort_by_key(|rejected| Reverse(rejected.at));
         all
     }
 

@@ -1,7 +1,7 @@
 //! What a route's URL reveals about the app behind it.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Shape {
+pub struct AppHints {
     /// A REST route or a `wc-api` route of WordPress.
     pub wordpress: bool,
     /// WooCommerce's `wc-api`, which serves the home page when the plugin is off.
@@ -10,7 +10,7 @@ pub struct Shape {
     pub wc_stripe: bool,
 }
 
-impl Shape {
+impl AppHints {
     /// `path` is a route's path, with its query.
     pub fn of(path: &str) -> Self {
         let path = path.to_ascii_lowercase();

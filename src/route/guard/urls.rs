@@ -1,13 +1,13 @@
-//! The requests that belong to one route.
+//! Turns one route's `path`, `host`, `also` and `except` into patterns and literals.
 
 use http::uri::{Authority, PathAndQuery};
 
 use super::apps::{self, magento, opencart, wordpress};
 use super::exception::Exception;
 use super::field::{self, Field, MAX_FOLDED, fold_key, fold_value};
+use super::hints::AppHints;
 use super::literal::Literal;
-use super::path::{Extent, Folded, PathPattern, Segments, is_optional, script_name};
-use super::shape::Shape;
+use super::path::{Extent, FoldedPath, PathMatcher, Segments, is_optional, script_name};
 use super::token::Tokens;
 use crate::setting::Problems;
 use crate::setting::handler_keys::{self, Keys, ROUTE};
@@ -18,7 +18,7 @@ const LANGUAGES: [&str; 16] =
 
 /// A route's path, host, aliases and exceptions, ready for the guard.
 #[derive(Clone, Debug, Default)]
-pub struct Reach {
+pub struct RouteUrls {
     /// The route's own comes first.
     pub(super) addresses: Vec<Address>,
     /// Empty for any host.
@@ -28,32 +28,34 @@ pub struct Reach {
     pub tokens: Tokens,
 }
 
+/// A `path` or an `also`.
 #[derive(Clone, Debug)]
 pub(super) struct Address {
     pub literal: Literal,
-    /// Any one of these names the address, when all of its clues are met.
-    pub patterns: Vec<Vec<Clue>>,
-    /// Requests that do not name it, whatever clues they meet.
+    /// A request names the address if it satisfies all the matchers of any one of these.
+    pub patterns: Vec<Vec<Matcher>>,
+    /// Requests that fit a pattern, but that the app is known to give to another handler.
     pub exemption: Option<Literal>,
     tokens: Tokens,
 }
 
+/// One test of a request.
 #[derive(Clone, Debug)]
-pub(super) enum Clue {
-    Path(PathPattern),
-    Field(FieldClue),
+pub(super) enum Matcher {
+    Path(PathMatcher),
+    Field(FieldMatcher),
 }
 
 /// A folded key, and the folded value that it must have.
 #[derive(Clone, Debug)]
-pub(super) struct FieldClue {
+pub(super) struct FieldMatcher {
     pub key: Vec<u8>,
-    pub value: Wanted,
-    pub carrier: Carrier,
+    pub value: ValueMatcher,
+    pub location: FieldLocation,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Wanted {
+pub(super) enum ValueMatcher {
     Any,
     Whole(Vec<u8>),
     /// Also when something follows it that an app may ignore.
@@ -62,19 +64,19 @@ pub(super) enum Wanted {
 
 /// Where the app looks for a field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Carrier {
+pub enum FieldLocation {
     #[default]
     Query,
     QueryOrForm,
 }
 
-impl Clue {
+impl Matcher {
     pub fn can_be_in_form(&self) -> bool {
-        matches!(self, Self::Field(FieldClue { carrier: Carrier::QueryOrForm, .. }))
+        matches!(self, Self::Field(FieldMatcher { location: FieldLocation::QueryOrForm, .. }))
     }
 }
 
-impl Reach {
+impl RouteUrls {
     /// Checks all four settings, under the keys `path`, `host`, `also` and `except`.
     pub fn new(path: &str, host: Option<&str>, also: &[String], except: &[Exception], problems: &mut Problems) -> Self {
         if path.split('/').any(|segment| segment == "*") {
@@ -101,7 +103,7 @@ impl Reach {
     }
 
     /// With one more alias, if `url` can be one.
-    pub fn and(mut self, url: &str) -> Self {
+    pub fn with_alias(mut self, url: &str) -> Self {
         self.addresses.extend(Address::new(url));
         self
     }
@@ -134,11 +136,12 @@ impl Address {
     fn new(url: &str) -> Result<Self, String> {
         check_url(url)?;
         let (path, query) = url.split_once('?').unwrap_or((url, ""));
-        let folded = Folded::new(path.as_bytes());
-        if folded.is_scrambled {
+        let folded = FoldedPath::new(path.as_bytes());
+        if folded.is_ambiguous {
             return Err(format!("`{url}` has a `..` or a `;` that servers read differently; write the plain path"));
         }
 
+        // The fields that select the handler. Some apps make fields out of the path, as WordPress does of `/wp-json/…`.
         let mut fields = Vec::new();
         let mut add = |field: Field| fields.push((fold_key(&field.key).into_owned(), field.value().into_owned()));
         apps::fields_in_path(&folded, &mut add);
@@ -147,6 +150,7 @@ impl Address {
             return Err(format!("a value in this query is longer than {MAX_FOLDED} letters; leave it out"));
         }
 
+        // If a known app routes by some of these keys, only those count. Otherwise the whole query does.
         let deciding = handler_keys::deciding(|key| fields.iter().any(|(found, _)| found == key));
         match deciding {
             Some(keys) => fields.retain(|(key, _)| keys.contains(&&key[..])),
@@ -155,10 +159,10 @@ impl Address {
         let (field_sets, exemption) = match &fields[..] {
             [] => (Vec::new(), None),
             [(key, route)] if key == ROUTE && !route.is_empty() => {
-                let sets = opencart::clues(route).into_iter().map(|clue| vec![Clue::Field(clue)]);
+                let sets = opencart::matchers(route).into_iter().map(|matcher| vec![Matcher::Field(matcher)]);
                 (sets.collect(), opencart::back_office(path, route))
             }
-            _ => (vec![fields.iter().map(|(key, value)| field_clue(key, value)).collect()], None),
+            _ => (vec![fields.iter().map(|(key, value)| field_matcher(key, value)).collect()], None),
         };
 
         let segments: Vec<_> = folded.segments().collect();
@@ -166,21 +170,22 @@ impl Address {
             None => field_sets,
             Some(scope) => {
                 let within =
-                    |path: &Clue| Vec::from_iter(field_sets.iter().map(|set| [set, &[path.clone()][..]].concat()));
-                path_clues(scope).iter().flat_map(within).collect()
+                    |path: &Matcher| Vec::from_iter(field_sets.iter().map(|set| [set, &[path.clone()][..]].concat()));
+                path_matchers(scope).iter().flat_map(within).collect()
             }
         };
-        if query_fields == 0 && !Shape::of(url).wordpress || patterns.is_empty() {
-            patterns.extend(path_clues(&segments).into_iter().map(|clue| vec![clue]));
+        // An address with no query is also named by its path alone. WordPress's are covered by their fields.
+        if query_fields == 0 && !AppHints::of(url).wordpress || patterns.is_empty() {
+            patterns.extend(path_matchers(&segments).into_iter().map(|matcher| vec![matcher]));
         }
         let literal = Literal::new(None, Some(path), (query_fields > 0).then_some(query));
         Ok(Self { literal, patterns, exemption, tokens: Tokens::new(query, deciding) })
     }
 }
 
-fn field_clue(key: &[u8], value: &[u8]) -> Clue {
-    let value = if value.is_empty() { Wanted::Any } else { Wanted::WithTail(fold_value(value)) };
-    Clue::Field(FieldClue { key: key.into(), value, carrier: Carrier::QueryOrForm })
+fn field_matcher(key: &[u8], value: &[u8]) -> Matcher {
+    let value = if value.is_empty() { ValueMatcher::Any } else { ValueMatcher::WithTail(fold_value(value)) };
+    Matcher::Field(FieldMatcher { key: key.into(), value, location: FieldLocation::QueryOrForm })
 }
 
 /// The path on and under which an address's fields count, or None for every path.
@@ -198,7 +203,8 @@ fn scope<'a>(segments: &'a [&'a [u8]], deciding: Option<Keys>) -> Option<&'a [&'
     scope.iter().position(|segment| !is_optional(segment)).map(|first| &scope[first..])
 }
 
-fn path_clues(written: &[&[u8]]) -> Vec<Clue> {
+/// One matcher for each path at which some router serves the handler that is `written`.
+fn path_matchers(written: &[&[u8]]) -> Vec<Matcher> {
     // `/index.php/hook` is `/hook`, while `/hook/index.php` is dealt with below.
     let is_front_controller = |&(at, segment): &(usize, &&[u8])| *segment == b"index.php" && at + 1 < written.len();
     let own: Vec<_> = written.iter().enumerate().filter(|it| !is_front_controller(it)).map(|(_, it)| *it).collect();
@@ -212,9 +218,9 @@ fn path_clues(written: &[&[u8]]) -> Vec<Clue> {
     spellings.sort_unstable();
     spellings.dedup();
 
-    let mut clues = Vec::new();
+    let mut matchers = Vec::new();
     let mut add =
-        |segments: &[Vec<u8>], extent| clues.push(Clue::Path(PathPattern { segments: segments.into(), extent }));
+        |segments: &[Vec<u8>], extent| matchers.push(Matcher::Path(PathMatcher { segments: segments.into(), extent }));
     for spelling in spellings {
         let mut segments: Segments = spelling.iter().map(|it| script_name(it).unwrap_or(it).to_vec()).collect();
         if segments.is_empty() {
@@ -229,5 +235,5 @@ fn path_clues(written: &[&[u8]]) -> Vec<Clue> {
             add(&segments, Extent::Alone);
         }
     }
-    clues
+    matchers
 }

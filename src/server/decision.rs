@@ -1,0 +1,51 @@
+//! What becomes of a request. No IO happens here, so `tollhook explain` asks the same functions as the server.
+
+use std::sync::Arc;
+
+use http::Request;
+use hyper::body::Body;
+
+use super::rejection::RequestRejection;
+use crate::config::Config;
+use crate::proxy::{self, Peer};
+use crate::route::guard::{FormScanner, Verdict};
+use crate::route::{Mode, Route};
+
+pub enum Decision<'a> {
+    /// It goes to the app unchecked.
+    Pass,
+    /// It goes to intake.
+    Enforce(&'a Arc<Route>),
+    /// It goes to the app, and intake records what it would have done.
+    Observe(&'a Arc<Route>),
+}
+
+/// Prepares the request's head for the app, and decides on it. If the body is a form that could change the decision,
+/// a scanner comes too: the caller feeds it the body, and then takes [`Decision::of`] its verdict.
+pub fn decide<'a, B: Body>(
+    config: &'a Config,
+    request: &mut Request<B>,
+    peer: &Peer,
+    is_tls: bool,
+) -> Result<(Decision<'a>, Option<FormScanner>), RequestRejection> {
+    proxy::prepare(request, peer, is_tls)?;
+    let has_body = !request.body().is_end_stream();
+    let Some(inspection) = config.guard.inspect(request, has_body) else { return Ok((Decision::Pass, None)) };
+    let decision = Decision::of(config, inspection.verdict())?;
+    let form = if has_body { FormScanner::new(inspection, request.headers())? } else { None };
+    Ok((decision, form))
+}
+
+impl<'a> Decision<'a> {
+    pub fn of(config: &'a Config, verdict: Verdict) -> Result<Self, RequestRejection> {
+        let routes = &config.routes;
+        match verdict {
+            Verdict::Pass => Ok(Self::Pass),
+            Verdict::Route(route) if routes[route].mode == Mode::Enforce => Ok(Self::Enforce(&routes[route])),
+            Verdict::Route(route) => Ok(Self::Observe(&routes[route])),
+            Verdict::Several(first, second) => {
+                Err(RequestRejection::TwoRoutes([first, second].map(|route| routes[route].name.clone())))
+            }
+        }
+    }
+}
