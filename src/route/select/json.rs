@@ -81,6 +81,10 @@ impl JsonPathTree {
         read.map(|()| found).unwrap_or_default()
     }
 
+    fn contains(&self, path: &JsonPath) -> bool {
+        self.wanted.as_ref() == Some(path) || self.children.iter().any(|(_, child)| child.contains(path))
+    }
+
     fn child(&self, step: &str) -> Option<&Self> {
         self.children.iter().find(|(name, _)| name == step).map(|(_, child)| child)
     }
@@ -149,7 +153,11 @@ impl<'a> Visitor<'a> for PathVisitor<'a, '_> {
         // Keys are read raw: as text, one with half a surrogate pair would fail the whole document.
         while let Some(key) = map.next_key::<&RawValue>()? {
             match text(key.get()).and_then(|key| self.paths.child(&key)) {
-                Some(paths) => map.next_value_seed(PathVisitor { paths, found: self.found })?,
+                Some(paths) => {
+                    // A repeated key replaces the earlier value whole, with all that was found inside it.
+                    self.found.0.retain(|(path, _)| !paths.contains(path));
+                    map.next_value_seed(PathVisitor { paths, found: self.found })?;
+                }
                 None => map.next_value::<IgnoredAny>().map(drop)?,
             }
         }
