@@ -21,25 +21,13 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub struct Dialer {
-    url: Url,
-    trust: Trust,
+    pub url: Url,
+    pub trust: Trust,
     /// Connects to this host from another of its addresses, since apps trust requests from loopback.
-    avoids_loopback: bool,
+    pub avoids_loopback: bool,
 }
 
 impl Dialer {
-    pub fn new(url: &Url, trust: &Trust) -> Self {
-        Self { url: url.clone(), trust: trust.clone(), avoids_loopback: false }
-    }
-
-    pub fn avoiding_loopback(self) -> Self {
-        Self { avoids_loopback: true, ..self }
-    }
-
-    pub fn url(&self) -> &Url {
-        &self.url
-    }
-
     pub async fn dial(&self) -> io::Result<Box<dyn Stream>> {
         let stream = self.dial_tcp().await?;
         if !self.url.is_https() {

@@ -58,13 +58,15 @@ impl Client {
     }
 
     pub fn trusting(url: &Url, trust: &Trust) -> Self {
-        Self { dialer: Arc::new(Dialer::new(url, trust)), pool: Arc::default() }
+        let dialer = Dialer { url: url.clone(), trust: trust.clone(), avoids_loopback: false };
+        Self { dialer: dialer.into(), pool: Arc::default() }
     }
 
     /// Like `new`, for traffic that comes from outside: an app on loopback is reached from another
     /// of the host's addresses, so that it does not take the sender for localhost.
     pub fn for_app(url: &Url, trust: &Trust) -> Self {
-        Self { dialer: Arc::new(Dialer::new(url, trust).avoiding_loopback()), pool: Arc::default() }
+        let dialer = Dialer { url: url.clone(), trust: trust.clone(), avoids_loopback: true };
+        Self { dialer: dialer.into(), pool: Arc::default() }
     }
 
     /// Sends the request at most once. Only the path and query of its URI are used, and `Host` is
@@ -117,13 +119,13 @@ impl Client {
         if request.uri().authority().is_some() {
             *request.uri_mut() = url::origin_form(request.uri());
         }
-        request.headers_mut().entry(HOST).or_insert_with(|| self.dialer.url().host_header().clone());
+        request.headers_mut().entry(HOST).or_insert_with(|| self.dialer.url.host_header().clone());
     }
 }
 
 impl std::fmt::Debug for Client {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "client for {}", self.dialer.url().origin())
+        write!(f, "client for {}", self.dialer.url.origin())
     }
 }
 

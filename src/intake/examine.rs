@@ -7,7 +7,7 @@ use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 
 use super::rejections::LARGEST_CAPTURE;
-use super::{Head, IntakeError, IntakeResponse, acknowledgement};
+use super::{IntakeError, IntakeResponse, acknowledgement};
 use crate::event::{Headers, Metadata, Origin, Request, SecretId, Time};
 use crate::route::{Handshake, Route};
 use crate::setting::mask::Mask;
@@ -21,12 +21,6 @@ pub(super) enum Examined {
     Event(Metadata),
     /// The provider is checking the URL, and wants this answer at once.
     Handshake(IntakeResponse),
-}
-
-/// The request as it would be stored, with no body yet.
-pub(super) fn request(head: Head) -> Request {
-    let query = head.uri.query().map(Into::into);
-    Request { method: head.method.as_str().into(), query, headers: end_to_end(head.headers), ..Request::default() }
 }
 
 /// Rejects what it can before the body is read.
@@ -115,7 +109,7 @@ fn slack_challenge(body: &[u8]) -> Option<IntakeResponse> {
     Some(reply)
 }
 
-fn end_to_end(headers: Headers) -> Headers {
+pub(super) fn end_to_end(headers: Headers) -> Headers {
     let is_stored = |(name, _): &(&str, &[u8])| !NOT_STORED.iter().any(|other| other.eq_ignore_ascii_case(name));
     if headers.iter().all(|line| is_stored(&line)) { headers } else { headers.iter().filter(is_stored).collect() }
 }

@@ -43,9 +43,9 @@ use crate::telemetry::{Meters, Refusal, RouteMeter, Unavailable};
 const STORE_TIMEOUT: Duration = Duration::from_millis(4500);
 
 type IntakeResponse = Response<Full<Bytes>>;
+type Result<T, E = IntakeError> = std::result::Result<T, E>;
 
 /// A request, up to its body.
-#[derive(Clone)]
 pub struct Head {
     pub method: Method,
     pub uri: Uri,
@@ -92,12 +92,13 @@ enum IntakeError {
     Store(#[from] StoreError),
 }
 
-/// What the log and the metrics need of a request, however it ends.
+/// What is known of a request besides the part that is stored.
 struct RequestContext<'a> {
     route: &'a Route,
     meter: Arc<RouteMeter>,
     client: IpAddr,
     label: String,
+    marks: DeliveryMarks,
 }
 
 impl Intake {
@@ -115,49 +116,10 @@ impl Intake {
     }
 
     /// Answers a request to a route in enforce mode.
-    pub async fn accept(&self, route: &Route, mut head: Head, body: impl Body<Data = Bytes> + Unpin) -> IntakeResponse {
-        let started = Instant::now();
-        let context = self.context(route, &head);
-        let marks = std::mem::take(&mut head.marks);
-        let mut request = examine::request(head);
-        let read = match examine::head(route, context.client, &request, body.size_hint().lower()) {
-            Ok(()) => body::read(body, route.max_body, &self.budget).await,
-            Err(error) => Err(error),
-        };
-        // The reservation of memory is held until the store has the body.
-        let (body, _reservation) = match read {
-            Ok(read) => read,
-            Err(error) => return self.answer_error(&context, &error, None),
-        };
-        request.body = body;
-        let examined = examine(route, &request, Time::now());
-        // Only after the signature, so that strangers cannot make work for the store.
-        if examined.is_ok() && marks.ids().next().is_some() {
-            match Box::pin(within(STORE_TIMEOUT, self.returned(&marks, Some(&request.body)))).await {
-                Ok(None) => {}
-                Ok(Some(id)) => return loops::rejection(route, id),
-                Err(error) => return self.answer_error(&context, &error.into(), None),
-            }
-        }
-        let event = match examined {
-            Ok(Examined::Event(metadata)) => {
-                marks.record_in(&mut request.headers);
-                examine::event(route, request, metadata, context.label.clone())
-            }
-            Ok(Examined::Handshake(reply)) => {
-                info!(route = &*route.name, client = %context.client, "answered the provider's check of the URL");
-                return reply;
-            }
-            Err(error) => return self.answer_error(&context, &error, Some(request)),
-        };
-        match self.admit(&context, event).await {
-            Ok(Admission::Duplicate(id)) if marks.ids().any(|marked| marked == id) => loops::rejection(route, id),
-            Ok(_) => {
-                context.meter.acknowledged_in(started.elapsed());
-                acknowledgement(route)
-            }
-            Err(error) => self.answer_error(&context, &error.into(), None),
-        }
+    pub async fn accept(&self, route: &Route, head: Head, body: impl Body<Data = Bytes> + Unpin) -> IntakeResponse {
+        let (context, mut request) = self.begin(route, head);
+        let answer = self.enforce(&context, &mut request, body).await;
+        answer.unwrap_or_else(|error| self.answer_error(&context, &error, request))
     }
 
     /// The latest rejections of each route, newest first.
@@ -170,8 +132,49 @@ impl Intake {
         self.rejections.captures(route)
     }
 
-    fn context<'a>(&self, route: &'a Route, head: &Head) -> RequestContext<'a> {
-        RequestContext { route, meter: self.meters.route(&route.name), client: head.client, label: head.label.clone() }
+    /// The request is as it would be stored, with no body yet.
+    fn begin<'a>(&self, route: &'a Route, head: Head) -> (RequestContext<'a>, Request) {
+        let Head { method, uri, headers, client, label, marks } = head;
+        let headers = examine::end_to_end(headers);
+        let request =
+            Request { method: method.as_str().into(), query: uri.query().map(Into::into), headers, body: Bytes::new() };
+        (RequestContext { route, meter: self.meters.route(&route.name), client, label, marks }, request)
+    }
+
+    /// After a rejection, `request` holds what was read.
+    async fn enforce<B>(&self, context: &RequestContext<'_>, request: &mut Request, body: B) -> Result<IntakeResponse>
+    where
+        B: Body<Data = Bytes> + Unpin,
+    {
+        let started = Instant::now();
+        let RequestContext { route, client, marks, .. } = context;
+        examine::head(route, *client, request, body.size_hint().lower())?;
+        // The reservation of memory is held until the store has the body.
+        let (body, _reservation) = body::read(body, route.max_body, &self.budget).await?;
+        request.body = body;
+        let examined = examine(route, request, Time::now())?;
+        // Only after the signature, so that strangers cannot make work for the store.
+        if marks.ids().next().is_some()
+            && let Some(id) = Box::pin(within(STORE_TIMEOUT, self.returned(marks, Some(&request.body)))).await?
+        {
+            return Ok(loops::rejection(route, id));
+        }
+        let metadata = match examined {
+            Examined::Event(metadata) => metadata,
+            Examined::Handshake(reply) => {
+                info!(route = &*route.name, %client, "answered the provider's check of the URL");
+                return Ok(reply);
+            }
+        };
+        marks.record_in(&mut request.headers);
+        let event = examine::event(route, std::mem::take(request), metadata, context.label.clone());
+        if let Admission::Duplicate(id) = self.admit(context, event).await?
+            && marks.ids().any(|marked| marked == id)
+        {
+            return Ok(loops::rejection(route, id));
+        }
+        context.meter.acknowledged_in(started.elapsed());
+        Ok(acknowledgement(route))
     }
 
     async fn admit(&self, context: &RequestContext<'_>, event: NewEvent) -> Result<Admission, StoreError> {
@@ -197,13 +200,14 @@ impl Intake {
                 (id, "duplicate")
             }
         };
-        let route = &*context.route.name;
-        info!(route, event = %id, key, "type" = kind, reference, client = %context.client, label = context.label(), "{outcome}");
+        let RequestContext { route, client, .. } = context;
+        let label = context.label();
+        info!(route = &*route.name, event = %id, key, "type" = kind, reference, %client, label, "{outcome}");
         Ok(admission)
     }
 
     /// The reply tells the sender nothing of the cause.
-    fn answer_error(&self, context: &RequestContext, error: &IntakeError, request: Option<Request>) -> IntakeResponse {
+    fn answer_error(&self, context: &RequestContext, error: &IntakeError, request: Request) -> IntakeResponse {
         match error.cause() {
             Ok(cause) => {
                 context.meter.refused(cause);
@@ -227,9 +231,10 @@ impl Intake {
 
     fn log_outage(&self, context: &RequestContext, cause: Unavailable, error: &IntakeError, outcome: &str) {
         if let Some(held) = self.outages.allow() {
-            let route = &*context.route.name;
+            let RequestContext { route, client, .. } = context;
             let held = (held > 0).then_some(held);
-            error!(route, cause = cause.as_str(), client = %context.client, label = context.label(), held, "{outcome}: {error}");
+            let label = context.label();
+            error!(route = &*route.name, cause = cause.as_str(), %client, label, held, "{outcome}: {error}");
         }
     }
 }

@@ -12,7 +12,7 @@ use tracing::info;
 
 use super::budget::{Budget, Reservation};
 use super::examine::{self, Examined, examine};
-use super::{Head, Intake, IntakeError, RequestContext};
+use super::{Head, Intake, IntakeError, RequestContext, Result};
 use crate::event::{Metadata, Origin, Request, Time};
 use crate::route::Route;
 use crate::store::{Admission, NewEvent, StoreError};
@@ -49,56 +49,47 @@ impl Intake {
         let (answer, answered) = oneshot::channel();
         let intake = self.clone();
         let route = route.clone();
-        tokio::spawn(async move { intake.evaluate(&route, head, length, copy, answered).await });
+        tokio::spawn(async move {
+            intake.observed_urls.list(&route, &head);
+            let (context, mut request) = intake.begin(&route, head);
+            if let Err(error) = intake.evaluate(&context, &mut request, length, copy, answered).await {
+                intake.observe_error(&context, &error, request);
+            }
+        });
         (body, Observation { budget: self.budget.clone(), answer })
     }
 
+    /// Logs and counts what enforce mode would do. After a rejection, `request` holds what was read.
     async fn evaluate(
         &self,
-        route: &Route,
-        head: Head,
+        context: &RequestContext<'_>,
+        request: &mut Request,
         length: u64,
         copy: Receiver<Copied>,
         answered: Receiver<AppResponse>,
-    ) {
-        let context = self.context(route, &head);
+    ) -> Result<()> {
+        let route = context.route;
         let now = Time::now();
-        let name = &*route.name;
-        self.observed_urls.list(route, &head);
-        let mut request = examine::request(head);
-        if let Err(error) = examine::head(route, context.client, &request, length) {
-            return self.observe_error(&context, &error, None);
-        }
-        let metadata = match copy.await {
-            // The app or the sender went away before the body's end.
-            Err(_) => return,
-            Ok(Err(error)) => return self.observe_error(&context, &error, None),
-            Ok(Ok((body, _reservation))) => {
-                request.body = body;
-                match examine(route, &request, now) {
-                    Ok(Examined::Event(metadata)) => metadata,
-                    Ok(Examined::Handshake(_)) => return,
-                    Err(error) => return self.observe_error(&context, &error, Some(request)),
-                }
-            }
-        };
-        drop(request);
+        examine::head(route, context.client, request, length)?;
+        // No copy comes if the app or the sender went away before the body's end.
+        let Some((body, reservation)) = copy.await.ok().transpose()? else { return Ok(()) };
+        request.body = body;
+        let Examined::Event(metadata) = examine(route, request, now)? else { return Ok(()) };
+        drop((std::mem::take(request), reservation));
         if let Some(mark) = &metadata.secret {
             context.meter.secret_matched(mark, now);
         }
         let key = metadata.keys.first().cloned();
         let handled = was_handled(route, answered).await.unwrap_or(false);
-        match self.is_duplicate(route, metadata, handled).await {
-            Ok(true) => {
-                context.meter.would_absorb();
-                info!(route = name, key, handled, label = context.label(), "would absorb a duplicate");
-            }
-            Ok(false) => {
-                context.meter.would_accept();
-                info!(route = name, key, handled, label = context.label(), "would accept");
-            }
-            Err(error) => self.observe_error(&context, &error.into(), None),
-        }
+        let outcome = if self.is_duplicate(route, metadata, handled).await? {
+            context.meter.would_absorb();
+            "would absorb a duplicate"
+        } else {
+            context.meter.would_accept();
+            "would accept"
+        };
+        info!(route = &*route.name, key, handled, label = context.label(), "{outcome}");
+        Ok(())
     }
 
     /// Also stores the keys of a verified event that the app has `handled`, so that enforce mode absorbs its resends.
@@ -113,7 +104,7 @@ impl Intake {
         Ok(matches!(self.store.admit(event).await?, Admission::Duplicate(_)))
     }
 
-    fn observe_error(&self, context: &RequestContext, error: &IntakeError, request: Option<Request>) {
+    fn observe_error(&self, context: &RequestContext, error: &IntakeError, request: Request) {
         match error.cause() {
             Ok(cause) => {
                 context.meter.would_refuse(cause);

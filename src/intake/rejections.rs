@@ -62,7 +62,7 @@ impl Default for RejectionLog {
 }
 
 impl RejectionLog {
-    pub fn record(&self, context: &RequestContext, cause: Refusal, error: &IntakeError, request: Option<Request>) {
+    pub fn record(&self, context: &RequestContext, cause: Refusal, error: &IntakeError, request: Request) {
         let skew_seconds = match error {
             IntakeError::Signature(Rejection::Stale(skew) | Rejection::FromTheFuture(skew)) => Some(*skew),
             _ => None,
@@ -80,8 +80,8 @@ impl RejectionLog {
         let label = context.label.clone();
         let rejected = RejectedRequest { at: Time::now(), route, client, cause, detail, skew_seconds, label, observed };
         // A copy, since the body may be a slice of a far larger buffer.
-        let capture = (request.filter(|request| (1..=LARGEST_CAPTURE).contains(&request.body.len())))
-            .map(|request| Request { body: Bytes::copy_from_slice(&request.body), ..request });
+        let is_captured = (1..=LARGEST_CAPTURE).contains(&request.body.len());
+        let capture = is_captured.then(|| Request { body: Bytes::copy_from_slice(&request.body), ..request });
 
         let mut routes = self.routes.lock();
         let recent = routes.entry(rejected.route.clone()).or_default();

@@ -21,10 +21,16 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// A form that names a route within this many bytes can be a webhook. One that does so later is rejected.
 const READ_AHEAD: usize = 16 * 1024;
 
+type PolledFrame = Poll<Option<Result<Frame<Bytes>, RequestRejection>>>;
+
 pub struct RequestBody {
+    sender: TimedBody,
+    scan: Option<Box<FormScan>>,
+}
+
+struct TimedBody {
     body: Incoming,
     stall: Option<Pin<Box<Sleep>>>,
-    scan: Option<Box<FormScan>>,
 }
 
 struct FormScan {
@@ -42,7 +48,7 @@ struct FormScan {
 
 impl RequestBody {
     pub fn new(body: Incoming) -> Self {
-        Self { body, stall: None, scan: None }
+        Self { sender: TimedBody { body, stall: None }, scan: None }
     }
 
     /// From here on, only bytes that the guard has scanned are handed on. Gives the verdict to dispatch under.
@@ -60,7 +66,7 @@ impl RequestBody {
         });
         let mut start = BytesMut::new();
         while read_ahead && start.len() < READ_AHEAD && !scan.has_ended {
-            start.extend_from_slice(&poll_fn(|cx| self.poll_scan(cx, &mut scan)).await?);
+            start.extend_from_slice(&poll_fn(|cx| scan.poll_scan(cx, &mut self.sender)).await?);
         }
         let verdict = scan.form.inspection.verdict();
         scan.ready = start.freeze();
@@ -68,8 +74,10 @@ impl RequestBody {
         self.scan = Some(scan);
         Ok(verdict)
     }
+}
 
-    fn poll_sender(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, RequestRejection>>> {
+impl TimedBody {
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> PolledFrame {
         let Poll::Ready(mut frame) = Pin::new(&mut self.body).poll_frame(cx) else {
             let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(STALL_TIMEOUT)));
             return stall.as_mut().poll(cx).map(|()| Some(Err(RequestRejection::Stalled)));
@@ -80,43 +88,25 @@ impl RequestBody {
         }
         Poll::Ready(frame.map(|frame| frame.map_err(|_| RequestRejection::BrokenBody)))
     }
+}
 
-    fn poll_scan(&mut self, cx: &mut Context<'_>, scan: &mut FormScan) -> Poll<Result<Bytes, RequestRejection>> {
-        let data = match ready!(self.poll_sender(cx)).transpose()?.map(Frame::into_data) {
-            Some(Ok(data)) => Some(data),
-            Some(Err(frame)) => {
-                scan.trailers = frame.into_trailers().ok();
-                None
-            }
-            None => None,
-        };
-        scan.has_ended = data.is_none() || self.body.is_end_stream();
-        let data = data.unwrap_or_default();
-        scan.buffered += data.len() as u64;
-        let scanned = scan.form.read(&data, scan.has_ended)?;
-        let verdict = scan.form.inspection.verdict();
+impl FormScan {
+    /// Scans the sender's next frame, and gives the bytes that may be handed on.
+    fn poll_scan(&mut self, cx: &mut Context<'_>, sender: &mut TimedBody) -> Poll<Result<Bytes, RequestRejection>> {
+        let frame = ready!(sender.poll_frame(cx)).transpose()?;
+        self.has_ended = frame.as_ref().is_none_or(Frame::is_trailers) || sender.body.is_end_stream();
+        self.trailers = frame.as_ref().and_then(Frame::trailers_ref).cloned();
+        let data = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+        self.buffered += data.len() as u64;
+        let scanned = self.form.read(&data, self.has_ended)?;
+        let verdict = self.form.inspection.verdict();
         // The app may have the start of the body already, so it is too late to give the request to intake.
-        if scan.dispatched.is_some_and(|dispatched| dispatched != verdict)
-            && let Decision::Enforce(route) = Decision::of(&scan.config, verdict)?
+        if self.dispatched.is_some_and(|dispatched| dispatched != verdict)
+            && let Decision::Enforce(route) = Decision::of(&self.config, verdict)?
         {
             return Poll::Ready(Err(RequestRejection::LateRoute(route.name.clone())));
         }
         Poll::Ready(Ok(scanned))
-    }
-
-    fn poll_scanned_frame(
-        &mut self,
-        cx: &mut Context<'_>,
-        scan: &mut FormScan,
-    ) -> Poll<Option<Result<Frame<Bytes>, RequestRejection>>> {
-        while scan.ready.is_empty() {
-            if scan.has_ended {
-                return Poll::Ready(scan.trailers.take().map(|trailers| Ok(Frame::trailers(trailers))));
-            }
-            scan.ready = ready!(self.poll_scan(cx, scan))?;
-        }
-        scan.buffered -= scan.ready.len() as u64;
-        Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut scan.ready)))))
     }
 }
 
@@ -124,25 +114,28 @@ impl Body for RequestBody {
     type Data = Bytes;
     type Error = RequestRejection;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, RequestRejection>>> {
-        let Some(mut scan) = self.scan.take() else { return self.poll_sender(cx) };
-        let frame = self.poll_scanned_frame(cx, &mut scan);
-        self.scan = Some(scan);
-        frame
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
+        let Self { sender, scan } = self.get_mut();
+        let Some(scan) = scan else { return sender.poll_frame(cx) };
+        while scan.ready.is_empty() {
+            if scan.has_ended {
+                return Poll::Ready(scan.trailers.take().map(|trailers| Ok(Frame::trailers(trailers))));
+            }
+            scan.ready = ready!(scan.poll_scan(cx, sender))?;
+        }
+        scan.buffered -= scan.ready.len() as u64;
+        Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut scan.ready)))))
     }
 
     fn is_end_stream(&self) -> bool {
         match &self.scan {
             Some(scan) => scan.has_ended && scan.buffered == 0 && scan.trailers.is_none(),
-            None => self.body.is_end_stream(),
+            None => self.sender.body.is_end_stream(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         let buffered = self.scan.as_ref().map_or(0, |scan| scan.buffered);
-        self.body.size_hint().exact().map(|unread| SizeHint::with_exact(unread + buffered)).unwrap_or_default()
+        self.sender.body.size_hint().exact().map(|unread| SizeHint::with_exact(unread + buffered)).unwrap_or_default()
     }
 }

@@ -45,7 +45,7 @@ pub trait Handler: Send + Sync + 'static {
     fn handle(
         &self,
         request: Request<Incoming>,
-        connection: &ConnectionInfo,
+        info: &ConnectionInfo,
     ) -> impl Future<Output = Response<Self::Body>> + Send;
 }
 

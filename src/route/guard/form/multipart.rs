@@ -28,7 +28,7 @@ enum PartState {
 }
 
 /// How many bytes were used, and the next state. None means that more bytes are needed.
-type Step = (usize, Option<PartState>);
+type ParseStep = (usize, Option<PartState>);
 
 impl Multipart {
     pub fn new(content_type: &[u8]) -> Result<Self, UnreadableForm> {
@@ -68,7 +68,7 @@ impl Multipart {
         }
     }
 
-    fn skip(&self, bytes: &[u8], is_last: bool) -> Step {
+    fn skip(&self, bytes: &[u8], is_last: bool) -> ParseStep {
         let length = self.delimiter.needle().len();
         match self.delimiter.find(bytes).map(|at| (at, bytes.get(at + length))) {
             Some((at, Some(..=b' '))) => (at + length, Some(PartState::Headers)),
@@ -84,7 +84,7 @@ impl Multipart {
         bytes: &[u8],
         is_last: bool,
         inspection: &mut Inspection,
-    ) -> Result<Step, UnreadableForm> {
+    ) -> Result<ParseStep, UnreadableForm> {
         let window = MAX_FIELD + self.delimiter.needle().len();
         let newline: &[u8] = if self.has_bare_lf { b"\n" } else { b"\r\n" };
         let (value, is_truncated) = match self.delimiter.find(&bytes[..bytes.len().min(window)]) {
@@ -130,7 +130,7 @@ fn boundary(content_type: &[u8]) -> Option<&[u8]> {
 }
 
 /// `bytes` start with the rest of the delimiter's line.
-fn read_headers(bytes: &[u8], is_last: bool, inspection: &Inspection) -> Result<Step, UnreadableForm> {
+fn read_headers(bytes: &[u8], is_last: bool, inspection: &Inspection) -> Result<ParseStep, UnreadableForm> {
     let mut names = Vec::new();
     let mut used = 0;
     for line in bytes[..bytes.len().min(MAX_FIELD)].split_inclusive(|&byte| byte == b'\n') {

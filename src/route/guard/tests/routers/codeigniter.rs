@@ -1,6 +1,6 @@
 //! CodeIgniter 3 (`CI_URI`).
 
-use super::Case;
+use super::RouterCase;
 use super::php::{self, Sent, before};
 
 /// The class and the method. Further segments are the method's arguments.
@@ -18,7 +18,7 @@ fn route(sent: &Sent) -> Option<Vec<String>> {
 
 #[test]
 fn a_method() {
-    Case {
+    RouterCase {
         path: "/pay/hook",
         runs_handler: |sent| route(sent).is_some_and(|names| names == ["pay", "hook"]),
         spellings: "/pay/hook /index.php/pay/hook/7 /index.php?/pay/hook?a=1 /index.phppay/hook /index.php%20pay/hook /pay/ho%01ok",

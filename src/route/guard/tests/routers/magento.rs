@@ -1,6 +1,6 @@
 //! OpenMage 20 (`Router_Standard`) and Magento 2 (`Router\Base`, `ActionList`), with a store `thai_store` in URLs.
 
-use super::Case;
+use super::RouterCase;
 use super::php::{self, Sent};
 
 /// The module, the controller and the action. Neither version decodes them.
@@ -28,7 +28,7 @@ fn route_2(sent: &Sent, store: &str) -> Option<String> {
 
 #[test]
 fn paypal_in_openmage() {
-    Case {
+    RouterCase {
         path: "/paypal/ipn/",
         runs_handler: |sent| route_1(sent, "thai_store/").is_some_and(|it| it == "paypal/Ipn::index"),
         spellings: "/paypal/ipn/ /index.php/paypal/Ipn/INDEX/a/b /thai_store/paypal/ipn /paypal/ipn//a/b /paypal/ipn/0",
@@ -40,7 +40,7 @@ fn paypal_in_openmage() {
 
 #[test]
 fn a_default_controller_or_action_in_openmage() {
-    Case {
+    RouterCase {
         path: "/mybank/index/notify",
         runs_handler: |sent| route_1(sent, "default/").is_some_and(|it| it == "mybank/Index::notify"),
         spellings: "/mybank/index/notify /mybank//notify/a/b /default/mybank/0/notify",
@@ -48,7 +48,7 @@ fn a_default_controller_or_action_in_openmage() {
         pages: "/mybank/ /mybank/index/redirect/order/{} /mybank/notify /mybank/other/notify",
     }
     .check();
-    Case {
+    RouterCase {
         path: "/mybank/notify/index",
         runs_handler: |sent| route_1(sent, "default/").is_some_and(|it| it == "mybank/Notify::index"),
         spellings: "/mybank/notify/index /mybank/notify /mybank/notify//a/b /mybank/notify/0",
@@ -60,7 +60,7 @@ fn a_default_controller_or_action_in_openmage() {
 
 #[test]
 fn a_class_in_magento_2() {
-    Case {
+    RouterCase {
         path: "/stripe/webhooks",
         runs_handler: |sent| route_2(sent, "thai_store/").is_some_and(|it| it == r"stripe/webhooks\index"),
         spellings: "/stripe/webhooks /thai_store/stripe/Webhooks/index/a/b /index.phpstripe/webhooks",
@@ -68,7 +68,7 @@ fn a_class_in_magento_2() {
         pages: "/stripe/payment/index?id={} /thai_store/stripe/customer/cards /rest/V1/customers/{}",
     }
     .check();
-    Case {
+    RouterCase {
         path: "/mybank/card_payment/return",
         runs_handler: |sent| route_2(sent, "default/").is_some_and(|it| it == r"mybank/card\payment\returnaction"),
         spellings: r"/mybank/card_payment/return /mybank/card\payment/return/a/b /mybank/card_payment/returnAction

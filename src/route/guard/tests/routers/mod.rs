@@ -25,7 +25,7 @@ const COMMON_INSERTIONS: &str = r"/ // /. /x/.. . + ! \ _ - 0 %00 %0a %20 %2f %2
 const ORDINARY_VALUES: [&str; 12] =
     ["7", "red-shirt", "a@b.test", "a..b", "50% off", "เสื้อ", "<b>", "Q&A", "99/1", "a;b", "why?", "\"index\""];
 
-struct Case {
+struct RouterCase {
     /// The route's `path`.
     path: &'static str,
     /// Whether the app gives a request to that handler.
@@ -38,7 +38,7 @@ struct Case {
     pages: &'static str,
 }
 
-impl Case {
+impl RouterCase {
     #[track_caller]
     fn check(&self) {
         let guard = at(self.path);
@@ -100,7 +100,7 @@ fn verdict(guard: &Arc<Guard>, request: &str) -> Verdict {
 
 #[test]
 fn a_script_that_picks_its_handler_by_a_parameter() {
-    Case {
+    RouterCase {
         path: "/ipn.php?gw=ppay",
         runs_handler: |sent| {
             sent.script().is_some_and(|(script, _)| script == "/ipn.php")

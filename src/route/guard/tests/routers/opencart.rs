@@ -1,6 +1,6 @@
 //! OpenCart 3.0 and 4.1 (`Request`, `Action`, `Factory` and `startup/seo_url`).
 
-use super::Case;
+use super::RouterCase;
 use super::php::{self, Sent};
 
 const CONTROLLERS: [&str; 3] = ["extension/payment/paypal", "extension/payment/mybank", "checkout/cart"];
@@ -41,7 +41,7 @@ fn route_4(sent: &Sent) -> Option<String> {
 
 #[test]
 fn a_method_in_version_3() {
-    Case {
+    RouterCase {
         path: "/index.php?route=extension/payment/mybank/result",
         runs_handler: |sent| route_3(sent).is_some_and(|it| it == "extension/payment/mybank.result"),
         spellings: "/index.php?route=extension/payment/mybank/result /?route=extension/payment/mybank/resu%3C
@@ -60,7 +60,7 @@ fn a_method_in_version_3() {
 fn a_controller_in_version_3() {
     for path in ["/index.php?route=extension/payment/paypal&webhook_token=S3", "/?route=extension/payment/paypal/index"]
     {
-        Case {
+        RouterCase {
             path,
             runs_handler: |sent| route_3(sent).is_some_and(|it| it == "extension/payment/paypal.index"),
             spellings: "/index.php?route=extension/payment/paypal&webhook_token=x /?route=extension/payment/paypal/index
@@ -77,7 +77,7 @@ fn a_controller_in_version_3() {
 
 #[test]
 fn a_method_in_version_4() {
-    Case {
+    RouterCase {
         path: "/index.php?route=extension/vault/payment/stamp.callback",
         runs_handler: |sent| route_4(sent).is_some_and(|it| it == "extension/vault/payment/stamp.callback"),
         spellings:
@@ -93,7 +93,7 @@ fn a_method_in_version_4() {
 
 #[test]
 fn a_controller_in_version_4() {
-    Case {
+    RouterCase {
         path: "/index.php?route=extension/vault/payment/stamp",
         runs_handler: |sent| route_4(sent).is_some_and(|it| it == "extension/vault/payment/stamp.index"),
         spellings: "/?route=extension/vault/payment/stamp /?route=extension/vault/payment/stamp.index

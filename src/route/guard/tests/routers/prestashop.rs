@@ -1,6 +1,6 @@
 //! PrestaShop 1.6 and 1.7 with friendly URLs and several languages (`Dispatcher`, `Tools::getValue`).
 
-use super::Case;
+use super::RouterCase;
 use super::php::{self, Sent, before};
 
 /// The module and its controller.
@@ -60,7 +60,7 @@ fn is_name(text: &str) -> bool {
 #[test]
 fn a_modules_controller() {
     for path in ["/module/pay/webhook", "/index.php?fc=module&module=pay&controller=webhook"] {
-        Case {
+        RouterCase {
             path,
             runs_handler: |sent| route(sent) == Some(("pay".into(), "webhook".into())),
             spellings: r"/module/pay/webhook /fr/module/pay/web-hook /index.php?fc=module&module=pay&controller=webhook

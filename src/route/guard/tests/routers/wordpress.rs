@@ -1,15 +1,15 @@
 //! WordPress 6 with pretty permalinks (`WP::parse_request`), and WooCommerce 10 (`LegacyRestApiStub`).
 
-use super::Case;
+use super::RouterCase;
 use super::php::{self, Sent, before};
 
 #[derive(PartialEq)]
-enum Handler {
+enum WordPressHandler {
     WcApi(String),
     Remainder(String),
 }
 
-fn route(sent: &Sent) -> Option<Handler> {
+fn route(sent: &Sent) -> Option<WordPressHandler> {
     let rewritten = rewrite(&requested_path(sent)?);
     let variable = |key: &str| {
         let from_path = rewritten.clone().filter(|(name, _)| *name == key).map(|(_, value)| value);
@@ -21,11 +21,11 @@ fn route(sent: &Sent) -> Option<Handler> {
     }
     let in_query = sent.get("wc-api").filter(|name| !php::is_empty(name)).map(|name| php::keep(&name, "_-"));
     if let Some(name) = in_query.or(variable("wc-api")).filter(|name| !php::is_empty(name)) {
-        return Some(Handler::WcApi(clean(&name).to_ascii_lowercase()));
+        return Some(WordPressHandler::WcApi(clean(&name).to_ascii_lowercase()));
     }
     let route = variable("rest_route")?;
     let route = route.trim_end_matches(['/', '\\']);
-    Some(Handler::Remainder(route.strip_suffix('\n').unwrap_or(route).to_ascii_lowercase()))
+    Some(WordPressHandler::Remainder(route.strip_suffix('\n').unwrap_or(route).to_ascii_lowercase()))
 }
 
 fn requested_path(sent: &Sent) -> Option<String> {
@@ -76,9 +76,9 @@ fn clean(text: &str) -> String {
 
 #[test]
 fn a_wc_api_handler() {
-    Case {
+    RouterCase {
         path: "/?wc-api=wc_stripe",
-        runs_handler: |sent| route(sent) == Some(Handler::WcApi("wc_stripe".into())),
+        runs_handler: |sent| route(sent) == Some(WordPressHandler::WcApi("wc_stripe".into())),
         spellings: "/?wc-api=wc_stripe /cart/?a=1&wc-api=WC_Stripe /wc-api/wc_stripe/ /hello/wc-api/wc_stripe
             /index.php/wc-api/wc_stripe /%77c-api/wc_%3Cb%3Estripe /<<wc-api=wc_stripe /<<wc-api=wc_%2541stripe
             /index.php/index.php%3F/wc-a/index.phppi/wc_stripe /index.php/wc-api/v3/../wc_stripe
@@ -95,9 +95,9 @@ fn a_wc_api_handler() {
 
 #[test]
 fn a_rest_route() {
-    Case {
+    RouterCase {
         path: "/wp-json/omise/webhooks",
-        runs_handler: |sent| route(sent) == Some(Handler::Remainder("/omise/webhooks".into())),
+        runs_handler: |sent| route(sent) == Some(WordPressHandler::Remainder("/omise/webhooks".into())),
         spellings: "/wp-json/omise/webhooks /index.php/wp-json/omise/webhooks /indexXphp/wp-json/omise/webhooks/
             /%77p-json/omise/webhooks%0ax /cart?rest_route=/omise/webhooks /<<a=1&rest.route=/omise/webhooks
             /w/p-json%2fomise%2fwebhooks%0a/../../../../index.php/",
