@@ -12,6 +12,8 @@ mod clock;
 mod config;
 mod delivery;
 pub mod event;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod intake;
 mod proxy;
 mod reconcile;

@@ -5,6 +5,8 @@ mod body;
 mod connection;
 mod decision;
 mod dispatch;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod heads;
 mod rejection;
 mod state;

@@ -5,6 +5,8 @@ mod directory;
 mod disk;
 mod engine;
 mod fault;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod index;
 mod journal;
 mod lock;
