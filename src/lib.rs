@@ -14,6 +14,7 @@ mod delivery;
 pub mod event;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
+mod history;
 mod intake;
 mod proxy;
 mod reconcile;

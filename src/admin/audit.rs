@@ -4,29 +4,19 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Error, Result};
-use crate::event::Time;
-use crate::store::{Store, Swap, json};
+use super::{AdminError, Result};
+use crate::event::{Action, Time};
+use crate::store::json::{decode_all, encode};
+use crate::store::{Store, Swap};
 
 const PREFIX: &str = "audit/";
 const LONGEST_NAME: usize = 100;
 const LONGEST_REASON: usize = 500;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Deed {
-    Replay,
-    Discard,
-    Erase,
-    Pause,
-    Resume,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[schema(as = AuditEntry)]
-pub struct Entry {
+pub struct AuditEntry {
     pub at: Time,
-    pub action: Deed,
+    pub action: Action,
     /// As the person gave it. Everyone who has the token can give any name.
     pub who: String,
     pub reason: String,
@@ -37,77 +27,61 @@ pub struct Entry {
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[schema(as = AuditPage)]
-pub struct Page {
+pub struct AuditPage {
     /// Newest first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<AuditEntry>,
     /// The `cursor` of the next page, if there is one.
     pub next: Option<String>,
 }
 
 /// An entry that is in the trail.
-pub struct Recorded {
+pub struct RecordedEntry {
     name: String,
-    entry: Entry,
+    entry: AuditEntry,
 }
 
-impl Deed {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Replay => "replay",
-            Self::Discard => "discard",
-            Self::Erase => "erase",
-            Self::Pause => "pause",
-            Self::Resume => "resume",
-        }
-    }
-}
-
-impl Entry {
-    pub fn new(action: Deed, who: Option<&str>, reason: &str, target: String) -> Result<Self> {
-        let (who, reason) = (who.map(str::trim).filter(|who| !who.is_empty()).unwrap_or("api"), reason.trim());
+impl AuditEntry {
+    pub fn new(action: Action, who: Option<&str>, reason: &str, target: String) -> Result<Self> {
+        let who = who.map(str::trim).filter(|who| !who.is_empty()).unwrap_or("api");
+        let reason = reason.trim();
         for (what, text, limit) in [("name", who, LONGEST_NAME), ("reason", reason, LONGEST_REASON)] {
             if text.chars().count() > limit {
-                return Err(Error::Invalid(format!("the {what} is longer than {limit} characters")));
+                return Err(AdminError::Invalid(format!("the {what} is longer than {limit} characters")));
             }
         }
         Ok(Self { at: Time::now(), action, who: who.into(), reason: reason.into(), target, count: None })
     }
 
-    /// Call this before the deed, so that a crash cannot leave one unrecorded.
-    pub async fn record(self, store: &dyn Store) -> Result<Recorded> {
-        // Values are listed in byte order, so the names count down.
+    /// Call this before the action, so that a crash cannot leave one unrecorded.
+    pub async fn record(self, store: &dyn Store) -> Result<RecordedEntry> {
+        // Values are listed in byte order, and the newest must come first, so the names count down.
         let countdown = u64::MAX - u64::try_from(Timestamp::now().as_nanosecond()).unwrap_or(0);
         let name = format!("{PREFIX}{countdown:016x}{:08x}", fastrand::u32(..));
-        store.swap(vec![Swap { name: name.clone(), old: None, new: Some(self.json()) }]).await?;
-        Ok(Recorded { name, entry: self })
-    }
-
-    fn json(&self) -> String {
-        serde_json::json!(self).to_string()
+        store.swap(vec![Swap { name: name.clone(), old: None, new: Some(encode(&self)) }]).await?;
+        Ok(RecordedEntry { name, entry: self })
     }
 }
 
-impl Recorded {
+impl RecordedEntry {
     pub async fn finish(mut self, store: &dyn Store, count: Option<u64>) -> Result<()> {
-        let Entry { action, who, reason, .. } = &self.entry;
+        let AuditEntry { action, who, reason, .. } = &self.entry;
         tracing::info!(action = action.as_str(), who, reason, count, "action taken");
         if count.is_some() {
-            let old = Some(self.entry.json());
+            let old = Some(encode(&self.entry));
             self.entry.count = count;
-            store.swap(vec![Swap { name: self.name, old, new: Some(self.entry.json()) }]).await?;
+            store.swap(vec![Swap { name: self.name, old, new: Some(encode(&self.entry)) }]).await?;
         }
         Ok(())
     }
 }
 
-pub async fn page(store: &dyn Store, cursor: Option<&str>, limit: usize) -> Result<Page> {
+pub async fn page(store: &dyn Store, cursor: Option<&str>, limit: usize) -> Result<AuditPage> {
     let after = cursor.map(|cursor| format!("{PREFIX}{cursor}"));
     let mut values = store.values(PREFIX, after.as_deref(), limit + 1).await?;
     let has_more = values.len() > limit;
     values.truncate(limit);
-    Ok(Page {
-        entries: json::decode_all(store, &values).await?,
+    Ok(AuditPage {
+        entries: decode_all(store, &values).await?,
         next: values.last().filter(|_| has_more).map(|(name, _)| name.trim_start_matches(PREFIX).to_owned()),
     })
 }

@@ -7,14 +7,14 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::when::NotATime;
+use super::time::TimeError;
 use crate::reconcile::{self, ListError};
 use crate::store::StoreError;
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = AdminError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum AdminError {
     #[error("{0}")]
     Invalid(String),
     #[error("the admin token is missing or wrong")]
@@ -29,12 +29,13 @@ pub enum Error {
 
 /// The body of every answer that is not a success.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Failure {
+#[schema(as = Failure)]
+pub struct ErrorBody {
     /// The cause, and what to do about it.
     pub error: String,
 }
 
-impl Error {
+impl AdminError {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
@@ -46,15 +47,15 @@ impl Error {
     }
 }
 
-impl IntoResponse for Error {
+impl IntoResponse for AdminError {
     fn into_response(self) -> Response {
-        let failure = Failure { error: self.to_string() };
+        let failure = ErrorBody { error: self.to_string() };
         // The console makes a page of the extension.
         (self.status(), Extension(failure.clone()), Json(failure)).into_response()
     }
 }
 
-impl From<reconcile::Error> for Error {
+impl From<reconcile::Error> for AdminError {
     fn from(error: reconcile::Error) -> Self {
         match error {
             reconcile::Error::Store(error) => Self::Store(error),
@@ -64,26 +65,14 @@ impl From<reconcile::Error> for Error {
     }
 }
 
-impl From<ListError> for Error {
-    fn from(error: ListError) -> Self {
-        Self::Invalid(error.to_string())
-    }
-}
-
-impl From<NotATime> for Error {
-    fn from(error: NotATime) -> Self {
-        Self::Invalid(error.to_string())
-    }
-}
-
-macro_rules! invalid_when_rejected {
-    ($($rejection:ty),*) => {$(
-        impl From<$rejection> for Error {
-            fn from(rejection: $rejection) -> Self {
-                Self::Invalid(rejection.body_text())
+macro_rules! invalid_input {
+    ($($error:ty),*) => {$(
+        impl From<$error> for AdminError {
+            fn from(error: $error) -> Self {
+                Self::Invalid(error.to_string())
             }
         }
     )*};
 }
 
-invalid_when_rejected!(BytesRejection, JsonRejection, QueryRejection);
+invalid_input!(ListError, TimeError, BytesRejection, JsonRejection, QueryRejection);

@@ -8,46 +8,55 @@ mod console;
 mod csv;
 mod error;
 pub mod events;
+mod metrics;
 pub mod report;
 pub mod routes;
 pub mod status;
+mod time;
 pub mod token;
-mod when;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::State;
-use axum::response::IntoResponse;
+use axum::extract::{MatchedPath, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::Response;
 use axum::routing::get;
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 pub use self::csv::Csv;
-pub use error::{Error, Failure, Result};
-pub use when::parse_time;
+pub use error::{AdminError, ErrorBody, Result};
+pub use time::parse_time;
 
 use crate::alert::Alerts;
 use crate::config::Live;
+use crate::history::History;
 use crate::intake::Intake;
 use crate::reconcile::Reconciler;
 use crate::store::Store;
-use crate::telemetry::{Exposition, Meters};
+use crate::store::leader::Leader;
+use crate::telemetry::Meters;
 
-pub struct Admin {
+type AdminState = State<Arc<AdminContext>>;
+
+/// The parts of the process that the handlers use.
+pub struct AdminContext {
     pub store: Arc<dyn Store>,
     pub live: Live,
     pub meters: Arc<Meters>,
     pub intake: Arc<Intake>,
+    pub history: Arc<History>,
+    pub leader: Arc<Leader>,
     pub alerts: Arc<Alerts>,
     pub reconciler: Arc<Reconciler>,
     /// Readiness is withdrawn once this is cancelled.
     pub stopping: CancellationToken,
 }
 
-/// Also generates the token, if the config has none.
-pub fn router(admin: Arc<Admin>) -> Router {
+/// All of the listener's endpoints. Generates the token first, if the config has none.
+pub fn router(admin: Arc<AdminContext>) -> Router {
     let config = admin.live.current();
     if let Err(error) = token::load(&config) {
         let file = token::file(&config.store.path);
@@ -57,9 +66,19 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .merge(console::router(&admin))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
-        .route("/metrics", get(metrics))
+        .route("/metrics", get(metrics::page))
         .nest(api::PREFIX, api::router(&admin))
+        .layer(middleware::from_fn(log_request))
         .with_state(admin)
+}
+
+/// Logs the endpoint's pattern and not the URL, which may hold the token or what an erasure searched for.
+async fn log_request(endpoint: Option<MatchedPath>, request: Request, next: Next) -> Response {
+    let endpoint = endpoint.as_ref().map(MatchedPath::as_str);
+    let span = tracing::debug_span!("admin", method = %request.method(), endpoint);
+    let response = next.run(request).instrument(span.clone()).await;
+    tracing::debug!(parent: &span, status = response.status().as_u16(), "answered an admin request");
+    response
 }
 
 /// Opens the console without a login. The token leaves the address bar at once.
@@ -68,14 +87,10 @@ pub fn login_link(address: std::net::SocketAddr, token: &str) -> String {
 }
 
 /// Depends on neither the app nor the store, whose faults must not take the shop's pages away.
-async fn ready(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {
+async fn ready(admin: AdminState) -> (StatusCode, &'static str) {
     if admin.stopping.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
     } else {
         (StatusCode::OK, "ok\n")
     }
-}
-
-async fn metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, Exposition::CONTENT_TYPE)], admin.alerts.metrics().await)
 }

@@ -1,4 +1,4 @@
-//! How things stand. It is told even while the store cannot tell its part.
+//! The status of the routes, the store and the alerts. It is given even while the store cannot be read.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Admin;
+use super::AdminContext;
 use crate::alert::Alert;
 use crate::clock::JumpKind;
 use crate::event::{Lane, Name, State, Time};
@@ -17,7 +17,7 @@ use crate::store::jumps::Jumps;
 use crate::store::{self, LaneOverview, Overview, StoreError};
 use crate::telemetry::SecretMatch;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
@@ -38,7 +38,7 @@ pub struct StoreStatus {
     /// Why it cannot take events, if it cannot.
     pub error: Option<String>,
     /// Null where the disk is a database's.
-    pub disk: Option<Disk>,
+    pub disk: Option<DiskStatus>,
     /// What keeps some events past their retention, oldest first.
     #[serde(default)]
     pub expiry_delays: Vec<ExpiryDelay>,
@@ -61,7 +61,8 @@ pub struct ExpiryDelay {
 
 /// In bytes.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Disk {
+#[schema(as = Disk)]
+pub struct DiskStatus {
     /// By the store.
     pub used: u64,
     pub free: u64,
@@ -128,25 +129,26 @@ impl Backlog {
     }
 }
 
-pub async fn status(admin: &Admin) -> Status {
+pub async fn status(admin: &AdminContext) -> Status {
     let config = admin.live.current();
-    let (overview, pulses, jumps) = tokio::join!(
-        promptly(admin.store.overview()),
-        promptly(admin.alerts.history().pulses()),
-        promptly(Jumps::read(&*admin.store))
+    let (overview, activities, jumps) = tokio::join!(
+        with_timeout(admin.store.overview()),
+        with_timeout(admin.history.activities(Time::now())),
+        with_timeout(Jumps::read(&*admin.store))
     );
     let disk = overview.as_ref().ok().and_then(|overview| overview.disk);
     let is_full = disk.is_some_and(|disk| disk.free <= disk.reserve);
     let error = overview.as_ref().err().cloned().or(is_full.then_some(StoreError::Full));
-    let (overview, mut pulses) = (overview.ok(), pulses.unwrap_or_default());
+    let overview = overview.ok();
+    let mut activities = activities.unwrap_or_default();
 
     let mut routes: Vec<_> = config.routes.iter().map(|route| (route.name.clone(), Some(&**route))).collect();
     let stored = overview.iter().flat_map(|overview| overview.lanes.keys());
     let departed = stored.filter(|lane| config.route(&lane.route).is_none()).map(|lane| (lane.route.clone(), None));
     routes.extend(departed.collect::<BTreeMap<_, _>>());
     let describe = |(name, route): (Name, Option<&Route>)| {
-        let (last_received, matches) = match pulses.remove(&name) {
-            Some(pulse) => (pulse.last_verified, pulse.secrets),
+        let (last_received, matches) = match activities.remove(&name) {
+            Some(activity) => (activity.last_verified, activity.secrets),
             None => (None, route.map(|_| admin.meters.route(&name).secret_matches()).unwrap_or_default()),
         };
         RouteStatus {
@@ -168,7 +170,7 @@ pub async fn status(admin: &Admin) -> Status {
         reload_failed: admin.meters.reload_failed(),
         store: StoreStatus {
             error: error.map(|error| error.to_string()),
-            disk: disk.map(|disk| Disk { used: disk.used, free: disk.free, total: disk.total }),
+            disk: disk.map(|disk| DiskStatus { used: disk.used, free: disk.free, total: disk.total }),
             damage: overview.as_ref().map(|overview| overview.damage.clone()).unwrap_or_default(),
             expiry_delays: expiry_delays(&jumps.unwrap_or_default(), config.retention().longest(), Time::now()),
         },
@@ -188,10 +190,10 @@ fn expiry_delays(jumps: &Jumps, longest: Duration, now: Time) -> Vec<ExpiryDelay
     delays.filter(|delay| delay.until > now).collect()
 }
 
-/// For reads whose answer can be done without.
-pub(super) async fn promptly<T>(read: impl Future<Output = store::Result<T>>) -> store::Result<T> {
-    let late = || StoreError::Unavailable(format!("it did not answer within {} s", PATIENCE.as_secs()));
-    tokio::time::timeout(PATIENCE, read).await.unwrap_or_else(|_| Err(late()))
+/// Bounds a read of the store, for a page that is still of use without it.
+pub(super) async fn with_timeout<T>(read: impl Future<Output = store::Result<T>>) -> store::Result<T> {
+    let late = || StoreError::Unavailable(format!("it did not answer within {} s", STORE_TIMEOUT.as_secs()));
+    tokio::time::timeout(STORE_TIMEOUT, read).await.unwrap_or_else(|_| Err(late()))
 }
 
 fn lanes<'a>(overview: &'a Overview, route: &'a Name) -> impl Iterator<Item = (&'a Lane, &'a LaneOverview)> {
@@ -200,7 +202,7 @@ fn lanes<'a>(overview: &'a Overview, route: &'a Name) -> impl Iterator<Item = (&
 }
 
 fn destinations(
-    admin: &Admin,
+    admin: &AdminContext,
     name: &Name,
     route: Option<&Route>,
     overview: Option<&Overview>,

@@ -1,8 +1,8 @@
 //! The admin token: the config's, or else one that is generated into a file.
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::DirBuilder;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use tempfile::NamedTempFile;
 
 use crate::config::Config;
 use crate::setting::{Secret, read_text};
@@ -51,27 +52,25 @@ pub fn random() -> io::Result<String> {
     Ok(hex::encode(bytes))
 }
 
-/// None locks everyone out.
+/// None if the token cannot be read, in which case no request is let in.
 pub(super) async fn current(config: Arc<Config>) -> Option<Secret> {
     tokio::task::spawn_blocking(move || load(&config).ok()).await.ok()?
 }
 
 /// The file appears whole or not at all, and of replicas that share it, the first one wins.
 fn generate(directory: &Path) -> io::Result<()> {
-    let token = random()?;
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-    let draft = directory.join(format!("{FILE_NAME}.{:08x}", fastrand::u32(..)));
-    let mut out = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
-    let written = writeln!(out, "{token}").and_then(|()| out.sync_all());
-    let linked = written.and_then(|()| fs::hard_link(&draft, file(directory)));
-    fs::remove_file(draft)?;
+    let mut draft = NamedTempFile::with_prefix_in(FILE_NAME, directory)?;
+    writeln!(draft.as_file_mut(), "{}", random()?)?;
+    draft.as_file().sync_all()?;
+    let linked = draft.persist_noclobber(file(directory)).map(drop).map_err(io::Error::from);
     linked.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
 }
 
 /// Compares digests, so that the time taken tells nothing of the token's length either.
 pub(super) fn matches(token: &Secret, offered: &[u8]) -> bool {
     static WRONG_TOKENS: Throttle = Throttle::new(5, Duration::from_mins(1));
-    let (wanted, offered) = (Sha256::digest(token.expose()), Sha256::digest(offered.trim_ascii()));
+    let [wanted, offered] = [token.expose().as_bytes(), offered.trim_ascii()].map(Sha256::digest);
     let matches = bool::from(wanted.as_slice().ct_eq(offered.as_slice()));
     if !matches && let Some(held) = WRONG_TOKENS.allow() {
         tracing::warn!(held, "a wrong admin token was refused");
@@ -79,7 +78,7 @@ pub(super) fn matches(token: &Secret, offered: &[u8]) -> bool {
     matches
 }
 
-pub(super) fn is_borne(token: &Secret, headers: &HeaderMap) -> bool {
+pub(super) fn has_bearer_token(token: &Secret, headers: &HeaderMap) -> bool {
     let parts = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()));
     parts.is_some_and(|(scheme, offered)| scheme.eq_ignore_ascii_case(b"Bearer ") && matches(token, offered))
 }

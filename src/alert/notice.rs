@@ -1,6 +1,7 @@
 //! One message to the channels.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::Alert;
 use crate::event::{APP, Time};
@@ -8,14 +9,15 @@ use crate::setting::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
-    /// A UUID that is the same on every try, so that a receiver can drop doubles.
+    /// A UUID that is the same on every try, so that a receiver can drop duplicates.
     pub(super) id: String,
     pub(super) at: Time,
     pub(super) topic: Topic,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub(super) enum Topic {
     Firing(Alert),
     Resolved(Alert),
@@ -56,14 +58,6 @@ impl Notice {
 }
 
 impl Topic {
-    pub(super) fn status(&self) -> &'static str {
-        match self {
-            Self::Firing(_) => "firing",
-            Self::Resolved(_) => "resolved",
-            Self::Message { .. } => "message",
-        }
-    }
-
     pub(super) fn alert(&self) -> Option<&Alert> {
         match self {
             Self::Firing(alert) | Self::Resolved(alert) => Some(alert),

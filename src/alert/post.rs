@@ -23,25 +23,25 @@ const DISCORD_AGENT: &str = concat!("DiscordBot (tollhook, ", env!("CARGO_PKG_VE
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum PostError {
     #[error("{reason}")]
-    Passing { reason: String, retry_after: Option<Duration> },
+    Transient { reason: String, retry_after: Option<Duration> },
     /// Another try would get the same answer.
     #[error("{0}")]
-    Lasting(String),
+    Permanent(String),
 }
 
-/// `source` names the shop.
+/// Tries once to send the notice. `source` names the shop.
 pub async fn post(channel: &Channel, source: &str, notice: &Notice) -> Result<(), PostError> {
-    judge(&channel.service, &exchange(request(channel, source, notice)).await?)
+    interpret(&channel.service, &exchange(request(channel, source, notice)).await?)
 }
 
-pub async fn beat(url: &Secret) -> Result<(), PostError> {
-    judge(&Service::Webhook, &exchange(Request::get(url.expose()).body(Bytes::new())).await?)
+pub async fn send_heartbeat(url: &Secret) -> Result<(), PostError> {
+    interpret(&Service::Webhook, &exchange(Request::get(url.expose()).body(Bytes::new())).await?)
 }
 
 async fn exchange(request: http::Result<Request<Bytes>>) -> Result<Response<Bytes>, PostError> {
-    let request = request.map_err(|error| PostError::Lasting(error.to_string()))?;
+    let request = request.map_err(|error| PostError::Permanent(error.to_string()))?;
     let reply = client::fetch(request, TIMEOUT, REPLY_LIMIT).await;
-    reply.map_err(|error| PostError::Passing { reason: error.to_string(), retry_after: None })
+    reply.map_err(|error| PostError::Transient { reason: error.to_string(), retry_after: None })
 }
 
 fn request(channel: &Channel, source: &str, notice: &Notice) -> http::Result<Request<Bytes>> {
@@ -71,7 +71,7 @@ fn body(service: &Service, source: &str, notice: &Notice) -> Value {
             json!({
                 "id": notice.id,
                 "source": source,
-                "status": notice.topic.status(),
+                "status": <&str>::from(&notice.topic),
                 "at": notice.at,
                 "alert": alert.map(|alert| alert.rule),
                 "route": alert.map(|alert| &alert.route),
@@ -83,16 +83,16 @@ fn body(service: &Service, source: &str, notice: &Notice) -> Value {
         }
         Service::Slack => {
             let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-            json!({"text": fit(&escaped, 3900), "mrkdwn": false})
+            json!({"text": truncate(&escaped, 3900), "mrkdwn": false})
         }
         Service::Discord => json!({
-            "content": format!("```\n{}\n```", fit(&text.replace('`', "'"), 1992)),
+            "content": format!("```\n{}\n```", truncate(&text.replace('`', "'"), 1992)),
             "allowed_mentions": {"parse": []},
             "flags": 4,
         }),
-        Service::Line { to } => json!({"to": to, "messages": [{"type": "text", "text": fit(&text, 5000)}]}),
+        Service::Line { to } => json!({"to": to, "messages": [{"type": "text", "text": truncate(&text, 5000)}]}),
         Service::Telegram { chat_id } => {
-            let text = fit(&text, 4096);
+            let text = truncate(&text, 4096);
             // Preformatted text is not searched for mentions, links or commands.
             let entities = json!([{"type": "pre", "offset": 0, "length": text.encode_utf16().count()}]);
             json!({"chat_id": chat_id, "text": text, "entities": entities, "link_preview_options": {"is_disabled": true}})
@@ -101,7 +101,7 @@ fn body(service: &Service, source: &str, notice: &Notice) -> Value {
 }
 
 /// Cuts the text to `limit` UTF-16 units, which is how the services count.
-fn fit(text: &str, limit: usize) -> String {
+fn truncate(text: &str, limit: usize) -> String {
     if text.encode_utf16().count() <= limit {
         return text.into();
     }
@@ -113,7 +113,7 @@ fn fit(text: &str, limit: usize) -> String {
     kept.chain(['…']).collect()
 }
 
-fn judge(service: &Service, reply: &Response<Bytes>) -> Result<(), PostError> {
+fn interpret(service: &Service, reply: &Response<Bytes>) -> Result<(), PostError> {
     let status = reply.status();
     // LINE already has a message with this retry key.
     if status.is_success() || (status == StatusCode::CONFLICT && matches!(service, Service::Line { .. })) {
@@ -122,14 +122,14 @@ fn judge(service: &Service, reply: &Response<Bytes>) -> Result<(), PostError> {
     let reason = format!("it answered {status}");
     // Nothing says what a plain receiver means by a status, so there every one is worth another try.
     if *service == Service::Webhook || status.is_server_error() || matches!(status.as_u16(), 408 | 429) {
-        return Err(PostError::Passing { reason, retry_after: retry_after(reply) });
+        return Err(PostError::Transient { reason, retry_after: retry_after(reply) });
     }
     let suspect = match (service, status.as_u16()) {
         (Service::Slack | Service::Discord, _) => "the webhook's URL, and that its channel still exists",
         (_, 401 | 404) => "the token",
         _ => "the recipient's id, and that the bot may write to it",
     };
-    Err(PostError::Lasting(format!("{reason}; check {suspect}")))
+    Err(PostError::Permanent(format!("{reason}; check {suspect}")))
 }
 
 /// Discord and Telegram give the wait in the body.
@@ -159,7 +159,7 @@ mod tests {
     }
 
     #[test]
-    fn mentions_and_markup_are_disarmed() {
+    fn mentions_and_markup_are_escaped() {
         let [slack, discord, line, _] = chat_texts("<!channel> &lt; ``` @everyone \u{202e}ไทย");
         assert_eq!(slack, "[shop] Title\n&lt;!channel&gt; &amp;lt; ``` @everyone \\u{202e}ไทย");
         assert_eq!(discord, "```\n[shop] Title\n<!channel> &lt; ''' @everyone \\u{202e}ไทย\n```");
@@ -178,7 +178,8 @@ mod tests {
 
     #[test]
     fn replies_are_read_as_each_service_means_them() {
-        let (line, telegram) = (Service::Line { to: "U1".into() }, Service::Telegram { chat_id: "1".into() });
+        let line = Service::Line { to: "U1".into() };
+        let telegram = Service::Telegram { chat_id: "1".into() };
         let cases = [
             (&line, 409, "", "", "sent"),
             (&line, 401, "", "", "give up"),
@@ -195,11 +196,11 @@ mod tests {
         ];
         for (service, status, header, body, want) in cases {
             let reply = Response::builder().status(status).header(RETRY_AFTER, header).body(body.into()).unwrap();
-            let got = match judge(service, &reply) {
+            let got = match interpret(service, &reply) {
                 Ok(()) => "sent".into(),
-                Err(PostError::Lasting(_)) => "give up".into(),
-                Err(PostError::Passing { retry_after: None, .. }) => "retry".into(),
-                Err(PostError::Passing { retry_after: Some(wait), .. }) => format!("wait {}", wait.as_secs_f64()),
+                Err(PostError::Permanent(_)) => "give up".into(),
+                Err(PostError::Transient { retry_after: None, .. }) => "retry".into(),
+                Err(PostError::Transient { retry_after: Some(wait), .. }) => format!("wait {}", wait.as_secs_f64()),
             };
             assert_eq!(got, want, "{service:?} {status}");
         }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::ledger::{Finding, Ledger, Subject};
-use super::snapshot::{LaneState, RouteState, Snapshot};
+use super::health::{Health, LaneHealth, RouteHealth};
+use super::tracker::{AlertKey, Tracker, Violation};
 use crate::config::alerts::{DiskFloor, Percent, Rule, Thresholds};
 use crate::event::Time;
 use crate::setting::Period;
@@ -15,55 +15,55 @@ use crate::store::{DiskSpace, StoreError};
 const DAY: Duration = Duration::from_hours(24);
 /// A replica that has lost the store cannot tell whether the leader has said so. It leaves the
 /// leader this long, after which a second message is better than none.
-const FOLLOWER_PATIENCE: Duration = Duration::from_mins(5);
+const FOLLOWER_DELAY: Duration = Duration::from_mins(5);
 
-pub(super) fn evaluate(snapshot: &Snapshot, limits: &Thresholds, ledger: &Ledger) -> Vec<Finding> {
-    let mut judge = Judge { now: snapshot.now, limits, ledger, findings: Vec::new() };
-    if snapshot.reload_failed {
-        judge.rule(Subject::of_process(Rule::ReloadFailed), |_| {
-            Some(
-                "The config on disk is broken, so an older one runs and a restart would fail. Run `tollhook check`."
-                    .into(),
-            )
-        });
-    }
-    judge.rule(Subject::of_process(Rule::StoreDamaged), |_| store_damaged(&snapshot.damage));
-    judge.rule(Subject::of_process(Rule::LowDisk), |case| case.low_disk(snapshot.disk?));
-    for route in &snapshot.routes {
-        let subject = |rule| Subject::of_route(rule, &route.name);
-        judge.rule(subject(Rule::NoSecret), |_| {
+pub(super) fn evaluate(health: &Health, limits: &Thresholds, tracker: &Tracker) -> Vec<Violation> {
+    let mut violations = Vec::new();
+    let mut apply = |key: AlertKey, condition: &dyn Fn(RuleCheck) -> Option<String>| {
+        let text = condition(RuleCheck { now: health.now, limits, open_since: tracker.open_since(&key) });
+        violations.extend(text.map(|text| Violation { hold: time_to_fire(key.rule, limits), key, text }));
+    };
+    apply(AlertKey::of_process(Rule::ReloadFailed), &|_| {
+        let text = "The config on disk is broken, so an older one runs and a restart would fail. Run `tollhook check`.";
+        health.reload_failed.then(|| text.into())
+    });
+    apply(AlertKey::of_process(Rule::StoreDamaged), &|_| store_damaged(&health.damage));
+    apply(AlertKey::of_process(Rule::LowDisk), &|check| check.low_disk(health.disk?));
+    for route in &health.routes {
+        let key = |rule| AlertKey::of_route(rule, &route.name);
+        apply(key(Rule::NoSecret), &|_| {
             route.lacks_secret.then(|| "No secret can be read, so every request gets 503. Run `tollhook check`.".into())
         });
-        judge.rule(subject(Rule::NoSignaturePasses), |case| case.no_signature_passes(route));
-        judge.rule(subject(Rule::SignatureSurge), |case| case.signature_surge(route));
-        judge.rule(subject(Rule::ErrorAnswers), |case| case.error_answers(route));
-        judge.rule(subject(Rule::LowSuccess), |case| case.low_success(route));
-        judge.rule(subject(Rule::RouteSilent), |case| case.route_silent(route));
-        judge.rule(subject(Rule::ReconcileFailing), |_| route.reconcile_error.clone());
+        apply(key(Rule::NoSignaturePasses), &|check| check.no_signature_passes(route));
+        apply(key(Rule::SignatureSurge), &|check| check.signature_surge(route));
+        apply(key(Rule::ErrorAnswers), &|check| check.error_answers(route));
+        apply(key(Rule::LowSuccess), &|check| check.low_success(route));
+        apply(key(Rule::RouteSilent), &|check| check.route_silent(route));
+        apply(key(Rule::ReconcileFailing), &|_| route.reconcile_error.clone());
     }
-    for lane in &snapshot.lanes {
-        let subject = |rule| Subject::of_lane(rule, &lane.lane);
-        judge.rule(subject(Rule::DeadLetters), |case| case.dead_letters(lane));
-        match snapshot.route(&lane.lane.route).filter(|_| lane.in_config) {
+    for lane in &health.lanes {
+        let key = |rule| AlertKey::of_lane(rule, &lane.lane);
+        apply(key(Rule::DeadLetters), &|check| check.dead_letters(lane));
+        match health.route(&lane.lane.route).filter(|_| lane.in_config) {
             Some(route) => {
-                judge.rule(subject(Rule::Backlog), |case| case.backlog(lane, route));
-                judge.rule(subject(Rule::DeliveryStalled), |case| case.delivery_stalled(lane, route));
-                judge.rule(subject(Rule::OldEvent), |case| case.old_event(lane, route));
+                apply(key(Rule::Backlog), &|check| check.backlog(lane, route));
+                apply(key(Rule::DeliveryStalled), &|check| check.delivery_stalled(lane, route));
+                apply(key(Rule::OldEvent), &|check| check.old_event(lane, route));
             }
-            None => judge.rule(subject(Rule::OrphanedEvents), |_| orphaned_events(lane)),
+            None => apply(key(Rule::OrphanedEvents), &|_| orphaned_events(lane)),
         }
     }
-    judge.findings
+    violations
 }
 
-pub(super) fn store_unavailable(error: &StoreError, follows_another: bool, limits: &Thresholds) -> Finding {
+pub(super) fn store_unavailable(error: &StoreError, follows_another: bool, limits: &Thresholds) -> Violation {
     let hold = match error {
         StoreError::Damaged { .. } | StoreError::NewerFormat { .. } => Duration::ZERO,
-        _ if follows_another => limits.store_unavailable_for.0 + FOLLOWER_PATIENCE,
+        _ if follows_another => limits.store_unavailable_for.0 + FOLLOWER_DELAY,
         _ => limits.store_unavailable_for.0,
     };
     let text = format!("Webhooks get 503 and nothing is delivered, while pages still pass: {error}.");
-    Finding { subject: Subject::of_process(Rule::StoreUnavailable), text, hold }
+    Violation { key: AlertKey::of_process(Rule::StoreUnavailable), text, hold }
 }
 
 /// How long a rule's condition must be gone before its alert clears.
@@ -78,37 +78,21 @@ pub(super) fn time_to_clear(rule: Rule, limits: &Thresholds) -> Duration {
 fn time_to_fire(rule: Rule, limits: &Thresholds) -> Duration {
     match rule {
         Rule::LowSuccess => limits.success_for.0,
-        // A burst drains, and a replayed event is old from its first moment.
+        // These hold for a moment when all is well: during a burst, or when an old event has just been replayed.
         Rule::Backlog | Rule::DeliveryStalled | Rule::OldEvent => limits.confirm.0,
         _ => Duration::ZERO,
     }
 }
 
-struct Judge<'a> {
-    now: Time,
-    limits: &'a Thresholds,
-    ledger: &'a Ledger,
-    findings: Vec<Finding>,
-}
-
-impl Judge<'_> {
-    fn rule(&mut self, subject: Subject, condition: impl FnOnce(Case) -> Option<String>) {
-        let case = Case { now: self.now, limits: self.limits, open_since: self.ledger.open_since(&subject) };
-        if let Some(text) = condition(case) {
-            self.findings.push(Finding { hold: time_to_fire(subject.rule, self.limits), subject, text });
-        }
-    }
-}
-
-/// One rule about one subject. An open alert asks for more before it clears, so that a value which
+/// One rule applied to one route, lane or process. An open alert asks for more before it clears, so that a value which
 /// hovers at its threshold sends no stream of messages.
-struct Case<'a> {
+struct RuleCheck<'a> {
     now: Time,
     limits: &'a Thresholds,
     open_since: Option<Time>,
 }
 
-impl Case<'_> {
+impl RuleCheck<'_> {
     fn low_disk(&self, disk: DiskSpace) -> Option<String> {
         let floor = match self.limits.disk_free {
             Some(DiskFloor::Share(share)) => share.of(disk.total),
@@ -123,9 +107,9 @@ impl Case<'_> {
         })
     }
 
-    fn no_signature_passes(&self, route: &RouteState) -> Option<String> {
-        let last = route.pulse.last_verified;
-        let since = route.pulse.after(last.unwrap_or(Time::MIN));
+    fn no_signature_passes(&self, route: &RouteHealth) -> Option<String> {
+        let last = route.activity.last_verified;
+        let since = route.activity.after(last.unwrap_or(Time::MIN));
         // Scanners send no signature. But where nothing has ever passed, the provider may be signing
         // in a header that the route does not read.
         let misread = last.is_none() && since.unsigned >= self.limits.surge_min;
@@ -138,13 +122,13 @@ impl Case<'_> {
         })
     }
 
-    fn signature_surge(&self, route: &RouteState) -> Option<String> {
+    fn signature_surge(&self, route: &RouteHealth) -> Option<String> {
         let window = self.limits.window;
-        let recent = route.pulse.after(self.window_start()).bad_signature;
-        let earlier = route.pulse.after(self.now - DAY).bad_signature - recent;
+        let recent = route.activity.after(self.window_start()).bad_signature;
+        let earlier = route.activity.after(self.now - DAY).bad_signature - recent;
         let usual = earlier as f64 * window.0.div_duration_f64(DAY - window.0);
         let surging = match self.open_since {
-            // A lasting surge raises what is usual.
+            // A long surge raises the usual rate, so an open alert is not compared with it.
             Some(_) => recent > self.limits.surge_min / 2,
             None => recent >= self.limits.surge_min && recent as f64 >= usual * self.limits.surge_factor,
         };
@@ -155,9 +139,10 @@ impl Case<'_> {
         })
     }
 
-    fn error_answers(&self, route: &RouteState) -> Option<String> {
-        let recent = route.pulse.after(self.window_start());
-        let (errors, all) = (recent.turned_away, recent.turned_away + recent.verified());
+    fn error_answers(&self, route: &RouteHealth) -> Option<String> {
+        let recent = route.activity.after(self.window_start());
+        let errors = recent.turned_away;
+        let all = errors + recent.verified();
         let least = if self.open_since.is_some() { 1 } else { self.limits.error_answers_min };
         (errors >= least && Percent::share(errors, all) > self.limits.error_answers).then(|| {
             let window = self.limits.window;
@@ -165,8 +150,8 @@ impl Case<'_> {
         })
     }
 
-    fn low_success(&self, route: &RouteState) -> Option<String> {
-        let recent = route.pulse.after(self.window_start());
+    fn low_success(&self, route: &RouteHealth) -> Option<String> {
+        let recent = route.activity.after(self.window_start());
         let attempts = recent.delivered + recent.failed;
         let success = Percent::share(recent.delivered, attempts);
         let Thresholds { window, success: wanted, success_for, .. } = self.limits;
@@ -175,13 +160,13 @@ impl Case<'_> {
         })
     }
 
-    fn route_silent(&self, route: &RouteState) -> Option<String> {
-        let silence = self.now.since(route.pulse.last_verified?);
+    fn route_silent(&self, route: &RouteHealth) -> Option<String> {
+        let silence = self.now.since(route.activity.last_verified?);
         let unusual = match route.longest_silence {
             Some(longest) => {
                 silence >= self.limits.silence_min.0 && silence > longest.mul_f64(self.limits.silence_factor)
             }
-            // The history that showed the habit has aged out.
+            // The slots that showed the usual gaps have expired, so an open alert stays until an event comes.
             None => self.is_open_with_no_event(route),
         };
         unusual.then(|| {
@@ -192,7 +177,7 @@ impl Case<'_> {
         })
     }
 
-    fn dead_letters(&self, lane: &LaneState) -> Option<String> {
+    fn dead_letters(&self, lane: &LaneHealth) -> Option<String> {
         (lane.dead > self.limits.dead_letters).then(|| {
             format!(
                 "{} will not be delivered until a person steps in. See `tollhook events list --route {} --state dead`.",
@@ -202,20 +187,20 @@ impl Case<'_> {
         })
     }
 
-    fn backlog(&self, lane: &LaneState, route: &RouteState) -> Option<String> {
+    fn backlog(&self, lane: &LaneHealth, route: &RouteHealth) -> Option<String> {
         let most = if self.open_since.is_some() { self.limits.backlog / 2 } else { self.limits.backlog };
         (lane.waiting > most).then(|| format!("The queue holds {}. {}", events(lane.waiting), advice(route)))
     }
 
-    fn delivery_stalled(&self, lane: &LaneState, route: &RouteState) -> Option<String> {
+    fn delivery_stalled(&self, lane: &LaneHealth, route: &RouteHealth) -> Option<String> {
         let stalled = lane.last_delivered(route).map_or(lane.waited, |at| self.now.since(at).min(lane.waited));
         (lane.waiting > 0 && stalled > self.limits.stalled_for.0).then(|| {
-            let (stalled, waiting) = (Period(stalled), events(lane.waiting));
-            format!("Nothing has been delivered for {stalled}, with {waiting} waiting. {}", advice(route))
+            let waiting = events(lane.waiting);
+            format!("Nothing has been delivered for {}, with {waiting} waiting. {}", Period(stalled), advice(route))
         })
     }
 
-    fn old_event(&self, lane: &LaneState, route: &RouteState) -> Option<String> {
+    fn old_event(&self, lane: &LaneHealth, route: &RouteHealth) -> Option<String> {
         (lane.waited > self.limits.oldest_waiting.0)
             .then(|| format!("The oldest event has waited for {}. {}", Period(lane.waited), advice(route)))
     }
@@ -224,19 +209,19 @@ impl Case<'_> {
         self.now - self.limits.window.0
     }
 
-    fn is_open_with_no_event(&self, route: &RouteState) -> bool {
-        self.open_since.is_some_and(|since| route.pulse.last_verified.is_none_or(|at| at < since))
+    fn is_open_with_no_event(&self, route: &RouteHealth) -> bool {
+        self.open_since.is_some_and(|since| route.activity.last_verified.is_none_or(|at| at < since))
     }
 }
 
 fn store_damaged(damage: &[Damage]) -> Option<String> {
-    let gravest = damage.iter().max_by_key(|damage| damage.events.len())?;
+    let worst = damage.iter().max_by_key(|damage| damage.events.len())?;
     let others =
         if damage.len() > 1 { format!(" `tollhook status` lists {} more.", damage.len() - 1) } else { String::new() };
-    Some(format!("The store goes on, but {gravest}{others} Run `tollhook repair`, which needs no stop."))
+    Some(format!("The store goes on, but {worst}{others} Run `tollhook repair`, which needs no stop."))
 }
 
-fn orphaned_events(lane: &LaneState) -> Option<String> {
+fn orphaned_events(lane: &LaneHealth) -> Option<String> {
     let left = lane.waiting + lane.dead;
     (left > 0).then(|| {
         format!(
@@ -246,7 +231,7 @@ fn orphaned_events(lane: &LaneState) -> Option<String> {
     })
 }
 
-fn advice(route: &RouteState) -> String {
+fn advice(route: &RouteHealth) -> String {
     if route.paused {
         format!("The route is paused; `tollhook resume {}` starts it.", route.name)
     } else {

@@ -5,28 +5,30 @@ use std::time::Duration;
 
 use tempfile::NamedTempFile;
 
+use super::checker::AlertChecker;
 use super::notice::Topic;
-use super::watch::Watch;
 use super::{Alerts, rules};
 use crate::config::{Config, Live};
 use crate::event::{APP, Action, Command, Delivery, EventId, Lane, Metadata, Note, Outcome, Request, Scope, Time};
+use crate::history::History;
 use crate::store::embedded::MemoryStore;
+use crate::store::leader::Leader;
 use crate::store::{Administration, Admission, NamedValues, NewEvent, Queue, StoreError};
-use crate::telemetry::{Meters, Refusal, RouteMeter, Unavailable};
+use crate::telemetry::{Meters, RejectionCause, RouteMeter, UnavailableCause};
 
 const MINUTE: Duration = Duration::from_mins(1);
 const NOTHING: [&str; 0] = [];
 
-struct Replica {
+struct TestShop {
     store: Arc<MemoryStore>,
     meters: Arc<Meters>,
     alerts: Arc<Alerts>,
-    watch: Watch,
+    checker: AlertChecker,
     now: Time,
     secret: Arc<NamedTempFile>,
 }
 
-impl Replica {
+impl TestShop {
     fn start() -> Self {
         let secret = NamedTempFile::new().unwrap();
         std::fs::write(&secret, "http://127.0.0.1:1/never-called").unwrap();
@@ -40,12 +42,13 @@ impl Replica {
              routes: [{{name: shop, path: /hook, provider: ppay, secrets: [{source}]}}]"
         ));
         let meters = Meters::new();
-        let alerts = Alerts::new(store.clone(), Live::new(config), meters.clone());
-        Self { store, meters, watch: Watch::new(alerts.clone()), alerts, now, secret }
+        let history = History::new(store.clone(), meters.clone()).into();
+        let alerts = Alerts::new(store.clone(), Live::new(config), meters.clone(), history, Leader::new(store.clone()));
+        Self { store, meters, checker: AlertChecker::new(alerts.clone()), alerts, now, secret }
     }
 
     async fn restart(self) -> Self {
-        self.alerts.write_rest(self.now).await.unwrap();
+        self.alerts.history.flush(self.now).await.unwrap();
         Self::on(Arc::new(self.store.kill()), self.secret, self.now)
     }
 
@@ -58,7 +61,7 @@ impl Replica {
         (0..count).for_each(|_| lane.attempt(outcome, Duration::ZERO));
     }
 
-    fn refuse(&self, cause: Refusal, count: usize) {
+    fn refuse(&self, cause: RejectionCause, count: usize) {
         (0..count).for_each(|_| self.route().refused(cause));
     }
 
@@ -84,7 +87,7 @@ impl Replica {
         assert_eq!(self.store.apply(ids.into(), discard).await, Ok(ids.len() as u64));
     }
 
-    /// Checks after each step, and gives what the channel was told: `+rule` and `-rule`.
+    /// SenderChecks after each step, and gives what the channel was told: `+rule` and `-rule`.
     async fn steps(&mut self, count: usize, step: Duration, traffic: impl Fn(&Self, usize)) -> Vec<String> {
         let channel = self.alerts.live.current().alerts.to[0].clone();
         let mut told = Vec::new();
@@ -92,7 +95,8 @@ impl Replica {
             traffic(self, number);
             tokio::time::advance(step).await;
             self.now = self.now + step;
-            self.watch.check(self.now).await;
+            self.alerts.history.tick(self.now).await;
+            self.checker.check(self.now).await;
             while let Some(notice) = self.alerts.next_for(&channel) {
                 self.alerts.record(&channel, &notice, Ok(()));
                 self.alerts.save().await.unwrap();
@@ -114,12 +118,12 @@ impl Replica {
 
 #[tokio::test(start_paused = true)]
 async fn a_small_shop_among_scanners_hears_nothing_until_its_url_is_blocked() {
-    let mut shop = Replica::start();
-    let scanners = |shop: &Replica, hour: usize| {
-        shop.refuse(Refusal::MissingSignature, if hour.is_multiple_of(7) { 400 } else { 3 });
-        shop.refuse(Refusal::Malformed, 2);
+    let mut shop = TestShop::start();
+    let scanners = |shop: &TestShop, hour: usize| {
+        shop.refuse(RejectionCause::MissingSignature, if hour.is_multiple_of(7) { 400 } else { 3 });
+        shop.refuse(RejectionCause::Malformed, 2);
     };
-    let trade = |shop: &Replica, hour: usize| {
+    let trade = |shop: &TestShop, hour: usize| {
         scanners(shop, hour);
         // Ten orders a day, none on Sundays, and the first of each day needs a second attempt.
         if hour % 24 < 10 && hour / 24 % 7 != 6 {
@@ -140,9 +144,9 @@ async fn a_small_shop_among_scanners_hears_nothing_until_its_url_is_blocked() {
 
 #[tokio::test(start_paused = true)]
 async fn low_success_needs_a_whole_hour_under_99_percent() {
-    let mut shop = Replica::start();
+    let mut shop = TestShop::start();
     let failing_one_in = |count: usize| {
-        move |shop: &Replica| {
+        move |shop: &TestShop| {
             shop.attempts(Outcome::Success, count - 1);
             shop.attempts(Outcome::Failure, 1);
         }
@@ -157,7 +161,7 @@ async fn low_success_needs_a_whole_hour_under_99_percent() {
 
 #[tokio::test(start_paused = true)]
 async fn a_waiting_event_stalls_after_half_an_hour_and_is_old_after_one() {
-    let mut shop = Replica::start();
+    let mut shop = TestShop::start();
     let ids = shop.queue(1).await;
     assert_eq!(shop.idle(30).await, NOTHING);
     assert_eq!(shop.idle(2).await, ["+delivery_stalled"]);
@@ -171,8 +175,8 @@ async fn a_waiting_event_stalls_after_half_an_hour_and_is_old_after_one() {
 
 #[tokio::test(start_paused = true)]
 async fn a_backlog_that_drains_or_hovers_sends_no_stream_of_messages() {
-    let mut shop = Replica::start();
-    let seconds = async |shop: &mut Replica, count| shop.steps(count, Duration::from_secs(1), |_, _| {}).await;
+    let mut shop = TestShop::start();
+    let seconds = async |shop: &mut TestShop, count| shop.steps(count, Duration::from_secs(1), |_, _| {}).await;
     let ids = shop.queue(100).await;
     assert_eq!(shop.idle(2).await, NOTHING);
     let burst = shop.queue(1).await;
@@ -191,10 +195,10 @@ async fn a_backlog_that_drains_or_hovers_sends_no_stream_of_messages() {
 
 #[tokio::test(start_paused = true)]
 async fn a_wrong_secret_is_noticed_at_the_third_resend_and_stays_until_one_passes() {
-    let mut shop = Replica::start();
+    let mut shop = TestShop::start();
     shop.minutes(1, |shop| shop.route().accepted()).await;
     shop.idle(120).await;
-    let resend = |shop: &Replica, _| shop.refuse(Refusal::WrongSignature, 1);
+    let resend = |shop: &TestShop, _| shop.refuse(RejectionCause::WrongSignature, 1);
     assert_eq!(shop.steps(2, 60 * MINUTE, resend).await, NOTHING);
     assert_eq!(shop.steps(1, 60 * MINUTE, resend).await, ["+no_signature_passes"]);
 
@@ -205,8 +209,8 @@ async fn a_wrong_secret_is_noticed_at_the_third_resend_and_stays_until_one_passe
 
 #[tokio::test(start_paused = true)]
 async fn unsigned_requests_count_where_nothing_has_ever_passed() {
-    let mut shop = Replica::start();
-    let unsigned = |shop: &Replica| shop.route().would_refuse(Refusal::MissingSignature);
+    let mut shop = TestShop::start();
+    let unsigned = |shop: &TestShop| shop.route().would_refuse(RejectionCause::MissingSignature);
     assert_eq!(shop.minutes(19, unsigned).await, NOTHING);
     assert_eq!(shop.minutes(1, unsigned).await, ["+no_signature_passes"]);
     assert_eq!(shop.minutes(1, |shop| shop.route().would_accept()).await, ["-no_signature_passes"]);
@@ -214,11 +218,11 @@ async fn unsigned_requests_count_where_nothing_has_ever_passed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_surge_is_ten_times_the_last_days_failures() {
-    let mut shop = Replica::start();
+    let mut shop = TestShop::start();
     let failing = |count| {
-        move |shop: &Replica, _| {
+        move |shop: &TestShop, _| {
             shop.route().accepted();
-            shop.refuse(Refusal::WrongSignature, count);
+            shop.refuse(RejectionCause::WrongSignature, count);
         }
     };
     assert_eq!(shop.steps(100, 15 * MINUTE, failing(5)).await, NOTHING);
@@ -230,27 +234,27 @@ async fn a_surge_is_ten_times_the_last_days_failures() {
 
 #[tokio::test(start_paused = true)]
 async fn error_answers_are_judged_over_all_replicas_and_outlast_a_kill() {
-    let mut shop = Replica::start();
-    let other = Replica::on(shop.store.clone(), shop.secret.clone(), shop.now);
+    let mut shop = TestShop::start();
+    let other = TestShop::on(shop.store.clone(), shop.secret.clone(), shop.now);
     (0..40).for_each(|_| shop.route().accepted());
-    (0..2).for_each(|_| other.route().unavailable(Unavailable::Busy));
-    other.alerts.write_rest(shop.now).await.unwrap();
+    (0..2).for_each(|_| other.route().unavailable(UnavailableCause::Busy));
+    other.alerts.history.flush(shop.now).await.unwrap();
     assert_eq!(shop.idle(1).await, NOTHING);
-    assert_eq!(shop.minutes(1, |shop| shop.refuse(Refusal::TooLarge, 1)).await, ["+error_answers"]);
+    assert_eq!(shop.minutes(1, |shop| shop.refuse(RejectionCause::TooLarge, 1)).await, ["+error_answers"]);
 
-    let mut shop = Replica::on(Arc::new(shop.store.kill()), shop.secret, shop.now);
+    let mut shop = TestShop::on(Arc::new(shop.store.kill()), shop.secret, shop.now);
     assert_eq!(shop.idle(10).await, NOTHING);
     assert_eq!(shop.idle(7).await, ["-error_answers"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_store_that_stays_away_is_announced_without_it() {
-    let mut shop = Replica::start();
+    let mut shop = TestShop::start();
     shop.store.close().await;
     let step = Duration::from_secs(5);
     assert_eq!(shop.steps(6, step, |_, _| {}).await, NOTHING);
     assert_eq!(shop.steps(60, step, |_, _| {}).await, ["+store_unavailable"]);
-    assert!(shop.alerts.metrics().await.contains("\ntollhook_store_up 0\n"));
+    assert!(shop.alerts.is_store_failing());
 }
 
 #[test]
@@ -262,11 +266,11 @@ fn followers_leave_a_lost_store_to_the_leader_for_a_while() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn refusals_are_written_every_few_minutes_and_an_idle_watch_writes_nothing() {
-    let mut shop = Replica::start();
-    let stored = async |shop: &Replica| shop.store.values("", None, 100).await.unwrap();
+async fn refusals_are_written_every_few_minutes_and_an_idle_check_writes_nothing() {
+    let mut shop = TestShop::start();
+    let stored = async |shop: &TestShop| shop.store.values("", None, 100).await.unwrap();
     assert_eq!(shop.idle(6).await, NOTHING);
-    shop.minutes(2, |shop| shop.refuse(Refusal::Malformed, 50)).await;
+    shop.minutes(2, |shop| shop.refuse(RejectionCause::Malformed, 50)).await;
     assert_eq!(stored(&shop).await, []);
     shop.idle(1).await;
     assert_eq!(stored(&shop).await.len(), 2);

@@ -8,7 +8,7 @@ use http::Request;
 use http::header::HOST;
 use tokio::time::Instant;
 
-use super::ledger::{Finding, Ledger, Subject};
+use super::tracker::{AlertKey, Tracker, Violation};
 use crate::config::Config;
 use crate::config::alerts::Rule;
 use crate::event::Name;
@@ -19,60 +19,61 @@ use crate::setting::mask;
 /// The change may have been meant, so its alert does not stay for ever.
 const SHOWN_FOR: Duration = Duration::from_hours(1);
 
+/// Each address with the time of the reload that opened it.
 #[derive(Default)]
-pub(super) struct Unguarded(Vec<(Guarded, Instant)>);
+pub(super) struct UnguardedAddresses(Vec<(GuardedAddress, Instant)>);
 
 /// One address of a route in enforce mode, and how it was guarded.
-struct Guarded {
+struct GuardedAddress {
     route: Name,
     host: Option<String>,
     target: String,
     exceptions: Vec<String>,
-    checks: Checks,
+    checks: SenderChecks,
 }
 
 /// What keeps a forgery out of a route.
 #[derive(Clone, Copy)]
-struct Checks {
+struct SenderChecks {
     signature: bool,
     sender: bool,
     token: bool,
 }
 
-impl Unguarded {
-    pub(super) fn note_reload(&mut self, old: &Config, new: &Config, ledger: &mut Ledger) {
+impl UnguardedAddresses {
+    pub(super) fn note_reload(&mut self, old: &Config, new: &Config, tracker: &mut Tracker) {
         let enforced = old.routes.iter().filter(|route| route.mode == Mode::Enforce);
-        for guarded in enforced.flat_map(|route| Guarded::all(route, old)) {
+        for guarded in enforced.flat_map(|route| GuardedAddress::all(route, old)) {
             if guarded.opening(old).is_none() && guarded.opening(new).is_some() {
                 // An alert that is open already has not named this address, so it fires anew.
-                ledger.withdraw(&guarded.subject());
+                tracker.withdraw(&guarded.key());
                 self.0.push((guarded, Instant::now()));
             }
         }
     }
 
-    pub(super) fn findings(&mut self, config: &Config, ledger: &mut Ledger) -> Vec<Finding> {
+    pub(super) fn violations(&mut self, config: &Config, tracker: &mut Tracker) -> Vec<Violation> {
         let old = Vec::from_iter(self.0.extract_if(.., |(_, since)| since.elapsed() > SHOWN_FOR));
-        let mut openings = BTreeMap::<Subject, Vec<String>>::new();
+        let mut openings = BTreeMap::<AlertKey, Vec<String>>::new();
         self.0.retain(|(guarded, _)| {
-            guarded.opening(config).map(|text| openings.entry(guarded.subject()).or_default().push(text)).is_some()
+            guarded.opening(config).map(|text| openings.entry(guarded.key()).or_default().push(text)).is_some()
         });
-        // With no message, since the address is still open.
-        for subject in old.iter().map(|(guarded, _)| guarded.subject()) {
-            if !openings.contains_key(&subject) {
-                ledger.withdraw(&subject);
+        // An alert that has been shown long enough closes with no message, since its address is still open.
+        for key in old.iter().map(|(guarded, _)| guarded.key()) {
+            if !openings.contains_key(&key) {
+                tracker.withdraw(&key);
             }
         }
-        let finding = |(subject, openings): (_, Vec<String>)| {
+        let violation = |(key, openings): (_, Vec<String>)| {
             let advice = "If that was not meant, put the old config back.";
             let text = format!("Since a reload, forgeries can reach the app at {}. {advice}", openings.join("; "));
-            Finding { subject, text, hold: Duration::ZERO }
+            Violation { key, text, hold: Duration::ZERO }
         };
-        openings.into_iter().map(finding).collect()
+        openings.into_iter().map(violation).collect()
     }
 }
 
-impl Guarded {
+impl GuardedAddress {
     fn all(route: &Route, config: &Config) -> impl Iterator<Item = Self> {
         let handler = route.app.handler_on(&config.upstream).map(ToString::to_string);
         route.urls.addresses().chain(handler).map(|target| Self {
@@ -80,12 +81,12 @@ impl Guarded {
             host: route.host.clone(),
             target,
             exceptions: route.urls.exceptions().collect(),
-            checks: Checks::of(route),
+            checks: SenderChecks::of(route),
         })
     }
 
-    fn subject(&self) -> Subject {
-        Subject::of_route(Rule::AddressUnguarded, &self.route)
+    fn key(&self) -> AlertKey {
+        AlertKey::of_route(Rule::AddressUnguarded, &self.route)
     }
 
     /// The address and what has opened it, if `config` guards it less.
@@ -96,7 +97,7 @@ impl Guarded {
         {
             Verdict::Pass => "no route takes it".into(),
             Verdict::Route(index) => self.weakness(&config.routes[index])?,
-            // Such a request is refused.
+            // A request that names several routes is rejected, so the address is not open.
             Verdict::Several(..) => return None,
         };
         Some(format!("{host}{} ({cause})", mask::addresses(&self.target)))
@@ -106,7 +107,9 @@ impl Guarded {
         let added: Vec<_> = route.urls.exceptions().filter(|it| !self.exceptions.contains(it)).collect();
         Some(match &route.host {
             _ if route.mode == Mode::Observe => "its route only observes".into(),
-            _ if Checks::of(route).are_weaker_than(self.checks) => "its route checks less of who sent a request".into(),
+            _ if SenderChecks::of(route).are_weaker_than(self.checks) => {
+                "its route checks less of who sent a request".into()
+            }
             _ if !added.is_empty() => format!("`except` frees {}", mask::addresses(&added.join(" and "))),
             Some(host) if route.host != self.host => format!("its route is for the host {host} alone"),
             _ => return None,
@@ -114,11 +117,11 @@ impl Guarded {
     }
 }
 
-impl Checks {
+impl SenderChecks {
     fn of(route: &Route) -> Self {
         Self {
             signature: route.verifier.is_some(),
-            // No `allow_from` that keeps anyone out has this address.
+            // Only an `allow_from` that admits everyone includes 0.0.0.0.
             sender: !route.allows(Ipv4Addr::UNSPECIFIED.into()),
             token: !route.urls.tokens.is_empty(),
         }
@@ -152,11 +155,13 @@ mod tests {
             ("path: '/hook.php?token=first'", "path: /hook.php", true),
             ("path: '/?wc-api=pay'", "path: /wc-api/pay", false),
         ] {
-            let (mut unguarded, mut ledger, config) = (Unguarded::default(), Ledger::default(), config(new));
-            unguarded.note_reload(&self::config(old), &config, &mut ledger);
+            let mut unguarded = UnguardedAddresses::default();
+            let mut tracker = Tracker::default();
+            let config = config(new);
+            unguarded.note_reload(&self::config(old), &config, &mut tracker);
             let mut check = || {
-                let findings = unguarded.findings(&config, &mut ledger);
-                (ledger.advance(findings, &config.alerts, Time::MIN).len(), ledger.open().count())
+                let violations = unguarded.violations(&config, &mut tracker);
+                (tracker.advance(violations, &config.alerts, Time::MIN).len(), tracker.open().count())
             };
             assert_eq!(check(), (fires.into(), fires.into()), "{old} to {new}");
             tokio::time::sleep(SHOWN_FOR * 2).await;

@@ -18,15 +18,17 @@ use tracing::{error, info, warn};
 
 pub use runtime::block_on;
 
-use crate::admin::{self, Admin};
+use crate::admin::{self, AdminContext};
 use crate::alert::Alerts;
 use crate::clock::Clock;
 use crate::config::Live;
 use crate::event::Time;
+use crate::history::History;
 use crate::intake::Intake;
 use crate::reconcile::Reconciler;
 use crate::rekey::Rekeyer;
 use crate::setting::Watched;
+use crate::store::leader::Leader;
 use crate::store::{self, Store};
 use crate::telemetry::Meters;
 use crate::{delivery, server};
@@ -68,25 +70,41 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     let meters = Meters::new();
     let rekeyer = Rekeyer::new(store.clone());
     let intake = Intake::new(store.clone(), rekeyer.clone(), meters.clone());
-    let alerts = Alerts::new(store.clone(), live.clone(), meters.clone());
-    let reconciler = Reconciler::new(store.clone(), rekeyer.clone(), live.clone(), meters.clone(), alerts.clone());
+    let leader = Leader::new(store.clone());
+    let history = Arc::new(History::new(store.clone(), meters.clone()));
+    let alerts = Alerts::new(store.clone(), live.clone(), meters.clone(), history.clone(), leader.clone());
+    let reconciler = Reconciler::new(
+        store.clone(),
+        rekeyer.clone(),
+        live.clone(),
+        meters.clone(),
+        history.clone(),
+        leader.clone(),
+        alerts.clone(),
+    );
 
-    // Traffic ends first. What reports on it runs until it has.
-    let (mut traffic, mut upkeep) = (Tasks::default(), Tasks::default());
+    // The groups end in this order: what reports on traffic runs until that has ended, and the leader steps down
+    // only when it has sent its last alert.
+    let [mut traffic, mut upkeep, mut election] = <[Tasks; 3]>::default();
+    election.spawn("the election", |end| leader.clone().run(end));
     traffic.spawn("the proxy", |end| server::serve(public, workers, live.clone(), intake.clone(), meters.clone(), end));
     traffic.spawn("delivery", |end| delivery::run(store.clone(), clock.clone(), live.clone(), meters.clone(), end));
     traffic.spawn("recovery", |end| reconciler.clone().run(end));
     upkeep.spawn("expiry", |end| end.run_until_cancelled_owned(expiry::run(store.clone(), clock, live.clone())));
     upkeep.spawn("keying", |end| end.run_until_cancelled_owned(rekeyer.run(live.clone())));
+    upkeep.spawn("metrics", |end| end.run_until_cancelled_owned(meters.clone().drain_histograms()));
+    upkeep.spawn("the history", |end| history.clone().run(end));
     upkeep.spawn("alerting", |end| alerts.clone().run(end));
     let reloader = Reloader::new(source.clone(), watched, live.clone(), store.clone(), meters.clone());
     upkeep.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));
-    let admin = Admin {
+    let admin = AdminContext {
         stopping: traffic.ending(),
         store: store.clone(),
         live: live.clone(),
         meters,
         intake,
+        history,
+        leader,
         alerts,
         reconciler,
     };
@@ -97,6 +115,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         fatal = open(&*store) => Err(source.blame(&live.current(), &fatal).into()),
         failure = traffic.failure() => Err(failure),
         failure = upkeep.failure() => Err(failure),
+        failure = election.failure() => Err(failure),
     };
 
     store.admit_successor();
@@ -110,6 +129,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     }
     drop(traffic);
     upkeep.end(CLOSING / 2).await;
+    election.end(CLOSING / 8).await;
     if tokio::time::timeout(CLOSING / 2, store.close()).await.is_err() {
         warn!("the store did not close in time; it recovers at the next start");
     }

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::ConfigArg;
 use crate::admin::api::{JSON_LINES, PREFIX};
-use crate::admin::{Failure, token};
+use crate::admin::{ErrorBody, token};
 use crate::client::{self, Download, Fetcher, Timeout, Url};
 use crate::config::time_zone;
 use crate::setting::{Problems, Secret, SecretSource};
@@ -67,7 +67,7 @@ impl Api {
             unread.extend_from_slice(&chunk);
             while let Some(end) = memchr::memchr(b'\n', &unread) {
                 let line: Vec<_> = unread.drain(..=end).collect();
-                if let Ok(Failure { error }) = serde_json::from_slice(&line) {
+                if let Ok(ErrorBody { error }) = serde_json::from_slice(&line) {
                     bail!(error);
                 }
                 each(last.insert(self.parse(&line)?));
@@ -94,11 +94,11 @@ impl Api {
             return Ok(reply);
         }
         match serde_json::from_slice(&self.read(reply).await?) {
-            Ok(Failure { .. }) if head.status == StatusCode::UNAUTHORIZED => {
+            Ok(ErrorBody { .. }) if head.status == StatusCode::UNAUTHORIZED => {
                 let source = self.token.as_ref().map_or(self.token_file.display().to_string(), ToString::to_string);
                 bail!("tollhook at {} refused the token from {source}; use the server's config and token", self.address)
             }
-            Ok(Failure { error }) => bail!(error),
+            Ok(ErrorBody { error }) => bail!(error),
             Err(_) => bail!("{} answered {}; check that it is tollhook's admin.listen", self.address, head.status),
         }
     }

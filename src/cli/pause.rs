@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::api::{Api, segment, who};
 use super::{ConfigArg, output};
-use crate::admin::routes::{Motive, Switched};
+use crate::admin::routes::{PauseRequest, PauseResult};
 
 #[derive(clap::Args)]
 pub struct PauseArgs {
@@ -23,18 +23,18 @@ pub struct PauseArgs {
 
 pub async fn run(args: PauseArgs, paused: bool) -> anyhow::Result<ExitCode> {
     let path = format!("/routes/{}/{}", segment(&args.route), if paused { "pause" } else { "resume" });
-    let motive = Motive { reason: args.reason.unwrap_or_default(), who: who() };
-    let switched: Switched = Api::connect(&args.config)?.post(&path, &motive).await?;
-    let news = match (switched.paused, switched.changed) {
+    let request = PauseRequest { reason: args.reason.unwrap_or_default(), who: who() };
+    let result: PauseResult = Api::connect(&args.config)?.post(&path, &request).await?;
+    let news = match (result.paused, result.changed) {
         (true, true) => "is paused. Its events are accepted, and wait for `tollhook resume`.",
         (true, false) => "was already paused.",
         (false, true) => "is delivering again.",
         (false, false) => "was not paused.",
     };
     if args.json {
-        output::json(&switched)?
+        output::json(&result)?
     } else {
-        output::line(format!("Route {} {news}", switched.route))?
+        output::line(format!("Route {} {news}", result.route))?
     }
     Ok(ExitCode::SUCCESS)
 }

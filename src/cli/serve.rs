@@ -13,7 +13,7 @@ use crate::telemetry::log;
 pub struct ServeArgs {
     #[command(flatten)]
     config: ConfigArg,
-    /// The least severe lines to log; `warn` leaves out those for each event that goes well
+    /// The least severe lines to log; `warn` leaves out those for each event that goes well, and `debug` adds one for every request
     #[arg(long, value_name = "LEVEL", env = "TOLLHOOK_LOG_LEVEL", default_value = "info", ignore_case = true)]
     log_level: Level,
 }
@@ -23,6 +23,7 @@ enum Level {
     Error,
     Warn,
     Info,
+    Debug,
 }
 
 pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
@@ -30,6 +31,7 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
         Level::Error => LevelFilter::ERROR,
         Level::Warn => LevelFilter::WARN,
         Level::Info => LevelFilter::INFO,
+        Level::Debug => LevelFilter::DEBUG,
     })?;
     let Err(failure) = app::serve(&args.config.path).await else { return Ok(ExitCode::SUCCESS) };
     format!("{failure:#}").lines().for_each(|line| error!("{line}"));

@@ -36,7 +36,7 @@ use crate::route::guard::BadToken;
 use crate::signature::{NoSecret, Rejection};
 use crate::store::{Admission, NewEvent, Store, StoreError, within};
 use crate::telemetry::log::Throttle;
-use crate::telemetry::{Meters, Refusal, RouteMeter, Unavailable};
+use crate::telemetry::{Meters, RejectionCause, RouteMeter, UnavailableCause};
 
 /// How long a webhook waits for the store. It leaves time for a 503 to reach the providers that wait
 /// only five seconds. The event may still be stored later, and its resend is then a duplicate.
@@ -213,9 +213,9 @@ impl Intake {
                 context.meter.refused(cause);
                 self.rejections.record(context, cause, error, request);
                 empty(match cause {
-                    Refusal::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-                    Refusal::TooSlow => StatusCode::REQUEST_TIMEOUT,
-                    Refusal::Malformed => StatusCode::BAD_REQUEST,
+                    RejectionCause::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+                    RejectionCause::TooSlow => StatusCode::REQUEST_TIMEOUT,
+                    RejectionCause::Malformed => StatusCode::BAD_REQUEST,
                     _ => StatusCode::UNAUTHORIZED,
                 })
             }
@@ -229,12 +229,12 @@ impl Intake {
         }
     }
 
-    fn log_outage(&self, context: &RequestContext, cause: Unavailable, error: &IntakeError, outcome: &str) {
+    fn log_outage(&self, context: &RequestContext, cause: UnavailableCause, error: &IntakeError, outcome: &str) {
         if let Some(held) = self.outages.allow() {
             let RequestContext { route, client, .. } = context;
             let held = (held > 0).then_some(held);
             let label = context.label();
-            error!(route = &*route.name, cause = cause.as_str(), %client, label, held, "{outcome}: {error}");
+            error!(route = &*route.name, cause = cause.into_str(), %client, label, held, "{outcome}: {error}");
         }
     }
 }
@@ -247,19 +247,21 @@ impl RequestContext<'_> {
 
 impl IntakeError {
     /// `Ok` is a rejection, which is the sender's fault and gets a 4xx. `Err` is tollhook's own, and gets a 503.
-    fn cause(&self) -> Result<Refusal, Unavailable> {
+    fn cause(&self) -> Result<RejectionCause, UnavailableCause> {
         match self {
-            Self::Address => Ok(Refusal::Address),
-            Self::TooLarge => Ok(Refusal::TooLarge),
-            Self::TooSlow => Ok(Refusal::TooSlow),
-            Self::Broken => Ok(Refusal::Malformed),
-            Self::Signature(Rejection::Missing) | Self::Token(BadToken::Missing) => Ok(Refusal::MissingSignature),
-            Self::Signature(Rejection::Stale(_)) => Ok(Refusal::Stale),
-            Self::Signature(Rejection::FromTheFuture(_)) => Ok(Refusal::FromTheFuture),
-            Self::Signature(_) | Self::Token(BadToken::Wrong) => Ok(Refusal::WrongSignature),
-            Self::Busy => Err(Unavailable::Busy),
-            Self::NoSecret(_) => Err(Unavailable::NoSecret),
-            Self::Store(_) => Err(Unavailable::Store),
+            Self::Address => Ok(RejectionCause::Address),
+            Self::TooLarge => Ok(RejectionCause::TooLarge),
+            Self::TooSlow => Ok(RejectionCause::TooSlow),
+            Self::Broken => Ok(RejectionCause::Malformed),
+            Self::Signature(Rejection::Missing) | Self::Token(BadToken::Missing) => {
+                Ok(RejectionCause::MissingSignature)
+            }
+            Self::Signature(Rejection::Stale(_)) => Ok(RejectionCause::Stale),
+            Self::Signature(Rejection::FromTheFuture(_)) => Ok(RejectionCause::FromTheFuture),
+            Self::Signature(_) | Self::Token(BadToken::Wrong) => Ok(RejectionCause::WrongSignature),
+            Self::Busy => Err(UnavailableCause::Busy),
+            Self::NoSecret(_) => Err(UnavailableCause::NoSecret),
+            Self::Store(_) => Err(UnavailableCause::Store),
         }
     }
 }

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use strum::VariantNames;
 use tracing::warn;
 
 use super::{IntakeError, RequestContext};
 use crate::event::{Name, Request, Time};
 use crate::route::Mode;
 use crate::signature::Rejection;
-use crate::telemetry::Refusal;
+use crate::telemetry::RejectionCause;
 use crate::telemetry::log::Throttle;
 
 pub(super) const LARGEST_CAPTURE: usize = 64 << 10;
@@ -22,16 +22,14 @@ const CAPTURES_KEPT: usize = 8;
 const REJECTIONS_KEPT: usize = 50;
 
 /// A rejected request. It holds nothing of the body, and no credential.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct RejectedRequest {
     pub at: Time,
     pub route: Name,
     pub client: IpAddr,
-    pub cause: Refusal,
+    pub cause: RejectionCause,
     /// The cause in words.
     pub detail: String,
-    /// How far its timestamp was ahead of this clock, if that is the cause.
-    pub skew_seconds: Option<i64>,
     /// How the provider labelled it.
     pub label: String,
     /// The route is in observe mode, so it passed all the same.
@@ -41,7 +39,7 @@ pub struct RejectedRequest {
 pub(super) struct RejectionLog {
     routes: Mutex<HashMap<Name, RecentRejections>>,
     /// One for each cause, so that a flood of forgeries does not hide a skewed clock.
-    throttles: [Throttle; Refusal::ALL.len()],
+    throttles: [Throttle; RejectionCause::VARIANTS.len()],
 }
 
 #[derive(Default)]
@@ -57,12 +55,12 @@ pub(super) fn throttle() -> Throttle {
 
 impl Default for RejectionLog {
     fn default() -> Self {
-        Self { routes: Mutex::default(), throttles: Refusal::ALL.map(|_| throttle()) }
+        Self { routes: Mutex::default(), throttles: std::array::from_fn(|_| throttle()) }
     }
 }
 
 impl RejectionLog {
-    pub fn record(&self, context: &RequestContext, cause: Refusal, error: &IntakeError, request: Request) {
+    pub fn record(&self, context: &RequestContext, cause: RejectionCause, error: &IntakeError, request: Request) {
         let skew_seconds = match error {
             IntakeError::Signature(Rejection::Stale(skew) | Rejection::FromTheFuture(skew)) => Some(*skew),
             _ => None,
@@ -74,11 +72,11 @@ impl RejectionLog {
             let held = (held > 0).then_some(held);
             let outcome = if observed { "would refuse" } else { "refused" };
             let label = context.label();
-            warn!(route = &*route, cause = cause.as_str(), skew_seconds, %client, label, held, "{outcome}: {error}");
+            warn!(route = &*route, cause = cause.into_str(), skew_seconds, %client, label, held, "{outcome}: {error}");
         }
         let detail = error.to_string();
         let label = context.label.clone();
-        let rejected = RejectedRequest { at: Time::now(), route, client, cause, detail, skew_seconds, label, observed };
+        let rejected = RejectedRequest { at: Time::now(), route, client, cause, detail, label, observed };
         // A copy, since the body may be a slice of a far larger buffer.
         let is_captured = (1..=LARGEST_CAPTURE).contains(&request.body.len());
         let capture = is_captured.then(|| Request { body: Bytes::copy_from_slice(&request.body), ..request });

@@ -30,8 +30,10 @@ pub use tally::{Finding, Line, Tally, Verdict};
 use crate::alert::Alerts;
 use crate::config::Live;
 use crate::event::Name;
+use crate::history::History;
 use crate::rekey::Rekeyer;
 use crate::setting::Period;
+use crate::store::leader::Leader;
 use crate::store::{Store, StoreError};
 use crate::telemetry::Meters;
 
@@ -40,6 +42,8 @@ pub struct Reconciler {
     rekeyer: Arc<Rekeyer>,
     live: Live,
     meters: Arc<Meters>,
+    history: Arc<History>,
+    leader: Arc<Leader>,
     alerts: Arc<Alerts>,
     /// By route, so that all its runs together keep to its rate.
     paces: Mutex<HashMap<Name, Arc<calls::Pace>>>,
@@ -83,8 +87,10 @@ impl Reconciler {
         rekeyer: Arc<Rekeyer>,
         live: Live,
         meters: Arc<Meters>,
+        history: Arc<History>,
+        leader: Arc<Leader>,
         alerts: Arc<Alerts>,
     ) -> Arc<Self> {
-        Arc::new(Self { store, rekeyer, live, meters, alerts, paces: Mutex::default() })
+        Arc::new(Self { store, rekeyer, live, meters, history, leader, alerts, paces: Mutex::default() })
     }
 }

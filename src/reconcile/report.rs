@@ -11,9 +11,9 @@ use utoipa::ToSchema;
 
 use super::schedule::failing_since_name;
 use super::{Ask, Error, JobList, Line, Reconciler, Result, Verdict};
-use crate::alert::History;
 use crate::config::Config;
 use crate::event::{APP, Cause, Event, EventId, Name, Origin, State, Time};
+use crate::history::History;
 use crate::route::{Route, bounded};
 use crate::store::json::read;
 use crate::store::{Filter, Query, StoredEvent};
@@ -171,7 +171,7 @@ impl Reconciler {
         .await?;
 
         let catalog = self.store.overview().await?.catalog;
-        for (name, counts) in self.alerts.history().totals(day.start, day.end).await? {
+        for (name, counts) in self.history.totals(day.start, day.end).await? {
             let name =
                 catalog.number(&name).and_then(|number| catalog.route(number)).map_or(name, |route| route.name.clone());
             let has_expired = config.route(&name).is_some_and(|route| day.start < now - route.keep);

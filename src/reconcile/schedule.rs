@@ -115,7 +115,7 @@ impl Reconciler {
     }
 
     async fn await_lead(&self) {
-        while !self.alerts.leader().is_leading() {
+        while !self.leader.is_leading() {
             sleep(PATIENCE).await;
         }
     }

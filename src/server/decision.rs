@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use http::Request;
+use http::{Method, Request};
 use hyper::body::Body;
+use tracing::{Level, debug};
 
 use super::rejection::RequestRejection;
 use crate::config::Config;
 use crate::proxy::{self, Peer};
-use crate::route::guard::{FormScanner, Verdict};
+use crate::route::guard::{FormScanner, Inspection, Verdict};
 use crate::route::{Mode, Route};
+use crate::setting::mask;
 
 pub enum Decision<'a> {
     /// It goes to the app unchecked.
@@ -30,10 +32,33 @@ pub fn decide<'a, B: Body>(
 ) -> Result<(Decision<'a>, Option<FormScanner>), RequestRejection> {
     proxy::prepare(request, peer, is_tls)?;
     let has_body = !request.body().is_end_stream();
-    let Some(inspection) = config.guard.inspect(request, has_body) else { return Ok((Decision::Pass, None)) };
+    let inspection = config.guard.inspect(request, has_body);
+    if tracing::enabled!(Level::DEBUG) {
+        log_matches(config, request.method(), peer, inspection.as_ref());
+    }
+    let Some(inspection) = inspection else { return Ok((Decision::Pass, None)) };
     let decision = Decision::of(config, inspection.verdict())?;
     let form = if has_body { FormScanner::new(inspection, request.headers())? } else { None };
     Ok((decision, form))
+}
+
+/// Logs the reasons for the decision on a head. The request's own URL is left out, since it may hold a password.
+fn log_matches(config: &Config, method: &Method, peer: &Peer, inspection: Option<&Inspection>) {
+    let _span = tracing::debug_span!("request", %method, peer = %peer.address).entered();
+    let matches = inspection.map(Inspection::route_matches).unwrap_or_default();
+    if matches.is_empty() {
+        debug!("the request's head names no route");
+    }
+    for found in matches {
+        let route = &*config.routes[found.route].name;
+        let address = mask::addresses(&found.address);
+        match found.exception {
+            Some(except) => {
+                debug!(route, address, except = mask::addresses(&except), "an `except` lets the request pass")
+            }
+            None => debug!(route, address, exact = found.is_exact, "the request is taken as a webhook"),
+        }
+    }
 }
 
 impl<'a> Decision<'a> {

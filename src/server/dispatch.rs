@@ -118,7 +118,7 @@ impl Dispatcher {
 
     fn reject(&self, rejection: &RequestRejection, connection: &ConnectionInfo) -> Response<PlainBody> {
         for route in rejection.routes() {
-            self.meters.route(route).refused(telemetry::Refusal::Ambiguous);
+            self.meters.route(route).refused(telemetry::RejectionCause::Ambiguous);
         }
         if let Some(held) = REJECTIONS.allow() {
             warn!(cause = %rejection, peer = %connection.state.peer.address, held, "request refused");

@@ -20,54 +20,55 @@ pub struct Leader {
     /// None where no other process can use the store.
     store: Option<Arc<dyn Store>>,
     id: String,
-    standing: Mutex<Standing>,
+    state: Mutex<ElectionState>,
 }
 
-struct Standing {
-    /// The stored value, and since when it has been seen.
-    seen: (Option<String>, Instant),
+struct ElectionState {
+    /// The stored value as it was last read or written.
+    seen: Option<String>,
+    /// When that value was first seen.
+    seen_since: Instant,
     leads_until: Option<Instant>,
     error: Option<StoreError>,
 }
 
 impl Leader {
-    /// Always leads, and writes nothing.
-    pub fn alone() -> Self {
-        let standing = Standing { seen: (None, Instant::now()), leads_until: None, error: None };
-        Self { store: None, id: format!("{:016x}", fastrand::u64(..)), standing: Mutex::new(standing) }
+    /// Where the store is not shared, this process always leads, and writes nothing.
+    pub fn new(store: Arc<dyn Store>) -> Arc<Self> {
+        Self::with(store.is_shared().then_some(store))
     }
 
-    /// Stands for election among the replicas that share the store.
-    pub fn among_replicas(store: Arc<dyn Store>) -> Self {
-        Self { store: Some(store), ..Self::alone() }
+    fn with(store: Option<Arc<dyn Store>>) -> Arc<Self> {
+        let state = ElectionState { seen: None, seen_since: Instant::now(), leads_until: None, error: None };
+        Arc::new(Self { store, id: format!("{:016x}", fastrand::u64(..)), state: Mutex::new(state) })
     }
 
     pub fn is_leading(&self) -> bool {
-        self.store.is_none() || self.standing.lock().leads_until.is_some_and(|until| Instant::now() < until)
+        self.store.is_none() || self.state.lock().leads_until.is_some_and(|until| Instant::now() < until)
     }
 
     /// Whether another replica led when the store was last heard from.
     pub fn follows_another(&self) -> bool {
-        self.standing.lock().seen.0.as_deref().is_some_and(|value| !self.is_mine(value))
+        self.state.lock().seen.as_deref().is_some_and(|value| !self.is_mine(value))
     }
 
     /// Why the last round of the election failed.
     pub fn error(&self) -> Option<StoreError> {
-        self.standing.lock().error.clone()
+        self.state.lock().error.clone()
     }
 
     /// Campaigns until `stop`, then steps down, so that the next leader need not wait out a term.
-    pub async fn run(&self, stop: CancellationToken) {
-        let Some(store) = self.store.as_deref() else { return };
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+        let Some(store) = self.store.as_deref() else { return stop.cancelled().await };
         let campaigning = async {
             loop {
                 let round = within(TERM / 2, self.campaign(store)).await;
-                self.standing.lock().error = round.err();
+                self.state.lock().error = round.err();
                 sleep(RENEW_EVERY).await;
             }
         };
         stop.run_until_cancelled(campaigning).await;
-        self.standing.lock().leads_until = None;
+        self.state.lock().leads_until = None;
         // If this fails, the term runs out by itself.
         let _ = timeout(Duration::from_secs(1), self.step_down(store)).await;
     }
@@ -76,25 +77,30 @@ impl Leader {
         let old = store.value(NAME).await?;
         let began = Instant::now();
         if !self.is_vacant(&old, began) {
-            self.standing.lock().leads_until = None;
+            self.state.lock().leads_until = None;
             return Ok(());
         }
         let new = Some(format!("{} {:08x}", self.id, fastrand::u32(..)));
         let won = store.swap(vec![Swap { name: NAME.into(), old, new: new.clone() }]).await?.is_swapped();
-        let mut standing = self.standing.lock();
-        standing.leads_until = won.then_some(began + TERM);
+        let mut state = self.state.lock();
+        if won && state.leads_until.is_none() {
+            tracing::debug!("elected: this replica sends the alerts and reconciles");
+        }
+        state.leads_until = won.then_some(began + TERM);
         if won {
-            standing.seen = (new, began);
+            state.seen = new;
+            state.seen_since = began;
         }
         Ok(())
     }
 
     fn is_vacant(&self, value: &Option<String>, now: Instant) -> bool {
-        let seen = &mut self.standing.lock().seen;
-        if seen.0 != *value {
-            *seen = (value.clone(), now);
+        let mut state = self.state.lock();
+        if state.seen != *value {
+            state.seen = value.clone();
+            state.seen_since = now;
         }
-        value.as_deref().is_none_or(|value| self.is_mine(value)) || now >= seen.1 + TERM
+        value.as_deref().is_none_or(|value| self.is_mine(value)) || now >= state.seen_since + TERM
     }
 
     async fn step_down(&self, store: &dyn Store) -> Result<()> {
@@ -125,9 +131,9 @@ mod tests {
 
     fn replicas(store: &Arc<MemoryStore>, count: usize) -> Vec<Replica> {
         let start = |_| {
-            let (leader, stop) = (Arc::new(Leader::among_replicas(store.clone())), CancellationToken::new());
-            let campaign = (leader.clone(), stop.clone());
-            Replica { leader, stop, task: tokio::spawn(async move { campaign.0.run(campaign.1).await }) }
+            let leader = Leader::with(Some(store.clone()));
+            let stop = CancellationToken::new();
+            Replica { task: tokio::spawn(leader.clone().run(stop.clone())), leader, stop }
         };
         (0..count).map(start).collect()
     }

@@ -4,5 +4,7 @@ mod escaped;
 pub mod log;
 mod metrics;
 
+pub use self::metrics::{
+    Counts, LaneMeter, Meters, Metric, Registry, RejectionCause, RouteMeter, SecretMatch, UnavailableCause,
+};
 pub use escaped::{Escaped, is_active};
-pub use metrics::{Counts, Exposition, LaneMeter, Meters, Refusal, RouteMeter, SecretMatch, Unavailable};

@@ -75,3 +75,46 @@ fn the_level_leaves_out_lesser_lines() {
     hook.stop();
     assert!(hook.logged(r#""level":"info""#).is_empty() && !hook.logged(r#""level":"warn""#).is_empty());
 }
+
+#[test]
+fn the_debug_level_explains_requests_and_shows_nothing_private() {
+    debug_log_shows_nothing_private(None);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_debug_level_shows_no_password_and_no_parameter_of_a_query() {
+    debug_log_shows_nothing_private(Some(&Postgres::start()));
+}
+
+fn debug_log_shows_nothing_private(postgres: Option<&Postgres>) {
+    let [shop, receiver] = [Shop::start(), Shop::start()];
+    let channel = "{webhook: {url: {env: ALERT_URL}, token: {env: ALERT_TOKEN}}}";
+    let alerts = format!("alerts: {{to: [{channel}], heartbeat: {{env: ALERT_URL}}, check_every: 50ms}}\n");
+    let mut hook = Tollhook::on(postgres, &shop.url(), &(alerts + &ppay_route("")));
+    let alert_url = format!("{}/hidden-path?key=hidden-query", receiver.url());
+    hook.env("ALERT_URL", &alert_url).env("ALERT_TOKEN", "hidden-bearer").env("TOLLHOOK_LOG_LEVEL", "debug").serve();
+
+    let event = signed_ppay(r#"{"id": "evt_1", "card_holder": "hidden-name"}"#, PPAY_SECRET, now());
+    hook.accept(&event);
+    hook.wait_for_state("evt_1", "delivered");
+    hook.accept(&Request::get("/reset/hidden-link?password=hidden-password").with("Cookie", "session=hidden-cookie"));
+    hook.admin(Request::get(&format!("/login?token={}", hook.admin_token())));
+    hook.admin(Request::get("/api/v1/events?search=hidden-name"));
+    hook.reload_after(|| hook.configure("routes: broken"));
+    hook.wait_for_log("alert sent");
+    wait_until("a heartbeat", || receiver.requests().iter().any(|request| request.method == "GET"));
+    hook.stop();
+
+    assert_eq!(hook.wait_for_log("taken as a webhook")["address"], PPAY_PATH);
+    assert_eq!(hook.wait_for_log("names no route")["method"], "GET");
+    assert_eq!(hook.wait_for_log("/login")["status"], 303);
+    assert_eq!(hook.wait_for_log("hyper_util")["level"], "debug");
+    let log = hook.log();
+    assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{log}");
+    let signature = event.header("X-PPay-Signature").unwrap();
+    // The last is how tokio-postgres begins a line with parameters, which it shows as numbers where they are bytes.
+    for private in ["hidden", PPAY_SECRET, hook.admin_token(), signature, Postgres::PASSWORD, "executing statement"] {
+        assert!(!log.contains(private), "{private} is in the log");
+    }
+}

@@ -1,11 +1,9 @@
 //! A route's signature scheme, over the API.
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 
-use crate::admin::{Admin, Error, Result};
+use crate::admin::{AdminError, AdminState, Result};
 use crate::event::Request;
 use crate::route::Route;
 use crate::signature::RouteUrl;
@@ -14,17 +12,17 @@ use crate::signature::detect::{self, Detected, NOT_FOUND};
 /// Works out how the requests that a route lately refused were signed. They stay in the server, as do the secrets.
 #[utoipa::path(get, path = "/routes/{route}/detect", params(("route" = String, Path)),
     responses((status = OK, description = "A scheme under which one of them verifies", body = Detected)))]
-pub async fn detect(State(admin): State<Arc<Admin>>, Path(name): Path<String>) -> Result<Json<Detected>> {
+pub async fn detect(admin: AdminState, Path(name): Path<String>) -> Result<Json<Detected>> {
     let route = admin.live.current().route(&name).cloned();
-    let route = route.ok_or_else(|| Error::NotFound(format!("there is no route `{name}`")))?;
+    let route = route.ok_or_else(|| AdminError::NotFound(format!("there is no route `{name}`")))?;
     let captures = admin.intake.captures(&name);
     if captures.is_empty() {
-        return Err(Error::NotFound(format!(
+        return Err(AdminError::NotFound(format!(
             "route {name} has refused no signature since tollhook started; have the provider send a test event"
         )));
     }
     let found = tokio::task::spawn_blocking(move || captures.iter().find_map(|request| scheme_of(&route, request)));
-    found.await.ok().flatten().map(Json).ok_or_else(|| Error::NotFound(NOT_FOUND.into()))
+    found.await.ok().flatten().map(Json).ok_or_else(|| AdminError::NotFound(NOT_FOUND.into()))
 }
 
 fn scheme_of(route: &Route, request: &Request) -> Option<Detected> {

@@ -1,12 +1,11 @@
 //! Listing events and acting on them, over the API.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Body;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -15,43 +14,44 @@ use serde_json::json;
 use utoipa::IntoParams;
 
 use super::JSON_LINES;
-use crate::admin::events::{self, Action, Detail, EventPage, Instruction, Paging, Running, Selection, Summary, Tally};
-use crate::admin::{Admin, Failure, Result};
+use crate::admin::events::{self, BulkReport, BulkRequest, Detail, Listing, Paging, RunningJob, Selection, Summary};
+use crate::admin::{AdminState, ErrorBody, Result};
+use crate::event::Action;
 
-type Pairs = Query<Vec<(String, String)>>;
-type Instructed = Result<Json<Instruction>, JsonRejection>;
+type QueryPairs = Query<Vec<(String, String)>>;
+type JsonBulkRequest = Result<Json<BulkRequest>, JsonRejection>;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Within {
+pub struct RouteQuery {
     /// Picks among routes that have the same provider's id.
     route: Option<String>,
 }
 
 /// Lists events, newest first.
 #[utoipa::path(get, path = "/events", params(Selection, Paging),
-    responses((status = OK, description = "One page", body = EventPage<Summary>)))]
-pub async fn list(State(admin): State<Arc<Admin>>, Query(pairs): Pairs) -> Result<Json<EventPage<Summary>>> {
+    responses((status = OK, description = "One page", body = Listing<Summary>)))]
+pub async fn list(admin: AdminState, Query(pairs): QueryPairs) -> Result<Json<Listing<Summary>>> {
     let (selection, paging) = Paging::split(pairs)?;
     events::list(&admin, selection, &paging).await.map(Json)
 }
 
 /// Lists whole events, with their requests and attempts.
 #[utoipa::path(get, path = "/events/export", params(Selection, Paging),
-    responses((status = OK, description = "One page", body = EventPage<Detail>)))]
-pub async fn export(State(admin): State<Arc<Admin>>, Query(pairs): Pairs) -> Result<Json<EventPage<Detail>>> {
+    responses((status = OK, description = "One page", body = Listing<Detail>)))]
+pub async fn export(admin: AdminState, Query(pairs): QueryPairs) -> Result<Json<Listing<Detail>>> {
     let (selection, paging) = Paging::split(pairs)?;
     events::export(&admin, selection, &paging).await.map(Json)
 }
 
 /// One event, with its request and attempts. Credentials are masked.
-#[utoipa::path(get, path = "/events/{id}", params(("id" = String, Path, description = "tollhook's id, or the provider's"), Within),
+#[utoipa::path(get, path = "/events/{id}", params(("id" = String, Path, description = "tollhook's id, or the provider's"), RouteQuery),
     responses((status = OK, description = "The event", body = Detail)))]
 pub async fn show(
-    State(admin): State<Arc<Admin>>,
+    admin: AdminState,
     Path(id): Path<String>,
-    within: Result<Query<Within>, QueryRejection>,
+    within: Result<Query<RouteQuery>, QueryRejection>,
 ) -> Result<Json<Detail>> {
     events::show(&admin, &id, within?.0.route).await.map(Json)
 }
@@ -59,13 +59,13 @@ pub async fn show(
 macro_rules! actions {
     ($(#[doc = $doc:literal] $name:ident $path:literal $action:expr;)*) => {$(
         #[doc = $doc]
-        #[utoipa::path(post, path = $path, request_body = Instruction, responses((
+        #[utoipa::path(post, path = $path, request_body = BulkRequest, responses((
             status = OK,
             description = "The tally. As JSON lines, progress comes first, and the last line is the tally or a failure. Hanging up stops the work.",
-            content((Tally = "application/json"), (Tally = "application/x-ndjson"))
+            content((BulkReport = "application/json"), (BulkReport = "application/x-ndjson"))
         )))]
-        pub async fn $name(State(admin): State<Arc<Admin>>, headers: HeaderMap, instruction: Instructed) -> Result<Response> {
-            answer(events::act(&admin, $action, instruction?.0).await?, &headers).await
+        pub async fn $name(admin: AdminState, headers: HeaderMap, request: JsonBulkRequest) -> Result<Response> {
+            answer(events::act(&admin, $action, request?.0).await?, &headers).await
         }
     )*};
 }
@@ -79,7 +79,7 @@ actions! {
     erase "/events/erase" Action::Erase;
 }
 
-async fn answer(running: Running, headers: &HeaderMap) -> Result<Response> {
+async fn answer(running: RunningJob, headers: &HeaderMap) -> Result<Response> {
     if headers.get(ACCEPT).is_none_or(|accepted| accepted != JSON_LINES) {
         return Ok(Json(running.finished().await?).into_response());
     }
@@ -91,8 +91,8 @@ async fn answer(running: Running, headers: &HeaderMap) -> Result<Response> {
                 (line, Some(running))
             }
             Err(_) => match running.finished().await {
-                Ok(tally) => (json!(tally), None),
-                Err(error) => (json!(Failure { error: error.to_string() }), None),
+                Ok(report) => (json!(report), None),
+                Err(error) => (json!(ErrorBody { error: error.to_string() }), None),
             },
         };
         Some((Ok::<_, Infallible>(format!("{line}\n")), rest))

@@ -16,12 +16,12 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::JSON_LINES;
-use crate::admin::{Admin, Error, Result, parse_time};
+use crate::admin::{AdminContext, AdminError, Result, parse_time};
 use crate::event::Time;
 use crate::reconcile::report::Report;
 use crate::reconcile::{self, Ask, Expected, JobList, Line};
 
-pub(super) fn router() -> OpenApiRouter<Arc<Admin>> {
+pub(super) fn router() -> OpenApiRouter<Arc<AdminContext>> {
     OpenApiRouter::new()
         .routes(routes!(run))
         .routes(routes!(expected, expect))
@@ -80,7 +80,7 @@ pub struct JobsChanged {
     responses((status = OK, body = Line, content_type = "application/x-ndjson",
         description = "The last line is the summary, whose `error` tells a failed run. Hanging up stops the run.")))]
 pub async fn run(
-    State(admin): State<Arc<Admin>>,
+    State(admin): State<Arc<AdminContext>>,
     Path(route): Path<String>,
     search: Result<Option<Json<Search>>, JsonRejection>,
 ) -> Result<Response> {
@@ -103,7 +103,7 @@ pub async fn run(
 #[utoipa::path(get, path = "/routes/{route}/jobs", params(("route" = String, Path), After),
     responses((status = OK, description = "One page; the last is empty", body = Vec<Expected>)))]
 pub async fn expected(
-    State(admin): State<Arc<Admin>>,
+    State(admin): State<Arc<AdminContext>>,
     Path(route): Path<String>,
     page: Result<Query<After>, QueryRejection>,
 ) -> Result<Json<Vec<Expected>>> {
@@ -115,7 +115,7 @@ pub async fn expected(
     request_body(description = "Job ids, as lines, CSV or a JSON array", content((String = "text/csv"), (Vec<String> = "application/json"))),
     responses((status = OK, description = "They are stored", body = JobsChanged)))]
 pub async fn expect(
-    State(admin): State<Arc<Admin>>,
+    State(admin): State<Arc<AdminContext>>,
     Path(route): Path<String>,
     list: Result<Bytes, BytesRejection>,
 ) -> Result<Json<JobsChanged>> {
@@ -128,7 +128,7 @@ pub async fn expect(
     request_body(description = "Job ids, as lines, CSV or a JSON array", content((String = "text/csv"), (Vec<String> = "application/json"))),
     responses((status = OK, description = "They are no longer expected", body = JobsChanged)))]
 pub async fn forget(
-    State(admin): State<Arc<Admin>>,
+    State(admin): State<Arc<AdminContext>>,
     Path(route): Path<String>,
     list: Result<Bytes, BytesRejection>,
 ) -> Result<Json<JobsChanged>> {
@@ -139,7 +139,7 @@ pub async fn forget(
 /// One day's counts, and the orders that are overdue.
 #[utoipa::path(get, path = "/report", params(Dated), responses((status = OK, description = "The report", body = Report)))]
 pub async fn report(
-    State(admin): State<Arc<Admin>>,
+    State(admin): State<Arc<AdminContext>>,
     dated: Result<Query<Dated>, QueryRejection>,
 ) -> Result<Json<Report>> {
     dated?.report(&admin).await.map(Json)
@@ -149,7 +149,7 @@ pub async fn report(
 #[utoipa::path(post, path = "/report", request_body = ReportOrder,
     responses((status = OK, description = "The report", body = Report)))]
 pub async fn report_on(
-    State(admin): State<Arc<Admin>>,
+    State(admin): State<Arc<AdminContext>>,
     order: Result<Json<ReportOrder>, JsonRejection>,
 ) -> Result<Json<Report>> {
     let ReportOrder { date, jobs, route } = order?.0;
@@ -163,7 +163,7 @@ async fn read_jobs(text: Option<String>) -> Result<Option<JobList>> {
 }
 
 impl Dated {
-    pub(in crate::admin) async fn report(&self, admin: &Admin) -> Result<Report> {
+    pub(in crate::admin) async fn report(&self, admin: &AdminContext) -> Result<Report> {
         Ok(admin.reconciler.report(admin.day(self.date.as_deref())?, None).await?)
     }
 }
@@ -174,7 +174,7 @@ impl JobsChanged {
     }
 }
 
-impl Admin {
+impl AdminContext {
     fn time(&self, text: &str) -> Result<Time> {
         Ok(parse_time(text, &self.live.current().time_zone, Time::now())?)
     }
@@ -183,7 +183,7 @@ impl Admin {
     fn day(&self, text: Option<&str>) -> Result<Date> {
         let time = self.time(text.unwrap_or("today"))?;
         if time > Time::now() {
-            return Err(Error::Invalid("that day has not begun in the shop's time zone".into()));
+            return Err(AdminError::Invalid("that day has not begun in the shop's time zone".into()));
         }
         Ok(self.live.current().time_zone.to_datetime(time.timestamp()).date())
     }

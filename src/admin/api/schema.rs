@@ -6,21 +6,21 @@ use utoipa::openapi::{
 };
 use utoipa::{OpenApi, PartialSchema, ToSchema};
 
-use crate::admin::Failure;
+use crate::admin::ErrorBody;
 use crate::event::{EventId, State, Time};
 
 #[derive(OpenApi)]
-#[openapi(servers((url = "/api/v1")), security(("token" = [])), components(schemas(Failure, State)))]
-struct Frame;
+#[openapi(servers((url = "/api/v1")), security(("token" = [])), components(schemas(ErrorBody, State)))]
+struct BaseDocument;
 
 /// Adds the token, and the failure that any endpoint can answer with.
 pub fn document(paths: &openapi::OpenApi) -> openapi::OpenApi {
-    let mut document = Frame::openapi().merge_from(paths.clone());
+    let mut document = BaseDocument::openapi().merge_from(paths.clone());
     let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", scheme);
     let failure = ResponseBuilder::new()
         .description("400 bad input, 401 no or wrong token, 404 not found, 409 ambiguous, 503 the store is unavailable")
-        .content("application/json", Content::new(Some(Ref::from_schema_name(Failure::name()))))
+        .content("application/json", Content::new(Some(Ref::from_schema_name(ErrorBody::name()))))
         .build();
     for operation in document.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post]).flatten() {
         operation.responses.responses.insert("default".into(), failure.clone().into());

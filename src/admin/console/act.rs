@@ -1,69 +1,72 @@
 //! The console's forms: replay, discard and erase with their count first, and pause and resume.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use askama::Template;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Form};
 use serde::Deserialize;
 
-use super::viewer::{Cookie, Viewer};
+use super::viewer::{CookieName, Viewer};
 use super::{go_back, page};
-use crate::admin::audit::Deed;
-use crate::admin::events::{self, Action, Counted, Instruction, Tally};
-use crate::admin::routes::{Motive, set_paused};
-use crate::admin::{Admin, Error, Result};
-use crate::event;
+use crate::admin::events::{self, BulkReport, BulkRequest, Counted};
+use crate::admin::routes::{PauseRequest, set_paused};
+use crate::admin::{AdminError, AdminState, Result};
+use crate::event::{self, Action};
 
-const NEWS_LIFETIME: Duration = Duration::from_secs(30);
+const FLASH_LIFETIME: Duration = Duration::from_secs(30);
 
-type Fields = Vec<(String, String)>;
+type FormFields = Vec<(String, String)>;
 
-struct Order {
+struct ActionForm {
     action: Action,
-    instruction: Instruction,
+    request: BulkRequest,
     back: String,
 }
 
 #[derive(Template)]
 #[template(path = "confirm.html")]
-struct ConfirmPage<'a> {
+struct ConfirmTemplate<'a> {
     v: &'a Viewer,
-    plan: Tally,
+    plan: BulkReport,
     fields: Vec<(&'static str, String)>,
     back: &'a str,
 }
 
 #[derive(Deserialize)]
-pub struct Switch {
+pub struct PauseForm {
     paused: bool,
     #[serde(default)]
     reason: String,
 }
 
-impl Order {
-    fn read(v: &Viewer, fields: Fields) -> Result<Self> {
-        let (mut action, mut back) = (None, String::new());
-        let mut instruction = Instruction { who: v.session.who(), ..Instruction::default() };
+impl ActionForm {
+    fn read(v: &Viewer, fields: FormFields) -> Result<Self> {
+        let mut action = None;
+        let mut back = String::new();
+        let mut request = BulkRequest { who: v.session.who(), ..BulkRequest::default() };
         for (name, value) in fields {
             match name.as_str() {
-                "action" => action = Action::ALL.into_iter().find(|action| action.as_str() == value),
+                "action" => action = parse_action(&value),
                 "back" => back = value,
-                "reason" => instruction.reason = value,
-                "counted" => instruction.counted = Some(serde_json::from_str(&value).map_err(|_| damaged())?),
+                "reason" => request.reason = value,
+                "counted" => request.counted = Some(serde_json::from_str(&value).map_err(|_| incomplete_form())?),
                 "csrf" => {}
-                name => instruction.selection.set(name, &value)?,
+                name => request.selection.set(name, &value)?,
             }
         }
-        instruction.selection = instruction.selection.anchored(&v.zone, v.now)?;
-        Ok(Self { action: action.ok_or_else(damaged)?, instruction, back })
+        request.selection = request.selection.with_absolute_times(&v.zone, v.now)?;
+        Ok(Self { action: action.ok_or_else(incomplete_form)?, request, back })
     }
 }
 
-fn damaged() -> Error {
-    Error::Invalid("the form is incomplete; open the page again".into())
+fn parse_action(name: &str) -> Option<Action> {
+    serde_json::from_value(name.into()).ok()
+}
+
+fn incomplete_form() -> AdminError {
+    AdminError::Invalid("the form is incomplete; open the page again".into())
 }
 
 /// The value of a form's `counted` field.
@@ -71,69 +74,61 @@ pub fn counted_field(counted: Counted) -> String {
     serde_json::json!(counted).to_string()
 }
 
-pub async fn confirm(
-    State(admin): State<Arc<Admin>>,
-    Extension(v): Extension<Viewer>,
-    Query(fields): Query<Fields>,
-) -> Result<Response> {
-    let Order { action, instruction, back } = Order::read(&v, fields)?;
-    let mut fields = instruction.selection.pairs();
-    let plan = events::act(&admin, action, Instruction { dry_run: true, ..instruction }).await?.finished().await?;
+pub async fn confirm(admin: AdminState, v: Extension<Viewer>, Query(fields): Query<FormFields>) -> Result<Response> {
+    let ActionForm { action, request, back } = ActionForm::read(&v, fields)?;
+    let mut fields = request.selection.pairs();
+    let plan = events::act(&admin, action, BulkRequest { dry_run: true, ..request }).await?.finished().await?;
     fields.push(("counted", counted_field(plan.counted)));
-    Ok(page(&ConfirmPage { v: &v, plan, fields, back: super::local(&back) }))
+    Ok(page(&ConfirmTemplate { v: &v, plan, fields, back: super::local(&back) }))
 }
 
-pub async fn perform(
-    State(admin): State<Arc<Admin>>,
-    Extension(v): Extension<Viewer>,
-    Form(fields): Form<Fields>,
-) -> Result<Response> {
-    let Order { action, instruction, back } = Order::read(&v, fields)?;
-    let tally = events::act(&admin, action, instruction).await?.finished().await?;
-    Ok(done(&v, action.deed(), tally.count, &back))
+pub async fn perform(admin: AdminState, v: Extension<Viewer>, Form(fields): Form<FormFields>) -> Result<Response> {
+    let ActionForm { action, request, back } = ActionForm::read(&v, fields)?;
+    let report = events::act(&admin, action, request).await?.finished().await?;
+    Ok(done(&v, action, report.count, &back))
 }
 
-pub async fn switch(
-    State(admin): State<Arc<Admin>>,
-    Extension(v): Extension<Viewer>,
+pub async fn set_route_paused(
+    admin: AdminState,
+    v: Extension<Viewer>,
     Path(route): Path<String>,
-    Form(Switch { paused, reason }): Form<Switch>,
+    Form(PauseForm { paused, reason }): Form<PauseForm>,
 ) -> Result<Response> {
-    set_paused(&admin, route, paused, Motive { reason, who: v.session.who() }).await?;
-    Ok(done(&v, if paused { Deed::Pause } else { Deed::Resume }, 1, "/"))
+    set_paused(&admin, route, paused, PauseRequest { reason, who: v.session.who() }).await?;
+    Ok(done(&v, if paused { Action::Pause } else { Action::Resume }, 1, "/"))
 }
 
-fn done(v: &Viewer, deed: Deed, count: u64, back: &str) -> Response {
-    (v.set_cookie(Cookie::News, &format!("{}.{count}", deed.as_str()), NEWS_LIFETIME), go_back(back)).into_response()
+fn done(v: &Viewer, action: Action, count: u64, back: &str) -> Response {
+    (v.set_cookie(CookieName::Flash, &format!("{}.{count}", action.as_str()), FLASH_LIFETIME), go_back(back))
+        .into_response()
 }
 
 /// Puts what [`done`] left in the cookie into words.
-pub fn tell(v: &Viewer, news: &str) -> Option<String> {
-    let (deed, count) = news.split_once('.')?;
+pub fn flash_text(v: &Viewer, flash: &str) -> Option<String> {
+    let (action, count) = flash.split_once('.')?;
     let count: u64 = count.parse().ok()?;
-    let phrase = match deed {
+    let phrase = match parse_action(action)? {
         _ if count == 0 => v.t.nothing_done,
-        "replay" => v.t.were_replayed,
-        "discard" => v.t.were_discarded,
-        "erase" => v.t.were_erased,
-        "pause" => v.t.now_paused,
-        "resume" => v.t.now_resumed,
-        _ => return None,
+        Action::Replay => v.t.were_replayed,
+        Action::Discard => v.t.were_discarded,
+        Action::Erase => v.t.were_erased,
+        Action::Pause => v.t.now_paused,
+        Action::Resume => v.t.now_resumed,
     };
     Some(v.fill(phrase, v.events(count)))
 }
 
-impl ConfirmPage<'_> {
+impl ConfirmTemplate<'_> {
     fn meaning(&self) -> &str {
         match self.plan.action {
             Action::Replay => self.v.t.replay_means,
             Action::Discard => self.v.t.discard_means,
-            Action::Erase => self.v.t.erase_means,
+            _ => self.v.t.erase_means,
         }
     }
 
     fn title(&self) -> String {
-        format!("{} {}", self.v.t.of_deed(&self.plan.action.deed()), self.v.events(self.plan.count))
+        format!("{} {}", self.v.t.of_action(&self.plan.action), self.v.events(self.plan.count))
     }
 
     fn repeats(&self) -> bool {

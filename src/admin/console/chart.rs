@@ -6,12 +6,12 @@ use serde::Deserialize;
 
 use super::viewer::Viewer;
 use super::words::Words;
-use crate::alert::History;
 use crate::event::Time;
+use crate::history::History;
 use crate::store::Result;
 use crate::telemetry::Counts;
 
-/// Each range's number of bars is a multiple of this.
+/// How many times are written under the chart. Each range's number of bars is a multiple of this.
 const LABELS: u32 = 6;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -21,6 +21,13 @@ pub enum Range {
     Day,
     Week,
     Month,
+}
+
+/// `count` bars of `step` each, labelled with their start in the strftime `pattern`.
+struct Axis {
+    count: u32,
+    step: Duration,
+    pattern: &'static str,
 }
 
 pub struct Chart {
@@ -45,11 +52,11 @@ pub struct Series {
 
 pub struct Bar {
     pub tip: String,
-    pub pieces: Vec<Piece>,
+    pub parts: Vec<BarPart>,
 }
 
 /// In hundredths of the panel's height, from its top.
-pub struct Piece {
+pub struct BarPart {
     pub class: &'static str,
     pub y: f64,
     pub height: f64,
@@ -65,35 +72,32 @@ impl Range {
         ]
     }
 
-    /// How many bars, how long each is, and how its start is written.
-    fn bars(self) -> (u32, Duration, &'static str) {
+    fn axis(self) -> Axis {
         match self {
-            Self::Hour => (60, Duration::from_mins(1), "%R"),
-            Self::Day => (48, Duration::from_mins(30), "%R"),
-            Self::Week => (42, Duration::from_hours(4), "%m-%d %R"),
-            Self::Month => (30, Duration::from_hours(24), "%m-%d"),
+            Self::Hour => Axis { count: 60, step: Duration::from_mins(1), pattern: "%R" },
+            Self::Day => Axis { count: 48, step: Duration::from_mins(30), pattern: "%R" },
+            Self::Week => Axis { count: 42, step: Duration::from_hours(4), pattern: "%m-%d %R" },
+            Self::Month => Axis { count: 30, step: Duration::from_hours(24), pattern: "%m-%d" },
         }
     }
 
     pub fn length(self) -> Duration {
-        let (count, step, _) = self.bars();
-        step * count
+        self.axis().step * self.axis().count
     }
 }
 
 impl Chart {
     pub async fn read(history: &History, range: Range, v: &Viewer) -> Result<Self> {
-        let (count, step, pattern) = range.bars();
+        let Axis { count, step, pattern } = range.axis();
         // Bars start at round times in the viewer's zone.
         let local = v.now.millis() + 1000 * i64::from(v.zone.to_offset(v.now.timestamp()).seconds());
         let into_last_bar = Duration::from_millis(local.unsigned_abs() % (1000 * step.as_secs()));
         let first = v.now - into_last_bar - step * (count - 1);
 
         let moments: Vec<(Time, Counts)> = if step < History::SLOT {
-            history.pulses().await?.values().flat_map(|pulse| pulse.recent()).collect()
+            history.activities(v.now).await?.values().flat_map(|activity| activity.recent()).collect()
         } else {
-            let slots = history.slots(first, v.now).await?;
-            slots.into_iter().map(|slot| (slot.start, slot.routes.into_values().sum())).collect()
+            history.slots(first, v.now).await?.into_iter().collect()
         };
         let mut bars: Vec<_> =
             (0..count).map(|bar| (v.format(first + step * bar, pattern), Counts::default())).collect();
@@ -129,7 +133,8 @@ impl Panel {
         let height = |counts: &Counts| series.iter().map(|series| (series.count)(counts)).sum();
         let top = round_up(bars.iter().map(|(_, counts)| height(counts)).max().unwrap_or(0));
         let bar = |(start, counts): &(String, Counts)| {
-            let (mut bar, mut y) = (Bar { tip: start.clone(), pieces: Vec::new() }, 100.0);
+            let mut bar = Bar { tip: start.clone(), parts: Vec::new() };
+            let mut y = 100.0;
             for series in &series {
                 let count = (series.count)(counts);
                 bar.tip += &format!("\n{}: {count}", series.name);
@@ -137,7 +142,7 @@ impl Panel {
                     // One failure among thousands must still show.
                     let height = f64::max(100.0 * count as f64 / top as f64, 1.5);
                     y -= height;
-                    bar.pieces.push(Piece { class: series.class, y, height });
+                    bar.parts.push(BarPart { class: series.class, y, height });
                 }
             }
             bar

@@ -1,55 +1,54 @@
 //! One event's page.
 
-use std::sync::Arc;
-
 use askama::Template;
 use axum::Extension;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use axum::response::Response;
 
 use super::page;
 use super::viewer::Viewer;
 use crate::admin::events::{self, Counted, DeliveryView, Detail, Moment, RequestView};
-use crate::admin::{Admin, Result};
+use crate::admin::{AdminState, Result};
 use crate::event::{self, Time};
 
-/// A browser is slow to lay out megabytes.
+/// A longer body is cut, since a browser is slow to lay out megabytes.
 const LONGEST_BODY: usize = 100_000;
 /// Indentation multiplies the size of a deeply nested body.
 const DEEPEST_INDENT: usize = 16;
 
 #[derive(Template)]
 #[template(path = "event.html")]
-struct EventPage<'a> {
+struct DetailTemplate<'a> {
     v: &'a Viewer,
     event: &'a Detail,
     is_paused: bool,
 }
 
-pub async fn show(
-    State(admin): State<Arc<Admin>>,
-    Extension(v): Extension<Viewer>,
-    Path(id): Path<String>,
-) -> Result<Response> {
+struct ShownBody {
+    text: String,
+    is_cut: bool,
+}
+
+pub async fn show(admin: AdminState, v: Extension<Viewer>, Path(id): Path<String>) -> Result<Response> {
     let event = events::show(&admin, &id, None).await?;
     let is_paused =
         event.summary.state.is_waiting() && admin.store.overview().await?.catalog.is_paused(&event.summary.route);
-    Ok(page(&EventPage { v: &v, event: &event, is_paused }))
+    Ok(page(&DetailTemplate { v: &v, event: &event, is_paused }))
 }
 
-impl EventPage<'_> {
+impl DetailTemplate<'_> {
     fn title(&self) -> String {
         let summary = &self.event.summary;
         summary.reference.as_ref().or(summary.key.as_ref()).map_or(summary.id.to_string(), |name| self.v.text(name))
     }
 
-    /// If the event is delivered while the person looks at it, their click must not send it again.
+    /// The page counts as a dry run: if the event is delivered while the person looks at it, their click must not send it again.
     fn counted(&self) -> String {
         super::act::counted_field(Counted { at: self.v.now, newest: self.event.summary.id.serial, bodies: false })
     }
 
     /// Why the delivery is as it is, or what happens next.
-    fn outlook(&self, delivery: &DeliveryView) -> String {
+    fn explanation(&self, delivery: &DeliveryView) -> String {
         let v = self.v;
         match (delivery.cause, delivery.next_attempt) {
             (Some(cause), _) => v.t.of_cause(&cause).into(),
@@ -65,18 +64,19 @@ impl EventPage<'_> {
         if day(*time) == day(self.v.now) { self.v.format(*time, "%T") } else { self.v.time(time) }
     }
 
-    /// The body, and whether it was cut short.
-    fn body(&self, request: &RequestView) -> (String, bool) {
+    fn body(&self, request: &RequestView) -> ShownBody {
         let body = request.readable_body();
         let start = &body[..body.floor_char_boundary(LONGEST_BODY)];
         let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&body).is_ok();
-        (self.v.text(&if is_json { indented(start) } else { start.into() }), start.len() < body.len())
+        let text = self.v.text(&if is_json { indented(start) } else { start.into() });
+        ShownBody { text, is_cut: start.len() < body.len() }
     }
 }
 
 /// Only white space changes. Parsing and printing would round numbers and reorder keys.
 fn indented(json: &str) -> String {
-    let (mut shown, mut depth) = (String::new(), 0_usize);
+    let mut shown = String::new();
+    let mut depth = 0_usize;
     let new_line = |depth: usize| format!("\n{}", "  ".repeat(depth.min(DEEPEST_INDENT)));
     let mut rest = json.chars().peekable();
     while let Some(character) = rest.next() {

@@ -1,59 +1,53 @@
 //! Lists of events: the search, the dead letters, and either as CSV.
 
-use std::sync::Arc;
-
 use askama::Template;
 use axum::Extension;
 use axum::body::Body;
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::response::{IntoResponse, Redirect, Response};
 use futures_util::{StreamExt, stream};
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 
 use super::page;
 use super::viewer::Viewer;
-use crate::admin::events::{self, EventPage, Paging, Selection, Summary};
-use crate::admin::{Admin, Result, parse_time};
+use crate::admin::events::{self, Listing, Paging, Selection, Summary};
+use crate::admin::{AdminContext, AdminState, Result, parse_time};
 use crate::client::BoxError;
 use crate::event::{self, EventId};
 
 const ROWS: usize = 50;
 const CSV_ROWS: usize = 1000;
 
-type Fields = Query<Vec<(String, String)>>;
+type QueryFields = Query<Vec<(String, String)>>;
 
 #[derive(Template)]
 #[template(path = "events.html")]
-struct ListPage<'a> {
+struct ListTemplate<'a> {
     v: &'a Viewer,
     is_dead: bool,
     /// An earlier page has shown events, so an empty one does not mean that there are none.
-    is_sequel: bool,
+    is_later_page: bool,
     selection: Selection,
-    page: EventPage<Summary>,
+    page: Listing<Summary>,
     routes: Vec<event::Name>,
 }
 
-pub async fn all(State(admin): State<Arc<Admin>>, Extension(v): Extension<Viewer>, fields: Fields) -> Result<Response> {
+pub async fn all(admin: AdminState, v: Extension<Viewer>, fields: QueryFields) -> Result<Response> {
     list(&admin, &v, fields, false).await
 }
 
-pub async fn dead(
-    State(admin): State<Arc<Admin>>,
-    Extension(v): Extension<Viewer>,
-    fields: Fields,
-) -> Result<Response> {
+pub async fn dead(admin: AdminState, v: Extension<Viewer>, fields: QueryFields) -> Result<Response> {
     list(&admin, &v, fields, true).await
 }
 
 /// A form sends its blank fields too.
-fn read(v: &Viewer, Query(fields): Fields) -> Result<(Selection, Paging)> {
+fn read(v: &Viewer, Query(fields): QueryFields) -> Result<(Selection, Paging)> {
     let (selection, paging) = Paging::split(fields.into_iter().filter(|(_, value)| !value.trim().is_empty()))?;
-    Ok((selection.anchored(&v.zone, v.now)?, paging))
+    Ok((selection.with_absolute_times(&v.zone, v.now)?, paging))
 }
 
-async fn list(admin: &Admin, v: &Viewer, mut fields: Fields, is_dead: bool) -> Result<Response> {
-    let is_sequel = fields.pop_if(|(name, _)| name == "sequel").is_some();
+async fn list(admin: &AdminContext, v: &Viewer, mut fields: QueryFields, is_dead: bool) -> Result<Response> {
+    let is_later_page = fields.pop_if(|(name, _)| name == "sequel").is_some();
     let (mut selection, paging) = read(v, fields)?;
     if let Some(id) = selection.search.as_ref().and_then(|text| text.trim().parse::<EventId>().ok())
         && admin.store.get(id).await?.is_some()
@@ -66,32 +60,29 @@ async fn list(admin: &Admin, v: &Viewer, mut fields: Fields, is_dead: bool) -> R
     let found = events::list(admin, selection.clone(), &Paging { limit: Some(ROWS), ..paging }).await?;
     let mut routes: Vec<_> = admin.live.current().routes.iter().map(|route| route.name.clone()).collect();
     routes.extend(selection.route.as_deref().map(Into::into).filter(|departed| !routes.contains(departed)));
-    Ok(page(&ListPage { v, is_dead, is_sequel, selection, page: found, routes }))
+    Ok(page(&ListTemplate { v, is_dead, is_later_page, selection, page: found, routes }))
 }
 
-pub async fn export(
-    State(admin): State<Arc<Admin>>,
-    Extension(v): Extension<Viewer>,
-    fields: Fields,
-) -> Result<Response> {
+pub async fn export(admin: AdminState, v: Extension<Viewer>, fields: QueryFields) -> Result<Response> {
     let (selection, _) = read(&v, fields)?;
     let paging = |cursor| Paging { cursor, limit: Some(CSV_ROWS) };
     // Read before the answer starts, so that a fault is shown as a page.
     let first = events::list(&admin, selection.clone(), &paging(None)).await?;
     let rest = stream::try_unfold(first.next, move |cursor| {
-        let (admin, selection) = (admin.clone(), selection.clone());
+        let admin = admin.clone();
+        let selection = selection.clone();
         async move {
             let Some(cursor) = cursor else { return Ok::<_, BoxError>(None) };
             let page = events::list(&admin, selection, &paging(Some(cursor))).await?;
             Ok(Some((Summary::csv(&page.events, false)?, page.next)))
         }
     });
-    let pieces = stream::iter([Summary::csv(&first.events, true).map_err(BoxError::from)]).chain(rest);
+    let parts = stream::iter([Summary::csv(&first.events, true).map_err(BoxError::from)]).chain(rest);
     let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, "attachment; filename=events.csv")];
-    Ok((headers, Body::from_stream(pieces)).into_response())
+    Ok((headers, Body::from_stream(parts)).into_response())
 }
 
-impl ListPage<'_> {
+impl ListTemplate<'_> {
     fn path(&self) -> &str {
         if self.is_dead { "/dead" } else { "/events" }
     }
@@ -101,7 +92,7 @@ impl ListPage<'_> {
     }
 
     fn next_url(&self) -> Option<String> {
-        let sequel = if self.is_sequel || !self.page.events.is_empty() { "&sequel" } else { "" };
+        let sequel = if self.is_later_page || !self.page.events.is_empty() { "&sequel" } else { "" };
         Some(format!("{}?{}&cursor={}{sequel}", self.path(), self.selection.query(), self.page.next.as_ref()?))
     }
 

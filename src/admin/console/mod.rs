@@ -24,13 +24,13 @@ use axum::{Extension, Router};
 use http::header::{self, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 
-use super::{Admin, Error, Failure};
+use super::{AdminContext, AdminError, ErrorBody};
 use viewer::Viewer;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-pub(super) fn router(admin: &Arc<Admin>) -> Router<Arc<Admin>> {
+pub(super) fn router(admin: &Arc<AdminContext>) -> Router<Arc<AdminContext>> {
     let asset = |kind: &'static str, text: &'static str| get(([(CONTENT_TYPE, kind)], text));
     Router::new()
         .route("/", get(overview::show))
@@ -39,13 +39,13 @@ pub(super) fn router(admin: &Arc<Admin>) -> Router<Arc<Admin>> {
         .route("/events/{id}", get(event::show))
         .route("/dead", get(events::dead))
         .route("/act", get(act::confirm).post(act::perform))
-        .route("/routes/{route}", post(act::switch))
+        .route("/routes/{route}", post(act::set_route_paused))
         .route("/refusals", get(refusals::show))
         .route("/report", get(report::show))
         .route("/report.csv", get(report::export))
         .route("/audit", get(audit::show))
-        .route("/logout", post(login::leave))
-        .fallback(async || Error::NotFound("there is no such page".into()))
+        .route("/logout", post(login::log_out))
+        .fallback(async || AdminError::NotFound("there is no such page".into()))
         .layer(middleware::from_fn(explain_failures))
         .layer(middleware::from_fn_with_state(admin.clone(), login::require_session))
         // What follows is all that can be had without the token.
@@ -54,14 +54,14 @@ pub(super) fn router(admin: &Arc<Admin>) -> Router<Arc<Admin>> {
         .route("/assets/console.css", asset("text/css; charset=utf-8", include_str!("assets/console.css")))
         .route("/assets/console.js", asset("text/javascript; charset=utf-8", include_str!("assets/console.js")))
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
-        .layer(middleware::map_response(harden))
+        .layer(middleware::map_response(add_security_headers))
 }
 
 fn page(template: &impl Template) -> Response {
     template.render().map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response()
 }
 
-/// A form's `back` field must not lead to another site.
+/// The path if it is on this site, and else `/`: a form's `back` field must not lead elsewhere.
 fn local(path: &str) -> &str {
     let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     if is_plain && path.starts_with('/') && !path.starts_with("//") { path } else { "/" }
@@ -71,7 +71,7 @@ fn go_back(path: &str) -> Redirect {
     Redirect::to(local(path))
 }
 
-async fn harden(mut response: Response) -> Response {
+async fn add_security_headers(mut response: Response) -> Response {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -84,20 +84,20 @@ async fn harden(mut response: Response) -> Response {
 
 #[derive(Template)]
 #[template(path = "failure.html")]
-struct FailurePage<'a> {
+struct FailureTemplate<'a> {
     v: &'a Viewer,
     title: &'a str,
     cause: &'a str,
 }
 
 /// Handlers fail as the API's do, and a person gets that as a page.
-async fn explain_failures(Extension(v): Extension<Viewer>, request: Request, next: Next) -> Response {
+async fn explain_failures(v: Extension<Viewer>, request: Request, next: Next) -> Response {
     let response = next.run(request).await;
-    let Some(failure) = response.extensions().get::<Failure>() else { return response };
+    let Some(failure) = response.extensions().get::<ErrorBody>() else { return response };
     let title = match response.status() {
         StatusCode::NOT_FOUND => v.t.not_found,
         StatusCode::SERVICE_UNAVAILABLE => v.t.store_unavailable,
         _ => v.t.not_possible,
     };
-    (response.status(), page(&FailurePage { v: &v, title, cause: &failure.error })).into_response()
+    (response.status(), page(&FailureTemplate { v: &v, title, cause: &failure.error })).into_response()
 }

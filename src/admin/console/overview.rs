@@ -1,30 +1,28 @@
 //! The first page: is anything wrong, and where?
 
-use std::sync::Arc;
-
 use askama::Template;
 use axum::Extension;
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::response::Response;
 use serde::Deserialize;
 
 use super::chart::{Chart, Range};
 use super::page;
 use super::viewer::Viewer;
-use crate::admin::Admin;
-use crate::admin::status::{Status, promptly, status};
+use crate::admin::AdminState;
+use crate::admin::status::{Status, status, with_timeout};
 use crate::alert::Alert;
 use crate::config::alerts::Rule;
 use crate::event::Time;
 
 #[derive(Deserialize)]
-pub struct Choice {
+pub struct RangeQuery {
     range: Option<Range>,
 }
 
 #[derive(Template)]
 #[template(path = "overview.html")]
-struct OverviewPage<'a> {
+struct OverviewTemplate<'a> {
     v: &'a Viewer,
     status: Status,
     range: Range,
@@ -32,20 +30,16 @@ struct OverviewPage<'a> {
     chart: Option<Chart>,
 }
 
-pub async fn show(
-    State(admin): State<Arc<Admin>>,
-    Extension(v): Extension<Viewer>,
-    Query(choice): Query<Choice>,
-) -> Response {
+pub async fn show(admin: AdminState, v: Extension<Viewer>, Query(query): Query<RangeQuery>) -> Response {
     // Whoever has just started tollhook wants to see what it does now.
     let is_fresh = v.now.since(admin.meters.started()) < Range::Hour.length();
-    let range = choice.range.unwrap_or(if is_fresh { Range::Hour } else { Range::Day });
-    let (status, chart) = tokio::join!(status(&admin), promptly(Chart::read(admin.alerts.history(), range, &v)));
-    page(&OverviewPage { v: &v, status, range, chart: chart.ok() })
+    let range = query.range.unwrap_or(if is_fresh { Range::Hour } else { Range::Day });
+    let (status, chart) = tokio::join!(status(&admin), with_timeout(Chart::read(&admin.history, range, &v)));
+    page(&OverviewTemplate { v: &v, status, range, chart: chart.ok() })
 }
 
-impl OverviewPage<'_> {
-    fn is_well(&self) -> bool {
+impl OverviewTemplate<'_> {
+    fn is_healthy(&self) -> bool {
         let status = &self.status;
         let mut destinations = status.routes.iter().flat_map(|route| &route.destinations);
         status.alerts.is_empty()

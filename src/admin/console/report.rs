@@ -1,10 +1,8 @@
 //! The page of a day's report.
 
-use std::sync::Arc;
-
 use askama::Template;
 use axum::Extension;
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
@@ -12,20 +10,20 @@ use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use super::page;
 use super::viewer::Viewer;
 use crate::admin::api::reconcile::Dated;
-use crate::admin::{Admin, Result, report};
+use crate::admin::{AdminState, Result, report};
 use crate::reconcile::report::{Report, Standing};
 
 const OVERDUE_SHOWN: usize = 200;
 
 #[derive(Template)]
 #[template(path = "report.html")]
-struct ReportPage<'a> {
+struct ReportTemplate<'a> {
     v: &'a Viewer,
     report: Report,
     follows_jobs: bool,
 }
 
-impl ReportPage<'_> {
+impl ReportTemplate<'_> {
     /// In the order of a day's counts.
     fn count_names(&self) -> [&'static str; 6] {
         let words = self.v.t;
@@ -44,17 +42,13 @@ impl ReportPage<'_> {
     }
 }
 
-pub async fn show(
-    State(admin): State<Arc<Admin>>,
-    Extension(v): Extension<Viewer>,
-    Query(dated): Query<Dated>,
-) -> Result<Response> {
+pub async fn show(admin: AdminState, v: Extension<Viewer>, Query(dated): Query<Dated>) -> Result<Response> {
     let report = dated.report(&admin).await?;
     let follows_jobs = admin.live.current().routes.iter().any(|route| route.reconciles_jobs());
-    Ok(page(&ReportPage { v: &v, report, follows_jobs }))
+    Ok(page(&ReportTemplate { v: &v, report, follows_jobs }))
 }
 
-pub async fn export(State(admin): State<Arc<Admin>>, Query(dated): Query<Dated>) -> Result<Response> {
+pub async fn export(admin: AdminState, Query(dated): Query<Dated>) -> Result<Response> {
     let report = dated.report(&admin).await?;
     let attachment = format!("attachment; filename=report-{}.csv", report.date);
     let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, &*attachment)];

@@ -36,12 +36,12 @@ impl Session {
         (now.millis() < ends.parse().ok()?).then(|| Self { name, csrf: sign(token, "form", claim) })
     }
 
-    /// For a request that bears the token itself.
+    /// For a request that has the token in its `Authorization` header.
     pub fn of_bearer(token: &Secret) -> Self {
         Self { name: String::new(), csrf: sign(token, "form", "bearer") }
     }
 
-    pub fn issued(&self, form: &[u8]) -> bool {
+    pub fn has_issued(&self, form: &[u8]) -> bool {
         form_urlencoded::parse(form).any(|(name, value)| name == "csrf" && same(&value, &self.csrf))
     }
 
@@ -66,7 +66,8 @@ mod tests {
 
     #[test]
     fn a_session_holds_only_unaltered_under_its_token_and_within_its_lifetime() {
-        let (token, now) = (Secret::from("token"), Time::from_seconds(1_800_000_000));
+        let token = Secret::from("token");
+        let now = Time::from_seconds(1_800_000_000);
         let cookie = Session::start(&token, "สมชาย", now);
         let last_moment = now + LIFETIME - Duration::from_millis(1);
         assert_eq!(Session::resume(&token, &cookie, last_moment).unwrap().name, "สมชาย");

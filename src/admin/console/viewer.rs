@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use axum::extract::Query;
 use axum::response::IntoResponse;
-use http::header::{ACCEPT_LANGUAGE, COOKIE, SET_COOKIE};
+use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
+use http::HeaderMap;
+use http::header::{ACCEPT_LANGUAGE, COOKIE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
@@ -21,16 +22,15 @@ use crate::telemetry::Escaped;
 
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
-type SetCookie = [(HeaderName, String); 1];
-
-#[derive(Clone, Copy)]
-pub enum Cookie {
+#[derive(Clone, Copy, strum::Display)]
+#[strum(prefix = "tollhook_", serialize_all = "snake_case")]
+pub enum CookieName {
     Session,
     Language,
     /// Set by the page's script.
     Zone,
     /// What the last form did, for the page that follows it.
-    News,
+    Flash,
 }
 
 /// Templates know it as `v`, and its words as `v.t`.
@@ -43,29 +43,23 @@ pub struct Viewer {
     /// This page's path and query.
     pub url: String,
     pub session: Session,
-    pub news: Option<String>,
+    pub flash: Option<String>,
     pub is_https: bool,
 }
 
-impl Cookie {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Session => "tollhook_session",
-            Self::Language => "tollhook_language",
-            Self::Zone => "tollhook_zone",
-            Self::News => "tollhook_news",
-        }
+impl CookieName {
+    /// Not through `CookieJar`, which skips a whole header that is not ASCII: the shop on the same host may set
+    /// such cookies.
+    pub fn read(self, headers: &HeaderMap) -> Option<String> {
+        let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+        let cookie = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == self.to_string());
+        Some(cookie?.value().into())
     }
 
-    pub fn read(self, headers: &HeaderMap) -> Option<&str> {
-        let pairs = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-        pairs.flat_map(str::from_utf8).find_map(|pair| pair.trim().strip_prefix(self.name())?.strip_prefix('='))
-    }
-
-    /// Lax, since a link in a chat message should open the console. Forms have their own defence.
-    fn set(self, value: &str, lifetime: Duration, is_https: bool) -> SetCookie {
-        let (name, seconds, secure) = (self.name(), lifetime.as_secs(), if is_https { "; Secure" } else { "" });
-        [(SET_COOKIE, format!("{name}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"))]
+    /// Lax, since a link in a chat message should open the console. Forms are protected by their CSRF field.
+    fn set(self, value: &str, lifetime: Duration, is_https: bool) -> CookieJar {
+        let cookie = Cookie::build((self.to_string(), value.to_owned())).path("/").secure(is_https).http_only(true);
+        CookieJar::new().add(cookie.same_site(SameSite::Lax).max_age(lifetime.try_into().unwrap_or_default()))
     }
 }
 
@@ -73,8 +67,8 @@ impl Viewer {
     pub fn new(request: &Parts, config: &Config, session: Session) -> Self {
         let headers = &request.headers;
         let accepted = headers.get(ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok());
-        let t = words(Cookie::Language.read(headers).or(accepted).unwrap_or_default());
-        let zone = Cookie::Zone.read(headers).and_then(|name| TimeZone::get(name).ok());
+        let t = words(CookieName::Language.read(headers).as_deref().or(accepted).unwrap_or_default());
+        let zone = CookieName::Zone.read(headers).and_then(|name| TimeZone::get(&name).ok());
         let url = request.uri.path_and_query().filter(|_| request.method.is_safe());
         let mut viewer = Self {
             t,
@@ -82,18 +76,18 @@ impl Viewer {
             now: Time::now(),
             url: url.map_or("/", |url| url.as_str()).into(),
             session,
-            news: None,
+            flash: None,
             is_https: headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https"),
         };
-        viewer.news = Cookie::News.read(headers).and_then(|news| super::act::tell(&viewer, news));
+        viewer.flash = CookieName::Flash.read(headers).and_then(|flash| super::act::flash_text(&viewer, &flash));
         viewer
     }
 
-    pub fn set_cookie(&self, cookie: Cookie, value: &str, lifetime: Duration) -> SetCookie {
+    pub fn set_cookie(&self, cookie: CookieName, value: &str, lifetime: Duration) -> CookieJar {
         cookie.set(value, lifetime, self.is_https)
     }
 
-    pub fn clear_cookie(&self, cookie: Cookie) -> SetCookie {
+    pub fn clear_cookie(&self, cookie: CookieName) -> CookieJar {
         self.set_cookie(cookie, "", Duration::ZERO)
     }
 
@@ -163,11 +157,11 @@ fn words(languages: &str) -> &'static Words {
 }
 
 #[derive(Deserialize)]
-pub struct Choice {
+pub struct LanguageQuery {
     to: String,
     back: String,
 }
 
-pub async fn choose_language(Query(choice): Query<Choice>) -> impl IntoResponse {
-    (Cookie::Language.set(words(&choice.to).code, YEAR, false), go_back(&choice.back))
+pub async fn choose_language(Query(query): Query<LanguageQuery>) -> impl IntoResponse {
+    (CookieName::Language.set(words(&query.to).code, YEAR, false), go_back(&query.back))
 }

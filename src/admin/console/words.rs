@@ -1,9 +1,8 @@
 //! Every phrase of the console, in English and Thai. `{}` stands for a value.
 
-use crate::admin::audit::Deed;
 use crate::config::alerts::Rule;
-use crate::event::{Cause, Origin, Outcome, State};
-use crate::telemetry::Refusal;
+use crate::event::{Action, Cause, Origin, Outcome, State};
+use crate::telemetry::RejectionCause;
 
 macro_rules! phrases {
     ($($name:ident: $english:literal, $thai:literal;)*) => {
@@ -144,14 +143,6 @@ phrases! {
     delivered: "Delivered", "ส่งสำเร็จ";
     discarded: "Discarded", "ทิ้งแล้ว";
     skipped: "Skipped", "ข้าม";
-    exhausted: "Every retry failed", "ลองส่งครบทุกครั้งแล้วยังไม่สำเร็จ";
-    too_old: "Too old to send without a person's look", "เก่าเกินกว่าจะส่งโดยไม่มีคนตรวจสอบ";
-    outcome_unknown: "The app may or may not have handled it", "ไม่ทราบว่าแอปประมวลผลแล้วหรือยัง";
-    held_recovered: "Recovered, and held for a person's look", "กู้คืนมาแล้ว รอให้คนตรวจสอบ";
-    damaged: "Only part of it was saved from a damaged store", "กู้จากที่เก็บข้อมูลที่เสียหายได้เพียงบางส่วน";
-    filtered: "Its type is not wanted here", "ปลายทางนี้ไม่รับอีเวนต์ประเภทนี้";
-    replaced: "The real event came in its place", "อีเวนต์จริงเข้ามาแทนแล้ว";
-    already_recovered: "A recovered copy was already sent", "ส่งสำเนาที่กู้คืนไปแล้ว";
     next_attempt: "Next attempt: {}", "ส่งครั้งถัดไป: {}";
     due_now: "Waiting for its turn", "รอคิวส่ง";
     route_is_paused: "Its route is paused", "เส้นทางนี้หยุดชั่วคราวอยู่";
@@ -164,15 +155,8 @@ phrases! {
     request_erased: "The headers and body have been erased.", "เฮดเดอร์และเนื้อหาถูกลบแล้ว";
     request_expired: "The headers and body have expired.", "เฮดเดอร์และเนื้อหาหมดอายุการเก็บแล้ว";
     same_reference: "All events of this reference", "อีเวนต์ทั้งหมดของเลขอ้างอิงนี้";
-    came_verified: "Received from the provider, and verified", "ได้รับจากผู้ให้บริการ และตรวจลายเซ็นแล้ว";
-    came_unsigned: "Received, with no signature to check", "ได้รับแล้ว โดยไม่มีลายเซ็นให้ตรวจ";
-    came_recovered: "Recovered from the provider's API", "กู้คืนจาก API ของผู้ให้บริการ";
     resent: "The provider sent it again", "ผู้ให้บริการส่งมาซ้ำ";
     attempt: "Attempt {}", "ส่งครั้งที่ {}";
-    success: "succeeded", "สำเร็จ";
-    failure: "failed", "ล้มเหลว";
-    unknown: "outcome unknown", "ไม่ทราบผล";
-    app_down: "the app was down", "แอปล่ม";
 
     replay: "Replay", "ส่งซ้ำ";
     retry_now: "Retry now", "ส่งทันที";
@@ -207,15 +191,54 @@ phrases! {
     sender: "Sender", "ผู้ส่ง";
     refusals_hint: "The latest requests that this replica turned away. They are forgotten when it restarts.", "คำขอล่าสุดที่เครื่องนี้ปฏิเสธ รายการนี้จะหายไปเมื่อเริ่มระบบใหม่";
     no_refusals: "Nothing has been refused since tollhook started.", "ยังไม่มีคำขอที่ถูกปฏิเสธตั้งแต่ tollhook เริ่มทำงาน";
-    missing_signature: "No signature", "ไม่มีลายเซ็น";
-    wrong_signature: "Wrong signature", "ลายเซ็นไม่ถูกต้อง";
-    stale: "Signed too long ago", "ลายเซ็นเก่าเกินไป";
-    from_the_future: "Signed in the future", "เวลาในลายเซ็นเป็นอนาคต";
-    address: "Sender not allowed", "ผู้ส่งไม่ได้รับอนุญาต";
-    too_large: "Too large", "ใหญ่เกินไป";
-    too_slow: "Too slow", "ช้าเกินไป";
-    malformed: "Malformed", "รูปแบบไม่ถูกต้อง";
-    ambiguous: "Names several routes", "ตรงกับหลายเส้นทาง";
+}
+
+/// Makes a method for each enum, which gives the phrase for a variant.
+macro_rules! variant_phrases {
+    ($($method:ident($type:ident) { $($($variant:ident)|+: $english:literal, $thai:literal;)* })*) => {
+        impl Words {$(
+            pub fn $method(&self, value: &$type) -> &'static str {
+                match value {
+                    $($($type::$variant)|+ => if self.code == THAI.code { $thai } else { $english },)*
+                }
+            }
+        )*}
+    };
+}
+
+variant_phrases! {
+    of_cause(Cause) {
+        Exhausted: "Every retry failed", "ลองส่งครบทุกครั้งแล้วยังไม่สำเร็จ";
+        TooOld: "Too old to send without a person's look", "เก่าเกินกว่าจะส่งโดยไม่มีคนตรวจสอบ";
+        OutcomeUnknown: "The app may or may not have handled it", "ไม่ทราบว่าแอปประมวลผลแล้วหรือยัง";
+        Recovered: "Recovered, and held for a person's look", "กู้คืนมาแล้ว รอให้คนตรวจสอบ";
+        Filtered: "Its type is not wanted here", "ปลายทางนี้ไม่รับอีเวนต์ประเภทนี้";
+        Damaged: "Only part of it was saved from a damaged store", "กู้จากที่เก็บข้อมูลที่เสียหายได้เพียงบางส่วน";
+        Replaced: "The real event came in its place", "อีเวนต์จริงเข้ามาแทนแล้ว";
+        AlreadyRecovered: "A recovered copy was already sent", "ส่งสำเนาที่กู้คืนไปแล้ว";
+    }
+    of_origin(Origin) {
+        Verified | Observed: "Received from the provider, and verified", "ได้รับจากผู้ให้บริการ และตรวจลายเซ็นแล้ว";
+        Unsigned: "Received, with no signature to check", "ได้รับแล้ว โดยไม่มีลายเซ็นให้ตรวจ";
+        Recovered: "Recovered from the provider's API", "กู้คืนจาก API ของผู้ให้บริการ";
+    }
+    of_outcome(Outcome) {
+        Success: "succeeded", "สำเร็จ";
+        Failure: "failed", "ล้มเหลว";
+        Unknown: "outcome unknown", "ไม่ทราบผล";
+        AppDown: "the app was down", "แอปล่ม";
+    }
+    of_refusal(RejectionCause) {
+        MissingSignature: "No signature", "ไม่มีลายเซ็น";
+        WrongSignature: "Wrong signature", "ลายเซ็นไม่ถูกต้อง";
+        Stale: "Signed too long ago", "ลายเซ็นเก่าเกินไป";
+        FromTheFuture: "Signed in the future", "เวลาในลายเซ็นเป็นอนาคต";
+        Address: "Sender not allowed", "ผู้ส่งไม่ได้รับอนุญาต";
+        TooLarge: "Too large", "ใหญ่เกินไป";
+        TooSlow: "Too slow", "ช้าเกินไป";
+        Malformed: "Malformed", "รูปแบบไม่ถูกต้อง";
+        Ambiguous: "Names several routes", "ตรงกับหลายเส้นทาง";
+    }
 }
 
 impl Words {
@@ -230,57 +253,13 @@ impl Words {
         }
     }
 
-    pub fn of_cause(&self, cause: &Cause) -> &'static str {
-        match cause {
-            Cause::Exhausted => self.exhausted,
-            Cause::TooOld => self.too_old,
-            Cause::OutcomeUnknown => self.outcome_unknown,
-            Cause::Recovered => self.held_recovered,
-            Cause::Filtered => self.filtered,
-            Cause::Damaged => self.damaged,
-            Cause::Replaced => self.replaced,
-            Cause::AlreadyRecovered => self.already_recovered,
-        }
-    }
-
-    pub fn of_origin(&self, origin: &Origin) -> &'static str {
-        match origin {
-            Origin::Verified | Origin::Observed => self.came_verified,
-            Origin::Unsigned => self.came_unsigned,
-            Origin::Recovered => self.came_recovered,
-        }
-    }
-
-    pub fn of_outcome(&self, outcome: &Outcome) -> &'static str {
-        match outcome {
-            Outcome::Success => self.success,
-            Outcome::Failure => self.failure,
-            Outcome::Unknown => self.unknown,
-            Outcome::AppDown => self.app_down,
-        }
-    }
-
-    pub fn of_deed(&self, deed: &Deed) -> &'static str {
-        match deed {
-            Deed::Replay => self.replay,
-            Deed::Discard => self.discard,
-            Deed::Erase => self.erase,
-            Deed::Pause => self.pause,
-            Deed::Resume => self.resume,
-        }
-    }
-
-    pub fn of_refusal(&self, refusal: &Refusal) -> &'static str {
-        match refusal {
-            Refusal::MissingSignature => self.missing_signature,
-            Refusal::WrongSignature => self.wrong_signature,
-            Refusal::Stale => self.stale,
-            Refusal::FromTheFuture => self.from_the_future,
-            Refusal::Address => self.address,
-            Refusal::TooLarge => self.too_large,
-            Refusal::TooSlow => self.too_slow,
-            Refusal::Malformed => self.malformed,
-            Refusal::Ambiguous => self.ambiguous,
+    pub fn of_action(&self, action: &Action) -> &'static str {
+        match action {
+            Action::Replay => self.replay,
+            Action::Discard => self.discard,
+            Action::Erase => self.erase,
+            Action::Pause => self.pause,
+            Action::Resume => self.resume,
         }
     }
 

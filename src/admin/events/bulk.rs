@@ -9,11 +9,11 @@ use tokio::task::JoinHandle;
 use utoipa::ToSchema;
 
 use super::listing::scans;
-use super::selection::Ids;
+use super::selection::IdMatching;
 use super::{Selection, Summary};
-use crate::admin::audit::{Deed, Entry};
-use crate::admin::{Admin, Error, Result};
-use crate::event::{self, Command, Event, EventId, Note, Scope, State, Time};
+use crate::admin::audit::AuditEntry;
+use crate::admin::{AdminContext, AdminError, Result};
+use crate::event::{Action, Command, Event, EventId, Note, Scope, State, Time};
 use crate::store::{Filter, Query, Store, StoreError};
 
 const PAGE: usize = 1000;
@@ -21,20 +21,10 @@ const PAGE: usize = 1000;
 const ERASED_AT_ONCE: usize = 50_000;
 const SAMPLE: usize = 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    /// Sends again what is finished or dead, and makes what is pending due now.
-    Replay,
-    /// Gives up what is pending or dead.
-    Discard,
-    /// Removes the request and the app's replies of what is finished, and keeps its key.
-    Erase,
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Instruction {
+#[schema(as = Instruction)]
+pub struct BulkRequest {
     /// It must not be empty.
     pub selection: Selection,
     /// Counts, and changes nothing.
@@ -59,7 +49,8 @@ pub struct Counted {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Tally {
+#[schema(as = Tally)]
+pub struct BulkReport {
     pub action: Action,
     pub dry_run: bool,
     /// False in the lines that show progress.
@@ -76,68 +67,49 @@ pub struct Tally {
 }
 
 /// Work that goes on for as long as somebody holds `progress`.
-pub struct Running {
-    pub progress: watch::Receiver<Tally>,
-    task: JoinHandle<Result<Tally>>,
+pub struct RunningJob {
+    pub progress: watch::Receiver<BulkReport>,
+    task: JoinHandle<Result<BulkReport>>,
 }
 
-struct Job {
-    action: Action,
+struct BulkJob {
+    /// None for an erasure, which is no command since it also rewrites the files.
+    command: Option<Command>,
     scope: Scope,
     note: Note,
     counted: Option<Counted>,
-    progress: watch::Sender<Tally>,
+    progress: watch::Sender<BulkReport>,
 }
 
-impl Action {
-    pub const ALL: [Self; 3] = [Self::Replay, Self::Discard, Self::Erase];
-
-    fn verb(self) -> event::Action {
-        match self {
-            Self::Replay => event::Action::Replay,
-            Self::Discard => event::Action::Discard,
-            Self::Erase => event::Action::Erase,
-        }
-    }
-
-    pub fn deed(self) -> Deed {
-        self.verb().into()
-    }
-
-    pub fn as_str(self) -> &'static str {
-        self.deed().as_str()
-    }
-}
-
-impl Running {
-    pub async fn finished(self) -> Result<Tally> {
+impl RunningJob {
+    pub async fn finished(self) -> Result<BulkReport> {
         self.task.await.unwrap_or(Err(StoreError::Closed.into()))
     }
 }
 
-/// Checks the instruction and starts the work, counting first if the caller has not.
-pub async fn act(admin: &Admin, action: Action, mut instruction: Instruction) -> Result<Running> {
-    if !instruction.dry_run && instruction.counted.is_none() {
-        let count = start(admin, action, Instruction { dry_run: true, ..instruction.clone() }).await?;
-        instruction.counted = Some(count.finished().await?.counted);
+/// Checks the request and starts the work, counting first if the caller has not.
+pub async fn act(admin: &AdminContext, action: Action, mut request: BulkRequest) -> Result<RunningJob> {
+    if !request.dry_run && request.counted.is_none() {
+        let count = start(admin, action, BulkRequest { dry_run: true, ..request.clone() }).await?;
+        request.counted = Some(count.finished().await?.counted);
     }
-    start(admin, action, instruction).await
+    start(admin, action, request).await
 }
 
-async fn start(admin: &Admin, action: Action, instruction: Instruction) -> Result<Running> {
-    let Instruction { mut selection, dry_run, counted, reason, who } = instruction;
+async fn start(admin: &AdminContext, action: Action, request: BulkRequest) -> Result<RunningJob> {
+    let BulkRequest { mut selection, dry_run, counted, reason, who } = request;
     if selection.is_everything() {
-        return Err(Error::Invalid(format!("say which events to {}: give ids or a filter", action.as_str())));
+        return Err(AdminError::Invalid(format!("say which events to {}: give ids or a filter", action.as_str())));
     }
     if !dry_run && reason.trim().is_empty() {
-        return Err(Error::Invalid("give a reason; it is kept in the audit trail".into()));
+        return Err(AdminError::Invalid("give a reason; it is kept in the audit trail".into()));
     }
-    let entry = Entry::new(action.deed(), who.as_deref(), &reason, target(action, &selection))?;
+    let entry = AuditEntry::new(action, who.as_deref(), &reason, target(action, &selection))?;
     selection.bodies = counted.map(|counted| counted.bodies).or(selection.bodies);
-    let filter = admin.filter(&selection, Ids::OneEach).await?;
-    let filter = filter.ok_or_else(|| Error::NotFound("no event has these ids".into()))?;
+    let filter = admin.filter(&selection, IdMatching::OneEach).await?;
+    let filter = filter.ok_or_else(|| AdminError::NotFound("no event has these ids".into()))?;
 
-    let (sender, progress) = watch::channel(Tally {
+    let (sender, progress) = watch::channel(BulkReport {
         action,
         dry_run,
         done: false,
@@ -147,19 +119,21 @@ async fn start(admin: &Admin, action: Action, instruction: Instruction) -> Resul
         sample: Vec::new(),
         counted: counted.unwrap_or(Counted { at: entry.at, newest: 0, bodies: scans(&filter) }),
     });
-    let job = Job {
-        action,
-        scope: Scope { destination: filter.destination.clone(), states: filter.states.clone() },
-        note: Note { at: entry.at, action: action.verb(), who: entry.who.clone(), reason: entry.reason.clone() },
-        counted,
-        progress: sender,
+    let scope = Scope { destination: filter.destination.clone(), states: filter.states.clone() };
+    let note = Note { at: entry.at, action, who: entry.who.clone(), reason: entry.reason.clone() };
+    let command = match action {
+        Action::Replay => Some(Command::Replay { scope: scope.clone(), note: note.clone() }),
+        Action::Discard => Some(Command::Discard { scope: scope.clone(), note: note.clone() }),
+        Action::Erase => None,
+        Action::Pause | Action::Resume => return Err(AdminError::Invalid("only a route is paused or resumed".into())),
     };
+    let job = BulkJob { command, scope, note, counted, progress: sender };
     // A task of its own, so that a caller who hangs up still leaves the count in the audit trail.
     let task = tokio::spawn(job.run(admin.store.clone(), filter, (!dry_run).then_some(entry)));
-    Ok(Running { progress, task })
+    Ok(RunningJob { progress, task })
 }
 
-/// What an erasure searched for is likely the very data that has to go.
+/// The selection as the audit trail shows it. An erasure's search is left out, as it is likely the data that has to go.
 fn target(action: Action, selection: &Selection) -> String {
     let mut pairs = selection.pairs();
     let unnamed = selection.id.len().saturating_sub(SAMPLE);
@@ -174,18 +148,18 @@ fn target(action: Action, selection: &Selection) -> String {
     pairs.into_iter().map(word).collect::<Vec<_>>().join(" ")
 }
 
-impl Job {
-    async fn run(self, store: Arc<dyn Store>, filter: Filter, entry: Option<Entry>) -> Result<Tally> {
+impl BulkJob {
+    async fn run(self, store: Arc<dyn Store>, filter: Filter, entry: Option<AuditEntry>) -> Result<BulkReport> {
         let recorded = match entry {
             Some(entry) => Some(entry.record(&*store).await?),
             None => None,
         };
         let walked = self.walk(&*store, filter).await;
-        let tally = Tally { done: true, ..self.progress.borrow().clone() };
+        let report = BulkReport { done: true, ..self.progress.borrow().clone() };
         if let Some(recorded) = recorded {
-            recorded.finish(&*store, Some(tally.count)).await?;
+            recorded.finish(&*store, Some(report.count)).await?;
         }
-        walked.map(|()| tally)
+        walked.map(|()| report)
     }
 
     /// A count goes newest first, and so never meets an event that arrives meanwhile. The action then
@@ -198,10 +172,10 @@ impl Job {
             let page = store.find(query.clone()).await?;
             query.cursor = page.next.filter(|&serial| was_counted(serial));
             let events = page.events.into_iter().map(|found| found.event).filter(|event| was_counted(event.id.serial));
-            self.progress.send_modify(|tally| batch.extend(events.filter_map(|event| self.weigh(event, tally))));
-            if self.action != Action::Erase || batch.len() >= ERASED_AT_ONCE || query.cursor.is_none() {
+            self.progress.send_modify(|report| batch.extend(events.filter_map(|event| self.consider(event, report))));
+            if self.command.is_some() || batch.len() >= ERASED_AT_ONCE || query.cursor.is_none() {
                 let changed = self.change(store, std::mem::take(&mut batch)).await?;
-                self.progress.send_modify(|tally| tally.count += changed);
+                self.progress.send_modify(|report| report.count += changed);
             }
             if query.cursor.is_none() {
                 break;
@@ -210,22 +184,22 @@ impl Job {
         Ok(())
     }
 
-    /// Adds the event to the tally, and gives its id if the action applies to it.
-    fn weigh(&self, mut event: Event, tally: &mut Tally) -> Option<EventId> {
-        tally.matched += 1;
-        tally.counted.newest = tally.counted.newest.max(event.id.serial);
-        if self.counted.is_some_and(|counted| moved(&event, &self.scope, counted.at, Time::now())) {
+    /// Adds the event to the report, and gives its id if the action applies to it.
+    fn consider(&self, mut event: Event, report: &mut BulkReport) -> Option<EventId> {
+        report.matched += 1;
+        report.counted.newest = report.counted.newest.max(event.id.serial);
+        if self.counted.is_some_and(|counted| changed_since_count(&event, &self.scope, counted.at, Time::now())) {
             return None;
         }
         let summary = Summary::of(&event);
-        let applies = match self.command() {
+        let applies = match &self.command {
             Some(command) => command.apply(&mut event).is_changed(),
             None => event.progress.is_finished() && !event.progress.is_erased(),
         };
         applies.then(|| {
-            *tally.states.entry(summary.state).or_default() += 1;
-            if tally.sample.len() < SAMPLE {
-                tally.sample.push(summary);
+            *report.states.entry(summary.state).or_default() += 1;
+            if report.sample.len() < SAMPLE {
+                report.sample.push(summary);
             }
             event.id
         })
@@ -235,27 +209,17 @@ impl Job {
         if ids.is_empty() || self.progress.borrow().dry_run {
             return Ok(ids.len() as u64);
         }
-        Ok(match self.command() {
+        Ok(match self.command.clone() {
             Some(command) => store.apply(ids, command).await?,
             None => store.erase(ids, self.note.clone()).await?,
         })
     }
-
-    /// Erasing is no command, since it reaches into the disk.
-    fn command(&self) -> Option<Command> {
-        let (scope, note) = (self.scope.clone(), self.note.clone());
-        match self.action {
-            Action::Replay => Some(Command::Replay { scope, note }),
-            Action::Discard => Some(Command::Discard { scope, note }),
-            Action::Erase => None,
-        }
-    }
 }
 
 /// Whether the event may have come into the selection after the count, or is no longer what the
-/// person saw. A pending one that was merely tried again has not moved. Times later than `now` come
+/// person saw. A pending one that was merely tried again has not changed. Times later than `now` come
 /// from a clock that has since stepped back.
-fn moved(event: &Event, scope: &Scope, counted: Time, now: Time) -> bool {
+fn changed_since_count(event: &Event, scope: &Scope, counted: Time, now: Time) -> bool {
     let is_new = |time: Time| counted < time && time <= now;
     let progress = &event.progress;
     let was_resent = progress.resends.iter().any(|resend| is_new(resend.at));

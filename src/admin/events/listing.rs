@@ -7,16 +7,17 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::selection::Ids;
+use super::selection::IdMatching;
 use super::{Detail, Selection, Summary};
-use crate::admin::{Admin, Error, Result};
+use crate::admin::{AdminContext, AdminError, Result};
+use crate::event::Time;
 use crate::route::Verifier;
 use crate::store::{Filter, Query, Search, StoredEvent};
 
 const DEFAULT_LIMIT: usize = 100;
 const LARGEST_LIMIT: usize = 1000;
 /// A scan hands back what it has after this long, so that its caller can show progress.
-const PATIENCE: Duration = Duration::from_millis(250);
+const SCAN_TIME: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -30,7 +31,8 @@ pub struct Paging {
 
 /// A page can be short, or empty, and not be the last.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct EventPage<T> {
+#[schema(as = EventPage)]
+pub struct Listing<T> {
     /// Newest first.
     pub events: Vec<T>,
     /// The `cursor` of the next page, if there is one.
@@ -42,13 +44,14 @@ pub struct EventPage<T> {
 }
 
 pub(super) fn parse<T: FromStr>(name: &str, value: &str) -> Result<T> {
-    value.parse().map_err(|_| Error::Invalid(format!("`{value}` is not a valid `{name}`")))
+    value.parse().map_err(|_| AdminError::Invalid(format!("`{value}` is not a valid `{name}`")))
 }
 
 impl Paging {
     /// Splits the parameters of a listing into what is wanted and which page of it.
     pub fn split<T: AsRef<str>>(pairs: impl IntoIterator<Item = (T, T)>) -> Result<(Selection, Self)> {
-        let (mut selection, mut paging) = (Selection::default(), Self::default());
+        let mut selection = Selection::default();
+        let mut paging = Self::default();
         for (name, value) in pairs {
             match (name.as_ref(), value.as_ref()) {
                 ("cursor", cursor) => paging.cursor = Some(cursor.to_owned()),
@@ -62,7 +65,7 @@ impl Paging {
     pub fn limit(&self) -> Result<usize> {
         match self.limit.unwrap_or(DEFAULT_LIMIT) {
             limit @ 1..=LARGEST_LIMIT => Ok(limit),
-            _ => Err(Error::Invalid(format!("`limit` must be from 1 to {LARGEST_LIMIT}"))),
+            _ => Err(AdminError::Invalid(format!("`limit` must be from 1 to {LARGEST_LIMIT}"))),
         }
     }
 }
@@ -71,33 +74,34 @@ pub(super) fn scans(filter: &Filter) -> bool {
     matches!(filter.search, Some(Search::Text(_)))
 }
 
-pub async fn list(admin: &Admin, selection: Selection, paging: &Paging) -> Result<EventPage<Summary>> {
+pub async fn list(admin: &AdminContext, selection: Selection, paging: &Paging) -> Result<Listing<Summary>> {
     read(admin, selection, paging, false, |found| Summary::of(&found.event)).await
 }
 
 /// Whole events, with their requests.
-pub async fn export(admin: &Admin, selection: Selection, paging: &Paging) -> Result<EventPage<Detail>> {
+pub async fn export(admin: &AdminContext, selection: Selection, paging: &Paging) -> Result<Listing<Detail>> {
     let config = admin.live.current();
     read(admin, selection, paging, true, |found| Detail::of(found, &config)).await
 }
 
-pub async fn show(admin: &Admin, id: &str, route: Option<String>) -> Result<Detail> {
+pub async fn show(admin: &AdminContext, id: &str, route: Option<String>) -> Result<Detail> {
     let selection = Selection { route, ..Selection::of_id(id) };
-    let found = match admin.filter(&selection, Ids::OneEach).await?.and_then(|filter| filter.ids.first().copied()) {
-        Some(id) => admin.store.get(id).await?,
-        None => None,
-    };
+    let found =
+        match admin.filter(&selection, IdMatching::OneEach).await?.and_then(|filter| filter.ids.first().copied()) {
+            Some(id) => admin.store.get(id).await?,
+            None => None,
+        };
     let detail = found.map(|found| Detail::of(found, &admin.live.current()));
-    detail.ok_or_else(|| Error::NotFound(format!("the event `{id}` has expired")))
+    detail.ok_or_else(|| AdminError::NotFound(format!("the event `{id}` has expired")))
 }
 
 async fn read<T>(
-    admin: &Admin,
+    admin: &AdminContext,
     mut selection: Selection,
     paging: &Paging,
-    whole: bool,
+    with_requests: bool,
     view: impl Fn(StoredEvent) -> T,
-) -> Result<EventPage<T>> {
+) -> Result<Listing<T>> {
     let limit = paging.limit()?;
     let mut cursor = None;
     if let Some(text) = &paging.cursor {
@@ -106,28 +110,29 @@ async fn read<T>(
         selection.bodies = Some(serial.is_some());
         cursor = Some(parse("cursor", serial.unwrap_or(text))?);
     }
-    let Some(filter) = admin.filter(&selection, Ids::AnyNumber).await? else {
-        return Ok(EventPage { events: Vec::new(), next: None, left: 0, bodies: false });
+    let Some(filter) = admin.filter(&selection, IdMatching::AnyNumber).await? else {
+        return Ok(Listing { events: Vec::new(), next: None, left: 0, bodies: false });
     };
     let bodies = scans(&filter);
-    let mut query = Query { cursor, with_requests: whole, ..Query::new(filter, limit) };
+    let mut query = Query { cursor, with_requests, ..Query::new(filter, limit) };
     let mut events = Vec::new();
     let started = Instant::now();
     loop {
         let page = admin.store.find(query.clone()).await?;
         events.extend(page.events.into_iter().map(&view));
-        (query.cursor, query.limit) = (page.next, limit.saturating_sub(events.len()));
+        query.cursor = page.next;
+        query.limit = limit.saturating_sub(events.len());
         // The store bounds the bytes of one page, so requests are not gathered from several.
-        let is_full = query.limit == 0 || whole && !events.is_empty();
-        if page.next.is_none() || is_full || started.elapsed() > PATIENCE {
+        let is_full = query.limit == 0 || with_requests && !events.is_empty();
+        if page.next.is_none() || is_full || started.elapsed() > SCAN_TIME {
             let next = page.next.map(|serial| format!("{}{serial}", if bodies { "b" } else { "" }));
-            return Ok(EventPage { events, next, left: page.next.unwrap_or(0), bodies });
+            return Ok(Listing { events, next, left: page.next.unwrap_or(0), bodies });
         }
     }
 }
 
-impl Admin {
-    pub(super) async fn filter(&self, selection: &Selection, ids: Ids) -> Result<Option<Filter>> {
+impl AdminContext {
+    pub(super) async fn filter(&self, selection: &Selection, ids: IdMatching) -> Result<Option<Filter>> {
         if let Some(route) = selection.route.as_deref().filter(|route| !route.trim().is_empty()) {
             self.check_route(route).await?;
         }
@@ -137,12 +142,13 @@ impl Admin {
         selection.filter(&*self.store, &self.live.current().time_zone, ids).await
     }
 
-    /// A mistyped name must not look like a leaked secret that let nothing in. It may be the secret
-    /// itself, so the error does not repeat it.
+    /// Fails for an unknown secret, since a mistyped name must not look like a leaked secret that let nothing in.
+    /// What was typed may be the secret itself, so the error does not repeat it.
     async fn check_secret(&self, name: &str) -> Result<()> {
-        let (config, pulses) = (self.live.current(), self.alerts.history().pulses().await?);
+        let config = self.live.current();
+        let activities = self.history.activities(Time::now()).await?;
         let keys = config.routes.iter().flat_map(|route| &route.verifier).flat_map(Verifier::keys);
-        let matches = pulses.values().flat_map(|pulse| &pulse.secrets);
+        let matches = activities.values().flat_map(|activity| &activity.secrets);
         let known: Vec<_> = keys.map(|key| &key.id).chain(matches.map(|matched| &matched.mark)).collect();
         let anywhere = Filter { secret: Some(name.into()), ..Filter::default() };
         if known.iter().any(|mark| mark.is_named(name)) || !Query::new(anywhere, 1).fill(&*self.store).await?.is_empty()
@@ -150,6 +156,9 @@ impl Admin {
             return Ok(());
         }
         let sources = Vec::from_iter(known.iter().map(|mark| &*mark.source).collect::<BTreeSet<_>>());
-        Err(Error::NotFound(format!("no secret has that name or fingerprint; the secrets are: {}", sources.join(", "))))
+        Err(AdminError::NotFound(format!(
+            "no secret has that name or fingerprint; the secrets are: {}",
+            sources.join(", ")
+        )))
     }
 }

@@ -5,7 +5,7 @@ mod listing;
 mod selection;
 mod view;
 
-pub use bulk::{Action, Counted, Instruction, Running, Tally, act};
-pub use listing::{EventPage, Paging, export, list, show};
+pub use bulk::{BulkReport, BulkRequest, Counted, RunningJob, act};
+pub use listing::{Listing, Paging, export, list, show};
 pub use selection::{Selection, parse_state};
 pub use view::{DeliveryView, Detail, Moment, RequestView, Summary};

@@ -4,14 +4,14 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::admin::{Error, Result, parse_time};
+use crate::admin::{AdminError, Result, parse_time};
 use crate::event::{Event, EventId, State, Time};
 use crate::store::{Filter, Query, Search, Store};
 
-/// A filter compares each event with each id.
+/// A filter compares each event with each id, so their number is bounded.
 const MOST_IDS: usize = 1000;
 /// How many events of one provider's id are looked at.
-const MOST_NAMESAKES: usize = 100;
+const MOST_WITH_ONE_ID: usize = 100;
 
 /// An event must meet every condition that is given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, IntoParams)]
@@ -41,7 +41,7 @@ pub struct Selection {
 
 /// What to do about an id that names no event, or several.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Ids {
+pub(super) enum IdMatching {
     AnyNumber,
     OneEach,
 }
@@ -70,10 +70,10 @@ impl Selection {
             "bodies" => self.bodies = Some(super::listing::parse(name, value)?),
             "state" => {
                 for word in value.split(',') {
-                    self.state.push(parse_state(word).map_err(Error::Invalid)?);
+                    self.state.push(parse_state(word).map_err(AdminError::Invalid)?);
                 }
             }
-            _ => return Err(Error::Invalid(format!("there is no parameter `{name}`"))),
+            _ => return Err(AdminError::Invalid(format!("there is no parameter `{name}`"))),
         }
         Ok(())
     }
@@ -104,16 +104,17 @@ impl Selection {
     }
 
     /// Fixes the times, so that `2h` means the same on every page, and after a person has confirmed.
-    pub fn anchored(mut self, zone: &TimeZone, now: Time) -> Result<Self> {
+    pub fn with_absolute_times(mut self, zone: &TimeZone, now: Time) -> Result<Self> {
         let (since, until) = self.period(zone, now)?;
-        (self.since, self.until) = (since.map(|time| time.to_string()), until.map(|time| time.to_string()));
+        self.since = since.map(|time| time.to_string());
+        self.until = until.map(|time| time.to_string());
         Ok(self)
     }
 
     fn period(&self, zone: &TimeZone, now: Time) -> Result<(Option<Time>, Option<Time>)> {
         let read = |text: &Option<String>| text.as_ref().map(|text| parse_time(text, zone, now)).transpose();
         match (read(&self.since)?, read(&self.until)?) {
-            (Some(since), Some(until)) if since >= until => Err(Error::Invalid(
+            (Some(since), Some(until)) if since >= until => Err(AdminError::Invalid(
                 "`since` must be earlier than `until`; a date stands for the start of that day".into(),
             )),
             period => Ok(period),
@@ -121,13 +122,13 @@ impl Selection {
     }
 
     /// The store's filter. None if the ids name no event, since a filter without ids means all.
-    pub(super) async fn filter(&self, store: &dyn Store, zone: &TimeZone, ids: Ids) -> Result<Option<Filter>> {
-        // An unset shell variable must not widen an action.
+    pub(super) async fn filter(&self, store: &dyn Store, zone: &TimeZone, ids: IdMatching) -> Result<Option<Filter>> {
+        // An unset shell variable gives an empty value. Ignoring that condition would widen the action.
         if let Some((name, _)) = self.pairs().into_iter().find(|(_, value)| value.trim().is_empty()) {
-            return Err(Error::Invalid(format!("`{name}` is empty; give it a value or leave it out")));
+            return Err(AdminError::Invalid(format!("`{name}` is empty; give it a value or leave it out")));
         }
         if self.id.len() > MOST_IDS {
-            return Err(Error::Invalid(format!("give at most {MOST_IDS} ids at a time, or use a filter")));
+            return Err(AdminError::Invalid(format!("give at most {MOST_IDS} ids at a time, or use a filter")));
         }
         let (since, until) = self.period(zone, Time::now())?;
         let mut filter = Filter {
@@ -159,25 +160,28 @@ impl Selection {
         Ok(Some(if scans { Search::Text(text.into()) } else { Search::Exact(text.into()) }))
     }
 
-    async fn named(&self, store: &dyn Store, id: &str, ids: Ids) -> Result<Vec<EventId>> {
+    async fn named(&self, store: &dyn Store, id: &str, ids: IdMatching) -> Result<Vec<EventId>> {
         let route = self.route.as_deref().map(Into::into);
         let mut events = match id.parse() {
             Ok(id) => Query::new(Filter { ids: vec![id], ..Filter::default() }, 1).fill(store).await?,
             Err(_) => Vec::new(),
         };
         if events.is_empty() {
-            events = Query::new(Filter { route, ..exactly(id) }, MOST_NAMESAKES).fill(store).await?;
+            events = Query::new(Filter { route, ..exactly(id) }, MOST_WITH_ONE_ID).fill(store).await?;
             let has_key = |event: &Event| event.metadata.keys.iter().any(|key| key == id);
             let by_key = events.iter().any(has_key);
             events.retain(|event| if by_key { has_key(event) } else { event.metadata.alias.as_deref() == Some(id) });
         }
         match &events[..] {
-            [] if ids == Ids::OneEach => {
-                Err(Error::NotFound(format!("no event has the id `{id}`; to find an order, search for it")))
+            [] if ids == IdMatching::OneEach => {
+                Err(AdminError::NotFound(format!("no event has the id `{id}`; to find an order, search for it")))
             }
-            [_, _, ..] if ids == Ids::OneEach => {
+            [_, _, ..] if ids == IdMatching::OneEach => {
                 let names: Vec<_> = events.iter().map(|event| format!("{} on {}", event.id, event.route)).collect();
-                Err(Error::Conflict(format!("several events have the id `{id}`; pick one of {}", names.join(", "))))
+                Err(AdminError::Conflict(format!(
+                    "several events have the id `{id}`; pick one of {}",
+                    names.join(", ")
+                )))
             }
             events => Ok(events.iter().map(|event| event.id).collect()),
         }

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::admin::Csv;
-use crate::admin::audit::Deed;
 use crate::config::Config;
 use crate::event::{Action, Attempt, Cause, Delivery, Event, EventId, Origin, Outcome, Request, State, Time};
 use crate::setting::mask::{self, Mask};
@@ -98,7 +97,7 @@ pub struct ResendView {
 #[schema(as = Note)]
 pub struct NoteView {
     pub at: Time,
-    pub action: Deed,
+    pub action: Action,
     pub who: String,
     pub reason: String,
 }
@@ -129,18 +128,6 @@ pub enum Moment<'a> {
     Noted(&'a NoteView),
 }
 
-impl From<Action> for Deed {
-    fn from(action: Action) -> Self {
-        match action {
-            Action::Replay => Self::Replay,
-            Action::Discard => Self::Discard,
-            Action::Erase => Self::Erase,
-            Action::Pause => Self::Pause,
-            Action::Resume => Self::Resume,
-        }
-    }
-}
-
 impl Detail {
     pub fn of(StoredEvent { event, mut request }: StoredEvent, config: &Config) -> Self {
         let mask = &config.mask;
@@ -157,7 +144,7 @@ impl Detail {
         let Event { metadata, progress, .. } = event;
         let notes = progress.notes.into_iter().map(|note| NoteView {
             at: note.at,
-            action: note.action.into(),
+            action: note.action,
             who: note.who,
             reason: note.reason,
         });
@@ -193,7 +180,7 @@ impl Detail {
     }
 
     pub fn is_erased(&self) -> bool {
-        self.notes.iter().any(|note| note.action == Deed::Erase)
+        self.notes.iter().any(|note| note.action == Action::Erase)
     }
 }
 

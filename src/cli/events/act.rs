@@ -6,11 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 
 use super::selection::{SelectionArgs, explain_scan};
-use crate::admin::events::{Action, Instruction, Tally};
+use crate::admin::events::{BulkReport, BulkRequest};
 use crate::cli::ConfigArg;
 use crate::cli::api::{Api, who};
 use crate::cli::output::{self, counted};
-use crate::event::State;
+use crate::event::{Action, State};
 
 #[derive(clap::Args)]
 pub struct ActionArgs {
@@ -38,20 +38,20 @@ pub async fn run(action: Action, args: ActionArgs) -> Result<ExitCode> {
     let selection = args.selection.read(&api)?;
     let reason = args.reason.unwrap_or_default();
     ensure!(args.dry_run || !reason.trim().is_empty(), "--reason is empty; it is kept in the audit trail");
-    let mut instruction = Instruction { selection, dry_run: true, counted: None, reason, who: who() };
+    let mut request = BulkRequest { selection, dry_run: true, counted: None, reason, who: who() };
 
     let spinner = output::spinner("Counting");
     let plan = api
-        .follow(&path, &instruction, |tally: &Tally| spinner.set_message(format!("Counting: {}", tally.count)))
+        .follow(&path, &request, |report: &BulkReport| spinner.set_message(format!("Counting: {}", report.count)))
         .await?;
     drop(spinner);
-    explain_scan(&instruction.selection, plan.counted.bodies);
+    explain_scan(&request.selection, plan.counted.bodies);
     if !args.json && !plan.sample.is_empty() && (args.dry_run || !args.yes) {
         super::list::print(&plan.sample, &api.zone)?;
     }
     if args.dry_run || plan.count == 0 {
         // "Replay whatever is dead" may find nothing. "Replay order 5012" must not do nothing.
-        let is_named = !instruction.selection.id.is_empty() || instruction.selection.search.is_some();
+        let is_named = !request.selection.id.is_empty() || request.selection.search.is_some();
         ensure!(args.dry_run || plan.matched == 0 && !is_named, "{}", forecast(&plan));
         if args.json {
             output::json(&plan)?
@@ -65,9 +65,10 @@ pub async fn run(action: Action, args: ActionArgs) -> Result<ExitCode> {
         confirm()?;
     }
 
-    (instruction.dry_run, instruction.counted) = (false, Some(plan.counted));
+    request.dry_run = false;
+    request.counted = Some(plan.counted);
     let bar = output::bar(plan.count, "Working");
-    let result = api.follow(&path, &instruction, |tally: &Tally| bar.set_position(tally.count)).await?;
+    let result = api.follow(&path, &request, |report: &BulkReport| bar.set_position(report.count)).await?;
     drop(bar);
     if args.json {
         output::json(&result)?;
@@ -88,10 +89,12 @@ fn done(action: Action) -> &'static str {
         Action::Replay => "replayed",
         Action::Discard => "discarded",
         Action::Erase => "erased",
+        Action::Pause => "paused",
+        Action::Resume => "resumed",
     }
 }
 
-fn forecast(plan: &Tally) -> String {
+fn forecast(plan: &BulkReport) -> String {
     let mut text = format!("{} would be {}", counted(plan.count, "event"), done(plan.action));
     let states: Vec<_> = plan.states.iter().map(|(state, count)| format!("{count} {}", state.as_str())).collect();
     text += &if states.is_empty() { ".".into() } else { format!(": {}.", states.join(", ")) };
@@ -102,7 +105,7 @@ fn forecast(plan: &Tally) -> String {
         let why = match plan.action {
             Action::Replay => "an event that is in flight, erased or expired cannot be replayed",
             Action::Discard => "only pending events and dead letters can be discarded",
-            Action::Erase => "only finished events can be erased, once; discard a waiting or dead one first",
+            _ => "only finished events can be erased, once; discard a waiting or dead one first",
         };
         text += &format!(" {} left out: {why}.", plan.matched - plan.count);
     }

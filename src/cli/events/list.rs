@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use super::selection::{SelectionArgs, read_pages};
+use super::selection::{SelectionArgs, Stopped, read_pages};
 use crate::admin::events::Summary;
 use crate::cli::api::Api;
 use crate::cli::{ConfigArg, output};
@@ -41,13 +41,13 @@ pub async fn run(args: ListArgs) -> Result<ExitCode> {
         events.extend(page);
         Ok(())
     };
-    let is_all = read_pages(&api, "/events", &selection, limit.or(Some(TABLE_ROWS)), keep).await?;
+    let stopped = read_pages(&api, "/events", &selection, limit.or(Some(TABLE_ROWS)), keep).await?;
     if events.is_empty() {
         output::remark("No events match.");
     } else {
         print(&events, &api.zone)?;
     }
-    if !is_all {
+    if stopped == Stopped::AtLimit {
         output::remark(format!("These are the newest {}. Use --limit or --json for more.", events.len()));
     }
     Ok(ExitCode::SUCCESS)

@@ -8,16 +8,16 @@ mod show;
 
 use std::process::ExitCode;
 
-use crate::admin::events::Action;
+use crate::event::Action;
 
 #[derive(clap::Args)]
 pub struct EventsArgs {
     #[command(subcommand)]
-    command: Command,
+    command: EventsCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum EventsCommand {
     /// List events, newest first
     List(list::ListArgs),
     /// Show one event: its request, the provider's sends and the app's answers
@@ -34,11 +34,11 @@ enum Command {
 
 pub async fn run(args: EventsArgs) -> anyhow::Result<ExitCode> {
     match args.command {
-        Command::List(args) => list::run(args).await,
-        Command::Show(args) => show::run(args).await,
-        Command::Replay(args) => act::run(Action::Replay, args).await,
-        Command::Discard(args) => act::run(Action::Discard, args).await,
-        Command::Erase(args) => act::run(Action::Erase, args).await,
-        Command::Export(args) => export::run(args).await,
+        EventsCommand::List(args) => list::run(args).await,
+        EventsCommand::Show(args) => show::run(args).await,
+        EventsCommand::Replay(args) => act::run(Action::Replay, args).await,
+        EventsCommand::Discard(args) => act::run(Action::Discard, args).await,
+        EventsCommand::Erase(args) => act::run(Action::Erase, args).await,
+        EventsCommand::Export(args) => export::run(args).await,
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use serde::de::DeserializeOwned;
 
-use crate::admin::events::{EventPage, Selection, parse_state};
+use crate::admin::events::{Listing, Selection, parse_state};
 use crate::cli::api::Api;
 use crate::cli::output;
 use crate::event::{State, Time};
@@ -16,7 +16,7 @@ const PAGE: usize = 1000;
 pub struct SelectionArgs {
     /// tollhook's ids, or the provider's
     #[arg(value_name = "ID")]
-    ids: Vec<String>,
+    id: Vec<String>,
     /// Only this route's
     #[arg(long)]
     route: Option<String>,
@@ -45,19 +45,10 @@ pub struct SelectionArgs {
 
 impl SelectionArgs {
     pub fn read(self, api: &Api) -> Result<Selection> {
-        let Self { ids, route, destination, state, search, bodies, since, until, secret } = self;
-        let selection = Selection {
-            id: ids,
-            route,
-            destination,
-            state,
-            search,
-            bodies: bodies.then_some(true),
-            since,
-            until,
-            secret,
-        };
-        Ok(selection.anchored(&api.zone, Time::now())?)
+        let Self { id, route, destination, state, search, bodies, since, until, secret } = self;
+        let bodies = bodies.then_some(true);
+        let selection = Selection { id, route, destination, state, search, bodies, since, until, secret };
+        Ok(selection.with_absolute_times(&api.zone, Time::now())?)
     }
 }
 
@@ -68,20 +59,26 @@ pub fn explain_scan(selection: &Selection, scans: bool) {
     }
 }
 
-/// Hands `each` the selected events from a listing endpoint, up to `limit` of them. Tells whether
-/// that was the end.
+#[derive(PartialEq)]
+pub enum Stopped {
+    AtEnd,
+    AtLimit,
+}
+
+/// Hands `each` the selected events from a listing endpoint, up to `limit` of them.
 pub async fn read_pages<T: DeserializeOwned>(
     api: &Api,
     path: &str,
     selection: &Selection,
     limit: Option<usize>,
     mut each: impl FnMut(Vec<T>) -> Result<()>,
-) -> Result<bool> {
-    let (mut wanted, mut cursor) = (limit.unwrap_or(usize::MAX), None);
+) -> Result<Stopped> {
+    let mut wanted = limit.unwrap_or(usize::MAX);
+    let mut cursor = None;
     let mut progress: Option<ProgressBar> = None;
     while wanted > 0 {
         let after = cursor.as_ref().map(|cursor| format!("&cursor={cursor}")).unwrap_or_default();
-        let page: EventPage<T> =
+        let page: Listing<T> =
             api.get(&format!("{path}?{}&limit={}{after}", selection.query(), wanted.min(PAGE))).await?;
         explain_scan(selection, page.bodies && cursor.is_none());
         wanted = wanted.saturating_sub(page.events.len());
@@ -91,11 +88,11 @@ pub async fn read_pages<T: DeserializeOwned>(
         }
         cursor = page.next;
         if cursor.is_none() {
-            return Ok(true);
+            return Ok(Stopped::AtEnd);
         }
         let bar =
             progress.get_or_insert_with(|| output::bar(page.left, if page.bodies { "Searching" } else { "Reading" }));
         bar.set_position(bar.length().unwrap_or(0).saturating_sub(page.left));
     }
-    Ok(false)
+    Ok(Stopped::AtLimit)
 }

@@ -35,7 +35,7 @@ pub async fn run(args: ShowArgs) -> Result<ExitCode> {
         output::json(&event)?;
         return Ok(ExitCode::SUCCESS);
     }
-    print_facts(&event, &api.zone)?;
+    print_summary(&event, &api.zone)?;
     output::line("")?;
     print_timeline(&event, &api.zone)?;
     output::line("")?;
@@ -51,11 +51,11 @@ pub fn state(state: State, cause: Option<Cause>) -> String {
     cause.map_or(state.as_str().into(), |cause| format!("{} ({})", state.as_str(), cause.as_str()))
 }
 
-fn print_facts(event: &Detail, zone: &TimeZone) -> io::Result<()> {
+fn print_summary(event: &Detail, zone: &TimeZone) -> io::Result<()> {
     let summary = &event.summary;
     let time = |time: Time| output::time(time, zone);
     let secret = summary.secret.as_ref().zip(summary.secret_fingerprint.as_ref());
-    let facts = [
+    let fields = [
         ("Event", Some(summary.id.to_string())),
         ("Route", Some(summary.route.clone())),
         ("Reference", summary.reference.clone()),
@@ -68,7 +68,7 @@ fn print_facts(event: &Detail, zone: &TimeZone) -> io::Result<()> {
         let next = delivery.next_attempt.map(|due| format!(", due {}", time(due))).unwrap_or_default();
         [format!("To {}", delivery.destination), state(delivery.state, delivery.cause) + &next]
     });
-    output::table(&[], facts.into_iter().filter_map(|(name, value)| Some([name.into(), value?])).chain(deliveries))
+    output::table(&[], fields.into_iter().filter_map(|(name, value)| Some([name.into(), value?])).chain(deliveries))
 }
 
 fn print_timeline(event: &Detail, zone: &TimeZone) -> io::Result<()> {
@@ -85,9 +85,12 @@ fn print_timeline(event: &Detail, zone: &TimeZone) -> io::Result<()> {
             Moment::Resent(resend) => ("sent again by the provider".into(), resend.label.clone()),
             Moment::Noted(note) => (format!("{} by {}", note.action.as_str(), note.who), note.reason.clone()),
             Moment::Attempted(destination, attempt) => {
-                let (number, outcome, took) = (attempt.number, attempt.outcome.as_str(), attempt.duration_ms);
+                let outcome = attempt.outcome.as_str();
                 let status = attempt.status.map(|status| format!(", answered {status}")).unwrap_or_default();
-                let what = format!("attempt {number} to {destination}: {outcome}{status} in {took} ms");
+                let what = format!(
+                    "attempt {} to {destination}: {outcome}{status} in {} ms",
+                    attempt.number, attempt.duration_ms
+                );
                 (what, format!("{}\n{}", attempt.detail, attempt.excerpt))
             }
         };

@@ -17,7 +17,7 @@ use crate::event::{Cause, Delivery, EventId, State, Time};
 use crate::route::destination::AfterUnknown;
 use crate::store::Order;
 
-struct History {
+struct SeededRun {
     harness: Harness,
     rng: Rng,
     settings: String,
@@ -50,7 +50,7 @@ async fn strict_histories_keep_the_promises() {
 async fn run(order: &str, seeds: std::ops::Range<u64>) {
     let mut failed_late = HashSet::new();
     for seed in seeds {
-        let mut history = History::new(order, seed);
+        let mut history = SeededRun::new(order, seed);
         for _ in 0..16 {
             history.step().await;
         }
@@ -61,7 +61,7 @@ async fn run(order: &str, seeds: std::ops::Range<u64>) {
     assert_eq!(failed_late, WRITES.into());
 }
 
-impl History {
+impl SeededRun {
     fn new(order: &str, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let after_unknown = rng.choice(["20s", "20s", "20s", "never"]).unwrap();

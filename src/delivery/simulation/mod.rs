@@ -24,7 +24,7 @@ use crate::event::{APP, Delivery, EventId, Lane, Metadata, Request, State, Time}
 use crate::route::destination::Destination;
 use crate::setting::Problems;
 use crate::store::{Admission, NewEvent, Queue};
-use crate::telemetry::LaneMeter;
+use crate::telemetry::{LaneMeter, Meters};
 
 const MAX_AGE: Duration = Duration::from_hours(35 * 24);
 
@@ -66,7 +66,7 @@ impl Harness {
         let mut harness = Self {
             store,
             app: Arc::default(),
-            meter: Arc::default(),
+            meter: Meters::new().lane(&Lane { route: "shop".into(), destination: APP.into() }),
             wall,
             destination: destination(settings),
             process: None,

@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 pub struct Throttle {
     lines: u32,
     per: Duration,
-    window: Mutex<Window>,
+    window: Mutex<ThrottleWindow>,
 }
 
 #[derive(Debug)]
-struct Window {
+struct ThrottleWindow {
     opened: Option<Instant>,
     allowed: u32,
     held: u64,
@@ -21,7 +21,7 @@ struct Window {
 
 impl Throttle {
     pub const fn new(lines: u32, per: Duration) -> Self {
-        Self { lines, per, window: Mutex::new(Window { opened: None, allowed: 0, held: 0 }) }
+        Self { lines, per, window: Mutex::new(ThrottleWindow { opened: None, allowed: 0, held: 0 }) }
     }
 
     /// If a line may be logged now, how many were held back since the last one.
@@ -32,7 +32,8 @@ impl Throttle {
     fn allow_at(&self, now: Instant) -> Option<u64> {
         let mut window = self.window.lock();
         if window.opened.is_none_or(|opened| now - opened >= self.per) {
-            (window.opened, window.allowed) = (Some(now), 0);
+            window.opened = Some(now);
+            window.allowed = 0;
         }
         if window.allowed == self.lines {
             window.held += 1;
@@ -49,7 +50,8 @@ mod tests {
 
     #[test]
     fn a_flood_is_held_back_and_counted_on_the_next_line() {
-        let (throttle, start) = (Throttle::new(2, Duration::from_secs(1)), Instant::now());
+        let throttle = Throttle::new(2, Duration::from_secs(1));
+        let start = Instant::now();
         let cases =
             [(0, Some(0)), (1, Some(0)), (2, None), (999, None), (1000, Some(2)), (1001, Some(0)), (1002, None)];
         for (millis, want) in cases {

@@ -2,16 +2,28 @@
 
 use std::iter::Sum;
 use std::ops::{AddAssign, Sub};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 macro_rules! counts {
     ($($(#[$doc:meta])* $field:ident,)*) => {
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
         #[serde(default)]
         pub struct Counts {
-            $($(#[$doc])* pub $field: u64,)*
+            $($(#[$doc])* #[serde(skip_serializing_if = "is_zero")] pub $field: u64,)*
+        }
+
+        /// Running totals for the history and the alerts, which cannot read the exporter's handles.
+        #[derive(Default)]
+        pub(super) struct AtomicCounts {
+            $(pub $field: AtomicU64,)*
+        }
+
+        impl AtomicCounts {
+            pub(super) fn load(&self) -> Counts {
+                Counts { $($field: self.$field.load(Relaxed),)* }
+            }
         }
 
         impl AddAssign for Counts {
@@ -33,7 +45,7 @@ macro_rules! counts {
 counts! {
     /// New events that were stored.
     accepted,
-    /// Copies that were absorbed.
+    /// Duplicates that were acknowledged and not stored again.
     duplicate,
     /// Requests that were answered with a 4xx.
     refused,
@@ -55,6 +67,15 @@ counts! {
     unsigned,
     /// Answers other than 2xx that a scanner is unlikely to get: 503, too large, or signed too long ago.
     turned_away,
+}
+
+/// Most counts are zero, and the stored history leaves those out.
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+pub(super) fn increment(count: &AtomicU64) {
+    count.fetch_add(1, Relaxed);
 }
 
 impl Counts {

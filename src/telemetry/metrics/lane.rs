@@ -3,32 +3,52 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::Counts;
-use super::instrument::{Counter, Histogram};
-use crate::event::{Cause, Outcome};
+use metrics::{Counter, Histogram};
+
+use super::counts::{AtomicCounts, increment};
+use super::{Metric, Registry};
+use crate::event::{Cause, Lane, Outcome};
+
+const ATTEMPTS: Metric = Metric("tollhook_attempts_total", "Attempts at delivery, by outcome.");
+const ATTEMPT_TIME: Metric = Metric("tollhook_attempt_seconds", "How long attempts took.");
+const DEAD: Metric = Metric("tollhook_dead_total", "Deliveries that became dead letters.");
 
 /// In the order of their declaration, by which they are indexed.
-pub(super) const OUTCOMES: [Outcome; 4] = [Outcome::Success, Outcome::Failure, Outcome::Unknown, Outcome::AppDown];
-pub(super) const DEATHS: [Cause; 4] = [Cause::Exhausted, Cause::TooOld, Cause::OutcomeUnknown, Cause::Recovered];
+const OUTCOMES: [Outcome; 4] = [Outcome::Success, Outcome::Failure, Outcome::Unknown, Outcome::AppDown];
+/// The causes for which delivery or recovery makes a dead letter.
+const DEAD_CAUSES: [Cause; 4] = [Cause::Exhausted, Cause::TooOld, Cause::OutcomeUnknown, Cause::Recovered];
 
-#[derive(Default)]
 pub struct LaneMeter {
-    pub(super) attempts: [Counter; OUTCOMES.len()],
-    pub(super) attempt_time: Histogram,
-    pub(super) dead: [Counter; DEATHS.len()],
+    attempts: Vec<Counter>,
+    attempt_time: Histogram,
+    dead: Vec<Counter>,
     breaker_open: AtomicBool,
+    pub(super) counts: AtomicCounts,
 }
 
 impl LaneMeter {
+    pub(super) fn register(registry: &Registry, lane: &Lane) -> Self {
+        let labels = [("route", &*lane.route), ("destination", &*lane.destination)];
+        Self {
+            attempts: registry.counters(ATTEMPTS, &labels, "outcome", &OUTCOMES.map(Outcome::as_str)),
+            attempt_time: registry.histogram(ATTEMPT_TIME, &labels),
+            dead: registry.counters(DEAD, &labels, "cause", &DEAD_CAUSES.map(Cause::as_str)),
+            breaker_open: AtomicBool::new(false),
+            counts: AtomicCounts::default(),
+        }
+    }
+
     pub fn attempt(&self, outcome: Outcome, duration: Duration) {
-        self.attempts[outcome as usize].add();
+        self.attempts[outcome as usize].increment(1);
         self.attempt_time.record(duration);
+        increment(if outcome == Outcome::Success { &self.counts.delivered } else { &self.counts.failed });
     }
 
     /// A delivery became a dead letter, or was stored as one.
     pub fn dead(&self, cause: Cause) {
-        if let Some(index) = DEATHS.iter().position(|&death| death == cause) {
-            self.dead[index].add();
+        if let Some(index) = DEAD_CAUSES.iter().position(|&counted| counted == cause) {
+            self.dead[index].increment(1);
+            increment(&self.counts.dead);
         }
     }
 
@@ -38,11 +58,5 @@ impl LaneMeter {
 
     pub fn is_breaker_open(&self) -> bool {
         self.breaker_open.load(Relaxed)
-    }
-
-    pub(super) fn counts(&self) -> Counts {
-        let [delivered, failure, unknown, app_down] = self.attempts.each_ref().map(Counter::get);
-        let dead = self.dead.iter().map(Counter::get).sum();
-        Counts { delivered, failed: failure + unknown + app_down, dead, ..Counts::default() }
     }
 }

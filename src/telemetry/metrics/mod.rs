@@ -1,56 +1,64 @@
 //! What this process has counted since it started.
 //!
-//! Counting is a relaxed atomic add. Labels are names from the config or from fixed lists, so no
-//! request can add a series.
+//! Handles are registered once for each route and lane, at zero, so that Prometheus sees the first rise of every
+//! series. Labels are names from the config or from fixed lists, so no request can add a series.
 
 mod counts;
-mod exposition;
-mod instrument;
 mod lane;
-mod render;
+mod registry;
 mod route;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use http::StatusCode;
+use metrics::Counter;
 use parking_lot::RwLock;
 
 pub use counts::Counts;
-pub use exposition::Exposition;
-use instrument::Counter;
 pub use lane::LaneMeter;
-pub use route::{Refusal, RouteMeter, SecretMatch, Unavailable};
+pub use registry::{Metric, Registry};
+pub use route::{RejectionCause, RouteMeter, SecretMatch, UnavailableCause};
 
 use crate::event::{Lane, Name, Time};
 
+const PASSED: Metric =
+    Metric("tollhook_proxy_requests_total", "Requests that were passed through, by the app's answer.");
+const STATUSES: [&str; 6] = ["none", "1xx", "2xx", "3xx", "4xx", "5xx"];
+const DRAIN_EVERY: Duration = Duration::from_secs(1);
+
 pub struct Meters {
+    registry: Registry,
     started: Time,
     routes: RwLock<BTreeMap<Name, Arc<RouteMeter>>>,
     lanes: RwLock<BTreeMap<Lane, Arc<LaneMeter>>>,
-    /// By the first digit of the status.
-    passed: [Counter; 5],
-    pass_failures: Counter,
+    /// In the order of `STATUSES`, so a status's first digit is its index.
+    passed: Vec<Counter>,
     reload_failed: AtomicBool,
-}
-
-impl Default for Meters {
-    fn default() -> Self {
-        Self {
-            started: Time::now(),
-            routes: RwLock::default(),
-            lanes: RwLock::default(),
-            passed: Default::default(),
-            pass_failures: Counter::default(),
-            reload_failed: AtomicBool::new(false),
-        }
-    }
 }
 
 impl Meters {
     pub fn new() -> Arc<Self> {
-        Arc::default()
+        let registry = Registry::default();
+        Arc::new(Self {
+            passed: registry.counters(PASSED, &[], "status", &STATUSES),
+            registry,
+            started: Time::now(),
+            routes: RwLock::default(),
+            lanes: RwLock::default(),
+            reload_failed: AtomicBool::new(false),
+        })
+    }
+
+    /// The exporter keeps each sample of a histogram until it is drained into the buckets, so without this memory
+    /// would grow for as long as nobody scrapes.
+    pub async fn drain_histograms(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(DRAIN_EVERY).await;
+            self.registry.handle().run_upkeep();
+        }
     }
 
     pub fn started(&self) -> Time {
@@ -59,25 +67,27 @@ impl Meters {
 
     pub fn route(&self, name: &str) -> Arc<RouteMeter> {
         let known = self.routes.read().get(name).cloned();
-        known.unwrap_or_else(|| self.routes.write().entry(name.into()).or_default().clone())
+        let register = || RouteMeter::register(&self.registry, name).into();
+        known.unwrap_or_else(|| self.routes.write().entry(name.into()).or_insert_with(register).clone())
     }
 
     pub fn lane(&self, lane: &Lane) -> Arc<LaneMeter> {
         let known = self.lanes.read().get(lane).cloned();
-        known.unwrap_or_else(|| self.lanes.write().entry(lane.clone()).or_default().clone())
+        let register = || LaneMeter::register(&self.registry, lane).into();
+        known.unwrap_or_else(|| self.lanes.write().entry(lane.clone()).or_insert_with(register).clone())
     }
 
     /// The app answered a request that belongs to no route.
     pub fn passed(&self, status: StatusCode) {
-        self.passed[usize::from(status.as_u16() / 100).min(5) - 1].add();
+        self.passed[usize::from(status.as_u16() / 100).min(5)].increment(1);
     }
 
-    /// Such a request got no answer from the app.
+    /// A request that belongs to no route got no answer from the app.
     pub fn pass_failed(&self) {
-        self.pass_failures.add();
+        self.passed[0].increment(1);
     }
 
-    /// Whether the config on disk is now the one that runs.
+    /// Records whether the config on disk is the one that runs.
     pub fn reloaded(&self, succeeded: bool) {
         self.reload_failed.store(!succeeded, Relaxed);
     }
@@ -89,15 +99,34 @@ impl Meters {
     /// Each route's totals, with those of its lanes.
     pub fn counts(&self) -> BTreeMap<Name, Counts> {
         let mut counts: BTreeMap<_, _> =
-            self.routes.read().iter().map(|(name, meter)| (name.clone(), meter.counts())).collect();
+            self.routes.read().iter().map(|(name, meter)| (name.clone(), meter.counts.load())).collect();
         for (lane, meter) in self.lanes.read().iter() {
-            *counts.entry(lane.route.clone()).or_default() += meter.counts();
+            *counts.entry(lane.route.clone()).or_default() += meter.counts.load();
         }
         counts
     }
 
     /// How many attempts have succeeded in each lane.
     pub fn successes(&self) -> Vec<(Lane, u64)> {
-        self.lanes.read().iter().map(|(lane, meter)| (lane.clone(), meter.counts().delivered)).collect()
+        self.lanes.read().iter().map(|(lane, meter)| (lane.clone(), meter.counts.load().delivered)).collect()
+    }
+
+    /// The counters and histograms of the process, and of these lanes and their routes.
+    pub fn render(&self, lanes: &[Lane]) -> String {
+        for lane in lanes {
+            self.route(&lane.route);
+            self.lane(lane);
+        }
+        // The exporter cannot unregister a series, so the lines of what has left the config are left out here.
+        // Names hold no character that it would escape.
+        let mut removed = Vec::new();
+        for route in self.routes.read().keys().filter(|&route| lanes.iter().all(|lane| lane.route != *route)) {
+            removed.push(format!(r#"{{route="{route}""#));
+        }
+        for Lane { route, destination } in self.lanes.read().keys().filter(|lane| !lanes.contains(lane)) {
+            removed.push(format!(r#"{{route="{route}",destination="{destination}""#));
+        }
+        let page = self.registry.render();
+        page.split_inclusive('\n').filter(|line| !removed.iter().any(|labels| line.contains(labels))).collect()
     }
 }

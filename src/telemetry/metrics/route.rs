@@ -3,17 +3,30 @@
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
+use metrics::{Counter, Histogram};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantNames};
 
-use super::Counts;
-use super::instrument::{Counter, Histogram};
+use super::counts::{AtomicCounts, increment};
+use super::{Metric, Registry};
 use crate::event::{SecretId, Time};
 
+const EVENTS: Metric =
+    Metric("tollhook_events_total", "Events that were accepted, absorbed as duplicates, or recovered.");
+const REFUSED: Metric = Metric("tollhook_refused_total", "Requests to a route that were answered with a 4xx.");
+const UNAVAILABLE: Metric = Metric("tollhook_unavailable_total", "Requests to a route that were answered with 503.");
+const OBSERVED: Metric =
+    Metric("tollhook_observed_events_total", "Events that observe mode would have accepted or absorbed.");
+const OBSERVED_REFUSED: Metric =
+    Metric("tollhook_observed_refused_total", "Requests that observe mode would have refused.");
+const ACKNOWLEDGE_TIME: Metric =
+    Metric("tollhook_acknowledge_seconds", "How long providers waited for an acknowledgement.");
+
 /// Why a request to a route gets a 4xx.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Refusal {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum RejectionCause {
     MissingSignature,
     /// It does not match, or cannot be read.
     WrongSignature,
@@ -29,53 +42,14 @@ pub enum Refusal {
     Ambiguous,
 }
 
-impl Refusal {
-    pub const ALL: [Self; 9] = [
-        Self::MissingSignature,
-        Self::WrongSignature,
-        Self::Stale,
-        Self::FromTheFuture,
-        Self::Address,
-        Self::TooLarge,
-        Self::TooSlow,
-        Self::Malformed,
-        Self::Ambiguous,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::MissingSignature => "missing_signature",
-            Self::WrongSignature => "wrong_signature",
-            Self::Stale => "stale",
-            Self::FromTheFuture => "from_the_future",
-            Self::Address => "address",
-            Self::TooLarge => "too_large",
-            Self::TooSlow => "too_slow",
-            Self::Malformed => "malformed",
-            Self::Ambiguous => "ambiguous",
-        }
-    }
-}
-
 /// Why a request to a route gets a 503.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unavailable {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum UnavailableCause {
     Store,
     NoSecret,
     /// Too many bodies are being read at once.
     Busy,
-}
-
-impl Unavailable {
-    pub const ALL: [Self; 3] = [Self::Store, Self::NoSecret, Self::Busy];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Store => "store",
-            Self::NoSecret => "no_secret",
-            Self::Busy => "busy",
-        }
-    }
 }
 
 /// When a secret last verified a request.
@@ -85,61 +59,103 @@ pub struct SecretMatch {
     pub at: Time,
 }
 
-#[derive(Default)]
 pub struct RouteMeter {
-    pub(super) accepted: Counter,
-    pub(super) duplicate: Counter,
-    pub(super) recovered: Counter,
-    pub(super) refused: [Counter; Refusal::ALL.len()],
-    pub(super) unavailable: [Counter; Unavailable::ALL.len()],
-    pub(super) would_accept: Counter,
-    pub(super) would_absorb: Counter,
-    pub(super) would_refuse: [Counter; Refusal::ALL.len()],
-    pub(super) answer_time: Histogram,
-    /// One entry for each source, so that rotation leaves nothing behind.
+    accepted: Counter,
+    duplicate: Counter,
+    recovered: Counter,
+    refused: Vec<Counter>,
+    unavailable: Vec<Counter>,
+    would_accept: Counter,
+    would_absorb: Counter,
+    would_refuse: Vec<Counter>,
+    acknowledge_time: Histogram,
+    /// When each secret last matched. A source has one entry, so rotating its secret does not grow the list.
     secrets: RwLock<Vec<(SecretId, AtomicI64)>>,
+    pub(super) counts: AtomicCounts,
 }
 
 impl RouteMeter {
+    pub(super) fn register(registry: &Registry, route: &str) -> Self {
+        let route = ("route", route);
+        let by_result = |metric, result| registry.counter(metric, &[route, ("result", result)]);
+        let by_cause = |metric, causes| registry.counters(metric, &[route], "cause", causes);
+        Self {
+            accepted: by_result(EVENTS, "accepted"),
+            duplicate: by_result(EVENTS, "duplicate"),
+            recovered: by_result(EVENTS, "recovered"),
+            refused: by_cause(REFUSED, RejectionCause::VARIANTS),
+            unavailable: by_cause(UNAVAILABLE, UnavailableCause::VARIANTS),
+            would_accept: by_result(OBSERVED, "accepted"),
+            would_absorb: by_result(OBSERVED, "duplicate"),
+            would_refuse: by_cause(OBSERVED_REFUSED, RejectionCause::VARIANTS),
+            acknowledge_time: registry.histogram(ACKNOWLEDGE_TIME, &[route]),
+            secrets: RwLock::default(),
+            counts: AtomicCounts::default(),
+        }
+    }
+
     pub fn accepted(&self) {
-        self.accepted.add();
+        self.accepted.increment(1);
+        increment(&self.counts.accepted);
     }
 
     pub fn duplicate(&self) {
-        self.duplicate.add();
+        self.duplicate.increment(1);
+        increment(&self.counts.duplicate);
     }
 
     /// An event from the provider's API was stored. It does not count as accepted too.
     pub fn recovered(&self) {
-        self.recovered.add();
+        self.recovered.increment(1);
+        increment(&self.counts.recovered);
     }
 
-    pub fn refused(&self, cause: Refusal) {
-        self.refused[cause as usize].add();
+    pub fn refused(&self, cause: RejectionCause) {
+        self.refused[cause as usize].increment(1);
+        increment(&self.counts.refused);
+        self.count_unverified(cause);
+        if matches!(cause, RejectionCause::TooLarge | RejectionCause::Stale | RejectionCause::FromTheFuture) {
+            increment(&self.counts.turned_away);
+        }
     }
 
-    pub fn unavailable(&self, cause: Unavailable) {
-        self.unavailable[cause as usize].add();
+    pub fn unavailable(&self, cause: UnavailableCause) {
+        self.unavailable[cause as usize].increment(1);
+        increment(&self.counts.unavailable);
+        increment(&self.counts.turned_away);
     }
 
     /// Observe mode's `accepted`.
     pub fn would_accept(&self) {
-        self.would_accept.add();
+        self.would_accept.increment(1);
+        increment(&self.counts.observed);
     }
 
     /// Observe mode's `duplicate`.
     pub fn would_absorb(&self) {
-        self.would_absorb.add();
+        self.would_absorb.increment(1);
+        increment(&self.counts.observed);
     }
 
     /// Observe mode's `refused`.
-    pub fn would_refuse(&self, cause: Refusal) {
-        self.would_refuse[cause as usize].add();
+    pub fn would_refuse(&self, cause: RejectionCause) {
+        self.would_refuse[cause as usize].increment(1);
+        self.count_unverified(cause);
+    }
+
+    fn count_unverified(&self, cause: RejectionCause) {
+        match cause {
+            RejectionCause::WrongSignature | RejectionCause::Stale | RejectionCause::FromTheFuture => {
+                increment(&self.counts.bad_signature)
+            }
+            RejectionCause::MissingSignature | RejectionCause::Address => increment(&self.counts.unsigned),
+            _ => {}
+        }
     }
 
     /// How long the sender of an accepted or duplicate event waited.
     pub fn acknowledged_in(&self, duration: Duration) {
-        self.answer_time.record(duration);
+        self.acknowledge_time.record(duration);
     }
 
     pub fn secret_matched(&self, mark: &SecretId, now: Time) {
@@ -158,26 +174,5 @@ impl RouteMeter {
             .iter()
             .map(|(mark, at)| SecretMatch { mark: mark.clone(), at: Time::from_millis(at.load(Relaxed)) })
             .collect()
-    }
-
-    pub(super) fn counts(&self) -> Counts {
-        use Refusal::{Address, FromTheFuture, MissingSignature, Stale, TooLarge, WrongSignature};
-        let sum = |counters: &[Counter], causes: &[Refusal]| -> u64 {
-            causes.iter().map(|&cause| counters[cause as usize].get()).sum()
-        };
-        let in_either_mode = |causes| sum(&self.refused, causes) + sum(&self.would_refuse, causes);
-        let unavailable = self.unavailable.iter().map(Counter::get).sum();
-        Counts {
-            accepted: self.accepted.get(),
-            duplicate: self.duplicate.get(),
-            recovered: self.recovered.get(),
-            refused: sum(&self.refused, &Refusal::ALL),
-            unavailable,
-            observed: self.would_accept.get() + self.would_absorb.get(),
-            bad_signature: in_either_mode(&[WrongSignature, Stale, FromTheFuture]),
-            unsigned: in_either_mode(&[MissingSignature, Address]),
-            turned_away: unavailable + sum(&self.refused, &[TooLarge, Stale, FromTheFuture]),
-            ..Counts::default()
-        }
     }
 }

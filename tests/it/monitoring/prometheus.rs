@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use tollhook::Rule;
 
 use crate::support::{
-    Output, PPAY_PATH, PPAY_SECRET, Request, Shop, Tollhook, now, ppay, ppay_body, ppay_route, signed_ppay, wait_until,
+    Output, PPAY_PATH, PPAY_SECRET, Request, Shop, Tollhook, now, ppay, ppay_body, ppay_route, signed_ppay,
+    stripe_route, wait_until,
 };
 
 const RULES: &str = "charts/tollhook/files/rules.yaml";
@@ -56,6 +57,18 @@ fn requests_are_counted_by_what_became_of_them() {
     hook.restart();
     let matched = hook.metric("tollhook_secret_last_matched_timestamp_seconds", &[r#"secret="PPAY_SECRET""#]);
     assert!((now() - 600..=now()).contains(&(matched as i64)));
+}
+
+#[test]
+fn the_series_of_a_removed_route_or_copy_disappear() {
+    let shop = Shop::start();
+    let copy = format!("copies: [{{name: books, url: '{}/books', sign_with: {{env: STRIPE_SECRET}}}}]", shop.url());
+    let hook = Tollhook::start(&shop, &ppay_route(&copy));
+    assert!(scrape(&hook).contains(r#"tollhook_attempt_seconds_count{route="ppay",destination="books"} 0"#));
+    hook.reload(&ppay_route(""));
+    assert!(!scrape(&hook).contains("books") && scrape(&hook).contains(r#"destination="app""#));
+    hook.reload(&stripe_route(""));
+    assert!(!scrape(&hook).contains("ppay") && scrape(&hook).contains(r#"route="stripe""#));
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn the_login_link_sets_a_guarded_cookie_and_leads_only_to_the_console() {
     let response = knock(&hook, link("/dead").with("X-Forwarded-Proto", "https"));
     let cookie = response.header("set-cookie").unwrap();
     assert_eq!((response.status, response.header("location")), (303, Some("/dead")));
-    assert!(cookie.ends_with("HttpOnly; SameSite=Lax; Secure") && !cookie.contains(hook.admin_token()));
+    assert!(cookie.contains("HttpOnly; SameSite=Lax; Secure") && !cookie.contains(hook.admin_token()));
     for elsewhere in ["", "//other.example", "https://other.example", "/%5Cother.example", "/%09/other.example"] {
         assert_eq!(knock(&hook, link(elsewhere)).header("location"), Some("/"), "{elsewhere}");
     }
@@ -67,6 +67,7 @@ fn pages_follow_the_viewers_language_and_time_zone() {
     };
     assert!(page("", "de, th-TH;q=0.9, en;q=0.8").contains("ส่งซ้ำ"));
     assert!(page("tollhook_language=en", "th").contains("Replay"));
+    assert!(page("cart=ร้าน; tollhook_language=en", "th").contains("Replay"), "the shop's own cookies may be any text");
     for zone in ["Asia/Bangkok", "America/St_Johns"] {
         let shown = received.in_tz(zone).unwrap().strftime("%F %T").to_string();
         assert!(page(&format!("tollhook_zone={zone}"), "en").contains(&shown), "{zone}");

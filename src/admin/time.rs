@@ -12,7 +12,7 @@ use crate::setting::Period;
 const LAST_YEAR: i16 = 2400;
 
 #[derive(Debug, thiserror::Error)]
-pub enum NotATime {
+pub enum TimeError {
     #[error(
         "`{0}` is not a time; write how long ago (2h, 7d), today, yesterday, 14:30, 2027-01-31, 2027-01-31 14:30, or RFC 3339"
     )]
@@ -22,7 +22,7 @@ pub enum NotATime {
 }
 
 /// A date stands for its first moment. Without an offset, a time is read in `zone`.
-pub fn parse_time(text: &str, zone: &TimeZone, now: Time) -> Result<Time, NotATime> {
+pub fn parse_time(text: &str, zone: &TimeZone, now: Time) -> Result<Time, TimeError> {
     let text = text.trim();
     let today = zone.to_datetime(now.timestamp()).date();
     let local = |time: DateTime| zone.to_timestamp(time).ok().map(Time::from);
@@ -35,7 +35,7 @@ pub fn parse_time(text: &str, zone: &TimeZone, now: Time) -> Result<Time, NotATi
             let dated = text.replace(" +", "+").replace(" -", "-").replace('/', "-");
             match Pieces::parse(&dated) {
                 Ok(pieces) if pieces.date().year() > LAST_YEAR => {
-                    return Err(NotATime::BuddhistEra(pieces.date().year()));
+                    return Err(TimeError::BuddhistEra(pieces.date().year()));
                 }
                 Ok(pieces) if pieces.offset().is_some() => dated.parse::<Timestamp>().ok().map(Time::from),
                 Ok(pieces) => local(pieces.date().to_datetime(pieces.time().unwrap_or_default())),
@@ -46,7 +46,7 @@ pub fn parse_time(text: &str, zone: &TimeZone, now: Time) -> Result<Time, NotATi
             }
         }
     };
-    time.ok_or_else(|| NotATime::Unreadable(text.into()))
+    time.ok_or_else(|| TimeError::Unreadable(text.into()))
 }
 
 #[cfg(test)]

@@ -1,11 +1,11 @@
-//! A route's last day: finely enough to judge the last few minutes.
+//! A route's counts of the last day, kept more finely the newer they are, and when things last happened on it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{floor, sparse};
+use super::floor;
 use crate::event::{Name, Time};
 use crate::telemetry::{Counts, SecretMatch};
 
@@ -13,30 +13,29 @@ const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_mins(1);
 const HOUR: Duration = Duration::from_hours(1);
 /// Up to each age, how finely counts are kept.
-const GRAINS: [(Duration, Duration); 3] =
+const RESOLUTIONS: [(Duration, Duration); 3] =
     [(Duration::from_mins(2), SECOND), (Duration::from_mins(61), MINUTE), (Duration::from_hours(25), HOUR)];
 const SECRETS_KEPT: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Pulse {
+pub struct RouteActivity {
     /// When a request of the provider's last came.
     pub last_verified: Option<Time>,
-    /// By destination.
+    /// When an attempt last succeeded, by destination.
     pub last_delivered: BTreeMap<Name, Time>,
-    /// The latest first.
+    /// When each secret last matched, the latest first.
     pub secrets: Vec<SecretMatch>,
-    #[serde(serialize_with = "sparse")]
     recent: BTreeMap<Time, Counts>,
 }
 
-impl Pulse {
+impl RouteActivity {
     /// What was counted after `time`.
     pub fn after(&self, time: Time) -> Counts {
         self.recent.iter().filter(|&(&at, _)| at > time).map(|(_, &counts)| counts).sum()
     }
 
-    /// To the minute or finer within the last hour.
+    /// The counts with their times, to the minute or finer within the last hour.
     pub fn recent(&self) -> impl Iterator<Item = (Time, Counts)> {
         self.recent.iter().map(|(&at, &counts)| (at, counts))
     }
@@ -73,8 +72,8 @@ impl Pulse {
             *at = now.min(*at);
         }
         for (at, counts) in std::mem::take(&mut self.recent) {
-            if let Some(&(_, grain)) = GRAINS.iter().find(|&&(age, _)| now.since(at) <= age) {
-                *self.recent.entry(floor(at.min(now), grain)).or_default() += counts;
+            if let Some(&(_, resolution)) = RESOLUTIONS.iter().find(|&&(age, _)| now.since(at) <= age) {
+                *self.recent.entry(floor(at.min(now), resolution)).or_default() += counts;
             }
         }
     }

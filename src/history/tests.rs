@@ -4,7 +4,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{History, PAGE, Pulse, SLOTS};
+use super::{History, PAGE, RouteActivity, SLOTS};
 use crate::event::{SecretId, Time};
 use crate::store::embedded::MemoryStore;
 use crate::store::jumps::Jumps;
@@ -32,7 +32,7 @@ async fn accepted(history: &History, from: Time, until: Time) -> u64 {
 #[tokio::test]
 async fn counts_add_up_over_replicas_and_include_the_unwritten() {
     let store = Arc::new(MemoryStore::new());
-    let (one, other) = (replica(&store), replica(&store));
+    let [one, other] = [&store; 2].map(replica);
     accept(&one, start()).await;
     accept(&other, start()).await;
     one.flush(start()).await.unwrap();
@@ -48,7 +48,8 @@ async fn counts_add_up_over_replicas_and_include_the_unwritten() {
 async fn a_day_in_kathmandu_ends_at_its_own_midnight() {
     let history = replica(&Arc::new(MemoryStore::new()));
     let midnight: Time = "2027-01-16T00:00+05:45".parse::<jiff::Timestamp>().unwrap().into();
-    let (day, instant) = (Duration::from_hours(24), Duration::from_millis(1));
+    let day = Duration::from_hours(24);
+    let instant = Duration::from_millis(1);
     for at in [midnight - instant, midnight, midnight + day - instant, midnight + day] {
         accept(&history, at).await;
     }
@@ -77,7 +78,8 @@ async fn long_reads_span_pages_and_old_slots_go() {
 #[tokio::test]
 async fn a_jump_of_the_clock_takes_no_slot() {
     let store = Arc::new(MemoryStore::new());
-    let (history, later) = (replica(&store), start() + History::KEPT * 2);
+    let history = replica(&store);
+    let later = start() + History::KEPT * 2;
     for now in [start(), later] {
         json::update(&*store, Jumps::NAME, |jumps: &mut Jumps| jumps.resume(now)).await.unwrap();
         accept(&history, now).await;
@@ -96,7 +98,7 @@ async fn each_secrets_last_match_outlives_the_process() {
         accept(&history, start()).await;
         history.flush(start()).await.unwrap();
     }
-    let secrets = replica(&store).pulses().await.unwrap().remove("shop").unwrap().secrets;
+    let secrets = replica(&store).activities(start()).await.unwrap().remove("shop").unwrap().secrets;
     let found: Vec<_> = secrets.iter().map(|matched| (matched.mark.fingerprint, matched.at.seconds())).collect();
     assert_eq!(found, [(2, 30), (1, 20)]);
 }
@@ -106,16 +108,18 @@ proptest! {
 
     #[test]
     fn a_window_is_right_to_the_minute(gaps in prop::collection::vec(1..90_000u64, 1..200), window in 60..3600u64) {
-        let (mut pulse, mut now, mut times) = (Pulse::default(), start(), Vec::new());
+        let mut activity = RouteActivity::default();
+        let mut now = start();
+        let mut times = Vec::new();
         for gap in gaps {
             now = now + Duration::from_millis(gap);
-            pulse.record(Counts { accepted: 1, ..Counts::default() }, now);
-            pulse.coarsen(now);
+            activity.record(Counts { accepted: 1, ..Counts::default() }, now);
+            activity.coarsen(now);
             times.push(now);
         }
         let exactly = |seconds| times.iter().filter(|&&at| at > now - Duration::from_secs(seconds)).count() as u64;
-        let counted = pulse.after(now - Duration::from_secs(window)).accepted;
+        let counted = activity.after(now - Duration::from_secs(window)).accepted;
         prop_assert!((exactly(window - 60)..=exactly(window)).contains(&counted));
-        prop_assert_eq!(pulse.after(Time::MIN).accepted, times.len() as u64);
+        prop_assert_eq!(activity.after(Time::MIN).accepted, times.len() as u64);
     }
 }

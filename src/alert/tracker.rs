@@ -1,4 +1,4 @@
-//! Which alerts are open, and what has still to be said about them. No IO happens here.
+//! Which alerts are open, and which notices wait to be sent. No IO happens here.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::config::alerts::{Alerting, Channel, Rule};
 use crate::event::{Lane, Name, Time};
 
 /// Bounds on the outbox, for a channel that stays away.
-const NOTICE_LIFE: Duration = Duration::from_hours(24);
+const NOTICE_LIFETIME: Duration = Duration::from_hours(24);
 const NOTICES_KEPT: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -30,7 +30,7 @@ pub struct Alert {
 
 /// What tells one alert from another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Subject {
+pub(super) struct AlertKey {
     pub rule: Rule,
     route: Option<Name>,
     destination: Option<Name>,
@@ -38,27 +38,27 @@ pub(super) struct Subject {
 
 /// A rule's condition holds now.
 #[derive(Clone, Debug)]
-pub(super) struct Finding {
-    pub subject: Subject,
+pub(super) struct Violation {
+    pub key: AlertKey,
     pub text: String,
     /// For how long it must have held before the alert fires.
     pub hold: Duration,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Ledger {
-    open: Vec<Entry>,
+pub(super) struct Tracker {
+    open: Vec<OpenAlert>,
     outbox: Vec<Outgoing>,
-    /// Since when the findings have disagreed with `open`.
+    /// The alerts that are about to fire or clear, and since when their conditions have said so.
     #[serde(skip)]
-    turning: BTreeMap<Subject, Time>,
+    pending: BTreeMap<AlertKey, Time>,
     /// Rises with each change that is worth a write.
     #[serde(skip)]
     revision: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Entry {
+struct OpenAlert {
     alert: Alert,
     /// False while there is no channel, so that the first one to be added is told.
     announced: bool,
@@ -72,12 +72,12 @@ struct Outgoing {
 }
 
 impl Alert {
-    fn subject(&self) -> Subject {
-        Subject { rule: self.rule, route: self.route.clone(), destination: self.destination.clone() }
+    fn key(&self) -> AlertKey {
+        AlertKey { rule: self.rule, route: self.route.clone(), destination: self.destination.clone() }
     }
 }
 
-impl Subject {
+impl AlertKey {
     pub(super) fn of_process(rule: Rule) -> Self {
         Self { rule, route: None, destination: None }
     }
@@ -91,20 +91,20 @@ impl Subject {
     }
 }
 
-impl Ledger {
+impl Tracker {
     pub(super) fn open(&self) -> impl Iterator<Item = &Alert> {
         self.open.iter().map(|entry| &entry.alert)
     }
 
-    pub(super) fn open_since(&self, subject: &Subject) -> Option<Time> {
-        self.open().find(|alert| alert.subject() == *subject).map(|alert| alert.since)
+    pub(super) fn open_since(&self, key: &AlertKey) -> Option<Time> {
+        self.open().find(|alert| alert.key() == *key).map(|alert| alert.since)
     }
 
     pub(super) fn revision(&self) -> u64 {
         self.revision
     }
 
-    /// An alert goes with its route, or it would be announced as cleared while its cause lasts.
+    /// Moves a renamed route's alerts to its new name. Under the old one they would clear while their cause lasts.
     pub(super) fn follow_rename(&mut self, former: &Name, name: &Name) {
         for entry in self.open.iter_mut().filter(|entry| entry.alert.route.as_ref() == Some(former)) {
             entry.alert.route = Some(name.clone());
@@ -113,35 +113,35 @@ impl Ledger {
     }
 
     /// Closes an alert without saying that it has cleared.
-    pub(super) fn withdraw(&mut self, subject: &Subject) {
-        self.revision += self.open.extract_if(.., |entry| entry.alert.subject() == *subject).count() as u64;
+    pub(super) fn withdraw(&mut self, key: &AlertKey) {
+        self.revision += self.open.extract_if(.., |entry| entry.alert.key() == *key).count() as u64;
     }
 
     /// Brings the figures in open alerts up to date, which is worth neither a write nor a message.
-    pub(super) fn refresh(&mut self, findings: &[Finding]) {
-        for Entry { alert, .. } in &mut self.open {
-            if let Some(finding) = findings.iter().find(|finding| finding.subject == alert.subject()) {
-                alert.text.clone_from(&finding.text);
+    pub(super) fn refresh(&mut self, violations: &[Violation]) {
+        for OpenAlert { alert, .. } in &mut self.open {
+            if let Some(violation) = violations.iter().find(|violation| violation.key == alert.key()) {
+                alert.text.clone_from(&violation.text);
             }
         }
     }
 
-    /// Fires and clears alerts, queues their notices, and tells which those were.
-    pub(super) fn advance(&mut self, mut findings: Vec<Finding>, alerting: &Alerting, now: Time) -> Vec<Topic> {
-        findings.retain(|finding| !alerting.disable.contains(&finding.subject.rule));
-        findings.sort_by(|a, b| a.subject.cmp(&b.subject));
-        let turning = std::mem::take(&mut self.turning);
-        let mut still_turning = BTreeMap::new();
-        let mut has_turned = |subject: Subject, hold: Duration| {
-            let began = turning.get(&subject).map_or(now, |&began| began.min(now));
-            now.since(began) >= hold || still_turning.insert(subject, began).is_some()
+    /// Fires and clears alerts, queues their notices, and returns what fired and cleared.
+    pub(super) fn advance(&mut self, mut violations: Vec<Violation>, alerting: &Alerting, now: Time) -> Vec<Topic> {
+        violations.retain(|violation| !alerting.disable.contains(&violation.key.rule));
+        violations.sort_by(|a, b| a.key.cmp(&b.key));
+        let pending = std::mem::take(&mut self.pending);
+        let mut still_pending = BTreeMap::new();
+        let mut has_held = |key: AlertKey, hold: Duration| {
+            let began = pending.get(&key).map_or(now, |&began| began.min(now));
+            now.since(began) >= hold || still_pending.insert(key, began).is_some()
         };
 
         let mut changes = Vec::new();
-        let is_gone = |entry: &mut Entry| {
-            let subject = entry.alert.subject();
-            let hold = time_to_clear(subject.rule, &alerting.thresholds);
-            findings.iter().all(|finding| finding.subject != subject) && has_turned(subject, hold)
+        let is_gone = |entry: &mut OpenAlert| {
+            let key = entry.alert.key();
+            let hold = time_to_clear(key.rule, &alerting.thresholds);
+            violations.iter().all(|violation| violation.key != key) && has_held(key, hold)
         };
         for entry in self.open.extract_if(.., is_gone).collect::<Vec<_>>() {
             if entry.announced {
@@ -149,21 +149,21 @@ impl Ledger {
             }
             changes.push(Topic::Resolved(entry.alert));
         }
-        for Finding { subject, text, hold } in findings {
-            if self.open_since(&subject).is_none() && has_turned(subject.clone(), hold) {
-                let Subject { rule, route, destination } = subject;
+        for Violation { key, text, hold } in violations {
+            if self.open_since(&key).is_none() && has_held(key.clone(), hold) {
+                let AlertKey { rule, route, destination } = key;
                 let alert = Alert { rule, route, destination, text, since: now };
                 changes.push(Topic::Firing(alert.clone()));
-                self.open.push(Entry { alert, announced: false });
+                self.open.push(OpenAlert { alert, announced: false });
             }
         }
-        self.turning = still_turning;
+        self.pending = still_pending;
         self.revision += changes.len() as u64;
 
         if !alerting.to.is_empty() {
             self.announce_open(now);
         }
-        self.tidy(&alerting.to, now);
+        self.prune_outbox(&alerting.to, now);
         changes
     }
 
@@ -200,11 +200,11 @@ impl Ledger {
         }
     }
 
-    fn tidy(&mut self, channels: &[Channel], now: Time) {
+    fn prune_outbox(&mut self, channels: &[Channel], now: Time) {
         let before = self.outbox.len();
         self.outbox.drain(..before.saturating_sub(NOTICES_KEPT));
         self.outbox.retain(|Outgoing { notice, done }| {
-            now.since(notice.at) < NOTICE_LIFE && channels.iter().any(|channel| !done.contains(&channel.name))
+            now.since(notice.at) < NOTICE_LIFETIME && channels.iter().any(|channel| !done.contains(&channel.name))
         });
         self.revision += (before - self.outbox.len()) as u64;
     }
