@@ -66,9 +66,9 @@ pub struct IndexedAddress {
 /// How well a request's host fits an address's routes, worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HostFit {
-    OtherHost,
-    AnyHost,
-    SameHost,
+    Other,
+    Any,
+    Same,
 }
 
 impl Guard {
@@ -154,11 +154,11 @@ impl ValueMatchers {
 impl IndexedAddress {
     pub fn host_fit(&self, host: &str) -> HostFit {
         if !host.is_empty() && self.routes.contains_key(host) {
-            HostFit::SameHost
+            HostFit::Same
         } else if self.routes.contains_key("") {
-            HostFit::AnyHost
+            HostFit::Any
         } else {
-            HostFit::OtherHost
+            HostFit::Other
         }
     }
 

@@ -135,7 +135,7 @@ impl Inspection {
                 .iter()
                 .filter(|&&id| self.is_exactly(id))
                 .map(|&id| (addresses[id].host_fit(&host), addresses[id].literal.precision(path), id));
-            if let Some((HostFit::AnyHost | HostFit::SameHost, _, best)) = exact.max() {
+            if let Some((HostFit::Any | HostFit::Same, _, best)) = exact.max() {
                 named.retain(|id| *id == best || !addresses[best].overlaps.contains(id));
             }
         }
