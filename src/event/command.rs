@@ -7,10 +7,9 @@ use utoipa::ToSchema;
 use super::{Delivery, Effect, Event, Name, State, Time};
 
 /// An operator's action on an event: who took it, when and why.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Note {
     pub at: Time,
-    #[serde(rename = "verb")]
     pub action: Action,
     pub who: String,
     pub reason: String,

@@ -80,7 +80,7 @@ impl Cause {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Delivery {
     pub destination: Name,
     pub state: State,
@@ -90,7 +90,6 @@ pub struct Delivery {
     /// When the next attempt may begin, while pending.
     pub due: Time,
     /// Rises with every lease, so that the result of an older one can be told apart.
-    #[serde(rename = "turn")]
     pub lease_generation: u32,
     pub attempts_made: u32,
     /// Steps of the retry schedule that are spent.
@@ -98,7 +97,6 @@ pub struct Delivery {
     /// How far an early retry may bring `due` forward. None forbids one.
     pub earliest: Option<Time>,
     /// It has had its one early retry.
-    #[serde(rename = "hastened")]
     pub retried_early: bool,
     /// An operator replayed it, so it is sent however old it is.
     pub replayed: bool,
@@ -106,7 +104,7 @@ pub struct Delivery {
     pub attempts: Vec<Attempt>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Attempt {
     pub number: u32,
     pub started: Time,

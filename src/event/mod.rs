@@ -1,7 +1,7 @@
 //! What tollhook knows about an event, and the rules by which that changes. No IO happens here.
 //!
-//! These types are stored in a format that is not self-describing: never reorder or remove a field
-//! or a variant without a new store format.
+//! These types have no stored layout: `store::format` gives them one, and `admin::events` has their
+//! views. Only ids, times and the names of the enums' variants are written the same everywhere.
 
 mod command;
 mod delivery;
@@ -36,11 +36,10 @@ pub struct Lane {
     pub destination: Name,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub id: EventId,
     pub route: Name,
-    #[serde(rename = "facts")]
     pub metadata: Metadata,
     pub progress: Progress,
     /// False once the headers and body have expired or been erased.
@@ -61,7 +60,7 @@ impl Effect {
 }
 
 /// What is fixed when an event is accepted.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metadata {
     pub received: Time,
     pub origin: Origin,

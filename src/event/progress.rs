@@ -1,13 +1,11 @@
 //! Everything about an event that can change.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Action, Attempt, Cause, Delivery, Effect, Note, Outcome, State, Time};
 
 /// How many duplicates an event notes. Each note is a write, so a flood of duplicates needs a bound.
 const RESENDS_KEPT: usize = 16;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
     pub deliveries: Vec<Delivery>,
     /// The first duplicates that the provider sent after the original.
@@ -18,7 +16,7 @@ pub struct Progress {
     pub paired: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Resend {
     pub at: Time,
     /// How the provider labelled this send, such as its delivery id and attempt number.

@@ -1,13 +1,12 @@
 //! The provider's request, byte for byte.
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 /// The header that lists an event's ids in the tollhooks that it has passed through.
 pub const VIA: &str = "Tollhook-Via";
 
 /// The path is left out: a delivery goes to the configured one, however the caller spelled it.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Request {
     pub method: String,
     /// Without its `?`.
@@ -23,10 +22,19 @@ impl std::fmt::Debug for Request {
 }
 
 /// Header lines in the sender's spelling, as `Name: value` lines that end in a line feed.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Headers(Bytes);
 
 impl Headers {
+    pub fn from_block(block: Bytes) -> Self {
+        Self(block)
+    }
+
+    /// All the lines.
+    pub fn block(&self) -> &Bytes {
+        &self.0
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
         self.lines().filter_map(|line| {
             let (name, rest) = line.split_at(memchr::memchr(b':', line)?);

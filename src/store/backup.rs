@@ -7,17 +7,18 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use serde::{Deserialize, Serialize};
+use serde_with::As;
 
 use super::embedded::repair::DAMAGE_VALUES;
+use super::format::Format2;
 use super::{Catalog, Filter, Purpose, Query, Store, StoreError, StoredEvent, Swap};
 use crate::event::{Event, Name, Request, Time, without_bom};
 
-const VERSION: u32 = 1;
+/// Version 1 differs only in the names of some fields, which are read too.
+const VERSION: u32 = 2;
 const PAGE: usize = 512;
 const IMPORT_BYTES: u64 = 1 << 20;
 
@@ -44,32 +45,25 @@ pub(super) fn is_closed_by(mark: &str, purpose: Purpose) -> bool {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Line {
-    TollhookBackup { version: u32, taken: Time, catalog: Catalog },
-    Value { name: String, value: String },
-    Event { event: Box<Event>, request: Option<EncodedRequest> },
-    End { checksum: u32 },
-}
-
-/// Bodies and header values are bytes, which JSON cannot hold as they are.
-#[derive(Serialize, Deserialize)]
-struct EncodedRequest {
-    method: String,
-    query: Option<String>,
-    headers: Vec<(String, String)>,
-    body: String,
-}
-
-impl EncodedRequest {
-    fn new(Request { method, query, headers, body }: Request) -> Self {
-        let headers = headers.iter().map(|(name, value)| (name.to_owned(), BASE64_STANDARD.encode(value))).collect();
-        Self { method, query, headers, body: BASE64_STANDARD.encode(body) }
-    }
-
-    fn decode(self) -> Option<Request> {
-        let headers = self.headers.into_iter().map(|(name, value)| Some((name, BASE64_STANDARD.decode(value).ok()?)));
-        let (headers, body) = (headers.collect::<Option<_>>()?, BASE64_STANDARD.decode(self.body).ok()?.into());
-        Some(Request { method: self.method, query: self.query, headers, body })
-    }
+    TollhookBackup {
+        version: u32,
+        taken: Time,
+        #[serde(with = "As::<Format2>")]
+        catalog: Catalog,
+    },
+    Value {
+        name: String,
+        value: String,
+    },
+    Event {
+        #[serde(with = "As::<Box<Format2>>")]
+        event: Box<Event>,
+        #[serde(with = "As::<Option<Format2>>")]
+        request: Option<Request>,
+    },
+    End {
+        checksum: u32,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -180,10 +174,7 @@ async fn events(
         }
         _ => Stage::End,
     };
-    let line = |StoredEvent { event, request }| Line::Event {
-        event: Box::new(event),
-        request: request.map(EncodedRequest::new),
-    };
+    let line = |StoredEvent { event, request }| Line::Event { event: Box::new(event), request };
     Ok((page.events.into_iter().map(line).collect(), next))
 }
 
@@ -224,8 +215,6 @@ impl<R: BufRead> Reader<R> {
         match serde_json::from_slice(&self.buffer) {
             Ok(Line::Value { name, value }) => Ok(Some(Item::Value(name, value))),
             Ok(Line::Event { event, request }) => {
-                let request =
-                    request.map(|request| request.decode().ok_or(BackupError::Garbled(self.lines))).transpose()?;
                 self.contents.events += u64::from(event.progress.state().is_some());
                 self.contents.open += u64::from(!event.progress.is_finished());
                 Ok(Some(Item::Event(Box::new(StoredEvent { event: *event, request }))))

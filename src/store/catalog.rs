@@ -1,7 +1,5 @@
 //! The routes that a store knows. Events name their route by number, so a rename moves nothing.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Result, StoreError};
 use crate::event::Name;
 
@@ -16,12 +14,12 @@ pub struct DeclaredRoute {
     pub renamed_from: Option<Name>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Catalog {
-    routes: Vec<KnownRoute>,
+    pub(super) routes: Vec<KnownRoute>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KnownRoute {
     pub name: Name,
     pub address: Option<String>,

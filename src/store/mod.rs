@@ -5,6 +5,7 @@ mod burst;
 mod catalog;
 pub mod embedded;
 mod error;
+mod format;
 pub mod json;
 pub mod jumps;
 pub mod leader;

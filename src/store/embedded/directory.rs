@@ -110,7 +110,9 @@ impl Opener for DirectoryOpener {
         let journal = self.lock_journal(&journal_path)?;
         let holder = Lock::as_holder(&root, self.purpose)?.ok_or_else(|| self.in_use())?;
         self.left = None;
-        if format.is_none() {
+        // This is the whole migration, as older records are read where they are. It comes before any
+        // write to the journal or the index, so that an older tollhook never opens what it cannot read.
+        if format != Some(FORMAT) {
             write_format(&root).map_err(Fault::disk(&root))?;
         }
         Ok(Arc::new(Directory { root, journal_path, _holder: holder, journal }))
@@ -143,8 +145,11 @@ fn read_format(root: &Path) -> Result<Option<u32>> {
 }
 
 fn write_format(root: &Path) -> io::Result<()> {
-    let file = private_file().truncate(true).open(root.join("format"))?;
-    file.write_all_at(format!("{FORMAT}\n").as_bytes(), 0)?;
+    // Written in place, so that it needs no new block of a full disk.
+    let text = format!("{FORMAT}\n");
+    let file = private_file().open(root.join("format"))?;
+    file.write_all_at(text.as_bytes(), 0)?;
+    file.set_len(text.len() as u64)?;
     file.sync_all()?;
     // The journal is no safer than the entries that lead to it. Directories that we may not read
     // are not ones that we made.

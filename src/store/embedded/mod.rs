@@ -46,7 +46,7 @@ use super::{
 use crate::event::{Command, EventId, Lane, Note, Time};
 
 /// The version of everything in the directory but the index, which is rebuilt when it changes.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// Past this, calls fail at once instead of piling up behind the one that is stuck.
 const HUNG: Duration = Duration::from_secs(4);

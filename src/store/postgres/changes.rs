@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::database::{Step, column, lock, step};
 use super::leases::TERM;
-use super::row::{Handle, Kind, Record, encode, fingerprint, lane_key, slot, state_bit, state_bits};
+use super::row::{Handle, Kind, Record, fingerprint, lane_key, slot, state_bit, state_bits};
 use crate::event::{Delivery, Request, State, Time};
 use crate::store::Wait;
+use crate::store::format::encode;
 
 #[derive(Default)]
 pub struct Changes<'a> {
@@ -244,7 +245,7 @@ fn add_requests(rows: &[(i64, &Request)]) -> Step<'static> {
     step!(
         "INSERT INTO tollhook_requests SELECT * FROM unnest($1::int8[], $2::bytea[])",
         column(rows, |(serial, _)| *serial),
-        column(rows, |(_, request)| encode(request)),
+        column(rows, |&(_, request)| encode(request)),
     )
 }
 

@@ -13,8 +13,9 @@ use tokio_postgres::Row;
 use super::changes::Changes;
 use super::database::{Database, Outcome, Step, Transaction, column, lock, step};
 use super::leases::Leases;
-use super::row::{Record, decode, lane_key, slot};
+use super::row::{Record, lane_key, slot};
 use crate::event::{LeaseStart, State, Time};
+use crate::store::format::decode;
 use crate::store::{Claim, ClaimMode, Claimed, Lease, LeaseId, Order};
 
 /// Candidates beyond those asked for, in case some are locked.

@@ -12,8 +12,9 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Row};
 
 use super::endpoint::{Endpoint, describe};
-use super::row::{decode, digest, fingerprint};
+use super::row::{digest, fingerprint};
 use crate::store::backup::{RESTORING, is_closed_by};
+use crate::store::format::decode;
 use crate::store::{Catalog, Purpose, Result, StoreError};
 
 /// Leaves time for a 503 to reach the providers that wait only five seconds.
@@ -22,7 +23,10 @@ pub const PROMPT: Duration = Duration::from_secs(4);
 pub const PATIENT: Duration = Duration::from_secs(30);
 
 /// Each takes the schema from one format to the next.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema_2.sql")];
+
+/// A migration may rewrite a table of a million rows, and a second replica waits for the first.
+const MIGRATION_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// A replica that freezes in a transaction loses its connection, and so its locks.
 ///
@@ -177,26 +181,14 @@ impl Database {
         Ok(tx)
     }
 
-    pub async fn migrate(&self) -> Outcome<()> {
-        let tx = Transaction { client: Some(self.pool.get().await?), catalog: Arc::default() };
-        let look = step!(
-            "SELECT EXISTS (SELECT FROM pg_tables
-                            WHERE tablename = 'tollhook_store' AND schemaname = ANY (current_schemas(false))),
-                    current_setting('fsync') = 'on'"
-        );
-        let [_, _, found] = tx.run([step!("BEGIN"), lock("schema"), look]).await?;
-        let mut format = 0;
-        if found[0].try_get(0)? {
-            format = tx.client().query_one("SELECT format FROM tollhook_store", &[]).await?.try_get(0)?;
-        }
-        if !found[0].try_get::<_, bool>(1)? {
-            tracing::warn!("PostgreSQL runs with fsync off, so a power cut there can lose acknowledged events");
-        }
-        for migration in &MIGRATIONS[check_format(format)?..] {
-            tx.client().batch_execute(migration).await?;
-            tx.client().batch_execute("UPDATE tollhook_store SET format = format + 1").await?;
-        }
-        tx.commit().await
+    /// Brings the schema up to date in one transaction, so that a kill leaves it as it was.
+    pub async fn migrate(&self) -> Result<()> {
+        let begin = || async {
+            let tx = Transaction { client: Some(self.pool.get().await?), catalog: Arc::default() };
+            tx.client().batch_execute("BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0").await?;
+            Ok(tx)
+        };
+        within(MIGRATION_TIMEOUT, || async { within(PROMPT, begin).await?.migrate().await }).await
     }
 
     /// Connections that were idle while the database was away are likely dead without knowing it.
@@ -248,6 +240,30 @@ impl Transaction {
             Err(error) if is_race_for_a_name(&error) => Err(Failure::Overtaken),
             results => Ok(results?),
         }
+    }
+
+    async fn migrate(self) -> Outcome<()> {
+        // Whoever waits for a table's lock holds up every replica, so only the wait before it is unlimited.
+        let limit_waits = step!("SET LOCAL lock_timeout = '4s'");
+        let look = step!(
+            "SELECT EXISTS (SELECT FROM pg_tables
+                            WHERE tablename = 'tollhook_store' AND schemaname = ANY (current_schemas(false))),
+                    current_setting('fsync') = 'on'"
+        );
+        let [_, _, found] = self.run([lock("schema"), limit_waits, look]).await?;
+        let mut format = 0;
+        if found[0].try_get(0)? {
+            format = self.client().query_one("SELECT format FROM tollhook_store", &[]).await?.try_get(0)?;
+        }
+        if !found[0].try_get::<_, bool>(1)? {
+            tracing::warn!("PostgreSQL runs with fsync off, so a power cut there can lose acknowledged events");
+        }
+        let missing = &MIGRATIONS[check_format(format)?..];
+        if !missing.is_empty() {
+            let script = format!("{} UPDATE tollhook_store SET format = {}", missing.concat(), MIGRATIONS.len());
+            self.client().batch_execute(&script).await?;
+        }
+        self.commit().await
     }
 
     pub async fn commit(self) -> Outcome<()> {

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use super::database::{Database, Failure, Outcome, Step, Transaction, column, step};
-use super::row::{decode, digest, lanes_of, read_event, state_bit, state_bits};
+use super::row::{digest, lanes_of, read_event, state_bit, state_bits};
 use crate::event::{Event, Request, State, Time};
+use crate::store::format::decode;
 use crate::store::{EventPage, Overview, Query, Search, StoredEvent};
 
 /// How many serials a page looks through where no index helps.

@@ -66,7 +66,7 @@ impl Shared {
         let mut routes = self.routes.lock().await;
         let declared = changed.as_ref().unwrap_or(&routes);
         let declare = |catalog: &Catalog, in_use: &[_]| catalog.declare(declared, |route| in_use.contains(&route));
-        within(PROMPT, || self.general.migrate()).await?;
+        self.general.migrate().await?;
         within(PROMPT, || upkeep::change_catalog(&self.general, declare)).await?;
         if let Some(changed) = changed {
             *routes = changed;

@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use super::admit::look_up;
 use super::changes::Changes;
 use super::database::{Database, Outcome, column, step};
-use super::row::{Handle, encode};
+use super::row::Handle;
 use crate::store::Rekey;
+use crate::store::format::encode;
 
 /// If another transaction takes one of the keys meanwhile, the unique index refuses this one, and it starts over.
 pub async fn rekey(database: &Database, wanted: &[Rekey]) -> Outcome<()> {
@@ -36,8 +37,8 @@ pub async fn rekey(database: &Database, wanted: &[Rekey]) -> Outcome<()> {
     }
     let mut steps = changes.into_steps();
     steps.push(step!(
-        "UPDATE tollhook_events AS event SET facts = new.facts
-         FROM unnest($1::int8[], $2::bytea[]) AS new (serial, facts)
+        "UPDATE tollhook_events AS event SET metadata = new.metadata
+         FROM unnest($1::int8[], $2::bytea[]) AS new (serial, metadata)
          WHERE event.serial = new.serial AND event.serial = ANY ($1)",
         column(&records, |record| record.serial()),
         column(&records, |record| encode(&record.event.metadata)),

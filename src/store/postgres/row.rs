@@ -1,13 +1,12 @@
 //! How events look in the tables.
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use sha2::{Digest as _, Sha256};
 use tokio_postgres::Row;
 
 use super::database::{Failure, Outcome, Transaction, column, step, unavailable};
 use crate::event::{Event, EventId, Lane, Metadata, Progress, State};
-use crate::store::{Catalog, Result, RouteNumber};
+use crate::store::format::{DecodeError, decode};
+use crate::store::{Catalog, RouteNumber};
 
 pub type Digest = [u8; 16];
 
@@ -21,16 +20,22 @@ pub fn fingerprint(parts: &[&str]) -> i64 {
     i128::from_le_bytes(digest(parts)) as i64
 }
 
-pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("stored types have known lengths")
+impl From<DecodeError> for Failure {
+    fn from(error: DecodeError) -> Self {
+        unavailable(format_args!("a row cannot be read: {error}")).into()
+    }
 }
 
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(|error| unavailable(format_args!("a row cannot be read: {error}")))
-}
-
+/// A state as it is stored in the columns `states` and `state`. A new one takes the next bit.
 pub fn state_bit(state: State) -> i32 {
-    1 << state as i32
+    match state {
+        State::Dead => 1,
+        State::Delivering => 2,
+        State::Pending => 4,
+        State::Delivered => 8,
+        State::Discarded => 16,
+        State::Skipped => 32,
+    }
 }
 
 pub fn state_bits(states: impl IntoIterator<Item = State>) -> i32 {
@@ -115,7 +120,7 @@ pub fn read_event(row: &Row, catalog: &Catalog) -> Outcome<Event> {
     Ok(Event {
         id: EventId { serial: serial.cast_unsigned(), salt: salt as u32 },
         route: route.name.clone(),
-        metadata: decode(row.try_get("facts")?)?,
+        metadata: decode(row.try_get("metadata")?)?,
         progress: decode(row.try_get("progress")?)?,
         has_request: row.try_get("has_request")?,
     })

@@ -2,8 +2,10 @@
 
 use super::changes::{Changes, ring};
 use super::database::{Database, Failure, Outcome, column, lock, step};
-use super::row::{Handle, Record, decode, encode};
+use super::row::{Handle, Record};
 use crate::event::{Event, EventId, Time};
+use crate::store::format::decode;
+use crate::store::format::encode;
 use crate::store::{Catalog, Result, Retention, RouteNumber, StoredEvent};
 
 /// Events that one transaction expires. Each may have megabytes to delete.

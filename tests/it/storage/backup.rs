@@ -52,7 +52,7 @@ fn a_backup_that_is_not_whole_restores_nothing() {
         (good[..good.len() / 2].to_owned(), "incomplete"),
         (good[..good.trim_end().rfind('\n').unwrap() + 1].to_owned(), "incomplete"),
         (good.replace("evt_1", "evt_2"), "checksum"),
-        (good.replace(r#""version":1"#, r#""version":2"#), "version 2"),
+        (good.replace(r#""version":2"#, r#""version":3"#), "version 3"),
         (String::new(), "not a tollhook backup"),
     ];
     for (text, cause) in cases {

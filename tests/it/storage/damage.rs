@@ -218,7 +218,7 @@ fn a_damaged_key_that_the_index_has_is_set_aside_and_outlasts_the_index() {
 }
 
 #[test]
-fn an_unsigned_event_whose_facts_are_damaged_is_copied_without_a_signature() {
+fn an_unsigned_event_whose_metadata_is_damaged_is_copied_without_a_signature() {
     let (shop, erp) = (Shop::start(), Shop::start());
     let copy = format!("{{name: erp, url: '{}/in', sign_with: {{env: COPY_SECRET}}}}", erp.url());
     let routes = format!("routes: [{{name: m, path: /m, provider: mollie-classic, copies: [{copy}]}}]");

@@ -6,6 +6,7 @@ mod format;
 mod full;
 mod large_backup;
 mod locks;
+mod migration;
 mod restore;
 mod retention;
 

@@ -125,7 +125,7 @@ async fn replicas_migrate_once_and_leave_a_newer_schema_alone() {
 
     postgres.sql("shop", "UPDATE tollhook_store SET format = 7");
     let contents = || postgres.sql("shop", "TABLE tollhook_store; TABLE tollhook_events");
-    let (before, newer) = (contents(), StoreError::NewerFormat { found: 7, known: 1 });
+    let (before, newer) = (contents(), StoreError::NewerFormat { found: 7, known: 2 });
     let late = Rig::postgres(&url);
     assert_eq!(late.opened().await, Err(newer.clone()));
     for store in [&late, &replicas[1]] {

@@ -13,7 +13,7 @@ use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::index::Index;
 use crate::store::embedded::journal::damage::{Content, Piece, Stretch};
 use crate::store::embedded::journal::{Journal, Location, Position};
-use crate::store::embedded::record::{Kind, Record};
+use crate::store::embedded::record::{Record, RecordKind};
 
 struct Replay {
     index: Index,
@@ -103,19 +103,22 @@ impl Replay {
 
     fn apply_gap(&mut self, gap: Location, content: Content, next_event: Option<EventId>) -> Result<()> {
         let hidden = match (content, self.open_event) {
-            (Content::Record(Kind::Request), Some((id, _))) => {
+            (Content::Record(RecordKind::Request), Some((id, _))) => {
                 return self.apply(&Record::Request { id, route: 0, request: Cow::default() }, gap);
             }
-            (Content::Record(Kind::Progress), Some((id, origin))) => return self.apply_first_progress(id, origin, gap),
+            (Content::Record(RecordKind::Progress), Some((id, origin))) => {
+                return self.apply_first_progress(id, origin, gap);
+            }
             // Without a later progress or value, the one before it stands.
             (
-                Content::FrameHead | Content::Record(Kind::Manifest | Kind::Progress | Kind::Value | Kind::Retire),
+                Content::FrameHead
+                | Content::Record(RecordKind::Manifest | RecordKind::Progress | RecordKind::Value | RecordKind::Retire),
                 None,
             ) => {
                 return Ok(());
             }
-            (Content::Record(Kind::Event), None) => next_event.map_or(Hidden::Anything, Hidden::Event),
-            (Content::Record(Kind::Catalog), None) => Hidden::Catalog,
+            (Content::Record(RecordKind::Event), None) => next_event.map_or(Hidden::Anything, Hidden::Event),
+            (Content::Record(RecordKind::Catalog), None) => Hidden::Catalog,
             _ => Hidden::Anything,
         };
         self.open_event = None;

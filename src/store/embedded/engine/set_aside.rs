@@ -11,7 +11,7 @@ use std::ops::Bound;
 use tracing::error;
 
 use super::{Engine, Tracked};
-use crate::event::{APP, Cause, Delivery, EventId, Metadata, Origin, Progress, State, Time};
+use crate::event::{APP, Cause, Delivery, EventId, Metadata, Progress, State, Time};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::index::lost_keys;
 use crate::store::embedded::index::row::Row;
@@ -31,8 +31,7 @@ fn segment_of(damage_name: &str) -> Option<SegmentNumber> {
 fn metadata_from_index(row: &Row) -> Metadata {
     Metadata {
         received: row.received,
-        // Only an observed event has no deliveries. Any other is sent again only if a person replays it.
-        origin: if row.slots.is_empty() { Origin::Observed } else { Origin::Verified },
+        origin: row.origin,
         keys: lost_keys::to_keys(&row.keys),
         created: Some(row.happened),
         ..Metadata::default()

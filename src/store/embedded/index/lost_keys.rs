@@ -9,8 +9,7 @@ use crate::event::Metadata;
 const PREFIX: &str = "digest:";
 
 pub fn to_keys(digests: &[KeyDigest]) -> Vec<String> {
-    let encoded = digests.iter().filter_map(|digest| postcard::to_stdvec(digest).ok());
-    encoded.map(|bytes| format!("{PREFIX}{}", hex::encode(bytes))).collect()
+    digests.iter().map(|digest| format!("{PREFIX}{}", hex::encode(digest.0))).collect()
 }
 
 /// None unless the keys are from [`to_keys`]. No request can pass for such an event: a verified one
@@ -19,9 +18,6 @@ pub fn digests(metadata: &Metadata) -> Option<SmallVec<[KeyDigest; 1]>> {
     if metadata.secret.is_some() || metadata.alias.is_some() {
         return None;
     }
-    let digest = |key: &String| match postcard::take_from_bytes(&hex::decode(key.strip_prefix(PREFIX)?).ok()?) {
-        Ok((digest, [])) => Some(digest),
-        _ => None,
-    };
+    let digest = |key: &String| hex::FromHex::from_hex(key.strip_prefix(PREFIX)?).ok().map(KeyDigest);
     metadata.keys.iter().map(digest).collect()
 }

@@ -14,24 +14,28 @@ use lanes::Lanes;
 use pages::{FoundPages, PageNumber, Pages, garbled, page_of};
 use row::{DestinationNumber, KeyDigest, LaneNumber, Row, Slot, reference_hash};
 use serde::{Deserialize, Serialize};
+use serde_with::As;
 use smallvec::SmallVec;
 use values::Values;
 
 use super::disk::Shelf;
-use super::fault::Result;
+use super::fault::{Fault, Result};
 use super::journal::{Location, Position, SegmentNumber};
 use super::record::Record;
 use crate::event::{EventId, Lane, Metadata, Name, Progress, Time};
+use crate::store::format::Format2;
 use crate::store::{Catalog, RouteNumber};
 
-/// A new layout of the index takes a new key, so that an index of the old one is rebuilt.
-const CHECKPOINT_KEY: &[u8] = b"checkpoint 1";
+/// A new layout of the index takes a new key, so that an index of the old one is rebuilt. Rows are
+/// positional, so that is any change of their fields, or of the order of an enum in them.
+const CHECKPOINT_KEY: &[u8] = b"checkpoint 2";
 
 /// Shelved in one batch with the rows that it describes.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// The journal's identity, and how far it has been applied.
     pub journal: Option<(u64, Position)>,
+    #[serde(with = "As::<Format2>")]
     pub catalog: Catalog,
     pub last_serial: u64,
     pub retiring: BTreeSet<SegmentNumber>,
@@ -67,7 +71,8 @@ impl Index {
                         row.slots.iter().for_each(|slot| lanes.change(serial, row, None, Some(slot)));
                     }
                 }
-                _ => head = decode_checkpoint(key, bytes).ok_or_else(garbled)?,
+                _ if key == CHECKPOINT_KEY => head = decode_checkpoint(bytes).ok_or_else(garbled)?,
+                _ => return Err(Fault::Index("has the layout of another release".into())),
             }
             Ok(())
         })?;
@@ -90,7 +95,7 @@ impl Index {
         self.values.shelve(&mut changes);
         self.head.journal = Some((identity, end));
         self.head.checksum = self.checksum();
-        let mut bytes = postcard::to_stdvec(&self.head).map_err(|_| garbled())?;
+        let mut bytes = rmp_serde::to_vec(&self.head).map_err(|_| garbled())?;
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         changes.push((CHECKPOINT_KEY.into(), Some(bytes)));
         self.pages.shelf.change(changes)
@@ -129,6 +134,7 @@ impl Index {
         *self.pages.place(id.serial)? = Some(Row {
             salt: id.salt,
             route,
+            origin: metadata.origin,
             received: metadata.received,
             happened: metadata.happened(),
             reference: metadata.reference.as_deref().map(reference_hash),
@@ -200,10 +206,9 @@ fn row_mut(pages: &mut Pages, id: EventId) -> Result<Option<&mut Row>> {
     Ok(pages.place(id.serial)?.as_mut().filter(|row| row.salt == id.salt))
 }
 
-fn decode_checkpoint(key: &[u8], bytes: &[u8]) -> Option<Checkpoint> {
+fn decode_checkpoint(bytes: &[u8]) -> Option<Checkpoint> {
     let (bytes, checksum) = bytes.split_last_chunk()?;
-    (key == CHECKPOINT_KEY && crc32fast::hash(bytes).to_le_bytes() == *checksum)
-        .then(|| postcard::from_bytes(bytes).ok())?
+    (crc32fast::hash(bytes).to_le_bytes() == *checksum).then(|| rmp_serde::from_slice(bytes).ok())?
 }
 
 impl Checkpoint {
@@ -232,5 +237,20 @@ impl Checkpoint {
 
     pub fn lane(&self, (route, destination): LaneNumber) -> Lane {
         Lane { route: self.route_name(route), destination: self.destination(destination).into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Origin, State};
+
+    #[test]
+    fn the_numbers_of_states_and_origins_change_only_with_the_layout() {
+        let states =
+            [State::Dead, State::Delivering, State::Pending, State::Delivered, State::Discarded, State::Skipped];
+        let origins = [Origin::Verified, Origin::Unsigned, Origin::Recovered, Origin::Observed];
+        let numbers = postcard::to_stdvec(&(states, origins)).unwrap();
+        assert_eq!((CHECKPOINT_KEY, &numbers[..]), (&b"checkpoint 2"[..], &[0, 1, 2, 3, 4, 5, 0, 1, 2, 3][..]));
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
-use crate::event::{Metadata, State, Time};
+use crate::event::{Metadata, Origin, State, Time};
 use crate::store::embedded::journal::{Location, SegmentNumber};
 use crate::store::embedded::queue::{QueueEntry, ReferenceHash};
 use crate::store::{RouteNumber, Wait};
@@ -18,6 +18,7 @@ pub type LaneNumber = (RouteNumber, DestinationNumber);
 pub struct Row {
     pub salt: u32,
     pub route: RouteNumber,
+    pub origin: Origin,
     pub received: Time,
     pub happened: Time,
     pub reference: Option<ReferenceHash>,
@@ -66,7 +67,7 @@ pub fn reference_hash(reference: &str) -> ReferenceHash {
 
 /// Half of a SHA-256: two keys of one route never share it in practice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct KeyDigest([u8; 16]);
+pub struct KeyDigest(pub [u8; 16]);
 
 impl KeyDigest {
     pub fn of_key(route: RouteNumber, key: &str) -> Self {

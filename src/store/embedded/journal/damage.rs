@@ -1,7 +1,8 @@
 //! Reading past damage, and telling damage from a write that a crash interrupted. No IO happens here.
 
-use super::frame::{FRAME_HEAD, FrameHead, Location, Position, damaged_record_kind, decode, parse_record};
-use crate::store::embedded::record::{Kind, Record};
+use super::frame::{FRAME_HEAD, FrameHead, Location, Position, damaged_record_kind, parse_record};
+use crate::store::embedded::record::{Record, RecordKind};
+use crate::store::format;
 
 /// More zeros than any record ends with.
 const ZERO_PADDING: usize = 32;
@@ -20,7 +21,7 @@ pub enum Piece {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Content {
     FrameHead,
-    Record(Kind),
+    Record(RecordKind),
     Unknown,
 }
 
@@ -52,7 +53,7 @@ impl<'a> Stretch<'a> {
             return Some((Piece::Head { start: at, end: at.plus(FRAME_HEAD + head.length) }, FRAME_HEAD));
         }
         let (payload, location) = parse_record(rest, at)?;
-        Some((Piece::Record(decode(payload)?, location), location.length as usize))
+        Some((Piece::Record(format::decode(payload).ok()?, location), location.length as usize))
     }
 
     pub fn gaps(self) -> impl Iterator<Item = Location> + 'a {
@@ -62,8 +63,8 @@ impl<'a> Stretch<'a> {
     pub fn content_of(self, gap: Location) -> Content {
         let bytes = &self.from(gap.start).bytes[..gap.length as usize];
         match damaged_record_kind(bytes, gap.start) {
-            // Zeros read as the tag of a manifest, which is only ever a segment's first record.
-            Some(Kind::Manifest) if gap.start.offset as usize != FRAME_HEAD => Content::Unknown,
+            // Zeros read as the tag of a manifest of format 1, which is only ever a segment's first record.
+            Some(RecordKind::Manifest) if gap.start.offset as usize != FRAME_HEAD => Content::Unknown,
             Some(kind) => Content::Record(kind),
             None if bytes.len() == FRAME_HEAD => Content::FrameHead,
             None => Content::Unknown,

@@ -9,10 +9,12 @@
 //! misplaced block nor a body that imitates a frame passes for the real thing.
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use super::SegmentNumber;
 use crate::store::embedded::FORMAT;
-use crate::store::embedded::record::{Kind, Record};
+use crate::store::embedded::record::{Record, RecordKind};
+use crate::store::format;
 
 const FRAME_MARK: &[u8] = b"TLH";
 pub const FRAME_HEAD: usize = 16;
@@ -84,20 +86,16 @@ pub fn parse_record(bytes: &[u8], at: Position) -> Option<(&[u8], Location)> {
 }
 
 /// The kind of the damaged record that `bytes` are, if they are exactly one.
-pub fn damaged_record_kind(bytes: &[u8], at: Position) -> Option<Kind> {
-    let mut payload = bytes.get(RECORD_HEAD..)?.to_vec();
-    let stated = Kind::ALL.get(usize::from(*payload.first()?)).copied();
+pub fn damaged_record_kind(bytes: &[u8], at: Position) -> Option<RecordKind> {
+    let payload = bytes.get(RECORD_HEAD..)?;
+    let tags = || RecordKind::VARIANTS.iter().flat_map(|&kind| kind.tags().map(|tag| (kind, tag)));
     // If the damage is to the tag or to the length alone, the checksum shows the true tag.
     let checksum = number_at(bytes, 5)?;
-    let proven = Kind::ALL.into_iter().find(|&kind| {
-        payload[0] = kind as u8;
-        at.checksum(&payload) == checksum
-    });
-    proven.or(stated.filter(|_| number_at(bytes, 1) == Some(payload.len() as u32)))
-}
-
-pub fn decode(payload: &[u8]) -> Option<Record<'static>> {
-    postcard::from_bytes(payload).ok()
+    let proven = tags()
+        .find(|(_, tag)| payload.get(tag.len()..).is_some_and(|rest| at.checksum(&[tag, rest].concat()) == checksum));
+    let has_stated_length = number_at(bytes, 1) == Some(payload.len() as u32);
+    let stated = tags().find(|(_, tag)| has_stated_length && payload.starts_with(tag));
+    proven.or(stated).map(|(kind, _)| kind)
 }
 
 /// A frame that is being filled.
@@ -126,7 +124,7 @@ impl Frame {
         let head = self.bytes.len();
         let at = self.start.plus(head);
         self.bytes.extend_from_slice(&[RECORD_MARK; RECORD_HEAD]);
-        postcard::to_io(record, &mut self.bytes).ok()?;
+        format::encode_into(&mut self.bytes, record);
         let length =
             u32::try_from(self.bytes.len() - head).ok().filter(|&length| at.offset.checked_add(length).is_some())?;
         let (record_head, payload) = self.bytes[head..].split_at_mut(RECORD_HEAD);

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use rustix::io::Errno;
 
 use super::damage::Stretch;
-use super::frame::{FRAME_HEAD, FrameHead, Location, Position, decode, parse_record};
-use crate::store::StoreError;
+use super::frame::{FRAME_HEAD, FrameHead, Location, Position, parse_record};
 use crate::store::embedded::FORMAT;
 use crate::store::embedded::disk::{Disk, File};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::record::Record;
+use crate::store::{StoreError, format};
 
 pub type SegmentNumber = u32;
 
@@ -96,8 +96,12 @@ impl Segment {
         self.decode(payload, at)
     }
 
+    /// The payload has passed its checksum, so a failure is no damage, and `repair` must not drop it.
     pub fn decode(&self, payload: &[u8], at: Position) -> Result<Record<'static>> {
-        decode(payload).ok_or_else(|| self.damaged_at(at.offset))
+        format::decode(payload).map_err(|error| {
+            let why = format!("the record at byte {} of {} cannot be read: {error}", at.offset, self.path.display());
+            Fault::Lasting(StoreError::Unavailable(why))
+        })
     }
 
     pub fn damaged_at(&self, offset: u32) -> Fault {

@@ -117,10 +117,15 @@ fn only_the_last_write_can_be_taken_for_a_tear_and_only_if_it_looks_like_one() {
         ("the manifest is short", |bytes, _, _| bytes.truncate(FRAME_HEAD + 1), Refused),
         ("the file is empty", |bytes, _, _| bytes.clear(), Refused),
     ];
-    for (what, harm, expected) in harms {
+    let two_frames = |padding: usize| {
         let (disk, mut journal) = fresh();
-        let [earlier, last] =
-            ["earlier", "last"].map(|text| write(&mut journal, &text.repeat(60)).start.offset as usize - FRAME_HEAD);
+        let texts = ["e".repeat(400 + padding), "l".repeat(240)];
+        (disk, texts.map(|text| write(&mut journal, &text).start.offset as usize - FRAME_HEAD))
+    };
+    // The last head runs over a sector's end, so zeros there cannot prove that it was never written.
+    let padding = (0..64).find(|&padding| two_frames(padding).1[1] % 64 == 56).unwrap();
+    for (what, harm, expected) in harms {
+        let (disk, [earlier, last]) = two_frames(padding);
         disk.edit(&file_name(1), |bytes| harm(bytes, earlier, last));
         assert_eq!(verdict(&disk), expected, "{what}");
     }

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 
 use super::{Gap, Repaired};
 use crate::event::{EventId, Metadata, Time};
-use crate::store::Catalog;
 use crate::store::embedded::disk::Disk;
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::journal::damage::{Piece, Stretch};
-use crate::store::embedded::journal::frame::{FRAME_HEAD, Frame, decode, parse_record};
+use crate::store::embedded::journal::frame::{FRAME_HEAD, Frame, parse_record};
 use crate::store::embedded::journal::segment::file_name;
 use crate::store::embedded::journal::{Position, Segment, SegmentNumber};
 use crate::store::embedded::record::Record;
+use crate::store::{Catalog, format};
 
 /// What is learnt from the segments, as they are read oldest first.
 pub struct Salvage {
@@ -27,7 +27,7 @@ pub struct Salvage {
 pub fn first_record(segment: &Segment) -> Result<Option<Record<'static>>> {
     let bytes = segment.bytes(0, segment.size()? as usize)?;
     let at = Position { segment: segment.number, offset: 0 }.plus(FRAME_HEAD);
-    Ok(bytes.get(FRAME_HEAD..).and_then(|bytes| decode(parse_record(bytes, at)?.0)))
+    Ok(bytes.get(FRAME_HEAD..).and_then(|bytes| format::decode(parse_record(bytes, at)?.0).ok()))
 }
 
 impl Salvage {

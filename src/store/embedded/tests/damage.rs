@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::event::{Cause, Command, Scope};
+use crate::event::{Cause, Command, Origin, Scope};
 use crate::store::embedded::repair::{Damage, Lost, Repaired, repair_disk};
 use crate::store::{Rekey, Settled, SwapOutcome};
 
@@ -33,12 +33,12 @@ fn damage(store: &MemoryStore) -> Vec<Damage> {
     now(store.overview()).unwrap().damage
 }
 
-fn losses(store: &MemoryStore) -> Vec<Lost> {
+pub fn losses(store: &MemoryStore) -> Vec<Lost> {
     damage(store).iter().flat_map(|damage| &damage.events).map(|event| event.lost).collect()
 }
 
 /// Changes a byte of the text's last occurrence in the journal.
-fn spoil(disk: &MemoryDisk, text: &str) {
+pub fn spoil(disk: &MemoryDisk, text: &str) {
     let spoilt = disk.list().unwrap().iter().rev().filter(|name| name.ends_with(".journal")).any(|name| {
         let mut at = None;
         disk.edit(name, |bytes| {
@@ -410,4 +410,18 @@ fn a_torn_end_is_cut_and_kept() {
     assert_eq!((everything(&store).unwrap().len(), damage(&store).len()), (46, 0));
     let kept = disk.open("0000000004.torn").unwrap();
     assert_eq!(kept.size().unwrap(), 16);
+}
+
+#[test]
+fn an_event_that_loses_its_metadata_keeps_its_origin() {
+    for origin in [Origin::Verified, Origin::Unsigned, Origin::Recovered] {
+        let disk = MemoryDisk::new(SMALL_DISK);
+        let store = MemoryStore::on(disk.clone());
+        let mut new = event("one", Time::MIN);
+        new.metadata = Metadata { origin, reference: Some("order 5012".into()), ..new.metadata };
+        now(store.admit(new)).unwrap();
+        spoil(&disk, "order 5012");
+        let kept = everything(&store).unwrap().into_values().next().unwrap().event.metadata;
+        assert_eq!((kept.origin, kept.reference, losses(&store)), (origin, None, vec![Lost::Metadata]));
+    }
 }

@@ -1,6 +1,7 @@
 //! The store beneath failing disks, power cuts and damage. What both stores share is in the suite.
 
 mod damage;
+mod migration;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -39,7 +40,7 @@ fn now<T>(call: impl Future<Output = T>) -> T {
 }
 
 fn body(key: &str) -> String {
-    format!("body of {key}; {}", "x".repeat(200))
+    format!("body of {key}; {}", "x".repeat(150))
 }
 
 fn event(key: &str, at: Time) -> NewEvent {
