@@ -36,7 +36,8 @@ pub async fn backup(args: BackupArgs) -> Result<ExitCode> {
     }
     let name = args.file.display();
     let mut draft = Draft::new(&args.file).with_context(|| format!("cannot write {name}"))?;
-    let (progress, mut size) = (output::spinner("Backing up"), 0);
+    let progress = output::spinner("Backing up");
+    let mut size = 0;
     copy_store(&args.config, |bytes| {
         size += bytes.len() as u64;
         progress.set_message(format!("Backing up: {}", ByteSize(size)));

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::api::Api;
 use super::{ConfigArg, output};
 use crate::event::Time;
-use crate::store::embedded::repair::{Gap, Harmed, Repaired};
+use crate::store::embedded::repair::{DamagedEvent, Gap, Repaired};
 use crate::store::{self, Purpose, StoreError};
 
 #[derive(clap::Args)]
@@ -82,7 +82,8 @@ fn gap_row(gap: &Gap) -> [String; 5] {
     [gap.file.display().to_string(), gap.offset.to_string(), bytes, time(gap.after), time(gap.before)]
 }
 
-fn event_row(event: &Harmed) -> [String; 5] {
-    let (key, reference) = (event.key.clone().unwrap_or_default(), event.reference.clone().unwrap_or_default());
+fn event_row(event: &DamagedEvent) -> [String; 5] {
+    let key = event.key.clone().unwrap_or_default();
+    let reference = event.reference.clone().unwrap_or_default();
     [event.id.to_string(), event.route.to_string(), key, reference, event.lost.advice().into()]
 }

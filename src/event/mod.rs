@@ -104,7 +104,7 @@ impl Origin {
     }
 }
 
-/// Tells secrets apart without showing them.
+/// Identifies a secret without showing it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecretId {
     /// The variable's name or the file's path.

@@ -44,7 +44,7 @@ pub(super) fn is_closed_by(mark: &str, purpose: Purpose) -> bool {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line {
+enum BackupLine {
     TollhookBackup {
         version: u32,
         taken: Time,
@@ -122,13 +122,13 @@ pub fn write(store: Arc<dyn Store>) -> impl Stream<Item = Result<Bytes, BackupEr
             Stage::Head => {
                 let catalog = store.as_ref().overview().await?.catalog;
                 (
-                    vec![Line::TollhookBackup { version: VERSION, taken: Time::now(), catalog }],
+                    vec![BackupLine::TollhookBackup { version: VERSION, taken: Time::now(), catalog }],
                     Stage::Values { after: None },
                 )
             }
             Stage::Values { after } => values(store.as_ref(), after).await?,
             Stage::Events { cursor, until, last_round } => events(store.as_ref(), cursor, until, last_round).await?,
-            Stage::End => (vec![Line::End { checksum: hasher.clone().finalize() }], Stage::Done),
+            Stage::End => (vec![BackupLine::End { checksum: hasher.clone().finalize() }], Stage::Done),
             Stage::Done => return Ok(None),
         };
         let mut bytes = Vec::new();
@@ -149,7 +149,7 @@ async fn newest_serial(store: &dyn Store) -> Result<Option<u64>, StoreError> {
     Ok(everything(1).fill(store).await?.first().map(|event| event.id.serial))
 }
 
-async fn values(store: &dyn Store, after: Option<String>) -> Result<(Vec<Line>, Stage), StoreError> {
+async fn values(store: &dyn Store, after: Option<String>) -> Result<(Vec<BackupLine>, Stage), StoreError> {
     let values = store.values("", after.as_deref(), PAGE).await?;
     let next = match values.last() {
         Some((name, _)) => Stage::Values { after: Some(name.clone()) },
@@ -157,7 +157,7 @@ async fn values(store: &dyn Store, after: Option<String>) -> Result<(Vec<Line>, 
     };
     // Reports of damage are about this store's files, and would be false of any other.
     let values = values.into_iter().filter(|(name, _)| !name.starts_with(DAMAGE_VALUES));
-    Ok((values.map(|(name, value)| Line::Value { name, value }).collect(), next))
+    Ok((values.map(|(name, value)| BackupLine::Value { name, value }).collect(), next))
 }
 
 async fn events(
@@ -165,7 +165,7 @@ async fn events(
     cursor: Option<u64>,
     until: u64,
     last_round: bool,
-) -> Result<(Vec<Line>, Stage), StoreError> {
+) -> Result<(Vec<BackupLine>, Stage), StoreError> {
     let page = store.find(Query { cursor, oldest_first: true, with_requests: true, ..everything(PAGE) }).await?;
     let next = match page.next {
         Some(next) if next < until => Stage::Events { cursor: page.next, until, last_round },
@@ -174,12 +174,12 @@ async fn events(
         }
         _ => Stage::End,
     };
-    let line = |StoredEvent { event, request }| Line::Event { event: Box::new(event), request };
+    let line = |StoredEvent { event, request }| BackupLine::Event { event: Box::new(event), request };
     Ok((page.events.into_iter().map(line).collect(), next))
 }
 
 /// Reads the lines between the head and the end.
-struct Reader<R> {
+struct BackupReader<R> {
     source: R,
     buffer: Vec<u8>,
     lines: u64,
@@ -187,7 +187,7 @@ struct Reader<R> {
     contents: Contents,
 }
 
-impl<R: BufRead> Reader<R> {
+impl<R: BufRead> BackupReader<R> {
     fn open(mut source: R) -> Result<(Self, Catalog), BackupError> {
         let mut head = Vec::new();
         source.by_ref().take(16 << 20).read_until(b'\n', &mut head)?;
@@ -199,45 +199,45 @@ impl<R: BufRead> Reader<R> {
         if version > VERSION.into() {
             return Err(BackupError::Newer(version));
         }
-        let Ok(Line::TollhookBackup { taken, catalog, .. }) = serde_json::from_slice(&head) else {
+        let Ok(BackupLine::TollhookBackup { taken, catalog, .. }) = serde_json::from_slice(&head) else {
             return Err(BackupError::Garbled(1));
         };
         let contents = Contents { taken, events: 0, open: 0, checksum: 0 };
         Ok((Self { source, buffer: head, lines: 1, hasher: crc32fast::Hasher::new(), contents }, catalog))
     }
 
-    fn next(&mut self) -> Result<Option<Item>, BackupError> {
+    fn next(&mut self) -> Result<Option<BackupItem>, BackupError> {
         self.hasher.update(self.buffer.trim_ascii_end());
         self.hasher.update(b"\n");
         self.buffer.clear();
         self.source.read_until(b'\n', &mut self.buffer)?;
         self.lines += 1;
         match serde_json::from_slice(&self.buffer) {
-            Ok(Line::Value { name, value }) => Ok(Some(Item::Value(name, value))),
-            Ok(Line::Event { event, request }) => {
+            Ok(BackupLine::Value { name, value }) => Ok(Some(BackupItem::Value(name, value))),
+            Ok(BackupLine::Event { event, request }) => {
                 self.contents.events += u64::from(event.progress.state().is_some());
                 self.contents.open += u64::from(!event.progress.is_finished());
-                Ok(Some(Item::Event(Box::new(StoredEvent { event: *event, request }))))
+                Ok(Some(BackupItem::Event(Box::new(StoredEvent { event: *event, request }))))
             }
-            Ok(Line::End { checksum }) if checksum == self.hasher.clone().finalize() => {
+            Ok(BackupLine::End { checksum }) if checksum == self.hasher.clone().finalize() => {
                 self.contents.checksum = checksum;
                 Ok(None)
             }
-            Ok(Line::End { .. }) => Err(BackupError::Altered),
+            Ok(BackupLine::End { .. }) => Err(BackupError::Altered),
             Err(_) if !self.buffer.ends_with(b"\n") => Err(BackupError::CutShort(self.lines)),
-            Ok(Line::TollhookBackup { .. }) | Err(_) => Err(BackupError::Garbled(self.lines)),
+            Ok(BackupLine::TollhookBackup { .. }) | Err(_) => Err(BackupError::Garbled(self.lines)),
         }
     }
 }
 
-enum Item {
+enum BackupItem {
     Value(String, String),
     Event(Box<StoredEvent>),
 }
 
 /// Reads the whole backup, and fails unless it is complete and intact.
 pub fn verify(source: impl BufRead) -> Result<Contents, BackupError> {
-    let (mut reader, _) = Reader::open(source)?;
+    let (mut reader, _) = BackupReader::open(source)?;
     while reader.next()?.is_some() {}
     Ok(reader.contents)
 }
@@ -251,7 +251,7 @@ pub async fn restore(
     configured: &[&str],
 ) -> Result<Vec<Name>, BackupError> {
     let mark = close_for_restore(store, verified.checksum).await?;
-    let (mut reader, mut catalog) = Reader::open(source)?;
+    let (mut reader, mut catalog) = BackupReader::open(source)?;
     let known: Vec<_> = catalog.routes().iter().map(|route| route.name.clone()).collect();
     known.iter().map(|name| &**name).chain(configured.iter().copied()).for_each(|name| catalog.set_paused(name, true));
     store.adopt(catalog.clone()).await?;
@@ -261,13 +261,17 @@ pub async fn restore(
     let outdated = existing.extract_if(|name, _| name.starts_with(KEY_VALUES));
     swap_alone(store, outdated.map(|(name, old)| Swap { name, old: Some(old), new: None }).collect()).await?;
 
-    let (mut swaps, mut events, mut bytes) = (Vec::new(), Vec::new(), 0);
+    let mut swaps = Vec::new();
+    let mut events = Vec::new();
+    let mut bytes = 0;
     let mut more = true;
     while more {
         match reader.next()? {
-            Some(Item::Value(name, _)) if name == RESTORING || name == super::leader::NAME => {}
-            Some(Item::Value(name, value)) => swaps.push(Swap { old: existing.remove(&name), name, new: Some(value) }),
-            Some(Item::Event(found)) => {
+            Some(BackupItem::Value(name, _)) if name == RESTORING || name == super::leader::NAME => {}
+            Some(BackupItem::Value(name, value)) => {
+                swaps.push(Swap { old: existing.remove(&name), name, new: Some(value) })
+            }
+            Some(BackupItem::Event(found)) => {
                 bytes += found.request.as_ref().map_or(0, |request| request.body.len() as u64);
                 events.push(*found);
             }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::embedded::EmbeddedStore;
-use super::postgres::{Endpoint, PostgresStore};
+use super::postgres::{DatabaseEndpoint, PostgresStore};
 use super::{DeclaredRoute, Store};
 use crate::setting::{FilePath, Period, Problems, SecretSource};
 
@@ -34,7 +34,7 @@ impl Default for StoreSettings {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub path: PathBuf,
-    pub postgres: Option<Endpoint>,
+    pub postgres: Option<DatabaseEndpoint>,
     pub keep_bodies: Duration,
 }
 
@@ -43,7 +43,7 @@ impl StoreSettings {
         if self.path.to_string().is_empty() || self.path.is_file() {
             problems.add("path", "must name a directory, such as ./data");
         }
-        let postgres = self.postgres.as_ref().and_then(|url| problems.check("postgres", Endpoint::read(url)));
+        let postgres = self.postgres.as_ref().and_then(|url| problems.check("postgres", DatabaseEndpoint::read(url)));
         Settings { path: self.path.to_path_buf(), postgres, keep_bodies: self.keep_bodies.0 }
     }
 }

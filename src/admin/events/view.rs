@@ -107,7 +107,7 @@ pub struct NoteView {
 pub struct RequestView {
     pub method: String,
     pub query: Option<String>,
-    pub headers: Vec<Header>,
+    pub headers: Vec<HeaderView>,
     /// The body, if it is UTF-8.
     pub body: Option<String>,
     /// The body, if it is not.
@@ -115,12 +115,13 @@ pub struct RequestView {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Header {
+#[schema(as = Header)]
+pub struct HeaderView {
     pub name: String,
     pub value: String,
 }
 
-/// One step of an event's story.
+/// One entry of an event's timeline.
 pub enum Moment<'a> {
     Received,
     Resent(&'a ResendView),
@@ -264,7 +265,7 @@ impl RequestView {
     fn of(request: &Request, mask: &Mask) -> Self {
         let body = str::from_utf8(&request.body).ok();
         let query = request.query.as_ref().map(|query| mask.text(query));
-        let header = |(name, value): (&str, &[u8])| Header { name: name.into(), value: mask.header(name, value) };
+        let header = |(name, value): (&str, &[u8])| HeaderView { name: name.into(), value: mask.header(name, value) };
         Self {
             method: request.method.clone(),
             query,

@@ -10,18 +10,18 @@ use std::time::{Duration, Instant};
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 
 use super::FORMAT;
-use super::disk::{Disk, File, Opener, Shelf, Space};
+use super::disk::{Disk, File, IndexStart, Opener, PageStore, Space};
 use super::fault::{Fault, Result};
 use super::lock::{Lock, confirm_in_place, last_holder};
-use super::sled_shelf::SledShelf;
+use super::sled_store::SledPageStore;
 use crate::store::{Purpose, StoreError};
 
-/// The smallest that disks have.
+/// The smallest sector size that disks have, and so the most that a power cut surely leaves whole.
 const SECTOR: usize = 512;
 
 /// A `serve` that waits for a restore takes the store for a moment after each other process, to see
 /// whether the restore is finished. The next `restore` waits this long for it.
-const RESTORE_PATIENCE: Duration = Duration::from_secs(5);
+const RESTORE_LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 const LOCK_RETRY: Duration = Duration::from_millis(50);
 
 pub struct DirectoryOpener {
@@ -69,7 +69,7 @@ impl DirectoryOpener {
         loop {
             match Lock::on_directory(path)? {
                 Some(lock) => return Ok(lock),
-                None if self.purpose == Purpose::Restore && started.elapsed() < RESTORE_PATIENCE => {
+                None if self.purpose == Purpose::Restore && started.elapsed() < RESTORE_LOCK_TIMEOUT => {
                     std::thread::sleep(LOCK_RETRY);
                 }
                 None => return Err(self.in_use()),
@@ -134,7 +134,7 @@ fn is_unused(root: &Path) -> bool {
         .is_ok_and(|entries| entries.flatten().all(|entry| is_expected(&entry.file_name().to_string_lossy())))
 }
 
-/// Every frame of the journal states its format too, so a lost or garbled file is written anew.
+/// Every frame of the journal states its format too, so a lost or corrupt file is written anew.
 fn read_format(root: &Path) -> Result<Option<u32>> {
     let path = root.join("format");
     match fs::read(&path) {
@@ -223,10 +223,10 @@ impl Disk for Directory {
         self.journal_path.join(name)
     }
 
-    fn shelf(&self, fresh: bool) -> Result<Box<dyn Shelf>> {
-        // sled goes by path.
+    fn page_store(&self, start: IndexStart) -> Result<Box<dyn PageStore>> {
+        // sled opens its files by path, so the path must still lead to the directory that is locked.
         self.confirm_in_place().map_err(Fault::disk(&self.journal_path))?;
-        Ok(Box::new(SledShelf::open(&self.root, fresh)?))
+        Ok(Box::new(SledPageStore::open(&self.root, start)?))
     }
 }
 

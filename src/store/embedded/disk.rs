@@ -31,10 +31,17 @@ pub trait Disk: Send + Sync {
     fn sector(&self) -> usize;
     /// Fails unless this is still the directory that a restart would find.
     fn confirm_in_place(&self) -> io::Result<()>;
-    /// For messages.
+    /// The file's full path, for messages.
     fn path(&self, name: &str) -> PathBuf;
-    /// The index's storage, emptied first if `fresh`.
-    fn shelf(&self, fresh: bool) -> Result<Box<dyn Shelf>>;
+    fn page_store(&self, start: IndexStart) -> Result<Box<dyn PageStore>>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum IndexStart {
+    /// From what was saved.
+    Saved,
+    /// From nothing: what was saved is deleted.
+    Empty,
 }
 
 pub trait File: Send + Sync {
@@ -55,14 +62,14 @@ pub struct Space {
 }
 
 /// A key with its new value, or with none to remove it.
-pub type ShelfChange = (Vec<u8>, Option<Vec<u8>>);
-pub type ShelfVisitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
+pub type EntryChange = (Vec<u8>, Option<Vec<u8>>);
+pub type EntryVisitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
 
-/// A key-value store that may lose or garble anything.
-pub trait Shelf: Send {
+/// Where the index's pages are saved: a key-value store that may lose or corrupt any entry.
+pub trait PageStore: Send {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
-    fn scan(&self, visit: ShelfVisitor) -> Result<()>;
-    fn change(&self, changes: Vec<ShelfChange>) -> Result<()>;
+    fn scan(&self, visit: EntryVisitor) -> Result<()>;
+    fn change(&self, changes: Vec<EntryChange>) -> Result<()>;
     /// Makes the changes outlast the process, though not the machine.
     fn flush(&self) -> Result<()>;
     /// Makes them outlast the machine.

@@ -1,6 +1,6 @@
 //! The fuzz target for the journal's frames.
 
-use super::journal::damage::{Piece, Stretch};
+use super::journal::damage::{Fragment, Region};
 use super::journal::frame::Frame;
 use super::record::Record;
 
@@ -31,8 +31,9 @@ pub fn frames(input: &[u8]) {
         let range = record.start.offset as usize..record.end().offset as usize;
         bytes.get(range.clone()) == whole.get(range)
     });
-    let segment = Stretch { bytes: &bytes, start };
-    let found = segment.pieces().filter_map(|piece| if let Piece::Record(_, at) = piece { Some(at) } else { None });
+    let segment = Region { bytes: &bytes, start };
+    let found =
+        segment.fragments().filter_map(|fragment| if let Fragment::Record(_, at) = fragment { Some(at) } else { None });
     assert_eq!(found.collect::<Vec<_>>(), written);
     segment.gaps().for_each(|gap| _ = segment.content_of(gap));
     assert!(segment.torn_write(64).is_none() || bytes != whole);

@@ -15,7 +15,7 @@ mod memory;
 mod queue;
 mod record;
 pub mod repair;
-mod sled_shelf;
+mod sled_store;
 mod supervisor;
 #[cfg(test)]
 mod tests;

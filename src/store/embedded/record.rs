@@ -44,7 +44,7 @@ pub enum Record<'a> {
     Progress {
         id: EventId,
         /// The segments that hold this event's older progress, which erasure must find.
-        trail: Vec<SegmentNumber>,
+        older_segments: Vec<SegmentNumber>,
         #[serde(with = "As::<InCow<Format2>>")]
         progress: Cow<'a, Progress>,
     },
@@ -53,7 +53,7 @@ pub enum Record<'a> {
     /// Marks segments for compaction, oldest first and before any other. They may hold outdated
     /// records of events, which a rebuild would take for current if the newer ones expired first.
     #[serde(rename = "g")]
-    Retire(Vec<SegmentNumber>),
+    Compact(Vec<SegmentNumber>),
 }
 
 /// The records of format 1, which are stored by their position here.
@@ -76,7 +76,7 @@ enum Format1Record<'a> {
     },
     Progress {
         id: EventId,
-        trail: Vec<SegmentNumber>,
+        older_segments: Vec<SegmentNumber>,
         #[serde(with = "As::<InCow<Format1>>")]
         progress: Cow<'a, Progress>,
     },
@@ -84,7 +84,7 @@ enum Format1Record<'a> {
         name: Cow<'a, str>,
         value: Option<Cow<'a, str>>,
     },
-    Retire(Vec<SegmentNumber>),
+    Compact(Vec<SegmentNumber>),
 }
 
 deserialize_with!(Format1, Record<'static>, Format1Record::deserialize);
@@ -133,7 +133,9 @@ impl Record<'_> {
 
     pub fn into_progress(self, wanted: EventId) -> Result<(Progress, Vec<SegmentNumber>)> {
         match self {
-            Self::Progress { id, trail, progress } if id == wanted => Ok((progress.into_owned(), trail)),
+            Self::Progress { id, older_segments, progress } if id == wanted => {
+                Ok((progress.into_owned(), older_segments))
+            }
             _ => Err(wrong_record()),
         }
     }

@@ -114,8 +114,8 @@ impl Supervisor {
         self.engine.is_none() && !self.gave_up
     }
 
-    pub fn has_unshelved(&self) -> bool {
-        self.engine.as_ref().is_some_and(|engine| !engine.is_shelved())
+    pub fn is_dirty(&self) -> bool {
+        self.engine.as_ref().is_some_and(|engine| !engine.is_clean())
     }
 
     pub fn open(&mut self, now: Time) {
@@ -141,7 +141,7 @@ impl Supervisor {
             None => {
                 let disk = self.disk.clone().map_or_else(|| self.opener.open(), Ok)?;
                 let mut journal = Journal::open(self.disk.insert(disk).clone())?;
-                self.unchecked = suspect_newest(&mut journal);
+                self.unchecked = mark_newest_for_check(&mut journal);
                 self.salvaged.insert(journal)
             }
         };
@@ -149,7 +149,7 @@ impl Supervisor {
         self.distrust = None;
         let Some(journal) = self.salvaged.take() else { return Ok(()) };
         let engine = self.engine.insert(Engine::new(journal, index, std::mem::take(&mut self.held)));
-        engine.set_aside_suspects()?;
+        engine.check_marked_segments()?;
         if engine.value(RESTORING)?.is_some_and(|mark| is_closed_by(&mark, self.purpose)) {
             return self.leave_for_restore();
         }
@@ -184,7 +184,7 @@ impl Supervisor {
         batch.into_iter().for_each(|job| job.finish(result.as_ref().err()));
         let shared = self.shared.clone();
         let _ = self.with_engine(|engine| {
-            engine.take_stirred().for_each(|lane| shared.wakers.notify(&lane));
+            engine.take_lanes_to_wake().for_each(|lane| shared.wakers.notify(&lane));
             engine.checkpoint_if_due()
         });
     }
@@ -256,11 +256,11 @@ impl Supervisor {
 }
 
 /// Has the newest segments checked before the store opens, and gives the rest.
-fn suspect_newest(journal: &mut Journal) -> Vec<(SegmentNumber, u32)> {
+fn mark_newest_for_check(journal: &mut Journal) -> Vec<(SegmentNumber, u32)> {
     let mut unchecked: Vec<_> = journal.segments().iter().map(|(&number, &length)| (number, length)).collect();
     let mut checked = 0;
     while let Some((number, length)) = unchecked.pop_if(|_| checked < CHECKED_AT_ONCE) {
-        journal.suspects.insert(number);
+        journal.to_check.insert(number);
         checked += u64::from(length);
     }
     unchecked

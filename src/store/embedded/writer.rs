@@ -39,7 +39,7 @@ pub fn run(mut supervisor: Supervisor, inbox: &Receiver<Message>, outbox: &Sende
         }
         let patience = if supervisor.should_open() {
             retry_at.saturating_duration_since(Instant::now())
-        } else if supervisor.has_unshelved() {
+        } else if supervisor.is_dirty() {
             IDLE_BEFORE_CHECKPOINT
         } else {
             Duration::MAX

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::changes::Changes;
-use super::database::{Database, Failure, Outcome, Step, column, step};
-use super::row::{Handle, Kind, Record};
+use super::database::{Database, Step, TxError, TxResult, column, step};
+use super::row::{EventRecord, LookupKey, LookupKind};
 use crate::event::{Event, EventId, Origin, Progress, Resend};
 use crate::store::{Admission, NewEvent, RouteNumber};
 
@@ -24,32 +24,32 @@ struct Arrival<'a> {
     event: &'a NewEvent,
     route: RouteNumber,
     /// Its keys come first.
-    handles: Vec<Handle>,
+    handles: Vec<LookupKey>,
 }
 
 impl Arrival<'_> {
-    fn repeats(&self, known: &HashMap<Handle, Bearers>) -> Option<i64> {
+    fn repeats(&self, known: &HashMap<LookupKey, Bearers>) -> Option<i64> {
         let keys = &self.handles[..self.event.metadata.keys.len()];
         let by_keys = keys.first().filter(|_| keys.iter().all(|key| known.contains_key(key)));
         let by_alias = self.alias().filter(|_| self.event.metadata.origin == Origin::Recovered);
         known.get(by_keys.or(by_alias)?).map(|bearers| bearers.newest)
     }
 
-    fn alias(&self) -> Option<&Handle> {
-        self.handles.iter().find(|handle| handle.kind == Kind::Alias)
+    fn alias(&self) -> Option<&LookupKey> {
+        self.handles.iter().find(|handle| handle.kind == LookupKind::Alias)
     }
 }
 
 /// The catalog must have the events' routes.
-pub async fn admit(database: &Database, events: &[NewEvent]) -> Outcome<Vec<Admission>> {
+pub async fn admit(database: &Database, events: &[NewEvent]) -> TxResult<Vec<Admission>> {
     let tx = database.begin().await?;
     let mut arrivals = Vec::with_capacity(events.len());
     for event in events {
-        let route = tx.catalog.number(&event.route).ok_or(Failure::Overtaken)?;
-        arrivals.push(Arrival { event, route, handles: Handle::all(route, &event.metadata).collect() });
+        let route = tx.catalog.number(&event.route).ok_or(TxError::Conflict)?;
+        arrivals.push(Arrival { event, route, handles: LookupKey::all(route, &event.metadata).collect() });
     }
     let handles = arrivals.iter().flat_map(|arrival| &arrival.handles);
-    let handles: Vec<_> = handles.filter(|handle| handle.kind != Kind::Reference).copied().collect();
+    let handles: Vec<_> = handles.filter(|handle| handle.kind != LookupKind::Reference).copied().collect();
     let number = step!("SELECT nextval('tollhook_serials') FROM generate_series(1, $1::int8)", events.len() as i64);
     let [found, serials] = tx.run([look_up(&handles), number]).await?;
 
@@ -62,25 +62,25 @@ pub async fn admit(database: &Database, events: &[NewEvent]) -> Outcome<Vec<Admi
     batch.records = tx.lock_events(met).await?.into_iter().map(|record| (record.serial(), record)).collect();
     let mut admissions = Vec::with_capacity(events.len());
     for (arrival, serial) in arrivals.iter().zip(&serials) {
-        admissions.push(batch.admit(arrival, serial.try_get(0)?).ok_or(Failure::Overtaken)?);
+        admissions.push(batch.admit(arrival, serial.try_get(0)?).ok_or(TxError::Conflict)?);
     }
 
     let Batch { records, mut changes, .. } = batch;
     records.values().for_each(|record| changes.save(record));
     match tx.run_all(&changes.into_steps()).await {
         // Keeps the connection, since copies often race.
-        Err(Failure::Overtaken) => tx.roll_back().await.and(Err(Failure::Overtaken)),
+        Err(TxError::Conflict) => tx.roll_back().await.and(Err(TxError::Conflict)),
         Err(failure) => Err(failure),
         Ok(_) => tx.commit().await.map(|()| admissions),
     }
 }
 
-pub async fn knows(database: &Database, route: &str, keys: &[String], alias: Option<&str>) -> Outcome<bool> {
+pub async fn knows(database: &Database, route: &str, keys: &[String], alias: Option<&str>) -> TxResult<bool> {
     let tx = database.begin().await?;
     let mut known = false;
     if let Some(route) = tx.catalog.number(route) {
-        let keys = column(keys, |key| Handle::new(route, Kind::Key, key));
-        let alias = Vec::from_iter(alias.map(|alias| Handle::new(route, Kind::Alias, alias)));
+        let keys = column(keys, |key| LookupKey::new(route, LookupKind::Key, key));
+        let alias = Vec::from_iter(alias.map(|alias| LookupKey::new(route, LookupKind::Alias, alias)));
         let [by_keys, by_alias] = tx.run([look_up(&keys), look_up(&alias)]).await?;
         known = (!keys.is_empty() && by_keys.len() == keys.len()) || !by_alias.is_empty();
     }
@@ -88,7 +88,7 @@ pub async fn knows(database: &Database, route: &str, keys: &[String], alias: Opt
 }
 
 /// A row for each handle that is known: its position from 1, then its [`Bearers`].
-pub fn look_up(handles: &[Handle]) -> Step<'static> {
+pub fn look_up(handles: &[LookupKey]) -> Step<'static> {
     step!(
         "SELECT position, newest.rank, newest.serial, CASE WHEN wanted.kind = 0 THEN newest.serial ELSE (
              SELECT serial FROM tollhook_names WHERE (digest, route, kind) = (wanted.digest, wanted.route, wanted.kind)
@@ -106,8 +106,8 @@ pub fn look_up(handles: &[Handle]) -> Step<'static> {
 /// The part of the store that a batch touches, so that its events also meet each other.
 #[derive(Default)]
 struct Batch<'a> {
-    known: HashMap<Handle, Bearers>,
-    records: BTreeMap<i64, Record>,
+    known: HashMap<LookupKey, Bearers>,
+    records: BTreeMap<i64, EventRecord>,
     changes: Changes<'a>,
 }
 
@@ -131,7 +131,7 @@ impl<'a> Batch<'a> {
             }
         }
         for &handle in &arrival.handles {
-            let rank = if handle.kind == Kind::Reference { serial } else { self.next_rank(handle, serial) };
+            let rank = if handle.kind == LookupKind::Reference { serial } else { self.next_rank(handle, serial) };
             self.changes.add_name(handle, rank, serial);
         }
         if let Some(request) = request {
@@ -140,11 +140,11 @@ impl<'a> Batch<'a> {
         let id = EventId::new(serial.cast_unsigned());
         let event =
             Event { id, route: route.clone(), metadata: metadata.clone(), progress, has_request: request.is_some() };
-        self.records.insert(serial, Record { route: arrival.route, event, stored: None });
+        self.records.insert(serial, EventRecord { route: arrival.route, event, stored: None });
         Some(Admission::New(id))
     }
 
-    fn next_rank(&mut self, handle: Handle, serial: i64) -> i64 {
+    fn next_rank(&mut self, handle: LookupKey, serial: i64) -> i64 {
         let bearers = self.known.entry(handle).or_insert(Bearers { rank: 0, newest: serial, oldest: serial });
         bearers.rank += 1;
         bearers.newest = serial;

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use tokio_postgres::{AsyncMessage, Client};
 
 use super::Shared;
-use super::database::{Outcome, PROMPT, unavailable, within};
+use super::database::{SHORT_TIMEOUT, TxResult, unavailable, within};
 use super::row::lanes_of;
 use crate::store::{Result, StoreError};
 
@@ -40,7 +40,7 @@ async fn keep_renewing(shared: &Shared) {
     loop {
         sleep(BEAT).await;
         // If the database is away, the listener says so.
-        let _ = within(PROMPT, || shared.leases.renew(&shared.urgent)).await;
+        let _ = within(SHORT_TIMEOUT, || shared.leases.renew(&shared.urgent)).await;
     }
 }
 
@@ -57,7 +57,7 @@ async fn keep_listening(shared: &Shared, mut is_away: bool) {
 }
 
 async fn listen(shared: &Shared, is_away: &mut bool) -> Result<Infallible> {
-    let (client, mut connection) = within(PROMPT, || async { Ok(shared.endpoint.connect().await?) }).await?;
+    let (client, mut connection) = within(SHORT_TIMEOUT, || async { Ok(shared.endpoint.connect().await?) }).await?;
     let hear = async {
         while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
             if let AsyncMessage::Notification(notification) = message {
@@ -70,7 +70,7 @@ async fn listen(shared: &Shared, is_away: &mut bool) -> Result<Infallible> {
         Err::<_, StoreError>(unavailable("the connection has ended"))
     };
     let beat = async {
-        within(PROMPT, || execute(&client, "LISTEN tollhook")).await?;
+        within(SHORT_TIMEOUT, || execute(&client, "LISTEN tollhook")).await?;
         if std::mem::take(is_away) {
             tracing::info!("the database is back");
         }
@@ -78,7 +78,7 @@ async fn listen(shared: &Shared, is_away: &mut bool) -> Result<Infallible> {
         shared.wakers.notify_all();
         loop {
             // This also finds out a connection that has died in silence.
-            within(PROMPT, || execute(&client, END_STUCK_TRANSACTIONS)).await?;
+            within(SHORT_TIMEOUT, || execute(&client, END_STUCK_TRANSACTIONS)).await?;
             sleep(BEAT).await;
         }
     };
@@ -88,6 +88,6 @@ async fn listen(shared: &Shared, is_away: &mut bool) -> Result<Infallible> {
     }
 }
 
-async fn execute(client: &Client, sql: &str) -> Outcome<()> {
+async fn execute(client: &Client, sql: &str) -> TxResult<()> {
     Ok(client.batch_execute(sql).await?)
 }

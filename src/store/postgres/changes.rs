@@ -7,15 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::database::{Step, column, lock, step};
 use super::leases::TERM;
-use super::row::{Handle, Kind, Record, fingerprint, lane_key, slot, state_bit, state_bits};
+use super::row::{EventRecord, LookupKey, LookupKind, fingerprint, lane_key, slot, state_bit, state_bits};
 use crate::event::{Delivery, Request, State, Time};
 use crate::store::Wait;
 use crate::store::format::encode;
 
 #[derive(Default)]
 pub struct Changes<'a> {
-    added: Vec<&'a Record>,
-    updated: Vec<&'a Record>,
+    added: Vec<&'a EventRecord>,
+    updated: Vec<&'a EventRecord>,
     removed: Vec<i64>,
     requests_added: Vec<(i64, &'a Request)>,
     requests_removed: Vec<i64>,
@@ -30,7 +30,7 @@ pub struct Changes<'a> {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct NameRow {
-    handle: Handle,
+    handle: LookupKey,
     rank: i64,
     serial: i64,
 }
@@ -51,7 +51,7 @@ struct QueueRow {
 }
 
 impl QueueRow {
-    fn of(record: &Record, delivery: &Delivery) -> Option<Self> {
+    fn of(record: &EventRecord, delivery: &Delivery) -> Option<Self> {
         delivery.state.is_waiting().then(|| {
             let (lane, metadata) = (lane_key(record.route, &delivery.destination), &record.event.metadata);
             Self {
@@ -71,14 +71,14 @@ impl QueueRow {
 }
 
 impl<'a> Changes<'a> {
-    pub fn of(records: impl IntoIterator<Item = &'a Record>) -> Self {
+    pub fn of(records: impl IntoIterator<Item = &'a EventRecord>) -> Self {
         let mut changes = Self::default();
         records.into_iter().for_each(|record| changes.save(record));
         changes
     }
 
     /// Does nothing for a record that is as it was.
-    pub fn save(&mut self, record: &'a Record) {
+    pub fn save(&mut self, record: &'a EventRecord) {
         let event = &record.event;
         match &record.stored {
             None => self.added.push(record),
@@ -102,24 +102,24 @@ impl<'a> Changes<'a> {
         self.requests_added.push((serial, request));
     }
 
-    pub fn add_name(&mut self, handle: Handle, rank: i64, serial: i64) {
+    pub fn add_name(&mut self, handle: LookupKey, rank: i64, serial: i64) {
         self.names_added.push(NameRow { handle, rank, serial });
     }
 
-    pub fn remove_name(&mut self, handle: Handle, serial: i64) {
+    pub fn remove_name(&mut self, handle: LookupKey, serial: i64) {
         self.names_removed.push(NameRow { handle, rank: serial, serial });
     }
 
     /// The event must be finished.
-    pub fn remove(&mut self, record: &Record) {
+    pub fn remove(&mut self, record: &EventRecord) {
         let serial = record.serial();
         self.removed.push(serial);
         self.requests_removed.extend(record.event.has_request.then_some(serial));
-        Handle::all(record.route, &record.event.metadata).for_each(|handle| self.remove_name(handle, serial));
+        LookupKey::all(record.route, &record.event.metadata).for_each(|handle| self.remove_name(handle, serial));
         record.event.progress.deliveries.iter().for_each(|delivery| self.tally(record, delivery, -1));
     }
 
-    fn tally(&mut self, record: &Record, delivery: &Delivery, count: i64) {
+    fn tally(&mut self, record: &EventRecord, delivery: &Delivery, count: i64) {
         *self.tallies.entry((lane_key(record.route, &delivery.destination), delivery.state)).or_default() += count;
     }
 
@@ -194,7 +194,7 @@ fn remove_names(rows: &[NameRow]) -> Step<'static> {
         column(rows, |row| row.handle.digest.to_vec()),
         column(rows, |row| row.handle.route.cast_signed()),
         column(rows, |row| row.handle.kind as i16),
-        column(rows, |row| (row.handle.kind == Kind::Reference).then_some(row.rank)),
+        column(rows, |row| (row.handle.kind == LookupKind::Reference).then_some(row.rank)),
         column(rows, |row| row.serial),
     )
 }
@@ -207,7 +207,7 @@ macro_rules! insert_events {
     };
 }
 
-fn update_events(records: &[&Record]) -> Step<'static> {
+fn update_events(records: &[&EventRecord]) -> Step<'static> {
     let sql = concat!(
         insert_events!(),
         " ON CONFLICT (serial) DO UPDATE SET (has_request, progress, changed, finished, states, dead) =
@@ -217,7 +217,7 @@ fn update_events(records: &[&Record]) -> Step<'static> {
     Step { sql, ..add_events(records) }
 }
 
-fn add_events(records: &[&Record]) -> Step<'static> {
+fn add_events(records: &[&EventRecord]) -> Step<'static> {
     let events = column(records, |record| &record.event);
     step!(
         insert_events!(),

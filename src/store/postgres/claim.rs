@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use tokio_postgres::Row;
 
 use super::changes::Changes;
-use super::database::{Database, Outcome, Step, Transaction, column, lock, step};
+use super::database::{Database, Step, Transaction, TxResult, column, lock, step};
 use super::leases::Leases;
-use super::row::{Record, lane_key, slot};
+use super::row::{EventRecord, lane_key, slot};
 use crate::event::{LeaseStart, State, Time};
 use crate::store::format::decode;
 use crate::store::{Claim, ClaimMode, Claimed, Lease, LeaseId, Order};
@@ -33,7 +33,7 @@ enum Place {
     ParkedForStrictOrder,
 }
 
-pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> Outcome<Claimed> {
+pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> TxResult<Claimed> {
     let tx = database.begin().await?;
     let route = tx.catalog.number(&claim.lane.route).filter(|_| !tx.catalog.is_paused(&claim.lane.route));
     let Some(route) = route else { return tx.commit().await.map(|()| Claimed::default()) };
@@ -114,7 +114,7 @@ async fn lease(
     claim: &Claim,
     wanted: &[i64],
     abandoned: &[i64],
-) -> Outcome<(Vec<Record>, Vec<Lease>)> {
+) -> TxResult<(Vec<EventRecord>, Vec<Lease>)> {
     let (mut records, mut leases) = (Vec::new(), Vec::new());
     if wanted.is_empty() {
         return Ok((records, leases));
@@ -129,7 +129,7 @@ async fn lease(
                        ORDER BY position LIMIT $2) AS locked) AS weighed
                WHERE coalesce(bytes_before, 0) < 4 << 20 ORDER BY position";
     for row in tx.query(step!(sql, wanted, claim.max.min(WIDEST) as i64)).await? {
-        let mut record = Record::read(&row, &tx.catalog)?;
+        let mut record = EventRecord::read(&row, &tx.catalog)?;
         let has_lapsed = abandoned.contains(&record.serial());
         let event = &mut record.event;
         let Some(delivery) = event.progress.delivery_mut(&claim.lane.destination) else { continue };

@@ -11,16 +11,16 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Row};
 
-use super::endpoint::{Endpoint, describe};
+use super::endpoint::{DatabaseEndpoint, describe};
 use super::row::{digest, fingerprint};
 use crate::store::backup::{RESTORING, is_closed_by};
 use crate::store::format::decode;
 use crate::store::{Catalog, Purpose, Result, StoreError};
 
-/// Leaves time for a 503 to reach the providers that wait only five seconds.
-pub const PROMPT: Duration = Duration::from_secs(4);
-/// For work on many events, which no provider waits for.
-pub const PATIENT: Duration = Duration::from_secs(30);
+/// The limit on work that a provider waits for. It leaves time for a 503 to reach the providers that wait only five seconds.
+pub const SHORT_TIMEOUT: Duration = Duration::from_secs(4);
+/// The limit on work on many events, which no provider waits for.
+pub const LONG_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Each takes the schema from one format to the next.
 const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema_2.sql")];
@@ -28,7 +28,8 @@ const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema_
 /// A migration may rewrite a table of a million rows, and a second replica waits for the first.
 const MIGRATION_TIMEOUT: Duration = Duration::from_mins(10);
 
-/// A replica that freezes in a transaction loses its connection, and so its locks.
+/// Each connection's settings. The timeouts make a replica that freezes in a transaction lose its
+/// connection, and so its locks.
 ///
 /// Statements are planned once, perhaps while the tables are empty, and a queue's statistics are
 /// never current. So the planner is left only the way that holds at any size: through the indexes.
@@ -48,31 +49,31 @@ const SESSION: &str = "
     SET jit = off";
 
 #[derive(Debug)]
-pub enum Failure {
+pub enum TxError {
     /// Another transaction took a key first, or an event has just expired. Starting over settles it.
-    Overtaken,
+    Conflict,
     Store(StoreError),
 }
 
-pub type Outcome<T> = std::result::Result<T, Failure>;
+pub type TxResult<T> = std::result::Result<T, TxError>;
 
 pub fn unavailable(why: impl std::fmt::Display) -> StoreError {
     StoreError::Unavailable(format!("PostgreSQL: {why}"))
 }
 
-impl From<StoreError> for Failure {
+impl From<StoreError> for TxError {
     fn from(error: StoreError) -> Self {
         Self::Store(error)
     }
 }
 
-impl From<tokio_postgres::Error> for Failure {
+impl From<tokio_postgres::Error> for TxError {
     fn from(error: tokio_postgres::Error) -> Self {
         unavailable(describe(&error)).into()
     }
 }
 
-impl From<PoolError> for Failure {
+impl From<PoolError> for TxError {
     fn from(error: PoolError) -> Self {
         match error {
             PoolError::Backend(error) => error.into(),
@@ -82,14 +83,14 @@ impl From<PoolError> for Failure {
     }
 }
 
-/// Does the work, again if it is overtaken, and gives up on a database that hangs.
-pub async fn within<T, F: Future<Output = Outcome<T>>>(limit: Duration, work: impl Fn() -> F) -> Result<T> {
+/// Does the work, again after each conflict, and gives up on a database that hangs.
+pub async fn within<T, F: Future<Output = TxResult<T>>>(limit: Duration, work: impl Fn() -> F) -> Result<T> {
     let tries = async move {
         loop {
             match work().await {
                 Ok(value) => return Ok(value),
-                Err(Failure::Store(error)) => return Err(error),
-                Err(Failure::Overtaken) => {}
+                Err(TxError::Store(error)) => return Err(error),
+                Err(TxError::Conflict) => {}
             }
         }
     };
@@ -97,7 +98,7 @@ pub async fn within<T, F: Future<Output = Outcome<T>>>(limit: Duration, work: im
     tokio::time::timeout(limit, tries).await.unwrap_or_else(late)
 }
 
-impl Connect for Endpoint {
+impl Connect for DatabaseEndpoint {
     fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), tokio_postgres::Error>> {
         Box::pin(async {
             let (client, mut connection) = self.connect().await?;
@@ -143,7 +144,7 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn new(endpoint: Endpoint, purpose: Purpose, connections: usize) -> Self {
+    pub fn new(endpoint: DatabaseEndpoint, purpose: Purpose, connections: usize) -> Self {
         let manager = Manager::from_connect(Config::new(), endpoint, ManagerConfig::default());
         let pool = Pool::builder(manager).max_size(connections).build().expect("only timeouts need a runtime");
         Self { pool, purpose, catalog: Mutex::default() }
@@ -155,7 +156,7 @@ impl Database {
 
     /// Every transaction reads the format, since a newer replica may have changed it, and the mark of
     /// a restore, which may have begun beside running replicas.
-    pub async fn begin(&self) -> Outcome<Transaction> {
+    pub async fn begin(&self) -> TxResult<Transaction> {
         let (revision, catalog) = self.catalog.lock().clone();
         let mut tx = Transaction { client: Some(self.pool.get().await?), catalog };
         let read = step!(
@@ -188,7 +189,7 @@ impl Database {
             tx.client().batch_execute("BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0").await?;
             Ok(tx)
         };
-        within(MIGRATION_TIMEOUT, || async { within(PROMPT, begin).await?.migrate().await }).await
+        within(MIGRATION_TIMEOUT, || async { within(SHORT_TIMEOUT, begin).await?.migrate().await }).await
     }
 
     /// Connections that were idle while the database was away are likely dead without knowing it.
@@ -202,7 +203,8 @@ impl Database {
 }
 
 fn check_format(found: i32) -> Result<usize> {
-    let (found, known) = (found.unsigned_abs(), MIGRATIONS.len() as u32);
+    let found = found.unsigned_abs();
+    let known = MIGRATIONS.len() as u32;
     if found > known { Err(StoreError::NewerFormat { found, known }) } else { Ok(found as usize) }
 }
 
@@ -217,17 +219,17 @@ impl Transaction {
         self.client.as_ref().expect("only the end of a transaction takes its client")
     }
 
-    pub async fn query(&self, step: Step<'_>) -> Outcome<Vec<Row>> {
+    pub async fn query(&self, step: Step<'_>) -> TxResult<Vec<Row>> {
         self.run([step]).await.map(|[rows]| rows)
     }
 
-    pub async fn run<const N: usize>(&self, steps: [Step<'_>; N]) -> Outcome<[Vec<Row>; N]> {
+    pub async fn run<const N: usize>(&self, steps: [Step<'_>; N]) -> TxResult<[Vec<Row>; N]> {
         let mut results = self.run_all(&steps).await?.into_iter();
         Ok(std::array::from_fn(|_| results.next().unwrap_or_default()))
     }
 
     /// Runs the steps in order, in one round trip.
-    pub async fn run_all(&self, steps: &[Step<'_>]) -> Outcome<Vec<Vec<Row>>> {
+    pub async fn run_all(&self, steps: &[Step<'_>]) -> TxResult<Vec<Vec<Row>>> {
         let client = self.client();
         let mut prepared = Vec::with_capacity(steps.len());
         for step in steps {
@@ -237,12 +239,12 @@ impl Transaction {
         // Each query is sent when it is first polled, and `join_all` polls in order.
         let results = join_all(column(&prepared, |(statement, params)| client.query(statement, params))).await;
         match results.into_iter().collect::<Result<_, _>>() {
-            Err(error) if is_race_for_a_name(&error) => Err(Failure::Overtaken),
+            Err(error) if is_race_for_a_name(&error) => Err(TxError::Conflict),
             results => Ok(results?),
         }
     }
 
-    async fn migrate(self) -> Outcome<()> {
+    async fn migrate(self) -> TxResult<()> {
         // Whoever waits for a table's lock holds up every replica, so only the wait before it is unlimited.
         let limit_waits = step!("SET LOCAL lock_timeout = '4s'");
         let look = step!(
@@ -266,15 +268,15 @@ impl Transaction {
         self.commit().await
     }
 
-    pub async fn commit(self) -> Outcome<()> {
+    pub async fn commit(self) -> TxResult<()> {
         self.end("COMMIT").await
     }
 
-    pub async fn roll_back(self) -> Outcome<()> {
+    pub async fn roll_back(self) -> TxResult<()> {
         self.end("ROLLBACK").await
     }
 
-    async fn end(mut self, sql: &str) -> Outcome<()> {
+    async fn end(mut self, sql: &str) -> TxResult<()> {
         self.client().batch_execute(sql).await?;
         self.client = None;
         Ok(())

@@ -11,7 +11,7 @@ use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls::{self, Check};
+use super::tls::{self, CertificateCheck};
 use crate::setting::SecretSource;
 
 type TlsStream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
@@ -34,15 +34,15 @@ pub enum BadEndpoint {
 }
 
 #[derive(Clone)]
-pub struct Endpoint {
+pub struct DatabaseEndpoint {
     source: SecretSource,
     config: Arc<Config>,
     tls: MakeRustlsConnect,
 }
 
-impl Endpoint {
+impl DatabaseEndpoint {
     pub fn read(source: &SecretSource) -> Result<Self, BadEndpoint> {
-        let Url { config, check, root_file } = Url::parse(source.read()?.expose())?;
+        let DatabaseUrl { config, check, root_file } = DatabaseUrl::parse(source.read()?.expose())?;
         let tls = tls::connector(check, root_file.as_deref()).map_err(BadEndpoint::Roots)?;
         Ok(Self { source: source.clone(), config: config.into(), tls })
     }
@@ -50,7 +50,7 @@ impl Endpoint {
     pub(super) async fn connect(&self) -> Result<(Client, Connection<Socket, TlsStream>), tokio_postgres::Error> {
         let mut config = Config::clone(&self.config);
         // Only the credentials follow the secret. A new host would split one replica between two stores.
-        if let Some(fresh) = self.source.read().ok().and_then(|url| Url::parse(url.expose()).ok())
+        if let Some(fresh) = self.source.read().ok().and_then(|url| DatabaseUrl::parse(url.expose()).ok())
             && fresh.config.get_hosts() == config.get_hosts()
             && let (Some(user), Some(password)) = (fresh.config.get_user(), fresh.config.get_password())
         {
@@ -65,27 +65,27 @@ impl Endpoint {
 }
 
 /// Equal when they lead to the same database.
-impl PartialEq for Endpoint {
+impl PartialEq for DatabaseEndpoint {
     fn eq(&self, other: &Self) -> bool {
         self.place() == other.place()
     }
 }
 
-impl Eq for Endpoint {}
+impl Eq for DatabaseEndpoint {}
 
-impl fmt::Debug for Endpoint {
+impl fmt::Debug for DatabaseEndpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the database in {}", self.source)
     }
 }
 
-struct Url {
+struct DatabaseUrl {
     config: Config,
-    check: Check,
+    check: CertificateCheck,
     root_file: Option<String>,
 }
 
-impl Url {
+impl DatabaseUrl {
     /// Takes both of libpq's forms. The driver knows no `sslrootcert` and only half of the modes, so
     /// those options are taken out first.
     fn parse(text: &str) -> Result<Self, BadEndpoint> {
@@ -101,13 +101,16 @@ impl Url {
             let option = options.extract_if(.., |option| option.starts_with(prefix)).last()?;
             Some(percent_decode_str(option[prefix.len()..].trim_matches('\'')).decode_utf8_lossy().into_owned())
         };
-        let (mode, root_file) = (take("sslmode="), take("sslrootcert="));
+        let mode = take("sslmode=");
+        let root_file = take("sslrootcert=");
         let (mode, check) = match (mode.as_deref(), root_file.as_deref()) {
-            (Some("verify-full"), _) | (None | Some("require"), Some("system")) => (SslMode::Require, Check::Name),
-            (Some("verify-ca"), _) | (None | Some("require"), Some(_)) => (SslMode::Require, Check::Issuer),
-            (Some("require"), None) => (SslMode::Require, Check::Nothing),
-            (None | Some("prefer" | "allow"), _) => (SslMode::Prefer, Check::Nothing),
-            (Some("disable"), _) => (SslMode::Disable, Check::Nothing),
+            (Some("verify-full"), _) | (None | Some("require"), Some("system")) => {
+                (SslMode::Require, CertificateCheck::Name)
+            }
+            (Some("verify-ca"), _) | (None | Some("require"), Some(_)) => (SslMode::Require, CertificateCheck::Issuer),
+            (Some("require"), None) => (SslMode::Require, CertificateCheck::Nothing),
+            (None | Some("prefer" | "allow"), _) => (SslMode::Prefer, CertificateCheck::Nothing),
+            (Some("disable"), _) => (SslMode::Disable, CertificateCheck::Nothing),
             _ => return Err(BadEndpoint::SslMode),
         };
         let rest = format!("{start}{}", options.join(separator));
@@ -140,16 +143,26 @@ mod tests {
     #[test]
     fn sslmode_decides_what_is_checked() {
         let cases = [
-            ("postgres://u:p@db/shop", SslMode::Prefer, Check::Nothing, None),
-            ("postgres://u:p@db/shop?sslmode=disable", SslMode::Disable, Check::Nothing, None),
-            ("postgres://u:p?x@db/shop?sslmode=require", SslMode::Require, Check::Nothing, None),
-            ("postgres://db/shop?sslmode=require&sslrootcert=%2Fca", SslMode::Require, Check::Issuer, Some("/ca")),
-            ("postgres://db/shop?sslrootcert=system", SslMode::Require, Check::Name, None),
-            ("postgresql://db?sslmode=verify-full&dbname=shop", SslMode::Require, Check::Name, None),
-            ("host=db sslmode=verify-ca sslrootcert='/ca' dbname=shop", SslMode::Require, Check::Issuer, Some("/ca")),
+            ("postgres://u:p@db/shop", SslMode::Prefer, CertificateCheck::Nothing, None),
+            ("postgres://u:p@db/shop?sslmode=disable", SslMode::Disable, CertificateCheck::Nothing, None),
+            ("postgres://u:p?x@db/shop?sslmode=require", SslMode::Require, CertificateCheck::Nothing, None),
+            (
+                "postgres://db/shop?sslmode=require&sslrootcert=%2Fca",
+                SslMode::Require,
+                CertificateCheck::Issuer,
+                Some("/ca"),
+            ),
+            ("postgres://db/shop?sslrootcert=system", SslMode::Require, CertificateCheck::Name, None),
+            ("postgresql://db?sslmode=verify-full&dbname=shop", SslMode::Require, CertificateCheck::Name, None),
+            (
+                "host=db sslmode=verify-ca sslrootcert='/ca' dbname=shop",
+                SslMode::Require,
+                CertificateCheck::Issuer,
+                Some("/ca"),
+            ),
         ];
         for (text, mode, check, root_file) in cases {
-            let url = Url::parse(text).unwrap();
+            let url = DatabaseUrl::parse(text).unwrap();
             assert_eq!((url.config.get_ssl_mode(), url.check, url.root_file.as_deref()), (mode, check, root_file));
             assert_eq!(url.config.get_dbname(), Some("shop"), "{text}");
         }
@@ -166,7 +179,7 @@ mod tests {
             "mysql://u:hunter2@db/shop",
             "host=db password=a hunter2=b",
         ] {
-            let error = Url::parse(text).err().expect(text).to_string();
+            let error = DatabaseUrl::parse(text).err().expect(text).to_string();
             assert!(error.contains("database URL") && !error.contains("hunter2"), "{error}");
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::database::{Database, Failure, Outcome, Step, Transaction, column, step};
+use super::database::{Database, Step, Transaction, TxError, TxResult, column, step};
 use super::row::{digest, lanes_of, read_event, state_bit, state_bits};
 use crate::event::{Event, Request, State, Time};
 use crate::store::format::decode;
@@ -33,13 +33,13 @@ macro_rules! candidates {
     };
 }
 
-pub async fn find(database: &Database, query: &Query) -> Outcome<EventPage> {
+pub async fn find(database: &Database, query: &Query) -> TxResult<EventPage> {
     let tx = database.begin().await?;
     let page = page(&tx, query).await?;
     tx.commit().await.map(|()| page)
 }
 
-async fn page(tx: &Transaction, query: &Query) -> Outcome<EventPage> {
+async fn page(tx: &Transaction, query: &Query) -> TxResult<EventPage> {
     let mut filter = query.filter.clone();
     let route = filter.route.take().map(|name| tx.catalog.number(&name).map_or(-1, u32::cast_signed));
     let scans_bodies = matches!(filter.search, Some(Search::Text(_)));
@@ -63,7 +63,7 @@ async fn page(tx: &Transaction, query: &Query) -> Outcome<EventPage> {
         step.params.push(Box::new(serials));
     }
     let rows = tx.query(step).await?;
-    let mut events: Vec<Event> = rows.iter().map(|row| read_event(row, &tx.catalog)).collect::<Outcome<_>>()?;
+    let mut events: Vec<Event> = rows.iter().map(|row| read_event(row, &tx.catalog)).collect::<TxResult<_>>()?;
 
     let mut is_cut = events.len() == most;
     let mut requests = HashMap::new();
@@ -109,7 +109,7 @@ struct Stretch {
 }
 
 /// Also tells the cursor for the rest, if the stretch is not all.
-async fn stretch(tx: &Transaction, query: &Query, most: usize) -> Outcome<(Stretch, Option<u64>)> {
+async fn stretch(tx: &Transaction, query: &Query, most: usize) -> TxResult<(Stretch, Option<u64>)> {
     let (filter, cursor) = (&query.filter, query.cursor.map(|cursor| i64::try_from(cursor).unwrap_or(i64::MAX)));
     let (low, high) = match cursor {
         Some(cursor) if query.oldest_first => (cursor.saturating_add(1), i64::MAX),
@@ -156,14 +156,14 @@ fn named(text: &str, low: i64, high: i64, oldest_first: bool, most: usize) -> St
     )
 }
 
-async fn load_requests(tx: &Transaction, events: &[Event]) -> Outcome<HashMap<u64, Request>> {
+async fn load_requests(tx: &Transaction, events: &[Event]) -> TxResult<HashMap<u64, Request>> {
     let serials = column(events, |event| event.id.serial.cast_signed());
     let rows =
         tx.query(step!("SELECT serial, request FROM tollhook_requests WHERE serial = ANY ($1)", serials)).await?;
     rows.iter().map(|row| Ok((row.try_get::<_, i64>(0)?.cast_unsigned(), decode(row.try_get(1)?)?))).collect()
 }
 
-pub async fn overview(database: &Database) -> Outcome<Overview> {
+pub async fn overview(database: &Database) -> TxResult<Overview> {
     let tx = database.begin().await?;
     let sql = "SELECT lane, state, sum(count)::int8, (
                    SELECT received FROM tollhook_events WHERE serial = (
@@ -173,7 +173,7 @@ pub async fn overview(database: &Database) -> Outcome<Overview> {
                FROM tollhook_tallies AS tally GROUP BY lane, state HAVING sum(count) > 0";
     let mut overview = Overview { catalog: (*tx.catalog).clone(), ..Overview::default() };
     for row in tx.query(step!(sql)).await? {
-        let lane = lanes_of(row.try_get(0)?, &tx.catalog).ok_or(Failure::Overtaken)?.swap_remove(0);
+        let lane = lanes_of(row.try_get(0)?, &tx.catalog).ok_or(TxError::Conflict)?.swap_remove(0);
         let (bit, count): (i32, i64) = (row.try_get(1)?, row.try_get(2)?);
         let lane = overview.lanes.entry(lane).or_default();
         let state = State::ALL.into_iter().find(|&state| state_bit(state) == bit);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::changes::{Changes, ring};
-use super::database::{Database, Outcome, column, step};
+use super::database::{Database, TxResult, column, step};
 use super::row::slot;
 use crate::event::Name;
 use crate::store::{Lease, LeaseId, Settled, Settlement};
@@ -42,7 +42,7 @@ impl Leases {
     }
 
     /// Asks the database only about a lease that may have lapsed.
-    pub async fn holds(&self, database: &Database, lease: &LeaseId) -> Outcome<bool> {
+    pub async fn holds(&self, database: &Database, lease: &LeaseId) -> TxResult<bool> {
         let key = key(lease);
         loop {
             let Some(held) = self.0.lock().get(&key).cloned() else { return Ok(false) };
@@ -53,20 +53,20 @@ impl Leases {
         }
     }
 
-    pub async fn renew(&self, database: &Database) -> Outcome<()> {
+    pub async fn renew(&self, database: &Database) -> TxResult<()> {
         let held = self.0.lock().clone();
         self.extend(database, held.into_iter().collect(), TERM).await
     }
 
     /// Lets other replicas take over at once.
-    pub async fn abandon(&self, database: &Database) -> Outcome<()> {
+    pub async fn abandon(&self, database: &Database) -> TxResult<()> {
         let held = std::mem::take(&mut *self.0.lock());
         self.extend(database, held.into_iter().collect(), Duration::ZERO).await
     }
 
     /// A lease that has lapsed still stands until another replica takes it over. That spares the app
     /// a repeat when it was the database that was away.
-    async fn extend(&self, database: &Database, leases: Vec<(Key, Held)>, term: Duration) -> Outcome<()> {
+    async fn extend(&self, database: &Database, leases: Vec<(Key, Held)>, term: Duration) -> TxResult<()> {
         if leases.is_empty() {
             return Ok(());
         }
@@ -102,7 +102,7 @@ impl Leases {
         Ok(())
     }
 
-    pub async fn settle(&self, database: &Database, settlements: &[Settlement]) -> Outcome<Vec<Settled>> {
+    pub async fn settle(&self, database: &Database, settlements: &[Settlement]) -> TxResult<Vec<Settled>> {
         let tx = database.begin().await?;
         let mut records = tx.lock_by_id(&column(settlements, |settlement| settlement.lease.event)).await?;
         let results = column(settlements, |Settlement { lease, attempt, next, now }| {

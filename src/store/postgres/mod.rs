@@ -23,8 +23,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use batcher::Batcher;
-use database::{Database, PATIENT, PROMPT, column, within};
-pub use endpoint::Endpoint;
+use database::{Database, LONG_TIMEOUT, SHORT_TIMEOUT, column, within};
+pub use endpoint::DatabaseEndpoint;
 use leases::Leases;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::JoinHandle;
@@ -50,7 +50,7 @@ pub struct PostgresStore {
 }
 
 struct Shared {
-    endpoint: Endpoint,
+    endpoint: DatabaseEndpoint,
     /// For acknowledgements and renewals, which must not queue behind other work.
     urgent: Database,
     general: Database,
@@ -67,7 +67,7 @@ impl Shared {
         let declared = changed.as_ref().unwrap_or(&routes);
         let declare = |catalog: &Catalog, in_use: &[_]| catalog.declare(declared, |route| in_use.contains(&route));
         self.general.migrate().await?;
-        within(PROMPT, || upkeep::change_catalog(&self.general, declare)).await?;
+        within(SHORT_TIMEOUT, || upkeep::change_catalog(&self.general, declare)).await?;
         if let Some(changed) = changed {
             *routes = changed;
         }
@@ -76,7 +76,7 @@ impl Shared {
     }
 
     async fn admit(self: Arc<Self>, events: Vec<NewEvent>) -> Result<Vec<Admission>> {
-        within(PROMPT, || async {
+        within(SHORT_TIMEOUT, || async {
             upkeep::enrol(&self.urgent, column(&events, |event| &*event.route)).await?;
             admit::admit(&self.urgent, &events).await
         })
@@ -84,12 +84,12 @@ impl Shared {
     }
 
     async fn settle(self: Arc<Self>, settlements: Vec<Settlement>) -> Result<Vec<Settled>> {
-        within(PROMPT, || self.leases.settle(&self.general, &settlements)).await
+        within(SHORT_TIMEOUT, || self.leases.settle(&self.general, &settlements)).await
     }
 }
 
 impl PostgresStore {
-    pub fn open(endpoint: Endpoint, purpose: Purpose, routes: Vec<DeclaredRoute>) -> Self {
+    pub fn open(endpoint: DatabaseEndpoint, purpose: Purpose, routes: Vec<DeclaredRoute>) -> Self {
         let shared = Arc::new(Shared {
             urgent: Database::new(endpoint.clone(), purpose, ADMIT_WORKERS + 1),
             general: Database::new(endpoint.clone(), purpose, GENERAL_CONNECTIONS),
@@ -116,7 +116,7 @@ impl PostgresStore {
 
     async fn change_events(&self, ids: &[EventId], change: impl Fn(&mut Event) -> bool + Copy) -> Result<u64> {
         let database = self.database().await?;
-        within(PATIENT, || upkeep::change_events(database, ids, change)).await
+        within(LONG_TIMEOUT, || upkeep::change_events(database, ids, change)).await
     }
 }
 
@@ -136,17 +136,17 @@ impl Queue for PostgresStore {
 
     async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool> {
         let database = self.database().await?;
-        within(PROMPT, || admit::knows(database, route, keys, alias)).await
+        within(SHORT_TIMEOUT, || admit::knows(database, route, keys, alias)).await
     }
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         let database = self.database().await?;
-        within(PROMPT, || claim::claim(database, &self.shared.leases, &claim)).await
+        within(SHORT_TIMEOUT, || claim::claim(database, &self.shared.leases, &claim)).await
     }
 
     async fn holds(&self, lease: &LeaseId) -> Result<bool> {
         let database = self.database().await?;
-        within(PROMPT, || self.shared.leases.holds(database, lease)).await
+        within(SHORT_TIMEOUT, || self.shared.leases.holds(database, lease)).await
     }
 
     async fn settle(&self, settlement: Settlement) -> Result<Settled> {
@@ -168,12 +168,12 @@ impl Queue for PostgresStore {
 
     async fn find(&self, query: Query) -> Result<EventPage> {
         let database = self.database().await?;
-        within(PATIENT, || find::find(database, &query)).await
+        within(LONG_TIMEOUT, || find::find(database, &query)).await
     }
 
     async fn overview(&self) -> Result<Overview> {
         let database = self.database().await?;
-        within(PROMPT, || find::overview(database)).await
+        within(SHORT_TIMEOUT, || find::overview(database)).await
     }
 }
 
@@ -181,17 +181,17 @@ impl Queue for PostgresStore {
 impl NamedValues for PostgresStore {
     async fn value(&self, name: &str) -> Result<Option<String>> {
         let database = self.database().await?;
-        within(PROMPT, || values::value(database, name)).await
+        within(SHORT_TIMEOUT, || values::value(database, name)).await
     }
 
     async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
         let database = self.database().await?;
-        within(PROMPT, || values::values(database, prefix, after, limit)).await
+        within(SHORT_TIMEOUT, || values::values(database, prefix, after, limit)).await
     }
 
     async fn swap(&self, swaps: Vec<Swap>) -> Result<SwapOutcome> {
         let database = self.database().await?;
-        within(PROMPT, || values::swap(database, &swaps)).await
+        within(SHORT_TIMEOUT, || values::swap(database, &swaps)).await
     }
 }
 
@@ -220,7 +220,7 @@ impl Administration for PostgresStore {
 
     async fn rekey(&self, changes: Vec<Rekey>) -> Result<()> {
         let database = self.database().await?;
-        within(PATIENT, || rekey::rekey(database, &changes)).await
+        within(LONG_TIMEOUT, || rekey::rekey(database, &changes)).await
     }
 
     async fn set_paused(&self, route: &str, paused: bool) -> Result<()> {
@@ -230,23 +230,23 @@ impl Administration for PostgresStore {
             new.set_paused(route, paused);
             Ok(new)
         };
-        within(PROMPT, || upkeep::change_catalog(database, change)).await
+        within(SHORT_TIMEOUT, || upkeep::change_catalog(database, change)).await
     }
 
     async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
         let database = self.database().await?;
-        while within(PATIENT, || upkeep::expire(database, &retention, now)).await? {}
-        within(PROMPT, || upkeep::fold_tallies(database)).await
+        while within(LONG_TIMEOUT, || upkeep::expire(database, &retention, now)).await? {}
+        within(SHORT_TIMEOUT, || upkeep::fold_tallies(database)).await
     }
 
     async fn adopt(&self, catalog: Catalog) -> Result<()> {
         let database = self.database().await?;
-        within(PROMPT, || upkeep::change_catalog(database, |_, _| Ok(catalog.clone()))).await
+        within(SHORT_TIMEOUT, || upkeep::change_catalog(database, |_, _| Ok(catalog.clone()))).await
     }
 
     async fn import(&self, events: Vec<StoredEvent>) -> Result<()> {
         let database = self.database().await?;
-        within(PATIENT, || upkeep::import(database, &events)).await
+        within(LONG_TIMEOUT, || upkeep::import(database, &events)).await
     }
 
     async fn close(&self) {

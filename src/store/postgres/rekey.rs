@@ -4,29 +4,29 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::admit::look_up;
 use super::changes::Changes;
-use super::database::{Database, Outcome, column, step};
-use super::row::Handle;
+use super::database::{Database, TxResult, column, step};
+use super::row::LookupKey;
 use crate::store::Rekey;
 use crate::store::format::encode;
 
 /// If another transaction takes one of the keys meanwhile, the unique index refuses this one, and it starts over.
-pub async fn rekey(database: &Database, wanted: &[Rekey]) -> Outcome<()> {
+pub async fn rekey(database: &Database, wanted: &[Rekey]) -> TxResult<()> {
     let tx = database.begin().await?;
     let mut records = tx.lock_by_id(&column(wanted, |rekey| rekey.id)).await?;
     let wanted: HashMap<_, _> = wanted.iter().map(|rekey| (rekey.id, rekey)).collect();
     let (mut changes, mut gained) = (Changes::default(), Vec::new());
     for record in &mut records {
         let (serial, metadata) = (record.serial(), &mut record.event.metadata);
-        let old: BTreeSet<_> = Handle::all(record.route, metadata).collect();
+        let old: BTreeSet<_> = LookupKey::all(record.route, metadata).collect();
         let Rekey { keys, alias, .. } = wanted[&record.event.id].clone();
         (metadata.keys, metadata.alias) = (keys, alias);
-        let new: BTreeSet<_> = Handle::all(record.route, metadata).collect();
+        let new: BTreeSet<_> = LookupKey::all(record.route, metadata).collect();
         old.difference(&new).for_each(|&handle| changes.remove_name(handle, serial));
         gained.extend(new.difference(&old).map(|&handle| (handle, serial)));
     }
 
     let handles = column(&gained, |&(handle, _)| handle);
-    let mut ranks: HashMap<Handle, i64> = HashMap::new();
+    let mut ranks: HashMap<LookupKey, i64> = HashMap::new();
     for row in tx.query(look_up(&handles)).await? {
         ranks.insert(handles[row.try_get::<_, i64>(0)? as usize - 1], row.try_get(1)?);
     }

@@ -3,7 +3,7 @@
 use sha2::{Digest as _, Sha256};
 use tokio_postgres::Row;
 
-use super::database::{Failure, Outcome, Transaction, column, step, unavailable};
+use super::database::{Transaction, TxError, TxResult, column, step, unavailable};
 use crate::event::{Event, EventId, Lane, Metadata, Progress, State};
 use crate::store::format::{DecodeError, decode};
 use crate::store::{Catalog, RouteNumber};
@@ -15,12 +15,12 @@ pub fn digest(parts: &[&str]) -> Digest {
     std::array::from_fn(|index| hash[index])
 }
 
-/// Short enough for a lock's number. Where two collide, one only waits for the other.
+/// A hash that is short enough to number an advisory lock. If two collide, one only waits for the other.
 pub fn fingerprint(parts: &[&str]) -> i64 {
     i128::from_le_bytes(digest(parts)) as i64
 }
 
-impl From<DecodeError> for Failure {
+impl From<DecodeError> for TxError {
     fn from(error: DecodeError) -> Self {
         unavailable(format_args!("a row cannot be read: {error}")).into()
     }
@@ -61,62 +61,64 @@ pub fn lanes_of(key: &str, catalog: &Catalog) -> Option<Vec<Lane>> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Kind {
+pub enum LookupKind {
     Key,
     Alias,
     Reference,
 }
 
-/// Something that an event is found by.
+/// A key, an alias or a reference of an event, as `tollhook_names` has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Handle {
+pub struct LookupKey {
     pub digest: Digest,
     pub route: RouteNumber,
-    pub kind: Kind,
+    pub kind: LookupKind,
 }
 
-impl Handle {
-    pub fn new(route: RouteNumber, kind: Kind, text: &str) -> Self {
+impl LookupKey {
+    pub fn new(route: RouteNumber, kind: LookupKind, text: &str) -> Self {
         Self { digest: digest(&[text]), route, kind }
     }
 
     pub fn all(route: RouteNumber, metadata: &Metadata) -> impl Iterator<Item = Self> {
-        let keys = metadata.keys.iter().map(move |key| Self::new(route, Kind::Key, key));
-        let alias = metadata.alias.iter().map(move |alias| Self::new(route, Kind::Alias, alias));
-        keys.chain(alias).chain(metadata.reference.iter().map(move |text| Self::new(route, Kind::Reference, text)))
+        let keys = metadata.keys.iter().map(move |key| Self::new(route, LookupKind::Key, key));
+        let alias = metadata.alias.iter().map(move |alias| Self::new(route, LookupKind::Alias, alias));
+        keys.chain(alias)
+            .chain(metadata.reference.iter().map(move |text| Self::new(route, LookupKind::Reference, text)))
     }
 }
 
 /// An event, and what the tables said of it when it was read.
-pub struct Record {
+pub struct EventRecord {
     pub route: RouteNumber,
     pub event: Event,
     /// None until it is stored.
-    pub stored: Option<Stored>,
+    pub stored: Option<StoredState>,
 }
 
-pub struct Stored {
+pub struct StoredState {
     pub progress: Progress,
     pub has_request: bool,
 }
 
-impl Record {
+impl EventRecord {
     pub fn serial(&self) -> i64 {
         self.event.id.serial.cast_signed()
     }
 
     /// From a row with the columns of `tollhook_events`.
-    pub fn read(row: &Row, catalog: &Catalog) -> Outcome<Self> {
+    pub fn read(row: &Row, catalog: &Catalog) -> TxResult<Self> {
         let event = read_event(row, catalog)?;
-        let stored = Stored { progress: event.progress.clone(), has_request: event.has_request };
+        let stored = StoredState { progress: event.progress.clone(), has_request: event.has_request };
         Ok(Self { route: row.try_get::<_, i32>("route")?.cast_unsigned(), event, stored: Some(stored) })
     }
 }
 
-pub fn read_event(row: &Row, catalog: &Catalog) -> Outcome<Event> {
+pub fn read_event(row: &Row, catalog: &Catalog) -> TxResult<Event> {
     // A route can be enrolled, and get an event, after this transaction has read the catalog.
-    let route = catalog.route(row.try_get::<_, i32>("route")?.cast_unsigned()).ok_or(Failure::Overtaken)?;
-    let (serial, salt): (i64, i64) = (row.try_get("serial")?, row.try_get("salt")?);
+    let route = catalog.route(row.try_get::<_, i32>("route")?.cast_unsigned()).ok_or(TxError::Conflict)?;
+    let serial: i64 = row.try_get("serial")?;
+    let salt: i64 = row.try_get("salt")?;
     Ok(Event {
         id: EventId { serial: serial.cast_unsigned(), salt: salt as u32 },
         route: route.name.clone(),
@@ -128,17 +130,17 @@ pub fn read_event(row: &Row, catalog: &Catalog) -> Outcome<Event> {
 
 impl Transaction {
     /// Those of the events that exist, by serial. Locking in that order rules out a deadlock.
-    pub async fn lock_events(&self, mut serials: Vec<i64>) -> Outcome<Vec<Record>> {
+    pub async fn lock_events(&self, mut serials: Vec<i64>) -> TxResult<Vec<EventRecord>> {
         if serials.is_empty() {
             return Ok(Vec::new());
         }
         serials.sort_unstable();
         serials.dedup();
         let sql = "SELECT * FROM tollhook_events WHERE serial = ANY ($1) ORDER BY serial FOR UPDATE";
-        self.query(step!(sql, serials)).await?.iter().map(|row| Record::read(row, &self.catalog)).collect()
+        self.query(step!(sql, serials)).await?.iter().map(|row| EventRecord::read(row, &self.catalog)).collect()
     }
 
-    pub async fn lock_by_id(&self, ids: &[EventId]) -> Outcome<Vec<Record>> {
+    pub async fn lock_by_id(&self, ids: &[EventId]) -> TxResult<Vec<EventRecord>> {
         let mut records = self.lock_events(column(ids, |id| id.serial.cast_signed())).await?;
         let ids: std::collections::HashSet<_> = ids.iter().collect();
         records.retain(|record| ids.contains(&record.event.id));

@@ -37,7 +37,7 @@ CREATE TABLE tollhook_requests (
 ) WITH (toast_tuple_target = 8160);
 
 -- Keys, aliases and references. An event takes the rank after the last one that it saw under a key
--- or an alias, so of two racing copies only one can commit.
+-- or an alias, so of two racing duplicates only one can commit.
 CREATE TABLE tollhook_names (
     digest bytea NOT NULL,
     route integer NOT NULL,

@@ -1,8 +1,8 @@
 //! Changes to the catalog, and to events that are neither arriving nor leased.
 
 use super::changes::{Changes, ring};
-use super::database::{Database, Failure, Outcome, column, lock, step};
-use super::row::{Handle, Record};
+use super::database::{Database, TxError, TxResult, column, lock, step};
+use super::row::{EventRecord, LookupKey};
 use crate::event::{Event, EventId, Time};
 use crate::store::format::decode;
 use crate::store::format::encode;
@@ -15,7 +15,7 @@ const EXPIRY_BATCH: usize = 250;
 pub async fn change_catalog(
     database: &Database,
     change: impl Fn(&Catalog, &[RouteNumber]) -> Result<Catalog>,
-) -> Outcome<()> {
+) -> TxResult<()> {
     let tx = database.begin().await?;
     let in_use = step!(
         "SELECT split_part(lane, '/', 1)::int4 FROM tollhook_tallies GROUP BY lane HAVING sum(count) > 0 UNION
@@ -34,7 +34,7 @@ pub async fn change_catalog(
 }
 
 /// Gives a number to each route that has none.
-pub async fn enrol(database: &Database, routes: Vec<&str>) -> Outcome<()> {
+pub async fn enrol(database: &Database, routes: Vec<&str>) -> TxResult<()> {
     let known = database.last_catalog();
     if routes.iter().all(|route| known.number(route).is_some()) {
         return Ok(());
@@ -48,7 +48,7 @@ pub async fn enrol(database: &Database, routes: Vec<&str>) -> Outcome<()> {
 }
 
 /// Counts the events for which `change` says true.
-pub async fn change_events(database: &Database, ids: &[EventId], change: impl Fn(&mut Event) -> bool) -> Outcome<u64> {
+pub async fn change_events(database: &Database, ids: &[EventId], change: impl Fn(&mut Event) -> bool) -> TxResult<u64> {
     let tx = database.begin().await?;
     let mut records = tx.lock_by_id(ids).await?;
     let changed = records.iter_mut().map(|record| u64::from(change(&mut record.event))).sum();
@@ -57,7 +57,7 @@ pub async fn change_events(database: &Database, ids: &[EventId], change: impl Fn
 }
 
 /// Does one batch, and tells whether there may be more. Replicas that expire at once share the work.
-pub async fn expire(database: &Database, retention: &Retention, now: Time) -> Outcome<bool> {
+pub async fn expire(database: &Database, retention: &Retention, now: Time) -> TxResult<bool> {
     let tx = database.begin().await?;
     let mut cutoffs = Vec::new();
     for (route, number) in tx.catalog.routes().iter().zip(0_i32..) {
@@ -76,7 +76,7 @@ pub async fn expire(database: &Database, retention: &Retention, now: Time) -> Ou
         EXPIRY_BATCH as i64,
     );
     let rows = tx.query(overdue).await?;
-    let mut records: Vec<_> = rows.iter().map(|row| Record::read(row, &tx.catalog)).collect::<Outcome<_>>()?;
+    let mut records: Vec<_> = rows.iter().map(|row| EventRecord::read(row, &tx.catalog)).collect::<TxResult<_>>()?;
     let mut changes = Changes::default();
     for record in &mut records {
         let ends =
@@ -93,7 +93,7 @@ pub async fn expire(database: &Database, retention: &Retention, now: Time) -> Ou
 }
 
 /// Takes over the tallies of connections that have ended, so that they do not pile up.
-pub async fn fold_tallies(database: &Database) -> Outcome<()> {
+pub async fn fold_tallies(database: &Database) -> TxResult<()> {
     let tx = database.begin().await?;
     let fold = step!(
         "WITH ended AS (
@@ -107,7 +107,7 @@ pub async fn fold_tallies(database: &Database) -> Outcome<()> {
 }
 
 /// Leaves out events that are there already, so that a call with an unknown outcome can be made again.
-pub async fn import(database: &Database, events: &[StoredEvent]) -> Outcome<()> {
+pub async fn import(database: &Database, events: &[StoredEvent]) -> TxResult<()> {
     enrol(database, column(events, |found| &*found.event.route)).await?;
     let tx = database.begin().await?;
     let present = tx.lock_by_id(&column(events, |found| found.event.id)).await?;
@@ -115,10 +115,10 @@ pub async fn import(database: &Database, events: &[StoredEvent]) -> Outcome<()> 
     for StoredEvent { event, request } in events {
         if present.binary_search_by_key(&event.id, |record| record.event.id).is_err() {
             let event = Event { has_request: request.is_some(), ..event.clone() };
-            let route = tx.catalog.number(&event.route).ok_or(Failure::Overtaken)?;
-            let record = Record { route, event, stored: None };
+            let route = tx.catalog.number(&event.route).ok_or(TxError::Conflict)?;
+            let record = EventRecord { route, event, stored: None };
             let serial = record.serial();
-            Handle::all(record.route, &record.event.metadata)
+            LookupKey::all(record.route, &record.event.metadata)
                 .for_each(|handle| changes.add_name(handle, serial, serial));
             request.iter().for_each(|request| changes.add_request(serial, request));
             records.push(record);
@@ -126,7 +126,7 @@ pub async fn import(database: &Database, events: &[StoredEvent]) -> Outcome<()> 
     }
     records.iter().for_each(|record| changes.save(record));
     let mut steps = changes.into_steps();
-    let last = records.iter().map(Record::serial).max();
+    let last = records.iter().map(EventRecord::serial).max();
     steps.push(step!("SELECT setval('tollhook_serials', $1) FROM tollhook_serials WHERE last_value <= $1", last));
     tx.run_all(&steps).await?;
     tx.commit().await

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tokio_postgres::Row;
 
-use super::database::{Database, Outcome, Step, column, lock, step};
+use super::database::{Database, Step, TxResult, column, lock, step};
 use super::row::digest;
 use crate::store::{Swap, SwapOutcome};
 
@@ -26,7 +26,7 @@ fn read<'a>(names: &[&'a str]) -> Step<'a> {
     )
 }
 
-pub async fn value(database: &Database, name: &str) -> Outcome<Option<String>> {
+pub async fn value(database: &Database, name: &str) -> TxResult<Option<String>> {
     let tx = database.begin().await?;
     let rows = tx.query(read(&[name])).await?;
     tx.commit().await.map(|()| text(&rows[0], 0))
@@ -37,7 +37,7 @@ pub async fn values(
     prefix: &str,
     after: Option<&str>,
     limit: usize,
-) -> Outcome<Vec<(String, String)>> {
+) -> TxResult<Vec<(String, String)>> {
     let from = after.map_or(prefix, |after| after.max(prefix));
     // No UTF-8 text has this byte, so every name with the prefix sorts before it.
     let end = |start: &[u8]| [start, &[0xff]].concat();
@@ -59,7 +59,7 @@ pub async fn values(
     tx.commit().await.map(|()| rows.iter().filter_map(|row| text(row, 0).zip(text(row, 1))).collect())
 }
 
-pub async fn swap(database: &Database, swaps: &[Swap]) -> Outcome<SwapOutcome> {
+pub async fn swap(database: &Database, swaps: &[Swap]) -> TxResult<SwapOutcome> {
     let tx = database.begin().await?;
     // Row locks would not cover the names that have no value yet.
     let [_, found] = tx.run([lock("values"), read(&column(swaps, |swap| swap.name.as_str()))]).await?;

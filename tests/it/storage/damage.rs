@@ -47,14 +47,14 @@ fn no_key_is_lost_with_the_index() {
 }
 
 /// Changes a byte of the text's first occurrence in the journal, in place.
-fn spoil(hook: &Tollhook, text: &str) {
+fn flip_byte(hook: &Tollhook, text: &str) {
     let find = |file| Some((position(&fs::read(&file).unwrap(), text)?, file));
     let (at, file) = files(&hook.path("data/journal")).into_iter().find_map(find).unwrap();
     fs::File::options().write(true).open(file).unwrap().write_all_at(b"#", at as u64).unwrap();
 }
 
 fn spoil_body(hook: &Tollhook, id: &str) {
-    spoil(hook, &format!(r#""id":"{id}""#));
+    flip_byte(hook, &format!(r#""id":"{id}""#));
 }
 
 fn open_alert(hook: &Tollhook, rule: &str) -> Option<Value> {
@@ -200,7 +200,7 @@ fn a_damaged_key_that_the_index_has_is_set_aside_and_outlasts_the_index() {
     hook.run(&["pause", "ppay"]).ok();
     hook.accept(&ppay("evt_020"));
     hook.stop();
-    ["evt_007", "evt_020"].iter().for_each(|key| spoil(&hook, key));
+    ["evt_007", "evt_020"].iter().for_each(|key| flip_byte(&hook, key));
     for _ in 0..2 {
         hook.serve();
         ids(21).iter().for_each(|id| hook.accept(&ppay(id)));
@@ -219,7 +219,8 @@ fn a_damaged_key_that_the_index_has_is_set_aside_and_outlasts_the_index() {
 
 #[test]
 fn an_unsigned_event_whose_metadata_is_damaged_is_copied_without_a_signature() {
-    let (shop, erp) = (Shop::start(), Shop::start());
+    let shop = Shop::start();
+    let erp = Shop::start();
     let copy = format!("{{name: erp, url: '{}/in', sign_with: {{env: COPY_SECRET}}}}", erp.url());
     let routes = format!("routes: [{{name: m, path: /m, provider: mollie-classic, copies: [{copy}]}}]");
     let mut hook = Tollhook::new(&shop.url(), &routes);
@@ -227,7 +228,7 @@ fn an_unsigned_event_whose_metadata_is_damaged_is_copied_without_a_signature() {
     hook.run(&["pause", "m"]).ok();
     hook.accept(&Request::post("/m", "id=tr_forged").with("Content-Type", "application/x-www-form-urlencoded"));
     hook.stop();
-    spoil(&hook, "tr_forged");
+    flip_byte(&hook, "tr_forged");
     hook.serve();
     hook.run(&["resume", "m"]).ok();
     let dead = hook.events(&["--state", "dead"]).remove(0);
@@ -241,7 +242,7 @@ fn a_damaged_key_without_the_index_closes_the_store_until_a_repair_that_needs_no
     let mut hook = with_events(&shop);
     wait_for_deliveries(&hook, 20);
     hook.stop();
-    spoil(&hook, "evt_007");
+    flip_byte(&hook, "evt_007");
     fs::remove_dir_all(hook.path("data/index")).unwrap();
     hook.serve();
     hook.assert_only_pages_pass("evt_007");

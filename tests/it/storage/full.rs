@@ -125,7 +125,8 @@ fn a_disk_that_hangs_while_the_keys_change_gives_503_too() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_database_that_hangs_gives_every_webhook_503() {
-    let (shop, postgres) = (Shop::start(), Postgres::start());
+    let shop = Shop::start();
+    let postgres = Postgres::start();
     let mut hook = on_postgres(&shop, &postgres);
     hook.serve();
     hook.accept(&ppay("evt_before"));

@@ -43,7 +43,8 @@ fn no_other_process_gets_the_store_though_all_but_its_journal_is_deleted() {
     ["lock", "format", "index.state"].iter().for_each(|name| fs::remove_file(hook.path("data").join(name)).unwrap());
     fs::remove_dir_all(hook.path("data/index")).unwrap();
 
-    let (mut second, before) = (rival(&shop, &hook), files(&hook.path("data/journal")));
+    let mut second = rival(&shop, &hook);
+    let before = files(&hook.path("data/journal"));
     assert!(refusal(&mut second).contains("in use"));
     assert!(second.run(&["restore", &hook.path("empty").display().to_string()]).failed().contains("in use"));
     // These two turn to the running server, which is not at this config's address.

@@ -22,7 +22,8 @@ fn format(postgres: &Postgres) -> String {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_database_of_format_1_opens_whole() {
-    let (shop, slow_shop) = (Shop::start(), Shop::start());
+    let shop = Shop::start();
+    let slow_shop = Shop::start();
     let postgres = postgres_of_format_1();
     let slow = format!(
         "  - {{name: slow, path: /slow, provider: ppay, secrets: [{{env: PPAY_SECRET}}], dedupe: {{keep: 36500d}}, \

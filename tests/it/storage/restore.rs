@@ -56,7 +56,8 @@ fn a_half_restored_store_stays_closed_and_is_finished_while_pages_pass() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_half_restored_database_stays_closed_even_to_a_replica_that_was_running() {
-    let (shop, postgres) = (Shop::start(), Postgres::start());
+    let shop = Shop::start();
+    let postgres = Postgres::start();
     let mut new = on_postgres(&shop, &postgres);
     back_up_for(&new, &shop);
     new.serve();
@@ -68,7 +69,8 @@ fn a_half_restored_database_stays_closed_even_to_a_replica_that_was_running() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_database_that_release_0_1_left_half_restored_is_closed_but_can_be_backed_up() {
-    let (shop, postgres) = (Shop::start(), Postgres::start());
+    let shop = Shop::start();
+    let postgres = Postgres::start();
     let mut new = on_postgres(&shop, &postgres);
     back_up_for(&new, &shop);
     new.serve();

@@ -56,7 +56,8 @@ fn under_churn_the_disk_levels_off_and_a_waiting_event_survives() {
     let shop = Shop::answering(|request| if request.id().as_deref() == Some("evt_waiting") { 500 } else { 200 });
     let hook = Tollhook::start(&shop, BRIEF);
     hook.accept(&event("evt_waiting", "still here"));
-    let (padding, mut sizes) = ("x".repeat(4000), Vec::new());
+    let padding = "x".repeat(4000);
+    let mut sizes = Vec::new();
     for round in 0..4 {
         let mut connection = Connection::open(hook.address()).unwrap();
         for number in 0..300 {

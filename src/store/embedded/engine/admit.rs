@@ -6,7 +6,7 @@ use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::index::row::KeyDigest;
 use crate::store::{Admission, DiskSpace, NewEvent, RouteNumber, StoreError};
 
-/// Room for a waiting delivery's lease and result, and for its row to be shelved again.
+/// Room for a waiting delivery's lease and result, and for its row to be saved again.
 const RESERVE_PER_WAITING: u64 = 512;
 
 impl Engine {
@@ -40,7 +40,12 @@ impl Engine {
             self.pair(first, &mut progress, metadata.received)?;
         }
         let id = EventId::new(self.index.head.last_serial + 1);
-        self.write_event(route, metadata, event.request.as_ref(), Tracked { id, progress, trail: Vec::new() })?;
+        self.write_event(
+            route,
+            metadata,
+            event.request.as_ref(),
+            Tracked { id, progress, older_segments: Vec::new() },
+        )?;
         Ok(Admission::New(id))
     }
 
@@ -61,10 +66,10 @@ impl Engine {
     }
 
     fn pair(&mut self, fellow: EventId, real: &mut Progress, now: Time) -> Result<()> {
-        let Some((Event { metadata, mut progress, .. }, trail)) = self.event(fellow)? else { return Ok(()) };
+        let Some((Event { metadata, mut progress, .. }, older_segments)) = self.event(fellow)? else { return Ok(()) };
         if metadata.origin == Origin::Recovered && !progress.paired {
             progress.pair_with(real, now);
-            self.write_progress(Tracked { id: fellow, progress, trail })?;
+            self.write_progress(Tracked { id: fellow, progress, older_segments })?;
         }
         Ok(())
     }

@@ -13,9 +13,9 @@ impl Engine {
     pub fn apply(&mut self, ids: &[EventId], command: &Command) -> Result<u64> {
         let mut changed = 0;
         for &id in ids {
-            let Some((mut event, trail)) = self.event(id)? else { continue };
+            let Some((mut event, older_segments)) = self.event(id)? else { continue };
             if command.apply(&mut event).is_changed() {
-                self.write_progress(Tracked { id, progress: event.progress, trail })?;
+                self.write_progress(Tracked { id, progress: event.progress, older_segments })?;
                 changed += 1;
             }
         }
@@ -31,9 +31,9 @@ impl Engine {
         self.journal.remove_cut_writes()?;
         let (mut erased, mut holders) = (0, BTreeSet::from_iter(self.journal.torn_segments()?));
         for &id in ids {
-            let Some((mut event, trail)) = self.event(id)? else { continue };
+            let Some((mut event, older_segments)) = self.event(id)? else { continue };
             let Some(row) = self.row(id)?.filter(|row| row.finished().is_some()) else { continue };
-            holders.extend(trail);
+            holders.extend(older_segments);
             holders.insert(row.event.start.segment);
             event.progress.redact();
             event.progress.notes.push(note.clone());
@@ -41,12 +41,12 @@ impl Engine {
                 row.route,
                 &event.metadata,
                 None,
-                Tracked { id, progress: event.progress, trail: Vec::new() },
+                Tracked { id, progress: event.progress, older_segments: Vec::new() },
             )?;
             erased += 1;
         }
         holders.remove(&self.journal.end().segment);
-        self.write(&Record::Retire(holders.into_iter().collect()))?;
+        self.write(&Record::Compact(holders.into_iter().collect()))?;
         Ok(erased)
     }
 
@@ -63,7 +63,7 @@ impl Engine {
         self.check_room(events.iter().map(|found| found.event.metadata.body_size).sum())?;
         for StoredEvent { event, request } in events {
             let route = self.enrol(&event.route)?;
-            let tracked = Tracked { id: event.id, progress: event.progress, trail: Vec::new() };
+            let tracked = Tracked { id: event.id, progress: event.progress, older_segments: Vec::new() };
             self.write_event(route, &event.metadata, request.as_ref(), tracked)?;
         }
         self.commit()?;

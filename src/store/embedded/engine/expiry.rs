@@ -123,18 +123,18 @@ impl Engine {
     /// Leaves out segments that are gone or marked already. What is written afterwards goes to an unmarked one.
     pub(super) fn mark_for_deletion(&mut self, mut segments: BTreeSet<SegmentNumber>) -> Result<()> {
         segments.retain(|number| self.journal.segments().contains_key(number));
-        segments.retain(|number| !self.index.head.retiring.contains(number));
+        segments.retain(|number| !self.index.head.to_compact.contains(number));
         if segments.contains(&self.journal.end().segment) {
             self.commit()?;
             self.journal.roll(None)?;
         }
-        if segments.is_empty() { Ok(()) } else { self.write(&Record::Retire(segments.into_iter().collect())) }
+        if segments.is_empty() { Ok(()) } else { self.write(&Record::Compact(segments.into_iter().collect())) }
     }
 
     /// Takes one step towards deleting the oldest condemned segment, and tells whether there was
     /// one. `from` remembers how far the steps have come.
     pub fn retire(&mut self, from: &mut (SegmentNumber, PageNumber), deadline: &Deadline) -> Result<bool> {
-        let Some(&segment) = self.index.head.retiring.first() else { return Ok(false) };
+        let Some(&segment) = self.index.head.to_compact.first() else { return Ok(false) };
         if from.0 != segment {
             *from = (segment, 0);
         }
@@ -142,13 +142,13 @@ impl Engine {
             // The checkpoint syncs the copies. An index from before it would point into the
             // deleted segment, and have to be rebuilt.
             self.checkpoint()?;
-            self.index.pages.shelf.flush()?;
+            self.index.pages.page_store.flush()?;
             // Every deletion begins a segment, so their number falls only if several go together.
             let needed = self.index.segments_needed();
-            let followers = self.index.head.retiring.iter().skip(1).take_while(|next| !needed.contains(next));
+            let followers = self.index.head.to_compact.iter().skip(1).take_while(|next| !needed.contains(next));
             let retired: BTreeSet<_> = std::iter::once(segment).chain(followers.copied()).collect();
             self.journal.roll(retired.iter().copied())?;
-            self.index.head.retiring.retain(|number| !retired.contains(number));
+            self.index.head.to_compact.retain(|number| !retired.contains(number));
         }
         Ok(true)
     }

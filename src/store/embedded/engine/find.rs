@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Engine;
 use crate::event::{Event, EventId, Name};
 use crate::store::embedded::fault::Result;
-use crate::store::embedded::index::pages::{PageNumber, Summary, page_of};
+use crate::store::embedded::index::pages::{PageNumber, PageSummary, page_of};
 use crate::store::embedded::index::row::{KeyDigest, Row, reference_hash};
 use crate::store::embedded::index::{Checkpoint, Index};
 use crate::store::embedded::journal::{Location, Segment};
@@ -75,7 +75,7 @@ impl<'a> Sieve<'a> {
         Ok(Self { filter, route, named, reference })
     }
 
-    fn passes_page(&self, number: PageNumber, summary: &Summary, head: &Checkpoint) -> bool {
+    fn passes_page(&self, number: PageNumber, summary: &PageSummary, head: &Checkpoint) -> bool {
         let filter = self.filter;
         let by_delivery = |&((route, destination), state): &_| {
             self.passes_route(route)
@@ -90,14 +90,15 @@ impl<'a> Sieve<'a> {
 
     fn passes_row(&self, serial: u64, row: &Row, head: &Checkpoint) -> bool {
         let filter = self.filter;
-        let mut slots = row.slots.iter();
+        let mut deliveries = row.deliveries.iter();
         self.named.as_ref().is_none_or(|(serials, _)| {
             self.reference.is_some() && self.reference == row.reference || serials.contains(&serial)
         }) && self.passes_route(row.route)
             && filter.matches_received(row.received)
-            && (filter.with_observed && row.slots.is_empty()
-                || slots
-                    .any(|slot| filter.matches_delivery(head.destination(slot.destination), slot.state, slot.changed)))
+            && (filter.with_observed && row.deliveries.is_empty()
+                || deliveries.any(|delivery| {
+                    filter.matches_delivery(head.destination(delivery.destination), delivery.state, delivery.changed)
+                }))
     }
 
     fn passes_route(&self, route: RouteNumber) -> bool {

@@ -1,7 +1,7 @@
 //! The store's operations, on one thread, over the journal and its index.
 //!
 //! An operation appends records and applies them to the index in memory at once, so that the next
-//! one of its batch sees them. Nobody is answered, and nothing is shelved, until the batch is
+//! one of its batch sees them. Nobody is answered, and nothing is saved, until the batch is
 //! synced. If that fails, the engine is thrown away and loaded again.
 
 mod admit;
@@ -9,10 +9,10 @@ mod change;
 pub mod expiry;
 pub mod find;
 mod lease;
-mod mend;
 mod overview;
 mod rekey;
 mod replay;
+mod rewrite;
 mod set_aside;
 mod values;
 
@@ -23,7 +23,7 @@ use std::time::Instant;
 use replay::catch_up;
 use tracing::{info, warn};
 
-use super::disk::Space;
+use super::disk::{IndexStart, Space};
 use super::fault::{Fault, Result, contain_panic};
 use super::index::Index;
 use super::index::row::{LaneNumber, Row};
@@ -61,7 +61,7 @@ pub struct Engine {
 struct Tracked {
     id: EventId,
     progress: Progress,
-    trail: Vec<SegmentNumber>,
+    older_segments: Vec<SegmentNumber>,
 }
 
 impl Engine {
@@ -69,14 +69,14 @@ impl Engine {
     pub fn load_index(journal: &mut Journal, distrust: Option<String>, now: Time) -> Result<Index> {
         let why = match distrust {
             Some(why) => why,
-            None => match contain_panic(|| catch_up(journal, false, now)) {
+            None => match contain_panic(|| catch_up(journal, IndexStart::Saved, now)) {
                 Err(fault @ Fault::Index(_)) => fault.to_string(),
                 other => return other,
             },
         };
         warn!(why, "rebuilding the index from the journal");
         let started = Instant::now();
-        let index = contain_panic(|| catch_up(journal, true, now))?;
+        let index = contain_panic(|| catch_up(journal, IndexStart::Empty, now))?;
         info!(seconds = started.elapsed().as_secs_f32(), "rebuilt the index");
         Ok(index)
     }
@@ -124,12 +124,12 @@ impl Engine {
         Ok(())
     }
 
-    pub fn take_stirred(&mut self) -> impl Iterator<Item = Lane> {
-        std::mem::take(&mut self.index.lanes.stirred).into_iter().map(|number| self.index.head.lane(number))
+    pub fn take_lanes_to_wake(&mut self) -> impl Iterator<Item = Lane> {
+        std::mem::take(&mut self.index.lanes.to_wake).into_iter().map(|number| self.index.head.lane(number))
     }
 
-    pub fn is_shelved(&self) -> bool {
-        self.index.unshelved() == 0
+    pub fn is_clean(&self) -> bool {
+        self.index.dirty_pages() == 0
     }
 
     pub fn checkpoint_if_due(&mut self) -> Result<()> {
@@ -144,7 +144,7 @@ impl Engine {
     pub fn close(mut self) -> Result<()> {
         self.checkpoint()?;
         self.journal.close()?;
-        self.index.pages.shelf.close()
+        self.index.pages.page_store.close()
     }
 
     pub fn declare(&mut self, routes: &[DeclaredRoute]) -> Result<()> {
@@ -171,7 +171,7 @@ impl Engine {
     pub fn write_catalog(&mut self, catalog: Catalog) -> Result<()> {
         if catalog != self.index.head.catalog {
             self.write(&Record::Catalog(Cow::Owned(catalog)))?;
-            self.index.lanes.stirred.extend(self.index.lanes.all.keys());
+            self.index.lanes.to_wake.extend(self.index.lanes.all.keys());
         }
         Ok(())
     }
@@ -196,8 +196,8 @@ impl Engine {
         self.write_progress(tracked)
     }
 
-    fn write_progress(&mut self, Tracked { id, progress, trail }: Tracked) -> Result<()> {
-        self.write(&Record::Progress { id, trail, progress: Cow::Owned(progress) })
+    fn write_progress(&mut self, Tracked { id, progress, older_segments }: Tracked) -> Result<()> {
+        self.write(&Record::Progress { id, older_segments, progress: Cow::Owned(progress) })
     }
 
     fn row(&mut self, id: EventId) -> Result<Option<Row>> {
@@ -205,10 +205,11 @@ impl Engine {
     }
 
     fn read_progress(&mut self, id: EventId, location: Location) -> Result<Tracked> {
-        let (progress, mut trail) = self.journal.read(location)?.into_progress(id)?;
-        trail.retain(|segment| *segment != location.start.segment && self.journal.segments().contains_key(segment));
-        trail.push(location.start.segment);
-        Ok(Tracked { id, progress, trail })
+        let (progress, mut older_segments) = self.journal.read(location)?.into_progress(id)?;
+        older_segments
+            .retain(|segment| *segment != location.start.segment && self.journal.segments().contains_key(segment));
+        older_segments.push(location.start.segment);
+        Ok(Tracked { id, progress, older_segments })
     }
 
     fn progress(&mut self, id: EventId) -> Result<Option<Tracked>> {
@@ -218,7 +219,7 @@ impl Engine {
         })
     }
 
-    /// With its progress's trail. Damage that it meets is set aside, which changes the event's row.
+    /// With its progress's older_segments. Damage that it meets is set aside, which changes the event's row.
     fn event(&mut self, id: EventId) -> Result<Option<(Event, Vec<SegmentNumber>)>> {
         self.despite_damage(|engine| engine.row(id)?.map(|row| engine.read_event(id, &row)).transpose())
     }
@@ -232,16 +233,16 @@ impl Engine {
     }
 
     fn read_event(&mut self, id: EventId, row: &Row) -> Result<(Event, Vec<SegmentNumber>)> {
-        let Tracked { progress, trail, .. } = self.read_progress(id, row.progress)?;
+        let Tracked { progress, older_segments, .. } = self.read_progress(id, row.progress)?;
         let route = self.index.head.route_name(row.route);
         Ok((
             Event { id, route, metadata: self.read_metadata(id, row)?, progress, has_request: row.request.is_some() },
-            trail,
+            older_segments,
         ))
     }
 }
 
 fn is_checkpoint_due(index: &Index, end: Position) -> bool {
-    let shelved = index.head.journal.map_or(0, |(_, position)| position.segment);
-    index.unshelved() >= CHECKPOINT_PAGES || end.segment >= shelved.saturating_add(CHECKPOINT_SEGMENTS)
+    let saved = index.head.journal.map_or(0, |(_, position)| position.segment);
+    index.dirty_pages() >= CHECKPOINT_PAGES || end.segment >= saved.saturating_add(CHECKPOINT_SEGMENTS)
 }

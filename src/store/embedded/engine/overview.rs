@@ -23,8 +23,8 @@ impl Engine {
                 break;
             };
             for (_, row) in self.index.pages.page(number)?.rows() {
-                for slot in row.slots.iter().filter(|slot| slot.state.is_waiting()) {
-                    if let Some(lane) = lanes.get_mut(&(row.route, slot.destination))
+                for delivery in row.deliveries.iter().filter(|delivery| delivery.state.is_waiting()) {
+                    if let Some(lane) = lanes.get_mut(&(row.route, delivery.destination))
                         && lane.oldest_waiting.is_none()
                     {
                         lane.oldest_waiting = Some(row.received);

@@ -15,7 +15,7 @@ impl Engine {
                 let Some(row) = engine.row(id)? else { return Ok(None) };
                 Ok(Some((engine.read_event(id, &row)?, engine.read_request(id, &row)?, row)))
             })?;
-            let Some(((mut event, trail), request, row)) = found else { continue };
+            let Some(((mut event, older_segments), request, row)) = found else { continue };
             // Its body was damaged. Keys would absorb the resend that is to replace it.
             if request.is_none() && event.metadata.keys.is_empty() {
                 continue;
@@ -23,9 +23,9 @@ impl Engine {
             self.check_room(row.request.map_or(0, |location| location.length.into()))?;
             self.mark_for_deletion(BTreeSet::from([row.event.start.segment]))?;
             (event.metadata.keys, event.metadata.alias) = (keys, alias);
-            let tracked = Tracked { id, progress: event.progress, trail };
+            let tracked = Tracked { id, progress: event.progress, older_segments };
             self.write_event(row.route, &event.metadata, request.as_ref(), tracked)?;
         }
-        Ok(self.index.head.retiring.len())
+        Ok(self.index.head.to_compact.len())
     }
 }

@@ -9,9 +9,10 @@ use std::borrow::Cow;
 use super::is_checkpoint_due;
 use super::set_aside::damage_name;
 use crate::event::{APP, Cause, Delivery, EventId, Origin, Progress, Time};
+use crate::store::embedded::disk::IndexStart;
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::index::Index;
-use crate::store::embedded::journal::damage::{Content, Piece, Stretch};
+use crate::store::embedded::journal::damage::{Fragment, GapContent, Region};
 use crate::store::embedded::journal::{Journal, Location, Position};
 use crate::store::embedded::record::{Record, RecordKind};
 
@@ -35,8 +36,8 @@ enum Hidden {
     Anything,
 }
 
-pub fn catch_up(journal: &mut Journal, fresh: bool, now: Time) -> Result<Index> {
-    let index = Index::load(journal.disk().shelf(fresh)?, now)?;
+pub fn catch_up(journal: &mut Journal, from: IndexStart, now: Time) -> Result<Index> {
+    let index = Index::load(journal.disk().page_store(from)?, now)?;
     let start = resume_point(journal, &index)?;
     let mut replay = Replay { index, identity: journal.identity(), start, open_event: None, unexplained: Vec::new() };
     for (number, length) in journal.segments().range(start.segment..).map(|(&n, &l)| (n, l)).collect::<Vec<_>>() {
@@ -51,9 +52,9 @@ pub fn catch_up(journal: &mut Journal, fresh: bool, now: Time) -> Result<Index> 
             replay.checkpoint_if_due(end)
         })?;
         if intact < length {
-            journal.suspects.insert(number);
+            journal.to_check.insert(number);
             let rest = segment.bytes(intact, (length - intact) as usize)?;
-            replay.apply_damaged(Stretch { bytes: &rest, start: segment.position(intact) })?;
+            replay.apply_damaged(Region { bytes: &rest, start: segment.position(intact) })?;
             replay.checkpoint_if_due(segment.position(length))?;
         }
     }
@@ -61,7 +62,7 @@ pub fn catch_up(journal: &mut Journal, fresh: bool, now: Time) -> Result<Index> 
         return Err(journal.segment(gap.segment)?.damaged_at(gap.offset));
     }
     let mut index = replay.index;
-    index.head.retiring.retain(|segment| journal.segments().contains_key(segment));
+    index.head.to_compact.retain(|segment| journal.segments().contains_key(segment));
     index.checkpoint(journal.identity(), journal.end())?;
     if index.segments_needed().iter().any(|segment| !journal.segments().contains_key(segment)) {
         return Err(Fault::Index("is older than the last expiry".into()));
@@ -83,17 +84,19 @@ impl Replay {
         self.index.apply(record, location)
     }
 
-    fn apply_damaged(&mut self, stretch: Stretch) -> Result<()> {
-        let mut pieces = stretch.pieces().peekable();
-        while let Some(piece) = pieces.next() {
-            match piece {
-                Piece::Record(record, location) if location.end() > self.start => self.apply(&record, location)?,
-                Piece::Gap(gap) if gap.end() > self.start => {
-                    let next_event = match pieces.peek() {
-                        Some(Piece::Record(Record::Request { id, .. } | Record::Progress { id, .. }, _)) => Some(*id),
+    fn apply_damaged(&mut self, region: Region) -> Result<()> {
+        let mut fragments = region.fragments().peekable();
+        while let Some(fragment) = fragments.next() {
+            match fragment {
+                Fragment::Record(record, location) if location.end() > self.start => self.apply(&record, location)?,
+                Fragment::Gap(gap) if gap.end() > self.start => {
+                    let next_event = match fragments.peek() {
+                        Some(Fragment::Record(Record::Request { id, .. } | Record::Progress { id, .. }, _)) => {
+                            Some(*id)
+                        }
                         _ => None,
                     };
-                    self.apply_gap(gap, stretch.content_of(gap), next_event)?;
+                    self.apply_gap(gap, region.content_of(gap), next_event)?;
                 }
                 _ => {}
             }
@@ -101,24 +104,26 @@ impl Replay {
         Ok(())
     }
 
-    fn apply_gap(&mut self, gap: Location, content: Content, next_event: Option<EventId>) -> Result<()> {
+    fn apply_gap(&mut self, gap: Location, content: GapContent, next_event: Option<EventId>) -> Result<()> {
         let hidden = match (content, self.open_event) {
-            (Content::Record(RecordKind::Request), Some((id, _))) => {
+            (GapContent::Record(RecordKind::Request), Some((id, _))) => {
                 return self.apply(&Record::Request { id, route: 0, request: Cow::default() }, gap);
             }
-            (Content::Record(RecordKind::Progress), Some((id, origin))) => {
+            (GapContent::Record(RecordKind::Progress), Some((id, origin))) => {
                 return self.apply_first_progress(id, origin, gap);
             }
             // Without a later progress or value, the one before it stands.
             (
-                Content::FrameHead
-                | Content::Record(RecordKind::Manifest | RecordKind::Progress | RecordKind::Value | RecordKind::Retire),
+                GapContent::FrameHead
+                | GapContent::Record(
+                    RecordKind::Manifest | RecordKind::Progress | RecordKind::Value | RecordKind::Compact,
+                ),
                 None,
             ) => {
                 return Ok(());
             }
-            (Content::Record(RecordKind::Event), None) => next_event.map_or(Hidden::Anything, Hidden::Event),
-            (Content::Record(RecordKind::Catalog), None) => Hidden::Catalog,
+            (GapContent::Record(RecordKind::Event), None) => next_event.map_or(Hidden::Anything, Hidden::Event),
+            (GapContent::Record(RecordKind::Catalog), None) => Hidden::Catalog,
             _ => Hidden::Anything,
         };
         self.open_event = None;
@@ -129,7 +134,7 @@ impl Replay {
     /// An event with no state at all would pass for finished, so it starts afresh.
     fn apply_first_progress(&mut self, id: EventId, origin: Origin, gap: Location) -> Result<()> {
         self.open_event = None;
-        let Some(row) = self.index.row(id)?.filter(|row| row.slots.is_empty()) else { return Ok(()) };
+        let Some(row) = self.index.row(id)?.filter(|row| row.deliveries.is_empty()) else { return Ok(()) };
         let deliveries = match origin {
             Origin::Observed => Vec::new(),
             Origin::Verified | Origin::Unsigned if row.request.is_some() => {
@@ -137,7 +142,10 @@ impl Replay {
             }
             _ => vec![Delivery::dead(APP.into(), row.received, Cause::Damaged)],
         };
-        self.apply(&Record::Progress { id, trail: Vec::new(), progress: Cow::Owned(Progress::new(deliveries)) }, gap)
+        self.apply(
+            &Record::Progress { id, older_segments: Vec::new(), progress: Cow::Owned(Progress::new(deliveries)) },
+            gap,
+        )
     }
 
     /// A gap that was once set aside is known to hide nothing.
@@ -153,7 +161,7 @@ impl Replay {
     }
 }
 
-/// Only what was synced is ever shelved, so an index that is ahead proves a loss in the journal.
+/// Only what was synced is ever saved, so an index that is ahead proves a loss in the journal.
 fn resume_point(journal: &Journal, index: &Index) -> Result<Position> {
     let Some((identity, position)) = index.head.journal.filter(|(_, position)| position.segment > 0) else {
         return Ok(Position::default());

@@ -1,6 +1,6 @@
 //! Isolates damage while the store serves.
 //!
-//! The index tells which current records lie in a damaged stretch. Each is written anew with what
+//! The index tells which current records lie in a damaged region. Each is written anew with what
 //! is left of it, a named value reports the damage until `repair` has shown it to a person, and the
 //! segment is marked for deletion. Only a waiting event of which neither the metadata nor the request
 //! are left cannot be replaced: nothing would tell a person which event to have resent.
@@ -17,7 +17,7 @@ use crate::store::embedded::index::lost_keys;
 use crate::store::embedded::index::row::Row;
 use crate::store::embedded::journal::{CUT_WRITE, Location, Segment, SegmentNumber};
 use crate::store::embedded::record::Record;
-use crate::store::embedded::repair::{DAMAGE_VALUES, Damage, DamageKind, Harmed, Lost};
+use crate::store::embedded::repair::{DAMAGE_VALUES, Damage, DamageKind, DamagedEvent, Lost};
 use crate::store::json;
 
 pub fn damage_name(gap: Location) -> String {
@@ -51,10 +51,10 @@ impl Engine {
         }
     }
 
-    pub fn set_aside_suspects(&mut self) -> Result<()> {
-        while let Some(&number) = self.journal.suspects.first() {
+    pub fn check_marked_segments(&mut self) -> Result<()> {
+        while let Some(&number) = self.journal.to_check.first() {
             self.set_aside(number)?;
-            self.journal.suspects.remove(&number);
+            self.journal.to_check.remove(&number);
         }
         Ok(())
     }
@@ -79,12 +79,14 @@ impl Engine {
     /// The events that have a record in one of the gaps.
     fn events_in(&mut self, segment: &Segment, gaps: &[Location]) -> Result<Vec<EventId>> {
         let is_damaged = |location| gaps.iter().any(|gap| gap.overlaps(location));
-        let (mut events, mut from) = (Vec::new(), 0);
+        let mut events = Vec::new();
+        let mut from = 0;
         while let Some(number) = self.index.pages.seek(from.., false, |_, page| page.segments.contains(&segment.number))
         {
             for (serial, row) in self.index.pages.page(number)?.rows() {
-                let awaits_app = (row.slots.iter())
-                    .any(|slot| !slot.state.is_finished() && self.index.head.destination(slot.destination) == APP);
+                let awaits_app = (row.deliveries.iter()).any(|indexed| {
+                    !indexed.state.is_finished() && self.index.head.destination(indexed.destination) == APP
+                });
                 if awaits_app && is_damaged(row.event) && row.request.is_some_and(is_damaged) {
                     return Err(segment.damaged_at(row.event.start.offset));
                 }
@@ -100,7 +102,8 @@ impl Engine {
         if self.index.values.get(&damage_name(gap)).is_some() {
             return Ok(());
         }
-        let (offset, now) = (gap.start.offset, Time::now());
+        let offset = gap.start.offset;
+        let now = Time::now();
         let kept = match kind {
             DamageKind::Records => format!("{:010}.at-{offset}.damaged", segment.number),
             DamageKind::LastWrite => format!("{:010}{CUT_WRITE}", segment.number),
@@ -108,10 +111,10 @@ impl Engine {
         let kept = self.journal.keep(&kept, &segment.bytes(offset, gap.length as usize)?)?;
         self.mark_for_deletion(BTreeSet::from([segment.number]))?;
 
-        let mut harmed = Vec::new();
+        let mut damaged = Vec::new();
         for &id in events {
             if let Some(row) = self.row(id)?.filter(|row| row.locations().any(|location| gap.overlaps(location))) {
-                harmed.push(self.replace_records(id, &row, gap, now)?);
+                damaged.push(self.replace_records(id, &row, gap, now)?);
             }
         }
         let values = self.index.values.rows_from(Bound::Unbounded).filter(|(_, row)| gap.overlaps(row.location));
@@ -122,12 +125,12 @@ impl Engine {
         let values = values.extract_if(.., |(_, was_removed)| !*was_removed).map(|(name, _)| name).collect();
 
         let file = segment.path.clone();
-        let damage = Damage { kind, found: now, file, offset, bytes: gap.length, kept, events: harmed, values };
+        let damage = Damage { kind, found: now, file, offset, bytes: gap.length, kept, events: damaged, values };
         error!(kept = %damage.kept.display(), "set damage aside; run `tollhook repair`: {damage}");
         self.write(&Record::Value { name: damage_name(gap).into(), value: Some(json::encode(&damage).into()) })
     }
 
-    fn replace_records(&mut self, id: EventId, row: &Row, gap: Location, now: Time) -> Result<Harmed> {
+    fn replace_records(&mut self, id: EventId, row: &Row, gap: Location, now: Time) -> Result<DamagedEvent> {
         let tracked = match self.read_progress(id, row.progress) {
             Err(Fault::Unreadable { .. }) => self.progress_from_index(id, row),
             tracked => tracked?,
@@ -146,22 +149,22 @@ impl Engine {
         };
         // It has no delivery in flight any more, so there is no lease to take over.
         self.abandoned.values_mut().for_each(|serials| serials.retain(|&serial| serial != id.serial));
-        self.rewrite_harmed(row, metadata, tracked, lost, now)
+        self.rewrite_damaged(row, metadata, tracked, lost, now)
     }
 
     fn progress_from_index(&self, id: EventId, row: &Row) -> Tracked {
-        let deliveries = row.slots.iter().map(|slot| {
-            let destination = self.index.head.destination(slot.destination).into();
-            let delivery = match slot.state {
-                // The lease's number is lost, so its outcome could never be recorded.
-                State::Delivering | State::Dead => Delivery::dead(destination, slot.changed, Cause::Damaged),
-                state => Delivery { state, ..Delivery::pending(destination, slot.changed, slot.due) },
+        let deliveries = row.deliveries.iter().map(|indexed| {
+            let destination = self.index.head.destination(indexed.destination).into();
+            let delivery = match indexed.state {
+                // The lease's generation is lost, so its outcome could never be recorded.
+                State::Delivering | State::Dead => Delivery::dead(destination, indexed.changed, Cause::Damaged),
+                state => Delivery { state, ..Delivery::pending(destination, indexed.changed, indexed.due) },
             };
-            Delivery { attempts_made: slot.tried.into(), ..delivery }
+            Delivery { attempts_made: indexed.tried.into(), ..delivery }
         });
         // Any of these may hold the event's older progress, which erasure must find.
-        let trail = self.journal.segments().range(..=row.progress.start.segment).map(|(&number, _)| number);
-        Tracked { id, progress: Progress::new(deliveries.collect()), trail: trail.collect() }
+        let older_segments = self.journal.segments().range(..=row.progress.start.segment).map(|(&number, _)| number);
+        Tracked { id, progress: Progress::new(deliveries.collect()), older_segments: older_segments.collect() }
     }
 
     /// The reports that no repair has closed, by their names.
@@ -170,7 +173,7 @@ impl Engine {
         Ok(values.into_iter().filter_map(|(name, text)| Some((name, serde_json::from_str(&text).ok()?))).collect())
     }
 
-    /// Has the next retirement delete every segment that has a report.
+    /// Has the next compaction delete every segment that has a report.
     pub fn mark_damaged_for_deletion(&mut self) -> Result<()> {
         let segments = self.damage()?.iter().filter_map(|(name, _)| segment_of(name)).collect();
         self.mark_for_deletion(segments)

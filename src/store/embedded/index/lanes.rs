@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::row::{LaneNumber, Row, Slot};
+use super::row::{DeliveryRow, LaneNumber, Row};
 use crate::event::{State, Time};
 use crate::store::embedded::queue::LaneQueue;
 
@@ -24,25 +24,25 @@ pub struct Lanes {
     /// Deliveries that are pending or in flight, over all lanes.
     pub waiting: u64,
     /// Lanes in which a claim may now give more.
-    pub stirred: BTreeSet<LaneNumber>,
-    /// Roughly the time, so that what is long due does not go to sleep at start-up.
+    pub to_wake: BTreeSet<LaneNumber>,
+    /// When the store opened. It stands for the present, so that what was due by then is queued as due.
     pub opened: Time,
 }
 
 impl Lanes {
     /// Follows one of the row's deliveries from `old` to `new`.
-    pub fn change(&mut self, serial: u64, row: &Row, old: Option<&Slot>, new: Option<&Slot>) {
-        let Some(slot) = old.or(new).filter(|_| old != new) else { return };
-        let number = (row.route, slot.destination);
+    pub fn change(&mut self, serial: u64, row: &Row, old: Option<&DeliveryRow>, new: Option<&DeliveryRow>) {
+        let Some(delivery) = old.or(new).filter(|_| old != new) else { return };
+        let number = (row.route, delivery.destination);
         let lane = self.all.entry(number).or_default();
-        let state = |slot: Option<&Slot>| slot.map(|slot| slot.state);
+        let state = |delivery: Option<&DeliveryRow>| delivery.map(|delivery| delivery.state);
         // The lease comes first, or leaving the queue would let the next of its reference forward.
         if state(new) == Some(State::Delivering) {
-            lane.queue.lease(row.waiting(serial, slot));
+            lane.queue.lease(row.waiting(serial, delivery));
         } else if state(old) == Some(State::Delivering) {
-            lane.queue.release(row.waiting(serial, slot));
+            lane.queue.release(row.waiting(serial, delivery));
         } else {
-            self.stirred.insert(number);
+            self.to_wake.insert(number);
         }
         if let Some(old) = old {
             lane.counts[old.state as usize] -= 1;

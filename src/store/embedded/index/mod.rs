@@ -11,14 +11,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use lanes::Lanes;
-use pages::{FoundPages, PageNumber, Pages, garbled, page_of};
-use row::{DestinationNumber, KeyDigest, LaneNumber, Row, Slot, reference_hash};
+use pages::{FoundPages, IndexPages, PageNumber, corrupt, page_of};
+use row::{DeliveryRow, DestinationNumber, KeyDigest, LaneNumber, Row, reference_hash};
 use serde::{Deserialize, Serialize};
 use serde_with::As;
 use smallvec::SmallVec;
 use values::Values;
 
-use super::disk::Shelf;
+use super::disk::PageStore;
 use super::fault::{Fault, Result};
 use super::journal::{Location, Position, SegmentNumber};
 use super::record::Record;
@@ -30,7 +30,7 @@ use crate::store::{Catalog, RouteNumber};
 /// positional, so that is any change of their fields, or of the order of an enum in them.
 const CHECKPOINT_KEY: &[u8] = b"checkpoint 2";
 
-/// Shelved in one batch with the rows that it describes.
+/// Saved in one batch with the rows that it describes.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// The journal's identity, and how far it has been applied.
@@ -38,15 +38,16 @@ pub struct Checkpoint {
     #[serde(with = "As::<Format2>")]
     pub catalog: Catalog,
     pub last_serial: u64,
-    pub retiring: BTreeSet<SegmentNumber>,
+    /// The segments that are marked for compaction.
+    pub to_compact: BTreeSet<SegmentNumber>,
     destinations: Vec<Name>,
-    /// Of every other entry, so that a lost, stale or garbled one shows at start-up.
+    /// The sum of the checksums of all other entries, so that a lost, stale or corrupt one shows at start-up.
     checksum: u64,
 }
 
 pub struct Index {
     pub head: Checkpoint,
-    pub pages: Pages,
+    pub pages: IndexPages,
     pub values: Values,
     pub lanes: Lanes,
     /// How many rows each route has.
@@ -57,48 +58,51 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn load(shelf: Box<dyn Shelf>, now: Time) -> Result<Self> {
-        let (mut head, mut found, mut values) = (Checkpoint::default(), FoundPages::default(), Values::default());
-        let (mut lanes, mut pointers) = (Lanes { opened: now, ..Lanes::default() }, BTreeSet::new());
+    pub fn load(page_store: Box<dyn PageStore>, now: Time) -> Result<Self> {
+        let mut head = Checkpoint::default();
+        let mut found = FoundPages::default();
+        let mut values = Values::default();
+        let mut lanes = Lanes { opened: now, ..Lanes::default() };
+        let mut pointers = BTreeSet::new();
         let mut rows = BTreeMap::new();
-        shelf.scan(&mut |key, bytes| {
+        page_store.scan(&mut |key, bytes| {
             match key.first() {
                 Some(&values::KEY_PREFIX) => values.load(key, bytes)?,
                 Some(&pages::KEY_PREFIX) => {
                     for (serial, row) in found.add(key, bytes)?.rows() {
                         *rows.entry(row.route).or_default() += 1;
                         pointers.extend(row.keys.iter().map(|key| (key.fingerprint(), page_of(serial))));
-                        row.slots.iter().for_each(|slot| lanes.change(serial, row, None, Some(slot)));
+                        row.deliveries.iter().for_each(|delivery| lanes.change(serial, row, None, Some(delivery)));
                     }
                 }
-                _ if key == CHECKPOINT_KEY => head = decode_checkpoint(bytes).ok_or_else(garbled)?,
+                _ if key == CHECKPOINT_KEY => head = decode_checkpoint(bytes).ok_or_else(corrupt)?,
                 _ => return Err(Fault::Index("has the layout of another release".into())),
             }
             Ok(())
         })?;
-        let index = Self { head, pages: Pages::new(shelf, found), values, lanes, rows, pointers };
-        if index.head.checksum == index.checksum() { Ok(index) } else { Err(garbled()) }
+        let index = Self { head, pages: IndexPages::new(page_store, found), values, lanes, rows, pointers };
+        if index.head.checksum == index.checksum() { Ok(index) } else { Err(corrupt()) }
     }
 
     fn checksum(&self) -> u64 {
         self.pages.checksum.wrapping_add(self.values.checksum)
     }
 
-    /// Roughly how much there is to shelve, in pages.
-    pub fn unshelved(&self) -> usize {
-        self.pages.changed() + self.values.changed().div_ceil(8)
+    /// Roughly how much is not yet saved, in pages.
+    pub fn dirty_pages(&self) -> usize {
+        self.pages.dirty() + self.values.dirty().div_ceil(8)
     }
 
-    /// Shelves the index as it is after the journal's records up to `end`, which must be synced.
+    /// Saves the index as it is after the journal's records up to `end`, which must be synced.
     pub fn checkpoint(&mut self, identity: u64, end: Position) -> Result<()> {
-        let mut changes = self.pages.shelve()?;
-        self.values.shelve(&mut changes);
+        let mut changes = self.pages.take_changes()?;
+        self.values.take_changes(&mut changes);
         self.head.journal = Some((identity, end));
         self.head.checksum = self.checksum();
-        let mut bytes = rmp_serde::to_vec(&self.head).map_err(|_| garbled())?;
+        let mut bytes = rmp_serde::to_vec(&self.head).map_err(|_| corrupt())?;
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         changes.push((CHECKPOINT_KEY.into(), Some(bytes)));
-        self.pages.shelf.change(changes)
+        self.pages.page_store.change(changes)
     }
 
     pub fn apply(&mut self, record: &Record, location: Location) -> Result<()> {
@@ -113,7 +117,7 @@ impl Index {
             }
             Record::Progress { id, progress, .. } => self.apply_progress(*id, progress, location)?,
             Record::Value { name, value } => self.values.record(name, location, value.is_none()),
-            Record::Retire(segments) => self.head.retiring.extend(segments),
+            Record::Compact(segments) => self.head.to_compact.extend(segments),
         }
         Ok(())
     }
@@ -123,7 +127,8 @@ impl Index {
         let keys = lost_keys::digests(metadata).unwrap_or_else(|| KeyDigest::all(route, metadata));
         match self.pages.place(id.serial)? {
             Some(row) if row.salt == id.salt && row.keys == keys => {
-                (row.event, row.request) = (location, None);
+                row.event = location;
+                row.request = None;
                 return Ok(());
             }
             Some(_) => self.forget(id.serial)?,
@@ -142,25 +147,25 @@ impl Index {
             event: location,
             request: None,
             progress: location,
-            slots: SmallVec::new(),
+            deliveries: SmallVec::new(),
         });
         Ok(())
     }
 
-    /// Progress without a row is that of an event that has expired, or that a later record carries.
+    /// Progress without a row is that of an event that has expired, or that compaction has copied to a later place.
     fn apply_progress(&mut self, id: EventId, progress: &Progress, location: Location) -> Result<()> {
         let Some(row) = row_mut(&mut self.pages, id)? else { return Ok(()) };
-        let slots = progress.deliveries.iter().map(|delivery| Slot {
-            destination: self.head.enrol_destination(&delivery.destination),
+        let deliveries = progress.deliveries.iter().map(|delivery| DeliveryRow {
+            destination: self.head.register_destination(&delivery.destination),
             state: delivery.state,
             changed: delivery.changed,
             due: delivery.due,
             tried: delivery.attempts_made > 0,
         });
-        let old = std::mem::replace(&mut row.slots, slots.collect());
+        let old = std::mem::replace(&mut row.deliveries, deliveries.collect());
         row.progress = location;
         // An event's deliveries are fixed when it is accepted, so they keep their places.
-        for (index, new) in row.slots.iter().enumerate() {
+        for (index, new) in row.deliveries.iter().enumerate() {
             self.lanes.change(id.serial, row, old.get(index), Some(new));
         }
         Ok(())
@@ -168,7 +173,7 @@ impl Index {
 
     pub fn forget(&mut self, serial: u64) -> Result<()> {
         let Some(row) = self.pages.place(serial)?.take() else { return Ok(()) };
-        row.slots.iter().for_each(|slot| self.lanes.change(serial, &row, Some(slot), None));
+        row.deliveries.iter().for_each(|delivery| self.lanes.change(serial, &row, Some(delivery), None));
         self.rows.entry(row.route).and_modify(|count| *count -= 1);
         let page = self.pages.page(page_of(serial))?;
         for fingerprint in row.keys.iter().map(|key| key.fingerprint()) {
@@ -202,7 +207,7 @@ impl Index {
     }
 }
 
-fn row_mut(pages: &mut Pages, id: EventId) -> Result<Option<&mut Row>> {
+fn row_mut(pages: &mut IndexPages, id: EventId) -> Result<Option<&mut Row>> {
     Ok(pages.place(id.serial)?.as_mut().filter(|row| row.salt == id.salt))
 }
 
@@ -212,7 +217,7 @@ fn decode_checkpoint(bytes: &[u8]) -> Option<Checkpoint> {
 }
 
 impl Checkpoint {
-    fn enrol_destination(&mut self, name: &Name) -> DestinationNumber {
+    fn register_destination(&mut self, name: &Name) -> DestinationNumber {
         self.destination_number(name).unwrap_or_else(|| {
             self.destinations.push(name.clone());
             (self.destinations.len() - 1) as DestinationNumber

@@ -27,12 +27,12 @@ pub struct Row {
     pub event: Location,
     pub request: Option<Location>,
     pub progress: Location,
-    pub slots: SmallVec<[Slot; 1]>,
+    pub deliveries: SmallVec<[DeliveryRow; 1]>,
 }
 
-/// One delivery.
+/// What the index knows about one delivery.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Slot {
+pub struct DeliveryRow {
     pub destination: DestinationNumber,
     pub state: State,
     pub changed: Time,
@@ -41,8 +41,14 @@ pub struct Slot {
 }
 
 impl Row {
-    pub fn waiting(&self, serial: u64, slot: &Slot) -> QueueEntry {
-        QueueEntry::new(serial, self.happened, self.reference, slot.due, Wait::of(slot.tried, slot.changed, slot.due))
+    pub fn waiting(&self, serial: u64, delivery: &DeliveryRow) -> QueueEntry {
+        QueueEntry::new(
+            serial,
+            self.happened,
+            self.reference,
+            delivery.due,
+            Wait::of(delivery.tried, delivery.changed, delivery.due),
+        )
     }
 
     pub fn locations(&self) -> impl Iterator<Item = Location> {
@@ -55,9 +61,9 @@ impl Row {
 
     /// As [`Progress::finished`](crate::event::Progress::finished).
     pub fn finished(&self) -> Option<Time> {
-        self.slots
-            .iter()
-            .try_fold(self.received, |latest, slot| slot.state.is_finished().then(|| latest.max(slot.changed)))
+        self.deliveries.iter().try_fold(self.received, |latest, delivery| {
+            delivery.state.is_finished().then(|| latest.max(delivery.changed))
+        })
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
 
-use super::pages::{checksum, garbled};
-use crate::store::embedded::disk::ShelfChange;
+use super::pages::{checksum, corrupt};
+use crate::store::embedded::disk::EntryChange;
 use crate::store::embedded::fault::Result;
 use crate::store::embedded::journal::{Location, SegmentNumber};
 
@@ -25,12 +25,12 @@ pub struct ValueRow {
 #[derive(Default)]
 pub struct Values {
     rows: BTreeMap<Box<str>, ValueRow>,
-    changed: BTreeSet<Box<str>>,
-    /// The sum of the checksums of the rows that have not changed since they were shelved.
+    dirty: BTreeSet<Box<str>>,
+    /// The sum of the checksums of the rows that have not changed since they were saved.
     pub checksum: u64,
 }
 
-fn entry(name: &str, row: Option<&ValueRow>) -> (ShelfChange, u64) {
+fn entry(name: &str, row: Option<&ValueRow>) -> (EntryChange, u64) {
     let key = [&[KEY_PREFIX], name.as_bytes()].concat();
     let value = row.and_then(|row| postcard::to_stdvec(row).ok());
     let checksum = value.as_ref().map_or(0, |value| checksum(&key, value));
@@ -39,8 +39,8 @@ fn entry(name: &str, row: Option<&ValueRow>) -> (ShelfChange, u64) {
 
 impl Values {
     pub fn load(&mut self, key: &[u8], bytes: &[u8]) -> Result<()> {
-        let name = str::from_utf8(&key[1..]).map_err(|_| garbled())?;
-        self.rows.insert(name.into(), postcard::from_bytes(bytes).map_err(|_| garbled())?);
+        let name = str::from_utf8(&key[1..]).map_err(|_| corrupt())?;
+        self.rows.insert(name.into(), postcard::from_bytes(bytes).map_err(|_| corrupt())?);
         self.checksum += u64::from(checksum(key, bytes));
         Ok(())
     }
@@ -49,7 +49,7 @@ impl Values {
         self.rows.get(name).filter(|row| !row.removed).map(|row| row.location)
     }
 
-    /// Removed ones too.
+    /// The rows from `start` on, with those of removed values.
     pub fn rows_from(&self, start: Bound<&str>) -> impl Iterator<Item = (&str, &ValueRow)> {
         self.rows.range::<str, _>((start, Bound::Unbounded)).map(|(name, row)| (&**name, row))
     }
@@ -72,17 +72,17 @@ impl Values {
     }
 
     fn touch(&mut self, name: &str) {
-        if self.changed.insert(name.into()) {
+        if self.dirty.insert(name.into()) {
             self.checksum = self.checksum.wrapping_sub(entry(name, self.rows.get(name)).1);
         }
     }
 
-    pub fn changed(&self) -> usize {
-        self.changed.len()
+    pub fn dirty(&self) -> usize {
+        self.dirty.len()
     }
 
-    pub fn shelve(&mut self, changes: &mut Vec<ShelfChange>) {
-        for name in std::mem::take(&mut self.changed) {
+    pub fn take_changes(&mut self, changes: &mut Vec<EntryChange>) {
+        for name in std::mem::take(&mut self.dirty) {
             let (change, checksum) = entry(&name, self.rows.get(&name));
             self.checksum = self.checksum.wrapping_add(checksum);
             changes.push(change);

@@ -4,10 +4,10 @@ use super::frame::{FRAME_HEAD, FrameHead, Location, Position, damaged_record_kin
 use crate::store::embedded::record::{Record, RecordKind};
 use crate::store::format;
 
-/// More zeros than any record ends with.
+/// A frame that ends in this many zeros was not written to its end: no record but a body has so many.
 const ZERO_PADDING: usize = 32;
 
-pub enum Piece {
+pub enum Fragment {
     Head {
         start: Position,
         end: Position,
@@ -19,7 +19,7 @@ pub enum Piece {
 
 /// What a gap held, as far as its own bytes tell.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Content {
+pub enum GapContent {
     FrameHead,
     Record(RecordKind),
     Unknown,
@@ -27,51 +27,52 @@ pub enum Content {
 
 /// Part of a segment, read into memory.
 #[derive(Clone, Copy)]
-pub struct Stretch<'a> {
+pub struct Region<'a> {
     pub bytes: &'a [u8],
     pub start: Position,
 }
 
-impl<'a> Stretch<'a> {
-    pub fn pieces(self) -> impl Iterator<Item = Piece> + 'a {
+impl<'a> Region<'a> {
+    pub fn fragments(self) -> impl Iterator<Item = Fragment> + 'a {
         let mut index = 0;
         std::iter::from_fn(move || {
             let start = index;
-            if let Some((piece, length)) = self.intact_piece(index) {
+            if let Some((fragment, length)) = self.intact_fragment(index) {
                 index += length;
-                return Some(piece);
+                return Some(fragment);
             }
-            index = (start..self.bytes.len()).find(|&i| self.intact_piece(i).is_some()).unwrap_or(self.bytes.len());
+            index = (start..self.bytes.len()).find(|&i| self.intact_fragment(i).is_some()).unwrap_or(self.bytes.len());
             (index > start)
-                .then(|| Piece::Gap(Location { start: self.start.plus(start), length: (index - start) as u32 }))
+                .then(|| Fragment::Gap(Location { start: self.start.plus(start), length: (index - start) as u32 }))
         })
     }
 
-    fn intact_piece(self, index: usize) -> Option<(Piece, usize)> {
-        let (rest, at) = (&self.bytes[index..], self.start.plus(index));
+    fn intact_fragment(self, index: usize) -> Option<(Fragment, usize)> {
+        let rest = &self.bytes[index..];
+        let at = self.start.plus(index);
         if let Some(head) = FrameHead::parse(rest, at) {
-            return Some((Piece::Head { start: at, end: at.plus(FRAME_HEAD + head.length) }, FRAME_HEAD));
+            return Some((Fragment::Head { start: at, end: at.plus(FRAME_HEAD + head.length) }, FRAME_HEAD));
         }
         let (payload, location) = parse_record(rest, at)?;
-        Some((Piece::Record(format::decode(payload).ok()?, location), location.length as usize))
+        Some((Fragment::Record(format::decode(payload).ok()?, location), location.length as usize))
     }
 
     pub fn gaps(self) -> impl Iterator<Item = Location> + 'a {
-        self.pieces().filter_map(|piece| if let Piece::Gap(gap) = piece { Some(gap) } else { None })
+        self.fragments().filter_map(|fragment| if let Fragment::Gap(gap) = fragment { Some(gap) } else { None })
     }
 
-    pub fn content_of(self, gap: Location) -> Content {
+    pub fn content_of(self, gap: Location) -> GapContent {
         let bytes = &self.from(gap.start).bytes[..gap.length as usize];
         match damaged_record_kind(bytes, gap.start) {
             // Zeros read as the tag of a manifest of format 1, which is only ever a segment's first record.
-            Some(RecordKind::Manifest) if gap.start.offset as usize != FRAME_HEAD => Content::Unknown,
-            Some(kind) => Content::Record(kind),
-            None if bytes.len() == FRAME_HEAD => Content::FrameHead,
-            None => Content::Unknown,
+            Some(RecordKind::Manifest) if gap.start.offset as usize != FRAME_HEAD => GapContent::Unknown,
+            Some(kind) => GapContent::Record(kind),
+            None if bytes.len() == FRAME_HEAD => GapContent::FrameHead,
+            None => GapContent::Unknown,
         }
     }
 
-    /// Where the write begins that a crash may have interrupted, if there is one. The stretch must
+    /// Where the write begins that a crash may have interrupted, if there is one. The region must
     /// run from the start of a frame to the end of the file.
     ///
     /// A frame is begun only once the one before is synced, so only the last can be torn. A torn
@@ -79,8 +80,8 @@ impl<'a> Stretch<'a> {
     /// for other bytes is damaged: it was synced, and probably acknowledged.
     pub fn torn_write(self, sector: usize) -> Option<Position> {
         let mut last = self.start;
-        for piece in self.pieces() {
-            if let Piece::Head { start, end } = piece {
+        for fragment in self.fragments() {
+            if let Fragment::Head { start, end } = fragment {
                 last = if end < self.end() { end } else { start };
             }
         }
@@ -89,7 +90,7 @@ impl<'a> Stretch<'a> {
         }
         let frame = self.from(last);
         let is_unwritten = |gap| frame.has_zeroed_sector(gap, sector) || frame.is_padding(gap);
-        let is_all_gap = frame.pieces().all(|piece| matches!(piece, Piece::Gap(_)));
+        let is_all_gap = frame.fragments().all(|fragment| matches!(fragment, Fragment::Gap(_)));
         (frame.is_short() || is_all_gap || frame.gaps().any(is_unwritten)).then_some(last)
     }
 
@@ -109,9 +110,11 @@ impl<'a> Stretch<'a> {
     }
 
     fn has_zeroed_sector(self, gap: Location, sector: usize) -> bool {
-        let (first, end) = (self.start.offset as usize, self.end().offset as usize);
+        let first = self.start.offset as usize;
+        let end = self.end().offset as usize;
         (gap.start.offset as usize / sector..(gap.end().offset as usize).div_ceil(sector)).any(|number| {
-            let (from, to) = ((number * sector).max(first), ((number + 1) * sector).min(end));
+            let from = (number * sector).max(first);
+            let to = ((number + 1) * sector).min(end);
             is_zeros(&self.bytes[from - first..to - first])
         })
     }

@@ -12,7 +12,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use damage::{Piece, Stretch};
+use damage::{Fragment, Region};
 use frame::Frame;
 pub use frame::{Location, Position};
 use segment::file_name;
@@ -41,12 +41,12 @@ pub struct Journal {
     segment_size: u32,
     /// None until the first write, and after any failure: what follows goes to a new segment.
     active: Option<Active>,
-    /// The latest that is synced, for the head of the next segment.
+    /// The latest catalog that is synced. Each new segment begins with it.
     catalog: Catalog,
     unsynced_catalog: Option<Catalog>,
     open_files: HashMap<SegmentNumber, Arc<Segment>>,
     /// Segments that must be checked before the store opens.
-    pub suspects: BTreeSet<SegmentNumber>,
+    pub to_check: BTreeSet<SegmentNumber>,
 }
 
 struct Active {
@@ -64,7 +64,7 @@ impl Journal {
         if let Some(&newest) = found.last() {
             journal.read_newest(newest)?;
             journal.check_lengths()?;
-            journal.sweep()?;
+            journal.remove_stale_files()?;
         }
         Ok(journal)
     }
@@ -88,7 +88,7 @@ impl Journal {
             catalog,
             unsynced_catalog: None,
             open_files: HashMap::new(),
-            suspects: BTreeSet::new(),
+            to_check: BTreeSet::new(),
         })
     }
 
@@ -108,15 +108,16 @@ impl Journal {
             Ok(())
         })?;
         let rest = newest.bytes(intact, (size - intact) as usize)?;
-        let rest = Stretch { bytes: &rest, start: newest.position(intact) };
-        for piece in rest.pieces() {
-            if let Piece::Record(record, location) = piece {
+        let rest = Region { bytes: &rest, start: newest.position(intact) };
+        for fragment in rest.fragments() {
+            if let Fragment::Record(record, location) = fragment {
                 note(record, location);
             }
         }
         let torn = if intact < size { rest.torn_write(self.disk.sector()) } else { None };
         let end = torn.map_or(size, |torn| torn.offset);
-        let (mut manifest, mut catalog) = (None, None);
+        let mut manifest = None;
+        let mut catalog = None;
         for (record, _) in heads.into_iter().filter(|&(_, offset)| offset < end) {
             match record {
                 Record::Manifest(found) => manifest = Some(found),
@@ -125,7 +126,8 @@ impl Journal {
             }
         }
         let (manifest, catalog) = manifest.zip(catalog).ok_or_else(|| newest.damaged_at(intact))?;
-        (self.identity, self.catalog) = (manifest.identity, catalog);
+        self.identity = manifest.identity;
+        self.catalog = catalog;
         self.segments.extend(manifest.segments);
         if end < size {
             let tail = newest.bytes(end, (size - end) as usize)?;
@@ -187,7 +189,7 @@ impl Journal {
         self.segment_size
     }
 
-    /// Everything before this is synced.
+    /// The position up to which the journal is synced.
     pub fn end(&self) -> Position {
         self.segments.last_key_value().map(|(&segment, &offset)| Position { segment, offset }).unwrap_or_default()
     }
@@ -209,7 +211,7 @@ impl Journal {
     }
 
     /// Writes what was appended as one frame, with one sync. Fails if a restart would not find this
-    /// journal, even with nothing to write: the answer to a duplicate is a promise too.
+    /// journal, even with nothing to write: a duplicate is acknowledged because its original is stored.
     pub fn commit(&mut self) -> Result<()> {
         if self.unsynced() > 0 {
             return self.write_frame();
@@ -258,21 +260,22 @@ impl Journal {
         if self.active.is_none() { self.roll(None) } else { Ok(()) }
     }
 
-    /// Starts a new segment, and with it deletes the `retired` ones.
-    pub fn roll(&mut self, retired: impl IntoIterator<Item = SegmentNumber>) -> Result<()> {
-        let retired = BTreeSet::from_iter(retired);
+    /// Starts a new segment, whose manifest leaves out the `deleted` ones, and removes their files.
+    pub fn roll(&mut self, deleted: impl IntoIterator<Item = SegmentNumber>) -> Result<()> {
+        let deleted = BTreeSet::from_iter(deleted);
         self.commit()?;
         // Even a failed roll may have fixed the old segment's length, so that one is finished.
         self.active = None;
         let number = self.next_number;
         let segments = self.segments.iter().map(|(&number, &length)| (number, length));
-        let segments = segments.filter(|(number, _)| !retired.contains(number)).collect();
+        let segments = segments.filter(|(number, _)| !deleted.contains(number)).collect();
         let mut frame = Frame::first(number);
         frame.push(&Record::Manifest(Manifest { identity: self.identity, segments }));
         frame.push(&Record::Catalog(Cow::Borrowed(&self.catalog)));
 
         // A segment gets its name only once its manifest is safe, so a broken one is always damage.
-        let (draft, name) = ("next.draft", file_name(number));
+        let draft = "next.draft";
+        let name = file_name(number);
         let path = self.disk.path(&name);
         let file = self.disk.create(draft).map_err(Fault::disk(&path))?;
         file.write(frame.seal(), 0).and_then(|()| file.sync()).map_err(Fault::disk(&path))?;
@@ -282,15 +285,15 @@ impl Journal {
         frame.advance();
         self.segments.insert(number, frame.start().offset);
         self.active = Some(Active { segment: Arc::new(Segment { number, file, path }), frame });
-        for number in &retired {
+        for number in &deleted {
             self.segments.remove(number);
             self.open_files.remove(number);
         }
-        self.sweep()
+        self.remove_stale_files()
     }
 
-    /// Deletes segments that were retired or never took effect, and what was cut from them.
-    fn sweep(&self) -> Result<()> {
+    /// Deletes the files of segments that the manifest no longer lists or never did, and what was cut from them.
+    fn remove_stale_files(&self) -> Result<()> {
         let is_stale = |name: &&String| {
             let number =
                 name.strip_suffix(".journal").or(name.strip_suffix(".torn")).and_then(|number| number.parse().ok());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use super::damage::Stretch;
+use super::damage::Region;
 use super::frame::{FRAME_HEAD, FrameHead, Location, Position, parse_record};
 use crate::store::embedded::FORMAT;
 use crate::store::embedded::disk::{Disk, File};
@@ -115,17 +115,17 @@ impl Segment {
     /// Visits each intact frame up to `length`, with the position that follows it, and tells where
     /// the last one ends.
     pub fn scan(&self, length: u32, mut visit: impl FnMut(Payloads, Position) -> Result<()>) -> Result<u32> {
-        let mut window = Window { segment: self, length, offset: 0, bytes: Vec::new() };
+        let mut reader = ReadAhead { segment: self, length, offset: 0, bytes: Vec::new() };
         let mut at = self.position(0);
         for number in 0.. {
-            let Some(head) = window.get(at.offset, FRAME_HEAD)?.and_then(|bytes| FrameHead::parse(bytes, at)) else {
+            let Some(head) = reader.get(at.offset, FRAME_HEAD)?.and_then(|bytes| FrameHead::parse(bytes, at)) else {
                 break;
             };
             if head.format > FORMAT {
                 return Err(Fault::Lasting(StoreError::NewerFormat { found: head.format, known: FORMAT }));
             }
             let first = at.plus(FRAME_HEAD);
-            let records = window.get(first.offset, head.length)?.and_then(|bytes| split(bytes, first));
+            let records = reader.get(first.offset, head.length)?.and_then(|bytes| split(bytes, first));
             let Some(records) = records.filter(|_| head.number == number) else { break };
             at = first.plus(head.length);
             visit(&records, at)?;
@@ -133,17 +133,18 @@ impl Segment {
         Ok(at.offset)
     }
 
-    /// The unreadable stretches up to `length`, and the write that was cut from there as torn, if
+    /// The unreadable regions up to `length`, and the write that was cut from there as torn, if
     /// it may have been acknowledged.
     pub fn damage(&self, length: u32, sector: usize) -> Result<Vec<Location>> {
         let intact = self.scan(length, |_, _| Ok(()))?;
         let rest = self.bytes(intact, (length - intact) as usize)?;
-        let mut damage: Vec<_> = Stretch { bytes: &rest, start: self.position(intact) }.gaps().collect();
-        let (start, cut) = (self.position(length), self.size()?.saturating_sub(length));
+        let mut damage: Vec<_> = Region { bytes: &rest, start: self.position(intact) }.gaps().collect();
+        let start = self.position(length);
+        let cut = self.size()?.saturating_sub(length);
         let tail = self.bytes(length, cut as usize)?;
         let sector_start = length - length % sector as u32;
         let shared = self.bytes(sector_start, (length - sector_start) as usize)?;
-        if (Stretch { bytes: &tail, start }).may_have_been_synced(&shared, sector) && !self.is_closed_at(length)? {
+        if (Region { bytes: &tail, start }).may_have_been_synced(&shared, sector) && !self.is_closed_at(length)? {
             damage.push(Location { start, length: cut });
         }
         Ok(damage)
@@ -173,14 +174,14 @@ fn split(mut bytes: &[u8], mut at: Position) -> Option<Vec<(&[u8], Location)>> {
 }
 
 /// Reads forward through a segment in large pieces.
-struct Window<'a> {
+struct ReadAhead<'a> {
     segment: &'a Segment,
     length: u32,
     offset: u32,
     bytes: Vec<u8>,
 }
 
-impl Window<'_> {
+impl ReadAhead<'_> {
     /// None past the segment's end.
     fn get(&mut self, offset: u32, count: usize) -> Result<Option<&[u8]>> {
         let left = self.length.saturating_sub(offset) as usize;

@@ -32,7 +32,7 @@ fn read(journal: &mut Journal, location: Location) -> String {
 }
 
 #[test]
-fn a_retired_segment_does_not_come_back_after_a_power_cut() {
+fn a_deleted_segment_does_not_come_back_after_a_power_cut() {
     let (disk, mut journal) = fresh();
     write(&mut journal, "erased");
     journal.roll(Some(1)).unwrap();
@@ -40,15 +40,15 @@ fn a_retired_segment_does_not_come_back_after_a_power_cut() {
 }
 
 #[test]
-fn a_retirement_survives_a_kill_and_then_a_power_cut_during_the_restart() {
+fn a_deletion_survives_a_kill_and_then_a_power_cut_during_the_restart() {
     for (kill, cut) in (0..8).flat_map(|kill| (0..5).map(move |cut| (kill, cut))) {
         let (disk, mut journal) = fresh();
         write(&mut journal, "old");
         journal.roll(None).unwrap();
         let kept = write(&mut journal, "kept");
-        disk.plan_trouble(kill, usize::MAX);
+        disk.fail_after(kill, usize::MAX);
         let _ = journal.roll(Some(1));
-        disk.plan_trouble(cut, usize::MAX);
+        disk.fail_after(cut, usize::MAX);
         let _ = open(&disk);
         for seed in 0..20 {
             let mut journal = open(&disk.after_power_cut(&mut Rng::with_seed(seed))).unwrap();
@@ -63,7 +63,7 @@ fn a_restart_does_not_find_a_frame_whose_sync_failed() {
     write(&mut journal, "kept");
     let end = journal.end();
     journal.append(&value("refused")).unwrap();
-    disk.plan_trouble(1, 1);
+    disk.fail_after(1, 1);
     assert!(journal.commit().is_err());
     assert_eq!(open(&disk).unwrap().end(), end);
 }
@@ -73,7 +73,7 @@ fn what_is_abandoned_is_never_written_and_resuming_tries_the_disk() {
     let (disk, mut journal) = fresh();
     journal.append(&value("abandoned")).unwrap();
     journal.abandon();
-    disk.plan_trouble(0, 1);
+    disk.fail_after(0, 1);
     assert!(journal.resume().is_err());
     write(&mut journal, "later");
     assert!(disk.contains("later") && !disk.contains("abandoned"));
@@ -81,30 +81,31 @@ fn what_is_abandoned_is_never_written_and_resuming_tries_the_disk() {
 
 /// What opening makes of the segment.
 #[derive(Debug, PartialEq)]
-enum Verdict {
+enum Opening {
     Cut,
     CutAndReported,
     KeptAndReported,
     Refused,
 }
 
-fn verdict(disk: &MemoryDisk) -> Verdict {
-    let Ok(mut journal) = open(disk) else { return Verdict::Refused };
-    let (segment, length) = (journal.segment(1).unwrap(), journal.end().offset);
+fn opening(disk: &MemoryDisk) -> Opening {
+    let Ok(mut journal) = open(disk) else { return Opening::Refused };
+    let segment = journal.segment(1).unwrap();
+    let length = journal.end().offset;
     match (length < segment.size().unwrap(), segment.damage(length, disk.sector()).unwrap().len()) {
-        (true, 0) => Verdict::Cut,
-        (true, 1) => Verdict::CutAndReported,
-        (false, 1) => Verdict::KeptAndReported,
+        (true, 0) => Opening::Cut,
+        (true, 1) => Opening::CutAndReported,
+        (false, 1) => Opening::KeptAndReported,
         other => panic!("{other:?}"),
     }
 }
 
 #[test]
 fn only_the_last_write_can_be_taken_for_a_tear_and_only_if_it_looks_like_one() {
-    use Verdict::*;
-    type Harm = fn(&mut Vec<u8>, usize, usize);
+    use Opening::*;
+    type Edit = fn(&mut Vec<u8>, usize, usize);
     // The last two frames start at `earlier` and `last`. The disk's sectors have 64 bytes.
-    let harms: [(&str, Harm, Verdict); 11] = [
+    let edits: [(&str, Edit, Opening); 11] = [
         ("the last frame is short", |bytes, _, _| bytes.truncate(bytes.len() - 1), Cut),
         ("its head is short", |bytes, _, last| bytes.truncate(last + 9), Cut),
         ("it is all zeros", |bytes, _, last| bytes[last..].fill(0), CutAndReported),
@@ -124,10 +125,10 @@ fn only_the_last_write_can_be_taken_for_a_tear_and_only_if_it_looks_like_one() {
     };
     // The last head runs over a sector's end, so zeros there cannot prove that it was never written.
     let padding = (0..64).find(|&padding| two_frames(padding).1[1] % 64 == 56).unwrap();
-    for (what, harm, expected) in harms {
+    for (what, edit, expected) in edits {
         let (disk, [earlier, last]) = two_frames(padding);
-        disk.edit(&file_name(1), |bytes| harm(bytes, earlier, last));
-        assert_eq!(verdict(&disk), expected, "{what}");
+        disk.edit(&file_name(1), |bytes| edit(bytes, earlier, last));
+        assert_eq!(opening(&disk), expected, "{what}");
     }
 }
 
@@ -139,7 +140,7 @@ fn after_a_close_nothing_is_cut_and_damage_to_the_last_write_is_no_tear() {
     assert_eq!(read(&mut open(&disk).unwrap(), last), "last");
     assert_eq!(disk.list().unwrap(), [file_name(1)]);
     disk.edit(&file_name(1), |bytes| bytes[last.start.offset as usize..last.end().offset as usize].fill(0));
-    assert_eq!(verdict(&disk), Verdict::KeptAndReported);
+    assert_eq!(opening(&disk), Opening::KeptAndReported);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 use crate::store::StoreError;
-use crate::store::embedded::disk::{Disk, File, Opener, Shelf, ShelfChange, ShelfVisitor, Space};
+use crate::store::embedded::disk::{Disk, EntryChange, EntryVisitor, File, IndexStart, Opener, PageStore, Space};
 use crate::store::embedded::fault::{Fault, Result};
 
 /// Far smaller than a real one, so that small writes tear too.
@@ -25,21 +25,21 @@ pub struct MemoryDisk(Arc<Mutex<Machine>>);
 #[derive(Default)]
 struct Machine {
     total: u64,
-    files: Vec<Contents>,
+    files: Vec<FileContents>,
     names: BTreeMap<String, Inode>,
     synced_names: BTreeMap<String, Inode>,
     /// Each change to the directory since its last sync, as the entries that it set together.
     unsynced_names: Vec<Vec<(String, Option<Inode>)>>,
-    shelf: Entries,
-    /// What the shelf held at earlier times.
-    shelf_history: Vec<Entries>,
+    page_store: Entries,
+    /// What the page store held at earlier times.
+    page_store_history: Vec<Entries>,
     /// How many more changes succeed, and how many then fail.
-    trouble: Option<(usize, usize)>,
+    failures: Option<(usize, usize)>,
     steps: usize,
 }
 
 #[derive(Default)]
-struct Contents {
+struct FileContents {
     seen: Vec<u8>,
     durable: Vec<u8>,
     /// Where the writes since the last sync begin. A failed sync forgets them, as Linux does.
@@ -50,7 +50,7 @@ struct Contents {
 impl Machine {
     fn step(&mut self) -> io::Result<()> {
         self.steps += 1;
-        match &mut self.trouble {
+        match &mut self.failures {
             None | Some((0, 0)) => Ok(()),
             Some((0, failing)) => {
                 *failing -= 1;
@@ -92,8 +92,8 @@ impl MemoryDisk {
     }
 
     /// Lets `working` more changes succeed, and makes the `failing` ones after them fail.
-    pub fn plan_trouble(&self, working: usize, failing: usize) {
-        self.0.lock().trouble = Some((working, failing));
+    pub fn fail_after(&self, working: usize, failing: usize) {
+        self.0.lock().failures = Some((working, failing));
     }
 
     /// How many changes have been asked of the disk.
@@ -107,7 +107,8 @@ impl MemoryDisk {
 
     pub fn contains(&self, text: &str) -> bool {
         let machine = self.0.lock();
-        let mut files = machine.names.values().map(|&inode| &machine.files[inode].seen).chain(machine.shelf.values());
+        let mut files =
+            machine.names.values().map(|&inode| &machine.files[inode].seen).chain(machine.page_store.values());
         files.any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
     }
 
@@ -127,37 +128,43 @@ impl MemoryDisk {
     }
 
     pub fn lose_index(&self) {
-        self.0.lock().shelf.clear();
+        self.0.lock().page_store.clear();
     }
 
     /// The disk as the next boot finds it: any of the unsynced sectors and directory entries are
-    /// there, and the index is current, old, a mix of ages, garbled or gone.
+    /// there, and the index is current, old, a mix of ages, corrupt or gone.
     pub fn after_power_cut(&self, rng: &mut Rng) -> Self {
         let machine = self.0.lock();
         let mut names = machine.synced_names.clone();
         machine.unsynced_names.iter().filter(|_| rng.bool()).for_each(|entries| set_names(&mut names, entries));
         let files = machine.files.iter().map(|contents| contents.after_power_cut(rng)).collect();
 
-        let mut shelf = machine.shelf.clone();
-        let older = rng.choice(&machine.shelf_history).cloned().unwrap_or_default();
+        let mut page_store = machine.page_store.clone();
+        let older = rng.choice(&machine.page_store_history).cloned().unwrap_or_default();
         match rng.u8(0..6) {
-            0 => shelf = older,
-            1 => shelf.extend(older.into_iter().filter(|_| rng.bool())),
-            2 => shelf.retain(|_, _| rng.bool()),
+            0 => page_store = older,
+            1 => page_store.extend(older.into_iter().filter(|_| rng.bool())),
+            2 => page_store.retain(|_, _| rng.bool()),
             3 => {
-                if let Some(byte) = rng.choice(shelf.values_mut()).and_then(|value| rng.choice(value.iter_mut())) {
+                if let Some(byte) = rng.choice(page_store.values_mut()).and_then(|value| rng.choice(value.iter_mut())) {
                     *byte ^= 1 << rng.u8(0..8);
                 }
             }
             _ => {}
         }
-        let machine =
-            Machine { total: machine.total, files, synced_names: names.clone(), names, shelf, ..Machine::default() };
+        let machine = Machine {
+            total: machine.total,
+            files,
+            synced_names: names.clone(),
+            names,
+            page_store,
+            ..Machine::default()
+        };
         Self(Arc::new(Mutex::new(machine)))
     }
 }
 
-impl Contents {
+impl FileContents {
     fn after_power_cut(&self, rng: &mut Rng) -> Self {
         let mut bytes = self.durable.clone();
         if let Some(from) = self.dirty_from {
@@ -165,14 +172,15 @@ impl Contents {
             let size = if whole || rng.bool() { self.seen.len() } else { rng.usize(from..=self.seen.len()) };
             bytes.resize(size, 0);
             for sector in (from / SECTOR..size.div_ceil(SECTOR)).filter(|_| whole || rng.u8(0..4) > 0) {
-                let (start, end) = (from.max(sector * SECTOR), size.min((sector + 1) * SECTOR));
+                let start = from.max(sector * SECTOR);
+                let end = size.min((sector + 1) * SECTOR);
                 bytes[start..end].copy_from_slice(&self.seen[start..end]);
             }
         }
         Self { seen: bytes.clone(), durable: bytes, ..Self::default() }
     }
 
-    fn soil(&mut self, offset: usize) {
+    fn mark_dirty(&mut self, offset: usize) {
         self.dirty_from = Some(self.dirty_from.map_or(offset, |from| from.min(offset)));
     }
 }
@@ -197,7 +205,7 @@ impl Disk for MemoryDisk {
         let mut machine = self.0.lock();
         machine.step()?;
         let inode = machine.files.len();
-        machine.files.push(Contents::default());
+        machine.files.push(FileContents::default());
         machine.set_names(vec![(name.into(), Some(inode))]);
         Ok(Arc::new(MemoryFile(self.clone(), inode)))
     }
@@ -247,8 +255,8 @@ impl Disk for MemoryDisk {
         name.into()
     }
 
-    fn shelf(&self, fresh: bool) -> Result<Box<dyn Shelf>> {
-        if fresh {
+    fn page_store(&self, start: IndexStart) -> Result<Box<dyn PageStore>> {
+        if start == IndexStart::Empty {
             self.lose_index();
         }
         Ok(Box::new(self.clone()))
@@ -264,7 +272,7 @@ impl File for MemoryFile {
 
     fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let machine = self.0.0.lock();
-        let Contents { seen, unreadable, .. } = &machine.files[self.1];
+        let FileContents { seen, unreadable, .. } = &machine.files[self.1];
         let wanted = offset as usize..offset as usize + buffer.len();
         if wanted.start < unreadable.end && unreadable.start < wanted.end {
             return Err(rustix::io::Errno::IO.into());
@@ -280,7 +288,7 @@ impl File for MemoryFile {
             return Err(io::ErrorKind::StorageFull.into());
         }
         let contents = &mut machine.files[self.1];
-        contents.soil(offset as usize);
+        contents.mark_dirty(offset as usize);
         contents.seen.resize(offset as usize, 0);
         contents.seen.extend_from_slice(bytes);
         Ok(())
@@ -290,13 +298,14 @@ impl File for MemoryFile {
         let mut machine = self.0.0.lock();
         machine.step()?;
         machine.files[self.1].seen.truncate(size as usize);
-        machine.files[self.1].soil(size as usize);
+        machine.files[self.1].mark_dirty(size as usize);
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
         let mut machine = self.0.0.lock();
-        let (result, lasting) = (machine.step(), machine.trouble.is_some_and(|(_, failing)| failing > 0));
+        let result = machine.step();
+        let lasting = machine.failures.is_some_and(|(_, failing)| failing > 0);
         let contents = &mut machine.files[self.1];
         match (result.is_ok(), contents.dirty_from) {
             (true, Some(from)) => {
@@ -304,7 +313,7 @@ impl File for MemoryFile {
                 contents.durable.extend_from_slice(&contents.seen[from..]);
                 contents.dirty_from = None;
             }
-            // Lasting trouble stands for a dying process, whose writes the kernel still holds.
+            // Lasting failures stands for a dying process, whose writes the kernel still holds.
             (false, _) if !lasting => contents.dirty_from = None,
             _ => {}
         }
@@ -317,25 +326,25 @@ impl File for MemoryFile {
     }
 }
 
-impl Shelf for MemoryDisk {
+impl PageStore for MemoryDisk {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.0.lock().shelf.get(key).cloned())
+        Ok(self.0.lock().page_store.get(key).cloned())
     }
 
-    fn scan(&self, visit: ShelfVisitor) -> Result<()> {
-        let entries = self.0.lock().shelf.clone();
+    fn scan(&self, visit: EntryVisitor) -> Result<()> {
+        let entries = self.0.lock().page_store.clone();
         entries.iter().try_for_each(|(key, value)| visit(key, value))
     }
 
-    fn change(&self, changes: Vec<ShelfChange>) -> Result<()> {
+    fn change(&self, changes: Vec<EntryChange>) -> Result<()> {
         let mut machine = self.0.lock();
         machine.step().map_err(|error| Fault::Index(error.to_string()))?;
-        let before = machine.shelf.clone();
-        machine.shelf_history.push(before);
+        let before = machine.page_store.clone();
+        machine.page_store_history.push(before);
         for (key, value) in changes {
             match value {
-                Some(value) => machine.shelf.insert(key, value),
-                None => machine.shelf.remove(&key),
+                Some(value) => machine.page_store.insert(key, value),
+                None => machine.page_store.remove(&key),
             };
         }
         Ok(())

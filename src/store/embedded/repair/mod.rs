@@ -8,7 +8,7 @@ mod salvage;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use report::{Damage, DamageKind, Gap, Harmed, Lost, Repaired};
+pub use report::{Damage, DamageKind, DamagedEvent, Gap, Lost, Repaired};
 use salvage::Salvage;
 
 use super::disk::Disk;
@@ -22,7 +22,7 @@ use crate::store::StoreError;
 /// Begins the names of the values that each hold a [`Damage`].
 pub const DAMAGE_VALUES: &str = "damage/";
 
-/// Needs no index, and the disk must have no engine.
+/// Repairs the journal from its files alone. No engine may have the disk open meanwhile.
 pub(super) fn repair_disk(disk: &Arc<dyn Disk>, now: Time) -> Result<Repaired> {
     let (file, what) = match check(disk, now) {
         Ok(()) => return Ok(Repaired::default()),
@@ -32,7 +32,8 @@ pub(super) fn repair_disk(disk: &Arc<dyn Disk>, now: Time) -> Result<Repaired> {
     let mut repaired = Repaired { fault: Some(format!("{} {what}", file.display())), ..Repaired::default() };
     disk.create(REPAIR_MARK).and_then(|_| disk.sync()).map_err(Fault::disk(disk.path(REPAIR_MARK)))?;
     let found = segment::list(&**disk)?;
-    let (mut segments, mut salvage) = (BTreeMap::new(), Salvage::new(now));
+    let mut segments = BTreeMap::new();
+    let mut salvage = Salvage::new(now);
     for (number, length) in expected_segments(&**disk, &found)? {
         if found.contains(&number) {
             segments.insert(number, salvage.segment(&**disk, number, length, &mut repaired)?);
@@ -52,7 +53,7 @@ pub(super) fn repair_disk(disk: &Arc<dyn Disk>, now: Time) -> Result<Repaired> {
     let mut journal = Journal::of_segments(disk.clone(), found.last().copied(), segments, catalog)?;
     let index = Engine::load_index(&mut journal, Some("the journal was repaired".into()), now)?;
     let mut engine = Engine::new(journal, index, HeldLeases::new());
-    repaired.events = engine.mend(&salvage.keyless, now)?;
+    repaired.events = engine.rewrite_salvaged(&salvage.keyless, now)?;
     engine.close()?;
     disk.remove(REPAIR_MARK).and_then(|()| disk.sync()).map_err(Fault::disk(disk.path(REPAIR_MARK)))?;
     Ok(repaired)

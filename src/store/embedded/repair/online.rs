@@ -22,7 +22,7 @@ impl<R: Runner> Embedded<R> {
         Ok(repaired)
     }
 
-    /// One job for each, so that acknowledgements pass between them.
+    /// Checks each segment in a job of its own, so that acknowledgements pass between them.
     async fn check_segments(&self) -> Result<()> {
         waiting::opened(&self.shared.condition).await?;
         for number in self.call(|engine| Ok(Vec::from_iter(engine.journal().segments().keys().copied()))).await? {

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::event::{EventId, Name, Time};
 
-/// A description names no more events than this.
+/// The most events that a description names, since it goes into one alert and one log line.
 const EVENTS_NAMED: usize = 5;
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -18,7 +18,7 @@ pub struct Repaired {
     pub gaps: Vec<Gap>,
     /// The damage that the store had isolated by itself.
     pub set_aside: Vec<Damage>,
-    pub events: Vec<Harmed>,
+    pub events: Vec<DamagedEvent>,
     /// The files that keep the damaged bytes.
     #[schema(value_type = Vec<String>)]
     pub originals: Vec<PathBuf>,
@@ -49,7 +49,7 @@ pub struct Damage {
     /// The file that keeps them.
     #[schema(value_type = String)]
     pub kept: PathBuf,
-    pub events: Vec<Harmed>,
+    pub events: Vec<DamagedEvent>,
     /// The names of the values that were lost, such as cursors and audit entries.
     pub values: Vec<String>,
 }
@@ -65,7 +65,8 @@ pub enum DamageKind {
 
 /// An event of which only a part was intact.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Harmed {
+#[schema(as = Harmed)]
+pub struct DamagedEvent {
     #[schema(value_type = String)]
     pub id: EventId,
     #[schema(value_type = String)]

@@ -8,7 +8,7 @@ use super::{Gap, Repaired};
 use crate::event::{EventId, Metadata, Time};
 use crate::store::embedded::disk::Disk;
 use crate::store::embedded::fault::{Fault, Result};
-use crate::store::embedded::journal::damage::{Piece, Stretch};
+use crate::store::embedded::journal::damage::{Fragment, Region};
 use crate::store::embedded::journal::frame::{FRAME_HEAD, Frame, parse_record};
 use crate::store::embedded::journal::segment::file_name;
 use crate::store::embedded::journal::{Position, Segment, SegmentNumber};
@@ -39,7 +39,7 @@ impl Salvage {
         repaired.gaps.push(Gap { file, offset, bytes, after: self.last_event.map(|(_, time)| time), before: None });
     }
 
-    /// Gives the segment's valid length from now on.
+    /// Rewrites the segment if it is damaged, and gives its valid length from now on.
     pub fn segment(
         &mut self,
         disk: &dyn Disk,
@@ -51,15 +51,16 @@ impl Salvage {
         let size = segment.size()?;
         let length = length.unwrap_or(size);
         let bytes = segment.bytes(0, length.min(size) as usize)?;
-        let (mut saved, mut end) = (Frame::first(number), bytes.len() as u32);
+        let mut saved = Frame::first(number);
+        let mut end = bytes.len() as u32;
         let earlier_gaps = repaired.gaps.len();
-        for piece in (Stretch { bytes: &bytes, start: segment.position(0) }).pieces() {
-            match piece {
-                Piece::Head { .. } => {}
-                Piece::Record(record, _) => self.save(record, &mut saved, repaired),
+        for fragment in (Region { bytes: &bytes, start: segment.position(0) }).fragments() {
+            match fragment {
+                Fragment::Head { .. } => {}
+                Fragment::Record(record, _) => self.save(record, &mut saved, repaired),
                 // One gap with whatever is missing from the file's end.
-                Piece::Gap(gap) if gap.end().offset == end => end = gap.start.offset,
-                Piece::Gap(gap) => self.gap(segment.path.clone(), gap.start.offset, Some(gap.length), repaired),
+                Fragment::Gap(gap) if gap.end().offset == end => end = gap.start.offset,
+                Fragment::Gap(gap) => self.gap(segment.path.clone(), gap.start.offset, Some(gap.length), repaired),
             }
         }
         if end < length {
@@ -69,7 +70,8 @@ impl Salvage {
             return Ok(length);
         }
 
-        let (name, original) = (file_name(number), format!("{number:010}.{}.damaged", self.now.seconds()));
+        let name = file_name(number);
+        let original = format!("{number:010}.{}.damaged", self.now.seconds());
         let write = |name: &str, bytes: &[u8]| {
             let file = disk.create(name)?;
             file.write(bytes, 0)?;

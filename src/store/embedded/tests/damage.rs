@@ -38,8 +38,8 @@ pub fn losses(store: &MemoryStore) -> Vec<Lost> {
 }
 
 /// Changes a byte of the text's last occurrence in the journal.
-pub fn spoil(disk: &MemoryDisk, text: &str) {
-    let spoilt = disk.list().unwrap().iter().rev().filter(|name| name.ends_with(".journal")).any(|name| {
+pub fn flip_byte(disk: &MemoryDisk, text: &str) {
+    let flipped = disk.list().unwrap().iter().rev().filter(|name| name.ends_with(".journal")).any(|name| {
         let mut at = None;
         disk.edit(name, |bytes| {
             at = memchr::memmem::rfind(bytes, text.as_bytes());
@@ -47,7 +47,7 @@ pub fn spoil(disk: &MemoryDisk, text: &str) {
         });
         at.is_some()
     });
-    assert!(spoilt, "{text} is not in the journal");
+    assert!(flipped, "{text} is not in the journal");
 }
 
 fn drain(store: &MemoryStore) -> Vec<String> {
@@ -61,7 +61,8 @@ fn is_new(store: &MemoryStore, key: &str) -> bool {
 #[test]
 fn a_changed_byte_is_noticed_and_loses_no_event_in_silence() {
     let mut rng = Rng::with_seed(1);
-    let (mut seen, mut closures) = (Vec::new(), 0);
+    let mut seen = Vec::new();
+    let mut closures = 0;
     for round in 0..600 {
         let disk = closed_store();
         let name = rng.choice(disk.list().unwrap()).unwrap();
@@ -88,8 +89,8 @@ fn a_changed_byte_is_noticed_and_loses_no_event_in_silence() {
         disk.lose_index();
         let store = store.kill();
         assert_eq!((everything(&store).unwrap().len(), damage(&store).len()), (46, 0));
-        let harmed = repaired.events.first();
-        let lost = harmed.map(|harmed| harmed.lost);
+        let damaged = repaired.events.first();
+        let lost = damaged.map(|damaged| damaged.lost);
         assert!(opened.is_ok() || matches!(lost, None | Some(Lost::Keys)), "{lost:?} closed the store");
         assert_eq!(
             drain(&store).len(),
@@ -98,7 +99,7 @@ fn a_changed_byte_is_noticed_and_loses_no_event_in_silence() {
         let forgotten = (0..46).map(|number| format!("key{number}")).filter(|key| is_new(&store, key));
         let forgotten: Vec<_> = forgotten.collect();
         match lost {
-            Some(Lost::Request) => assert_eq!(forgotten, harmed.unwrap().key.as_slice()),
+            Some(Lost::Request) => assert_eq!(forgotten, damaged.unwrap().key.as_slice()),
             _ => assert_eq!(forgotten.len(), usize::from(lost == Some(Lost::Keys)), "{lost:?}"),
         }
         seen.extend(lost);
@@ -130,7 +131,7 @@ fn every_reader_sets_a_damaged_body_aside_and_goes_on() {
         let disk = closed_store();
         let store = Arc::new(MemoryStore::on(disk.clone()));
         let id = everything(&store).unwrap()["key7"].event.id;
-        spoil(&disk, "body of key7;");
+        flip_byte(&disk, "body of key7;");
         read(&store, id);
         assert_eq!(losses(&store), [Lost::Request], "{what}");
         assert_eq!(now(store.get(id)).unwrap().unwrap().event.progress.deliveries[0].cause, Some(Cause::Damaged));
@@ -145,7 +146,7 @@ fn a_delivered_event_keeps_its_key_and_state_whatever_else_it_loses() {
         let store = MemoryStore::on(disk.clone());
         drain(&store);
         let id = everything(&store).unwrap()["key7"].event.id;
-        spoil(&disk, text);
+        flip_byte(&disk, text);
         assert!(!is_new(&store, "key7"));
         assert_eq!(everything(&store).unwrap()["key7"].event.progress.state(), Some(State::Delivered));
         assert_eq!(losses(&store), [lost]);
@@ -236,9 +237,11 @@ fn a_write_that_never_reached_the_disk_is_no_damage_unless_a_lost_sector_looks_t
     for length in 0..64 {
         let disk = MemoryDisk::new(SMALL_DISK);
         assert!(is_new(&MemoryStore::on(disk.clone()), &"k".repeat(length + 1)));
-        let (mut start, mut zeros_from) = (0, 0);
+        let mut start = 0;
+        let mut zeros_from = 0;
         disk.edit(FIRST_SEGMENT, |bytes| {
-            (start, zeros_from) = (bytes.len(), bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1);
+            start = bytes.len();
+            zeros_from = bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1;
             bytes.resize(start + 500, 0);
         });
         let store = MemoryStore::on(disk.clone());
@@ -275,7 +278,7 @@ fn a_delivery_whose_lease_is_damaged_is_left_to_a_person() {
     let disk = closed_store();
     let store = MemoryStore::on(disk.clone());
     let lease = now(store.claim(claim(Time::from_seconds(100)))).unwrap().leases.remove(0).id;
-    spoil(&disk, APP);
+    flip_byte(&disk, APP);
     let settlement = Settlement { lease, attempt: None, next: Next::Delivered, now: Time::from_seconds(100) };
     assert_eq!(now(store.settle(settlement)), Ok(Settled::Stale));
     assert_eq!(everything(&store).unwrap()["key0"].event.progress.state(), Some(State::Dead));
@@ -288,7 +291,7 @@ fn a_damaged_value_is_reported_and_starts_afresh() {
     let store = MemoryStore::on(disk.clone());
     let set = |new: &str| now(store.swap(vec![Swap { name: "cursor".into(), old: None, new: Some(new.into()) }]));
     set("first page").unwrap();
-    spoil(&disk, "first page");
+    flip_byte(&disk, "first page");
     assert_eq!(set("second page"), Ok(SwapOutcome::Swapped));
     assert_eq!(damage(&store)[0].values, ["cursor"]);
 }
@@ -326,9 +329,9 @@ fn only_the_index_can_tell_that_a_wide_gap_hides_nothing() {
 fn a_power_cut_while_damage_is_set_aside_loses_neither_the_report_nor_an_event() {
     for cut in 0.. {
         let disk = closed_store();
-        spoil(&disk, "body of key45;");
-        spoil(&disk, "body of key7;");
-        disk.plan_trouble(cut, usize::MAX);
+        flip_byte(&disk, "body of key45;");
+        flip_byte(&disk, "body of key7;");
+        disk.fail_after(cut, usize::MAX);
         let finished = now(MemoryStore::on(disk.clone()).opened()).is_ok();
         for seed in 0..10 {
             let store = MemoryStore::on(disk.after_power_cut(&mut Rng::with_seed(seed)));
@@ -370,9 +373,9 @@ fn an_interrupted_repair_loses_nothing_more() {
         let disk = closed_store();
         // The newest segment's manifest, which alone says that the older segments belong.
         disk.edit(&disk.list().unwrap().pop().unwrap(), |bytes| bytes[30] ^= 1);
-        disk.plan_trouble(cut, usize::MAX);
+        disk.fail_after(cut, usize::MAX);
         let finished = repair_disk(&(Arc::new(disk.clone()) as Arc<dyn Disk>), Time::MIN).is_ok();
-        disk.plan_trouble(0, 0);
+        disk.fail_after(0, 0);
         drop(MemoryStore::on(disk.clone()));
         repair(&disk);
         assert_eq!(everything(&MemoryStore::on(disk)).unwrap().len(), 46, "cut at step {cut}");
@@ -420,7 +423,7 @@ fn an_event_that_loses_its_metadata_keeps_its_origin() {
         let mut new = event("one", Time::MIN);
         new.metadata = Metadata { origin, reference: Some("order 5012".into()), ..new.metadata };
         now(store.admit(new)).unwrap();
-        spoil(&disk, "order 5012");
+        flip_byte(&disk, "order 5012");
         let kept = everything(&store).unwrap().into_values().next().unwrap().event.metadata;
         assert_eq!((kept.origin, kept.reference, losses(&store)), (origin, None, vec![Lost::Metadata]));
     }

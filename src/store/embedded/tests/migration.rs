@@ -5,6 +5,7 @@ use std::fs;
 use strum::VariantArray;
 
 use super::*;
+use crate::store::embedded::disk::IndexStart;
 use crate::store::embedded::journal::frame::Frame;
 use crate::store::embedded::record::{Manifest, Record, RecordKind};
 use crate::store::embedded::repair::Lost;
@@ -20,7 +21,7 @@ fn disk_of_format_1() -> MemoryDisk {
         file.write(&fs::read(entry.path()).unwrap(), 0).and_then(|()| file.sync()).unwrap();
     }
     disk.sync().unwrap();
-    disk.shelf(true).unwrap().change(vec![(b"checkpoint 1".into(), Some(vec![0; 12]))]).unwrap();
+    disk.page_store(IndexStart::Empty).unwrap().change(vec![(b"checkpoint 1".into(), Some(vec![0; 12]))]).unwrap();
     disk
 }
 
@@ -51,12 +52,12 @@ fn a_kill_or_a_power_cut_at_any_step_of_the_migration_loses_nothing() {
 
     for cut in 0.. {
         let disk = disk_of_format_1();
-        disk.plan_trouble(cut, usize::MAX);
+        disk.fail_after(cut, usize::MAX);
         let store = MemoryStore::on(disk.clone());
         let admitted = now(store.admit(event("new", Time::MIN))).is_ok();
         let finished = rewrite_all(&store, &events).is_ok();
         drop(store);
-        disk.plan_trouble(0, 0);
+        disk.fail_after(0, 0);
 
         let power_cuts: Vec<_> = (0..4).map(|seed| disk.after_power_cut(&mut Rng::with_seed(seed))).collect();
         for disk in power_cuts.into_iter().chain([disk.clone()]) {
@@ -79,7 +80,7 @@ fn a_kill_or_a_power_cut_at_any_step_of_the_migration_loses_nothing() {
 #[test]
 fn a_damaged_record_of_format_1_is_set_aside_like_any_other() {
     let disk = disk_of_format_1();
-    damage::spoil(&disk, r#""id":"evt_waiting""#);
+    damage::flip_byte(&disk, r#""id":"evt_waiting""#);
     assert_eq!(damage::losses(&MemoryStore::on(disk)), [Lost::Request]);
 }
 
@@ -91,9 +92,9 @@ fn each_kind_of_record_begins_with_its_tag() {
         Record::Catalog(Default::default()),
         Record::Event { id, route: 0, metadata: Default::default() },
         Record::Request { id, route: 0, request: Default::default() },
-        Record::Progress { id, trail: Vec::new(), progress: Default::default() },
+        Record::Progress { id, older_segments: Vec::new(), progress: Default::default() },
         Record::Value { name: "name".into(), value: None },
-        Record::Retire(Vec::new()),
+        Record::Compact(Vec::new()),
     ];
     assert_eq!(records.each_ref().map(RecordKind::from), RecordKind::VARIANTS);
     for record in &records {
@@ -106,7 +107,7 @@ fn a_record_of_a_later_release_is_neither_damage_nor_dropped_by_a_repair() {
     let disk = MemoryDisk::new(SMALL_DISK);
     now(MemoryStore::on(disk.clone()).admit(event("one", Time::MIN))).unwrap();
     let mut frame = Frame::first(2);
-    let record = frame.push(&Record::Retire(Vec::new())).unwrap();
+    let record = frame.push(&Record::Compact(Vec::new())).unwrap();
     let mut bytes = frame.seal().to_vec();
     // The record's letter becomes one that no kind has, under a valid checksum.
     let (head, payload) = bytes[record.start.offset as usize..].split_at_mut(9);

@@ -101,18 +101,18 @@ fn deliver(store: &MemoryStore, at: Time, next: Next) -> Result<Option<String>> 
 
 /// What the store has promised so far. A call that failed may or may not have taken effect.
 #[derive(Clone, Default)]
-struct Promises {
+struct Model {
     at: Time,
     admitted: BTreeMap<String, (EventId, Time)>,
     delivered: BTreeMap<String, Time>,
     /// Perhaps delivered, by a call that failed.
-    doubtful: bool,
+    maybe_delivered: bool,
     erased: BTreeSet<String>,
     erasing: BTreeSet<String>,
     values: BTreeMap<String, Vec<Option<String>>>,
 }
 
-impl Promises {
+impl Model {
     fn step(&mut self, store: &MemoryStore, rng: &mut Rng) -> Result<()> {
         self.at = self.at + Duration::from_secs(1);
         match rng.u8(0..16) {
@@ -123,7 +123,7 @@ impl Promises {
             }
             5..9 => {
                 let next = if rng.u8(0..8) == 0 { Next::Dead(crate::event::Cause::TooOld) } else { Next::Delivered };
-                let key = deliver(store, self.at, next).inspect_err(|_| self.doubtful = true)?;
+                let key = deliver(store, self.at, next).inspect_err(|_| self.maybe_delivered = true)?;
                 if let Some(key) = key.filter(|_| next == Next::Delivered) {
                     assert!(self.delivered.insert(key, self.at).is_none(), "delivered twice");
                 }
@@ -141,7 +141,8 @@ impl Promises {
                 }
             }
             12..15 => {
-                let (name, new) = (format!("value{}", rng.u8(0..3)), rng.bool().then(|| self.at.to_string()));
+                let name = format!("value{}", rng.u8(0..3));
+                let new = rng.bool().then(|| self.at.to_string());
                 let old = now(store.value(&name))?;
                 self.values.entry(name.clone()).or_insert_with(|| vec![None]).push(new.clone());
                 assert!(now(store.swap(vec![Swap { name: name.clone(), old, new: new.clone() }]))?.is_swapped());
@@ -155,7 +156,7 @@ impl Promises {
     fn check(&self, store: &MemoryStore, disk: &MemoryDisk, context: &str) {
         let stored = everything(store).unwrap_or_else(|error| panic!("{context}: {error}"));
         for (key, &(id, admitted)) in &self.admitted {
-            let finished = self.delivered.get(key).copied().or(self.doubtful.then_some(admitted));
+            let finished = self.delivered.get(key).copied().or(self.maybe_delivered.then_some(admitted));
             let is_over = |period| finished.is_some_and(|finished| finished + period <= self.at);
             let Some(StoredEvent { event, request }) = stored.get(key) else {
                 assert!(is_over(KEYS), "{context}: {key} is lost");
@@ -190,10 +191,12 @@ const HISTORY: usize = 120;
 
 fn steps_in_history(seed: u64) -> usize {
     let disk = MemoryDisk::new(SMALL_DISK);
-    let (store, mut rng, mut promises) = (MemoryStore::on(disk.clone()), Rng::with_seed(seed), Promises::default());
-    (0..HISTORY).for_each(|_| promises.step(&store, &mut rng).unwrap());
-    promises.check(&store, &disk, "without trouble");
-    assert!(promises.admitted.len() > everything(&store).unwrap().len() && !promises.erased.is_empty());
+    let store = MemoryStore::on(disk.clone());
+    let mut rng = Rng::with_seed(seed);
+    let mut model = Model::default();
+    (0..HISTORY).for_each(|_| model.step(&store, &mut rng).unwrap());
+    model.check(&store, &disk, "without trouble");
+    assert!(model.admitted.len() > everything(&store).unwrap().len() && !model.erased.is_empty());
     disk.steps()
 }
 
@@ -203,30 +206,31 @@ fn a_power_cut_at_any_step_loses_nothing_that_was_promised() {
         for cut in 0..steps_in_history(seed) {
             let context = format!("seed {seed}, cut at step {cut}");
             let disk = MemoryDisk::new(SMALL_DISK);
-            disk.plan_trouble(cut, usize::MAX);
-            let (store, mut rng, mut promises) =
-                (MemoryStore::on(disk.clone()), Rng::with_seed(seed), Promises::default());
-            let _ = (0..HISTORY).try_for_each(|_| promises.step(&store, &mut rng));
+            disk.fail_after(cut, usize::MAX);
+            let store = MemoryStore::on(disk.clone());
+            let mut rng = Rng::with_seed(seed);
+            let mut model = Model::default();
+            let _ = (0..HISTORY).try_for_each(|_| model.step(&store, &mut rng));
 
             let mut rng = Rng::with_seed(cut as u64);
             if rng.bool() {
                 // The process alone dies first, and its successor answers from what it finds.
-                disk.plan_trouble(0, 0);
+                disk.fail_after(0, 0);
                 for (key, found) in everything(&store.kill()).unwrap() {
-                    promises.admitted.entry(key).or_insert((found.event.id, found.event.metadata.received));
+                    model.admitted.entry(key).or_insert((found.event.id, found.event.metadata.received));
                 }
             }
             let disk = disk.after_power_cut(&mut rng);
             // The power fails again during recovery.
-            disk.plan_trouble(rng.usize(0..8), usize::MAX);
+            disk.fail_after(rng.usize(0..8), usize::MAX);
             drop(MemoryStore::on(disk.clone()));
             let disk = disk.after_power_cut(&mut rng);
             let store = MemoryStore::on(disk.clone());
-            promises.check(&store, &disk, &context);
+            model.check(&store, &disk, &context);
 
-            (0..20).for_each(|_| promises.step(&store, &mut rng).unwrap());
+            (0..20).for_each(|_| model.step(&store, &mut rng).unwrap());
             disk.lose_index();
-            promises.check(&store.kill(), &disk, &context);
+            model.check(&store.kill(), &disk, &context);
         }
     }
 }
@@ -235,14 +239,16 @@ fn a_power_cut_at_any_step_loses_nothing_that_was_promised() {
 fn after_one_failed_write_or_sync_the_store_goes_on_and_keeps_its_promises() {
     for failing in 0..steps_in_history(2) {
         let disk = MemoryDisk::new(SMALL_DISK);
-        disk.plan_trouble(failing, 1);
-        let (store, mut rng, mut promises) = (MemoryStore::on(disk.clone()), Rng::with_seed(2), Promises::default());
+        disk.fail_after(failing, 1);
+        let store = MemoryStore::on(disk.clone());
+        let mut rng = Rng::with_seed(2);
+        let mut model = Model::default();
         store.retry();
-        let errors: Vec<_> = (0..HISTORY).filter_map(|_| promises.step(&store, &mut rng).err()).collect();
+        let errors: Vec<_> = (0..HISTORY).filter_map(|_| model.step(&store, &mut rng).err()).collect();
         assert!(errors.len() <= 1, "step {failing} failed: {errors:?}");
-        promises.check(&store, &disk, &format!("step {failing} failed"));
+        model.check(&store, &disk, &format!("step {failing} failed"));
         let disk = disk.after_power_cut(&mut rng);
-        promises.check(&MemoryStore::on(disk.clone()), &disk, &format!("step {failing} failed, then the power"));
+        model.check(&MemoryStore::on(disk.clone()), &disk, &format!("step {failing} failed, then the power"));
     }
 }
 
@@ -253,7 +259,7 @@ fn a_lease_outlasts_a_fault_of_the_disk() {
     now(store.admit(event("one", Time::MIN))).unwrap();
     let lease = now(store.claim(claim(Time::MIN))).unwrap().leases.remove(0).id;
     let settlement = Settlement { lease, attempt: None, next: Next::Delivered, now: Time::MIN };
-    disk.plan_trouble(1, 1);
+    disk.fail_after(1, 1);
     assert!(now(store.settle(settlement.clone())).is_err());
     assert!(now(store.claim(claim(Time::MIN))).unwrap().leases.is_empty());
     assert_eq!(now(store.settle(settlement)), Ok(crate::store::Settled::Recorded));
@@ -291,7 +297,8 @@ fn the_number_of_segments_levels_off() {
 
 #[test]
 fn an_imported_event_never_replaces_another() {
-    let (backed_up, store) = (MemoryStore::new(), MemoryStore::new());
+    let backed_up = MemoryStore::new();
+    let store = MemoryStore::new();
     now(backed_up.admit(event("old", Time::MIN))).unwrap();
     now(store.admit(event("new", Time::MIN))).unwrap();
     assert!(now(store.import(everything(&backed_up).unwrap().into_values().collect())).is_err());

@@ -9,10 +9,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::directory::{create_private_directory, private_file};
-use super::disk::{Shelf, ShelfChange, ShelfVisitor};
+use super::disk::{EntryChange, EntryVisitor, IndexStart, PageStore};
 use super::fault::{Fault, Result};
 
-/// sled uses several times what it is told it may.
+/// The limit on sled's cache. It is low because sled uses several times its limit.
 const CACHE_BYTES: u64 = 2 << 20;
 
 /// sled evicts from one of its cache's 256 shards only on every 64th access to that shard. Left
@@ -26,7 +26,7 @@ const CLOSED: &str = "closed";
 /// The marker until every entry has been read once, so that files which abort sled do so only once.
 const UNREAD: &str = "unread";
 
-pub struct SledShelf {
+pub struct SledPageStore {
     db: sled::Db,
     directory: PathBuf,
     marker: Marker,
@@ -60,11 +60,12 @@ impl From<sled::Error> for Fault {
     }
 }
 
-impl SledShelf {
-    pub fn open(root: &Path, fresh: bool) -> Result<Self> {
-        let (directory, marker) = (root.join("index"), Marker(root.join("index.state")));
+impl SledPageStore {
+    pub fn open(root: &Path, start: IndexStart) -> Result<Self> {
+        let directory = root.join("index");
+        let marker = Marker(root.join("index.state"));
         if directory.exists() {
-            if fresh {
+            if start == IndexStart::Empty {
                 fs::remove_dir_all(&directory).map_err(Fault::disk(&directory))?;
             } else if !marker.allows_opening() {
                 return Err(Fault::Index("was not closed before the machine stopped".into()));
@@ -81,7 +82,7 @@ impl SledShelf {
         (0..ACCESSES_PER_EVICTION).try_for_each(|_| Ok(self.db.contains_key(key).map(drop)?))
     }
 
-    /// The same about once a leaf, in a pass over many entries.
+    /// Trims the cache about once a leaf, in a pass over many entries. `passed` counts the bytes since.
     fn trim_in_passing(&self, passed: &mut usize, key: &[u8], value: &[u8]) -> Result<()> {
         *passed += value.len();
         if *passed >= LEAF_BYTES {
@@ -92,13 +93,13 @@ impl SledShelf {
     }
 }
 
-impl Shelf for SledShelf {
+impl PageStore for SledPageStore {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.trim_cache(key)?;
         Ok(self.db.get(key)?.map(|value| value.to_vec()))
     }
 
-    fn scan(&self, visit: ShelfVisitor) -> Result<()> {
+    fn scan(&self, visit: EntryVisitor) -> Result<()> {
         let mut passed = 0;
         for entry in self.db.iter() {
             let (key, value) = entry?;
@@ -108,8 +109,9 @@ impl Shelf for SledShelf {
         self.marker.set(boot_id().as_deref().unwrap_or(UNREAD))
     }
 
-    fn change(&self, changes: Vec<ShelfChange>) -> Result<()> {
-        let (mut batch, mut passed) = (sled::Batch::default(), 0);
+    fn change(&self, changes: Vec<EntryChange>) -> Result<()> {
+        let mut batch = sled::Batch::default();
+        let mut passed = 0;
         for (key, value) in changes {
             self.trim_in_passing(&mut passed, &key, value.as_deref().unwrap_or_default())?;
             match value {

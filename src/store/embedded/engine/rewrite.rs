@@ -7,11 +7,12 @@ use crate::event::{APP, Cause, Delivery, EventId, Metadata, Next, Origin, Progre
 use crate::store::embedded::fault::Result;
 use crate::store::embedded::index::row::Row;
 use crate::store::embedded::record::Record;
-use crate::store::embedded::repair::{Harmed, Lost};
+use crate::store::embedded::repair::{DamagedEvent, Lost};
 
 impl Engine {
-    pub fn mend(&mut self, keyless: &HashSet<EventId>, now: Time) -> Result<Vec<Harmed>> {
-        let (mut harmed, mut from) = (Vec::new(), 0);
+    pub fn rewrite_salvaged(&mut self, keyless: &HashSet<EventId>, now: Time) -> Result<Vec<DamagedEvent>> {
+        let mut damaged = Vec::new();
+        let mut from = 0;
         self.journal.roll(None)?;
         while let Some(number) = self.index.pages.seek(from.., false, |_, _| true) {
             let rows = self.index.pages.page(number)?.rows();
@@ -25,43 +26,50 @@ impl Engine {
                     _ if stateless => Lost::State,
                     _ => continue,
                 };
-                harmed.extend(self.mend_event(id, &row, lost, now)?);
+                damaged.extend(self.rewrite_salvaged_event(id, &row, lost, now)?);
             }
             self.commit()?;
             self.checkpoint_if_due()?;
             from = number + 1;
         }
-        Ok(harmed)
+        Ok(damaged)
     }
 
-    fn mend_event(&mut self, id: EventId, row: &Row, lost: Lost, now: Time) -> Result<Option<Harmed>> {
+    fn rewrite_salvaged_event(
+        &mut self,
+        id: EventId,
+        row: &Row,
+        lost: Lost,
+        now: Time,
+    ) -> Result<Option<DamagedEvent>> {
         let metadata = self.read_metadata(id, row)?;
         let origin = metadata.origin;
         let tracked = if row.progress == row.event {
             let deliveries = (origin != Origin::Observed).then(|| Delivery::pending(APP.into(), now, now));
-            Tracked { id, progress: Progress::new(deliveries.into_iter().collect()), trail: Vec::new() }
+            Tracked { id, progress: Progress::new(deliveries.into_iter().collect()), older_segments: Vec::new() }
         } else {
             self.read_progress(id, row.progress)?
         };
         if origin == Origin::Observed {
             return self.write_progress(tracked).map(|()| None);
         }
-        self.rewrite_harmed(row, metadata, tracked, lost, now).map(Some)
+        self.rewrite_damaged(row, metadata, tracked, lost, now).map(Some)
     }
 
     /// Writes what is left of the event, in the state that its loss calls for.
-    pub(super) fn rewrite_harmed(
+    pub(super) fn rewrite_damaged(
         &mut self,
         row: &Row,
         mut metadata: Metadata,
         mut tracked: Tracked,
         lost: Lost,
         now: Time,
-    ) -> Result<Harmed> {
+    ) -> Result<DamagedEvent> {
         let id = tracked.id;
         let is_app_done = tracked.progress.delivery(APP).is_some_and(|delivery| delivery.state.is_finished());
         let lost = if lost == Lost::Request && is_app_done { Lost::FinishedRequest } else { lost };
-        let (key, reference) = (metadata.keys.first().cloned(), metadata.reference.clone());
+        let key = metadata.keys.first().cloned();
+        let reference = metadata.reference.clone();
         let may_be_sent = lost == Lost::History || lost == Lost::State && metadata.origin != Origin::Recovered;
         if !may_be_sent {
             for delivery in tracked.progress.deliveries.iter_mut().filter(|delivery| !delivery.state.is_finished()) {
@@ -69,16 +77,17 @@ impl Engine {
             }
         }
         if lost == Lost::Request {
-            (metadata.keys, metadata.alias) = (Vec::new(), None);
+            metadata.keys = Vec::new();
+            metadata.alias = None;
         }
         if matches!(lost, Lost::Request | Lost::FinishedRequest | Lost::Metadata) {
             let request = if lost == Lost::Metadata { self.read_request(id, row)? } else { None };
             metadata.body_size = request.as_ref().map_or(metadata.body_size, |request| request.body.len() as u64);
             self.write_event(row.route, &metadata, request.as_ref(), tracked)?;
-            self.write(&Record::Retire(vec![row.event.start.segment]))?;
+            self.write(&Record::Compact(vec![row.event.start.segment]))?;
         } else {
             self.write_progress(tracked)?;
         }
-        Ok(Harmed { id, route: self.index.head.route_name(row.route), key, reference, lost })
+        Ok(DamagedEvent { id, route: self.index.head.route_name(row.route), key, reference, lost })
     }
 }
