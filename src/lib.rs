@@ -31,4 +31,4 @@ pub use cli::main;
 pub use client::{Stream, crypto};
 pub use config::alerts::Rule;
 pub use route::Provider;
-pub use setting::{FilePath, Problems};
+pub use setting::{Files, Problems, yaml};

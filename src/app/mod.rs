@@ -21,13 +21,13 @@ pub use runtime::block_on;
 use crate::admin::{self, AdminContext};
 use crate::alert::Alerts;
 use crate::clock::Clock;
-use crate::config::Live;
+use crate::config::{ConfigFile, Live};
 use crate::event::Time;
 use crate::history::History;
 use crate::intake::Intake;
 use crate::reconcile::Reconciler;
 use crate::rekey::Rekeyer;
-use crate::setting::Watched;
+use crate::setting::Files;
 use crate::store::leader::Leader;
 use crate::store::{self, Store};
 use crate::telemetry::Meters;
@@ -48,8 +48,8 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     // With a handler in place, a write past `ulimit -f` fails as on a full disk, and the shop stays up.
     let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
-    let mut watched = Watched::default();
-    let (source, config) = watched.record(|| reload::load(config_path))?;
+    let file = ConfigFile::read(config_path, Files::beside(config_path))?;
+    let config = file.load()?;
     let public = listen("listen", config.listen)?;
     let workers = server::workers::start().context("cannot start the server's threads")?;
     let private = listen("admin.listen", config.admin.listen)?;
@@ -95,7 +95,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     upkeep.spawn("metrics", |end| end.run_until_cancelled_owned(meters.clone().drain_histograms()));
     upkeep.spawn("the history", |end| history.clone().run(end));
     upkeep.spawn("alerting", |end| alerts.clone().run(end));
-    let reloader = Reloader::new(source.clone(), watched, live.clone(), store.clone(), meters.clone());
+    let reloader = Reloader::new(file.clone(), live.clone(), store.clone(), meters.clone());
     upkeep.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));
     let admin = AdminContext {
         stopping: traffic.ending(),
@@ -112,7 +112,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
 
     let outcome = tokio::select! {
         () = stop.asked() => Ok(()),
-        fatal = open(&*store) => Err(source.blame(&live.current(), &fatal).into()),
+        fatal = open(&*store) => Err(file.locate(&live.current(), &fatal).into()),
         failure = traffic.failure() => Err(failure),
         failure = upkeep.failure() => Err(failure),
         failure = election.failure() => Err(failure),

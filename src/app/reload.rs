@@ -1,6 +1,5 @@
 //! Follows changes to the config and to the files that it names.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,8 +8,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
 
-use crate::config::{Config, ConfigError, Live, Source};
-use crate::setting::Watched;
+use crate::config::{Config, ConfigError, ConfigFile, Live};
+use crate::setting::Files;
 use crate::store::Store;
 use crate::telemetry::Meters;
 
@@ -22,20 +21,16 @@ const SETTLE: Duration = Duration::from_millis(200);
 /// Half a config can be a valid one that lacks routes, so one that guards less must stand this long.
 const STAND: Duration = Duration::from_secs(10);
 
-pub fn load(path: &Path) -> Result<(Source, Config), ConfigError> {
-    let source = Source::read(path)?;
-    source.load().map(|config| (source, config))
-}
-
 pub fn log_warnings(config: &Config) {
     config.warnings.iter().for_each(|warning| warn!("{warning}"));
 }
 
 pub struct Reloader {
     /// The last good config.
-    source: Source,
-    watched: Watched,
-    /// From when the watched files count as completely written.
+    file: ConfigFile,
+    /// What has been read since the last change, whether or not it made a good config.
+    files: Files,
+    /// From when those files count as completely written.
     whole_from: Instant,
     live: Live,
     store: Arc<dyn Store>,
@@ -58,8 +53,8 @@ impl From<ConfigError> for Refusal {
 }
 
 impl Reloader {
-    pub fn new(source: Source, watched: Watched, live: Live, store: Arc<dyn Store>, meters: Arc<Meters>) -> Self {
-        Self { source, watched, whole_from: Instant::now(), live, store, meters }
+    pub fn new(file: ConfigFile, live: Live, store: Arc<dyn Store>, meters: Arc<Meters>) -> Self {
+        Self { files: file.files.clone(), file, whole_from: Instant::now(), live, store, meters }
     }
 
     pub async fn run(mut self, mut hangup: Signal) {
@@ -74,7 +69,7 @@ impl Reloader {
                 self.whole_from = Instant::now() + STAND;
             }
             if has_changed || is_asked && refused.is_some() {
-                self.watched = Watched::default();
+                self.files = Files::beside(&self.file.path);
                 refused = self.reload(None).await;
                 if refused.is_some() {
                     self.refresh_secrets().await;
@@ -87,8 +82,8 @@ impl Reloader {
         }
     }
 
-    async fn has_changed(&mut self) -> bool {
-        self.with_files(|_, watched| watched.has_changed()).await
+    async fn has_changed(&self) -> bool {
+        self.with_files(|_, files| files.have_changed()).await
     }
 
     /// Logs the outcome, unless it is the refusal that has been `logged`.
@@ -111,9 +106,10 @@ impl Reloader {
     }
 
     async fn adopt(&mut self) -> Result<(), Refusal> {
-        let (source, mut config) = self.with_files(|source, watched| watched.record(|| load(source.path()))).await?;
+        let load = |old: &ConfigFile, files| ConfigFile::read(&old.path, files).and_then(|new| Ok((new.load()?, new)));
+        let (mut config, file) = self.with_files(load).await?;
         let current = self.live.current();
-        let postponed = source.keep_fixed(&mut config, &current)?;
+        let postponed = file.keep_fixed(&mut config, &current)?;
         if !config.guard.covers(&current.guard) && (Instant::now() < self.whole_from || self.has_changed().await) {
             return Err(Refusal::AwaitsWriter);
         }
@@ -121,21 +117,21 @@ impl Reloader {
             && let Err(error) = self.store.declare(config.declared_routes()).await
         {
             let refusal = if error.is_fatal() { Refusal::Faulty } else { Refusal::AwaitsStore };
-            return Err(refusal(source.blame(&config, &error)));
+            return Err(refusal(file.locate(&config, &error)));
         }
         log_warnings(&config);
         if !postponed.is_empty() {
             warn!(settings = postponed.join(", "), "some changes take effect only after a restart");
         }
-        self.source = source;
+        self.file = file;
         self.live.replace(config);
         Ok(())
     }
 
     /// A mistake elsewhere in the file must not keep a withdrawn secret alive.
-    async fn refresh_secrets(&mut self) {
+    async fn refresh_secrets(&self) {
         let current = self.live.current();
-        let refreshed = self.with_files(move |source, watched| watched.record(|| source.refresh(&current))).await;
+        let refreshed = self.with_files(move |file, files| file.refresh(&current, &files)).await;
         if let Ok(config) = refreshed {
             self.live.replace(config);
             info!("secrets read again; any that could not be read are out of use");
@@ -143,14 +139,9 @@ impl Reloader {
     }
 
     /// Files can be slow to read, and no request should wait for that.
-    async fn with_files<T: Send + 'static>(
-        &mut self,
-        work: impl FnOnce(&Source, &mut Watched) -> T + Send + 'static,
-    ) -> T {
-        let (source, mut watched) = (self.source.clone(), std::mem::take(&mut self.watched));
-        let work = spawn_blocking(move || (work(&source, &mut watched), watched));
-        let outcome;
-        (outcome, self.watched) = work.await.expect("reading the config does not panic");
-        outcome
+    async fn with_files<T: Send + 'static>(&self, work: impl FnOnce(&ConfigFile, Files) -> T + Send + 'static) -> T {
+        let file = self.file.clone();
+        let files = self.files.clone();
+        spawn_blocking(move || work(&file, files)).await.expect("reading the config does not panic")
     }
 }

@@ -54,7 +54,7 @@ pub async fn run(AlertsArgs { command: AlertsCommand::Test { json }, config }: A
 /// Reads the channels' secrets, and no others.
 fn alerting(config: &ConfigArg) -> anyhow::Result<Alerting> {
     let mut problems = Problems::default();
-    let alerting = config.settings()?.alerts.build(&mut problems);
+    let alerting = config.settings()?.alerts.build(&config.files(), &mut problems);
     let file = config.path.display();
     let messages =
         problems.into_vec().into_iter().map(|problem| format!("{file}: alerts.{}: {}", problem.key, problem.message));

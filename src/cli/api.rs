@@ -16,8 +16,8 @@ use super::ConfigArg;
 use crate::admin::api::{JSON_LINES, PREFIX};
 use crate::admin::{ErrorBody, token};
 use crate::client::{self, Download, Fetcher, Timeout, Url};
-use crate::config::time_zone;
-use crate::setting::{Problems, Secret, SecretSource};
+use crate::config::{Contact, time_zone};
+use crate::setting::{Files, Problems, Secret, SecretSource};
 
 /// Reading and rewriting a large store can keep the server quiet for minutes.
 const LONG_WORK: Duration = Duration::from_mins(30);
@@ -30,19 +30,22 @@ pub struct Api {
     origin: Url,
     token: Option<SecretSource>,
     token_file: PathBuf,
+    files: Files,
 }
 
 impl Api {
     /// Reads none of the routes' secrets.
     pub fn connect(config: &ConfigArg) -> Result<Self> {
-        let settings = config.contact()?;
+        let file = config.read()?;
+        let settings: Contact = file.parse()?;
         let address = reachable(settings.admin.listen.0);
         Ok(Self {
             zone: time_zone(settings.time_zone.as_deref(), &mut Problems::default()),
             address,
             origin: format!("http://{address}").parse()?,
-            token_file: token::file(&settings.store.path),
+            token_file: token::file(&file.files.resolve(&settings.store.path)),
             token: settings.admin.token,
+            files: file.files,
         })
     }
 
@@ -105,7 +108,7 @@ impl Api {
 
     async fn token(&self) -> Result<Secret> {
         if let Some(source) = &self.token {
-            return source.read().context("cannot read admin.token");
+            return source.read(&self.files).context("cannot read admin.token");
         }
         if !self.token_file.exists() {
             // Most likely the server has never run. If it does run, any request makes it write the file.

@@ -18,7 +18,7 @@ pub struct CheckArgs {
 }
 
 pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
-    match (args.config.load(), args.json) {
+    match (args.config.read().and_then(|file| file.load()), args.json) {
         (Ok(config), false) => describe(&config, &args.config)?,
         (Ok(config), true) => output::json(&summary(&config))?,
         (Err(error), false) => return Err(error.into()),

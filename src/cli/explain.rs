@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
 use super::{ConfigArg, output};
-use crate::config::{Config, Source};
+use crate::config::Config;
 use crate::proxy::Peer;
 use crate::route::Route;
 use crate::route::guard::RouteMatch;
@@ -55,7 +55,9 @@ enum ExplainedAction {
 }
 
 pub async fn run(args: ExplainArgs) -> anyhow::Result<ExitCode> {
-    let config = Source::read(&args.config.path)?.load_addresses()?;
+    // This shell may lack every secret, so only the routes' addresses must be sound.
+    let is_address = |key: &str| matches!(key.split('.').nth(2), Some("path" | "host" | "also" | "except"));
+    let config = args.config.read()?.load_requiring(is_address)?;
     let mut explanation = match args.request()? {
         Some(request) => explain(&config, request),
         None => {

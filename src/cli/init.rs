@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::{ConfigArg, output};
 use crate::client::Url;
-use crate::config::{DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN, Source};
+use crate::config::{ConfigFile, DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN};
 use crate::route::Provider;
 
 #[derive(clap::Args)]
@@ -34,7 +34,9 @@ pub async fn run(args: InitArgs) -> anyhow::Result<ExitCode> {
         "--upstream takes no path: write {origin}, and the handler's path as --path"
     );
     let (file, text) = (&args.config.path, config_text(&args));
-    Source::new(file, &text).check_without_secrets().context("these arguments do not make a valid config")?;
+    // Nobody has set the route's secret yet.
+    let checked = ConfigFile::new(file, &text).load_requiring(|key| !key.contains(".secrets"));
+    checked.context("these arguments do not make a valid config")?;
 
     match File::create_new(file).and_then(|mut created| created.write_all(text.as_bytes())) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {

@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use crate::config::Settings;
 use crate::reconcile::{JobList, MAX_LIST_BYTES};
 use crate::route::{Route, RouteSettings};
-use crate::setting::Problems;
+use crate::setting::{Files, Problems};
 
 /// The route of that name, or else the first.
 pub fn route_settings<'a>(settings: &'a Settings, name: Option<&str>) -> Result<&'a RouteSettings> {
@@ -22,9 +22,9 @@ pub fn route_settings<'a>(settings: &'a Settings, name: Option<&str>) -> Result<
 }
 
 /// Needs only one of the route's own secrets, and no other secret of the config.
-pub fn route(settings: &Settings, name: Option<&str>) -> Result<Route> {
+pub fn route(settings: &Settings, name: Option<&str>, files: &Files) -> Result<Route> {
     let mut problems = Problems::default();
-    let route = Route::new(route_settings(settings, name)?.clone(), &mut problems);
+    let route = Route::new(route_settings(settings, name)?.clone(), files, &mut problems);
     let has_secret = route.secrets().next().is_some();
     let problem = problems.into_vec().into_iter().find(|problem| match problem.key.split('.').next() {
         Some("delivery" | "copies" | "reconcile") => false,

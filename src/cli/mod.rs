@@ -28,8 +28,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::config::{Config, ConfigError, Contact, Settings, Source};
-use crate::setting::Problems;
+use crate::config::{ConfigError, ConfigFile, Settings};
+use crate::setting::{Files, Problems};
 
 /// Makes a legacy shop's payment webhooks safe: verified, deduplicated, stored and retried.
 #[derive(Parser)]
@@ -122,27 +122,27 @@ pub struct ConfigArg {
 }
 
 impl ConfigArg {
-    /// The config as it is written, for commands that must work in a shell without the routes' secrets.
-    pub fn settings(&self) -> Result<Settings, ConfigError> {
-        Source::read(&self.path)?.parse()
+    pub fn files(&self) -> Files {
+        Files::beside(&self.path)
     }
 
-    pub fn contact(&self) -> Result<Contact, ConfigError> {
-        Source::read(&self.path)?.parse()
+    pub fn read(&self) -> Result<ConfigFile, ConfigError> {
+        ConfigFile::read(&self.path, self.files())
+    }
+
+    /// The config as it is written, for commands that must work in a shell without the routes' secrets.
+    pub fn settings(&self) -> Result<Settings, ConfigError> {
+        self.read()?.parse()
     }
 
     /// The store's settings alone, for commands that open it themselves.
     pub fn store(&self) -> anyhow::Result<crate::store::Settings> {
         let mut problems = Problems::default();
-        let store = self.settings()?.store.build(&mut problems);
+        let store = self.settings()?.store.build(&self.files(), &mut problems);
         match problems.into_vec().first() {
             Some(problem) => anyhow::bail!("{}: store.{}: {}", self.path.display(), problem.key, problem.message),
             None => Ok(store),
         }
-    }
-
-    pub fn load(&self) -> Result<Config, ConfigError> {
-        Source::read(&self.path)?.load()
     }
 }
 

@@ -13,11 +13,12 @@ use serde_json::json;
 use super::api::reachable;
 use super::{ConfigArg, input, output};
 use crate::client::{Client, Timeout, Trust, Url, spelled_request};
-use crate::config::{DEFAULT_LISTEN, Settings, Source};
+use crate::config::{DEFAULT_LISTEN, Settings};
 use crate::event::{Origin, Request, Time};
 use crate::intake::new_event;
 use crate::route::guard::as_sent;
 use crate::route::{Route, TestEvent};
+use crate::setting::Files;
 use crate::signature::header_name;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -60,7 +61,7 @@ pub struct SendArgs {
 
 pub async fn run(args: SendArgs) -> anyhow::Result<ExitCode> {
     let settings = args.config.settings()?;
-    let route = input::route(&settings, args.name.or(args.route).as_deref())?;
+    let route = input::route(&settings, args.name.or(args.route).as_deref(), &args.config.files())?;
     let body = match args.file {
         Some(file) => Some(input::file(&file, route.max_body)?.into()),
         None => args.body.map(Into::into),
@@ -71,9 +72,9 @@ pub async fn run(args: SendArgs) -> anyhow::Result<ExitCode> {
     let request = route.test_request(event, now);
     let key = new_event(&route, request.clone(), Origin::Verified, None, now).metadata.keys.into_iter().next();
 
-    let mask = Source::read(&args.config.path)?.mask()?;
+    let mask = args.config.read()?.load_requiring(|_| false)?.mask;
     let credentials = mask.credentials(request.query.as_deref(), request.headers.iter());
-    let (status, reply) = post(&settings, &route, args.url, request).await?;
+    let (status, reply) = post(&settings, &args.config.files(), &route, args.url, request).await?;
     // In observe mode, or with --url, it is the app that answers.
     let reply = mask.reply(&reply, LONGEST_REPLY, &credentials);
     if args.json {
@@ -92,6 +93,7 @@ pub async fn run(args: SendArgs) -> anyhow::Result<ExitCode> {
 
 async fn post(
     settings: &Settings,
+    files: &Files,
     route: &Route,
     url: Option<Url>,
     request: Request,
@@ -109,7 +111,7 @@ async fn post(
 
     let (client, unreachable) = match url {
         Some(url) => (Client::new(&url), format!("{} does not answer", url.origin())),
-        None => own_listener(settings)?,
+        None => own_listener(settings, files)?,
     };
     let response = client.send(outgoing, Timeout::Total(TIMEOUT)).await.context(unreachable)?;
     let status = response.status();
@@ -118,12 +120,12 @@ async fn post(
 }
 
 /// A client, and what to say if it gets no answer.
-fn own_listener(settings: &Settings) -> anyhow::Result<(Client, String)> {
+fn own_listener(settings: &Settings, files: &Files) -> anyhow::Result<(Client, String)> {
     let address = reachable(settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0));
     let client = match &settings.tls {
         None => Client::new(&format!("http://{address}").parse()?),
         Some(tls) => {
-            let trust = Trust::pinned(&tls.cert.read().map_err(anyhow::Error::msg)?)?;
+            let trust = Trust::pinned(&files.read(&tls.cert).map_err(anyhow::Error::msg)?)?;
             Client::trusting(&format!("https://{address}").parse()?, &trust)
         }
     };

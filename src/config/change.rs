@@ -1,10 +1,11 @@
 //! What a running tollhook takes from a config that it reads again.
 
-use super::{Config, ConfigError, Source, rules};
-use crate::setting::{Problem, Problems};
+use super::yaml::Outline;
+use super::{Config, ConfigError, ConfigFile, Diagnostic, rules};
+use crate::setting::{Files, Problem, Problems};
 use crate::store::StoreError;
 
-impl Source {
+impl ConfigFile {
     /// Puts back in `new` what cannot change while tollhook runs, and names those keys.
     pub fn keep_fixed(&self, new: &mut Config, running: &Config) -> Result<Vec<&'static str>, ConfigError> {
         let postponed = restore_fixed(new, running);
@@ -13,16 +14,16 @@ impl Source {
         if new.routes.is_empty() && !running.routes.is_empty() {
             problems.add("routes", "none is left, as if the file were cut short; to run with no routes, restart");
         }
-        self.verdict(&problems.into_vec()).map(|()| postponed)
+        self.refuse_any(&problems.into_vec()).map(|()| postponed)
     }
 
     /// `running`, which was loaded from this text, with its files read again. A route's secret or an
     /// admin token that is gone is out of use. HTTPS and alerts go on with what they had.
-    pub fn refresh(&self, running: &Config) -> Result<Config, ConfigError> {
+    pub fn refresh(&self, running: &Config, files: &Files) -> Result<Config, ConfigError> {
         let mut problems = Problems::default();
-        let mut new = Config::build(self.parse()?, &mut problems);
-        let faults = problems.into_vec();
-        let is_faulty = |part: &str| faults.iter().any(|fault| fault.key.starts_with(part));
+        let mut new = Config::build(self.parse()?, files, &mut problems);
+        let problems = problems.into_vec();
+        let is_faulty = |part: &str| problems.iter().any(|problem| problem.key.starts_with(part));
         if is_faulty("tls") {
             new.tls = running.tls.clone();
         }
@@ -37,14 +38,15 @@ impl Source {
     }
 
     /// Points at the setting that the store objects to.
-    pub fn blame(&self, config: &Config, error: &StoreError) -> ConfigError {
-        let key = match error {
+    pub fn locate(&self, config: &Config, error: &StoreError) -> ConfigError {
+        let message = error.to_string();
+        ConfigError(match error {
             StoreError::PathTaken { route, .. } | StoreError::NameTaken { route, .. } => {
-                format!("routes.{}", config.route_index.get(route).copied().unwrap_or_default())
+                let key = format!("routes.{}", config.route_index.get(route).copied().unwrap_or_default());
+                self.diagnostics(&[Problem { key, message }])
             }
-            _ => "store".into(),
-        };
-        ConfigError(self.findings(&[Problem { key, message: error.to_string() }]))
+            _ => vec![Diagnostic::new(&self.path, Outline::of(&self.text).line_of("store"), "store", &message)],
+        })
     }
 }
 
@@ -81,14 +83,14 @@ mod tests {
         files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());
         let text = "{upstream: 'https://app.example', upstream_ca: cert, tls: {cert: cert, key: key},
             admin: {token: {file: token}}, alerts: {to: [{slack: {url: {file: slack}}}]}}";
-        let source = Source::new(&directory.path().join("tollhook.yaml"), text);
+        let source = ConfigFile::new(&directory.path().join("tollhook.yaml"), text);
         let running = source.load().unwrap();
         let has_old_certificate =
             |config: &Config| Arc::ptr_eq(config.tls.as_ref().unwrap(), running.tls.as_ref().unwrap());
-        assert!(!has_old_certificate(&source.refresh(&running).unwrap()));
+        assert!(!has_old_certificate(&source.refresh(&running, &source.files).unwrap()));
 
         files.iter().for_each(|(name, _)| fs::remove_file(directory.path().join(name)).unwrap());
-        let refreshed = source.refresh(&running).unwrap();
+        let refreshed = source.refresh(&running, &source.files).unwrap();
         assert!(running.admin.token.is_some() && refreshed.admin.token.is_none());
         assert!(has_old_certificate(&refreshed) && refreshed.trust == running.trust && refreshed.alerts.to.len() == 1);
     }

@@ -2,19 +2,19 @@
 
 pub mod alerts;
 mod change;
-mod finding;
-mod limits;
+mod diagnostic;
+mod file;
 mod listeners;
 mod live;
-mod locate;
 mod rules;
 mod secrets;
 mod settings;
-mod source;
 mod tls;
+mod yaml;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,17 +22,17 @@ use ipnet::IpNet;
 use jiff::tz::TimeZone;
 use rustls::ServerConfig;
 
-pub use finding::{ConfigError, Finding};
+pub use diagnostic::{ConfigError, Diagnostic};
+pub use file::ConfigFile;
 pub use live::Live;
 pub use settings::{Contact, DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN, Settings};
-pub use source::Source;
 
 use crate::client::{Client, Trust, Url};
 use crate::event::Name;
 use crate::route::Route;
 use crate::route::guard::{Guard, Verdict};
 use crate::setting::mask::Mask;
-use crate::setting::{FilePath, Problems, Secret};
+use crate::setting::{Files, Problems, Secret};
 use crate::store::{self, DeclaredRoute, Retention};
 
 /// One snapshot, with its secrets read. A request uses the same one from start to end.
@@ -54,7 +54,7 @@ pub struct Config {
     pub guard: Arc<Guard>,
     pub mask: Mask,
     route_index: HashMap<Name, usize>,
-    pub warnings: Vec<Finding>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 pub struct Admin {
@@ -64,16 +64,17 @@ pub struct Admin {
 
 impl Config {
     /// Leaves out whatever has a problem.
-    fn build(settings: Settings, problems: &mut Problems) -> Self {
-        let token = settings.admin.token.and_then(|token| problems.check("admin.token", token.read()));
+    fn build(settings: Settings, files: &Files, problems: &mut Problems) -> Self {
+        let token = settings.admin.token.and_then(|token| problems.check("admin.token", token.read(files)));
         let mut mask = Mask::default();
         token.iter().for_each(|token| mask.add_secret(token.expose().as_bytes()));
-        settings.routes.iter().for_each(|route| secrets::add_settings(&mut mask, route));
-        let route =
-            |(index, settings)| problems.within(format!("routes.{index}"), |problems| Route::new(settings, problems));
+        settings.routes.iter().for_each(|route| secrets::add_settings(&mut mask, route, files));
+        let route = |(index, settings)| {
+            problems.within(format!("routes.{index}"), |problems| Route::new(settings, files, problems))
+        };
         let routes: Vec<_> = settings.routes.into_iter().enumerate().map(route).map(Arc::new).collect();
         routes.iter().for_each(|route| secrets::add_route(&mut mask, route));
-        let trust = settings.upstream_ca.and_then(|file| trust(&file, problems)).unwrap_or_default();
+        let trust = settings.upstream_ca.and_then(|file| trust(&file, files, problems)).unwrap_or_default();
         let guard = problems.within("routes", |problems| guard(&routes, &settings.upstream, problems));
         let config = Self {
             listen: settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0),
@@ -81,7 +82,7 @@ impl Config {
             upstream: settings.upstream,
             trust,
             page_timeout: settings.page_timeout.map_or(Duration::from_mins(10), |timeout| timeout.0),
-            tls: settings.tls.and_then(|tls| problems.within("tls", |problems| tls.build(problems))),
+            tls: settings.tls.and_then(|tls| problems.within("tls", |problems| tls.build(files, problems))),
             trusted_proxies: settings
                 .trusted_proxies
                 .iter()
@@ -90,8 +91,8 @@ impl Config {
                 .collect(),
             time_zone: time_zone(settings.time_zone.as_deref(), problems),
             admin: Admin { listen: settings.admin.listen.0, token },
-            store: problems.within("store", |problems| settings.store.build(problems)),
-            alerts: problems.within("alerts", |problems| settings.alerts.build(problems)),
+            store: problems.within("store", |problems| settings.store.build(files, problems)),
+            alerts: problems.within("alerts", |problems| settings.alerts.build(files, problems)),
             guard,
             mask,
             route_index: routes.iter().map(|route| route.name.clone()).zip(0..).collect(),
@@ -127,7 +128,7 @@ impl Config {
 
     #[cfg(test)]
     pub fn from_yaml(text: &str) -> Self {
-        Source::new("tollhook.yaml".as_ref(), text).load().unwrap_or_else(|error| panic!("{error}"))
+        ConfigFile::new("tollhook.yaml".as_ref(), text).load().unwrap_or_else(|error| panic!("{error}"))
     }
 }
 
@@ -143,8 +144,8 @@ fn guard(routes: &[Arc<Route>], upstream: &Url, problems: &mut Problems) -> Arc<
     Guard::new(&routes.iter().map(urls).collect::<Vec<_>>(), problems)
 }
 
-fn trust(authority: &FilePath, problems: &mut Problems) -> Option<Trust> {
-    let pem = problems.check("upstream_ca", authority.read())?;
+fn trust(authority: &Path, files: &Files, problems: &mut Problems) -> Option<Trust> {
+    let pem = problems.check("upstream_ca", files.read(authority))?;
     problems.check("upstream_ca", Trust::with_ca(&pem))
 }
 

@@ -2,6 +2,7 @@
 //! them, and its error page can show any of its settings.
 
 use crate::route::{Route, RouteSettings};
+use crate::setting::Files;
 use crate::setting::mask::{self, Mask};
 
 /// Adds what a route has in its built form.
@@ -21,9 +22,9 @@ pub fn add_route(mask: &mut Mask, route: &Route) {
 }
 
 /// Adds what a built route keeps only in another form.
-pub fn add_settings(mask: &mut Mask, route: &RouteSettings) {
+pub fn add_settings(mask: &mut Mask, route: &RouteSettings, files: &Files) {
     route.also.iter().flat_map(|aliases| &aliases.0).for_each(|alias| mask.add_address(alias));
-    if let Some(key) = route.reconcile.as_ref().and_then(|reconcile| reconcile.api_key.as_ref()?.read().ok()) {
+    if let Some(key) = route.reconcile.as_ref().and_then(|reconcile| reconcile.api_key.as_ref()?.read(files).ok()) {
         mask.add_secret(key.expose().as_bytes());
     }
 }

@@ -1,6 +1,7 @@
 //! The config as it is written.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,7 +10,7 @@ use super::alerts::AlertSettings;
 use super::tls::TlsSettings;
 use crate::client::Url;
 use crate::route::RouteSettings;
-use crate::setting::{FilePath, List, Listen, Network, Period, SecretSource};
+use crate::setting::{List, Listen, Network, Period, SecretSource};
 use crate::store::StoreSettings;
 
 pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 8480);
@@ -25,7 +26,7 @@ pub struct Settings {
     /// The app's scheme, host and port, such as `http://127.0.0.1:8080`.
     pub upstream: Url,
     /// A PEM file with a private certificate authority to believe for the app's HTTPS.
-    pub upstream_ca: Option<FilePath>,
+    pub upstream_ca: Option<PathBuf>,
     /// How long the app may stay silent on passed-through traffic. The default is `10m`.
     pub page_timeout: Option<Period>,
     pub tls: Option<TlsSettings>,

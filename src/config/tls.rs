@@ -1,5 +1,6 @@
 //! The public listener's certificate.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustls::ServerConfig;
@@ -9,23 +10,23 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::client::{crypto, read_certificates};
-use crate::setting::{FilePath, Problems};
+use crate::setting::{Files, Problems};
 
 /// Serves HTTPS instead of HTTP. Renewed files are picked up without a restart.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TlsSettings {
     /// A PEM file with the certificate, followed by its chain.
-    pub cert: FilePath,
+    pub cert: PathBuf,
     /// A PEM file with the private key, not encrypted.
-    key: FilePath,
+    key: PathBuf,
 }
 
 impl TlsSettings {
-    pub fn build(&self, problems: &mut Problems) -> Option<Arc<ServerConfig>> {
-        let chain = problems.check("cert", self.cert.read());
+    pub fn build(&self, files: &Files, problems: &mut Problems) -> Option<Arc<ServerConfig>> {
+        let chain = problems.check("cert", files.read(&self.cert));
         let chain = chain.and_then(|pem| problems.check("cert", read_certificates(&pem)));
-        let key = problems.check("key", self.key.read()).and_then(|pem| {
+        let key = problems.check("key", files.read(&self.key)).and_then(|pem| {
             let key = PrivateKeyDer::from_pem_slice(pem.as_bytes());
             problems.check("key", key.map_err(|_| "the file holds no private key; it must be PEM, and not encrypted"))
         });

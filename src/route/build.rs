@@ -13,7 +13,7 @@ use super::select::FieldReader;
 use super::settings::{AckSettings, Unsigned};
 use super::{Ack, Handshake, Identity, Route, RouteSettings, Sample, Verifier, is_plain_name};
 use crate::event::{Name, Origin};
-use crate::setting::{Problems, Secret, TextOr};
+use crate::setting::{Files, Problems, Secret, TextOr};
 use crate::signature::{Algorithm, RouteUrl, Scheme, SignatureSettings, header_name};
 
 const DEFAULT_TOLERANCE: Duration = Duration::from_mins(5);
@@ -22,14 +22,14 @@ const LARGEST_MAX_BODY: ByteSize = ByteSize::mib(64);
 
 impl Route {
     /// Reads the secrets too. Whatever has a problem is left out.
-    pub fn new(own: RouteSettings, problems: &mut Problems) -> Self {
+    pub fn new(own: RouteSettings, files: &Files, problems: &mut Problems) -> Self {
         let preset = own.provider.preset();
         let path = own.path.trim().to_owned();
         let host = own.host.as_ref().map(|host| host.trim().to_lowercase());
         let delivery = own.delivery.clone().or(preset.delivery.clone());
-        let app = Destination::app(delivery, &path, problems);
-        let copies = Destination::copies(own.copies.clone(), problems);
-        let verifier = verifier(&own, &preset, app.sign_with.clone(), problems);
+        let app = Destination::app(delivery, &path, files, problems);
+        let copies = Destination::copies(own.copies.clone(), files, problems);
+        let verifier = verifier(&own, &preset, app.sign_with.clone(), files, problems);
         let has_own_types = matches!(&own.dedupe, Some(TextOr::Map(own)) if own.rules.iter().flatten().any(|rule| rule.types.is_some()));
         let (keys, keep) = KeyRules::new(own.dedupe, preset.dedupe, problems);
         let identity = Identity {
@@ -43,7 +43,7 @@ impl Route {
         };
         identity.check(problems);
         let reconcile = own.reconcile.and_then(|own| {
-            problems.within("reconcile", |problems| Reconcile::new(own, preset.reconcile, &identity, problems))
+            problems.within("reconcile", |problems| Reconcile::new(own, preset.reconcile, &identity, files, problems))
         });
         if identity.kind.is_none()
             && (has_own_types || app.filters_types() || copies.iter().any(|to| to.filters_types()))
@@ -103,6 +103,7 @@ fn verifier(
     own: &RouteSettings,
     preset: &RouteSettings,
     sign_with: Option<Secret>,
+    files: &Files,
     problems: &mut Problems,
 ) -> Option<Verifier> {
     let written = signature(&own.signature);
@@ -133,7 +134,7 @@ fn verifier(
     } else if own.tolerance.is_some() && !scheme.as_ref().is_some_and(Scheme::is_timed) {
         problems.warn("tolerance", "this route's requests have no timestamp to check");
     }
-    scheme.map(|scheme| Verifier::new(scheme, tolerance, &sources, sign_with, problems))
+    scheme.map(|scheme| Verifier::new(scheme, tolerance, &sources, sign_with, files, problems))
 }
 
 fn signature(written: &Option<TextOr<Unsigned, SignatureSettings>>) -> SignatureSettings {

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::RouteSettings;
-use crate::setting::{closest, deserialize_from_text, same_word};
+use crate::setting::{closest, deserialize_from_text, same_word, yaml};
 
 macro_rules! presets {
     ($($name:literal)*) => {
@@ -34,7 +34,7 @@ impl Provider {
 
     /// A whole route, with a usual name, path and secret for a new config.
     pub fn preset(self) -> RouteSettings {
-        serde_yaml::from_str(self.yaml).expect("the tests read every preset")
+        yaml::from_str(self.yaml).expect("the tests read every preset")
     }
 }
 

@@ -4,13 +4,17 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::setting::Problems;
+use crate::setting::{Files, Problems};
 
 /// Its secret is the value of a variable that Cargo sets, and that is valid as text but not as hex.
 fn build(keys: &str) -> Result<Route, String> {
     let yaml = format!("{{name: hook, path: /hook, secrets: [{{env: CARGO_PKG_NAME}}], {keys}}}");
     let mut problems = Problems::default();
-    let route = Route::new(serde_yaml::from_str(&yaml).map_err(|error| error.to_string())?, &mut problems);
+    let route = Route::new(
+        crate::setting::yaml::from_str(&yaml).map_err(|error| error.to_string())?,
+        &Files::default(),
+        &mut problems,
+    );
     problems.into_vec().pop().map_or(Ok(route), |problem| Err(format!("{}: {}", problem.key, problem.message)))
 }
 

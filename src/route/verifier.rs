@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::event::{Request, SecretId, Time};
-use crate::setting::{Problems, Secret, SecretSource};
+use crate::setting::{Files, Problems, Secret, SecretSource};
 use crate::signature::{NoSecret, Rejection, Scheme, SigningKey};
 
 #[derive(Clone, Debug)]
@@ -20,11 +20,12 @@ impl Verifier {
         tolerance: Duration,
         sources: &[SecretSource],
         sign_with: Option<Secret>,
+        files: &Files,
         problems: &mut Problems,
     ) -> Self {
         let keys = sources.iter().enumerate();
-        let keys =
-            keys.filter_map(|(index, source)| problems.check(&format!("secrets.{index}"), read(&scheme, source)));
+        let keys = keys
+            .filter_map(|(index, source)| problems.check(&format!("secrets.{index}"), read(&scheme, source, files)));
         let keys = keys.collect();
         let sign_with =
             sign_with.and_then(|secret| problems.check("delivery.sign_with", scheme.key("sign_with".into(), secret)));
@@ -47,7 +48,7 @@ impl Verifier {
     }
 }
 
-fn read(scheme: &Scheme, source: &SecretSource) -> Result<SigningKey, String> {
-    let secret = source.read().map_err(|error| error.to_string())?;
+fn read(scheme: &Scheme, source: &SecretSource, files: &Files) -> Result<SigningKey, String> {
+    let secret = source.read(files)?;
     scheme.key(source.to_string().into(), secret).map_err(|error| format!("{source}: {error}"))
 }

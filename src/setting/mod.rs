@@ -1,6 +1,6 @@
 //! Kinds of value that settings of any module are made of.
 
-mod file;
+mod files;
 mod forms;
 pub mod handler_keys;
 mod keyword;
@@ -8,50 +8,26 @@ pub mod mask;
 mod network;
 mod period;
 mod secret;
-mod watched;
+pub mod yaml;
 
-pub use file::{FilePath, MAX_FILE, read_text};
+pub use files::{Files, MAX_FILE, read_text};
 pub use forms::{List, TextOr};
 pub(crate) use keyword::parse_as_keyword;
 pub use keyword::{closest, parse_keyword, same_word};
 pub use network::{Listen, Network};
 pub use period::Period;
 pub use secret::{Secret, SecretError, SecretSource};
-pub use watched::Watched;
 
 use std::fmt;
-use std::marker::PhantomData;
-use std::str::FromStr;
-
-use serde::{Deserializer, de};
 
 use mask::looks_random;
 
-/// Deserializes through `FromStr`. Failing inside the visitor lets YAML give the value's own line.
-pub fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(deserializer: D) -> Result<T, D::Error> {
-    struct Text<T>(PhantomData<T>);
-
-    impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Text<T> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a single value")
-        }
-
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-            text.parse().map_err(E::custom)
-        }
-    }
-
-    deserializer.deserialize_str(Text(PhantomData))
-}
-
-/// Implements `Deserialize` with [`from_text`].
+/// Implements `Deserialize` through `FromStr`.
 macro_rules! deserialize_from_text {
     ($($kind:ty),*) => {$(
         impl<'de> serde::Deserialize<'de> for $kind {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                $crate::setting::from_text(deserializer)
+                <String as serde::Deserialize>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
             }
         }
     )*};

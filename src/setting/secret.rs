@@ -2,12 +2,13 @@
 
 use std::env::VarError;
 use std::fmt;
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{FilePath, looks_random};
+use super::{Files, looks_random};
 
 /// Where a secret is read from: `{env: NAME}` or `{file: PATH}`.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
@@ -16,7 +17,7 @@ pub enum SecretSource {
     /// The name of an environment variable.
     Env(String),
     /// A file that holds the secret. Changes to it are picked up without a restart.
-    File(FilePath),
+    File(PathBuf),
 }
 
 #[derive(Clone, Debug)]
@@ -25,6 +26,12 @@ pub struct Secret(SecretString);
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct SecretError(String);
+
+impl From<SecretError> for String {
+    fn from(error: SecretError) -> Self {
+        error.0
+    }
+}
 
 impl Secret {
     pub fn expose(&self) -> &str {
@@ -40,10 +47,12 @@ impl From<&str> for Secret {
 
 impl SecretSource {
     /// The secret, without the white space around it. It is never empty.
-    pub fn read(&self) -> Result<Secret, SecretError> {
+    pub fn read(&self, files: &Files) -> Result<Secret, SecretError> {
         let (place, text) = match self {
             Self::Env(name) => (format!("the environment variable {name}"), read_variable(name)?),
-            Self::File(path) => (format!("the file {}", path.display()), path.read().map_err(SecretError)?),
+            Self::File(path) => {
+                (format!("the file {}", files.resolve(path).display()), files.read(path).map_err(SecretError)?)
+            }
         };
         // A variable that was filled from a file keeps that file's byte order mark.
         match text.trim_start_matches('\u{feff}').trim() {
@@ -74,7 +83,7 @@ impl fmt::Display for SecretSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Env(name) => f.write_str(name),
-            Self::File(path) => path.fmt(f),
+            Self::File(path) => path.display().fmt(f),
         }
     }
 }
@@ -84,9 +93,9 @@ impl<'de> Deserialize<'de> for SecretSource {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         const FORM: &str = "{env: NAME} or {file: PATH}, since a secret does not belong in the config";
 
-        struct Source;
+        struct SourceVisitor;
 
-        impl<'de> de::Visitor<'de> for Source {
+        impl<'de> de::Visitor<'de> for SourceVisitor {
             type Value = SecretSource;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -110,6 +119,6 @@ impl<'de> Deserialize<'de> for SecretSource {
             }
         }
 
-        deserializer.deserialize_any(Source)
+        deserializer.deserialize_any(SourceVisitor)
     }
 }

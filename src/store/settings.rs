@@ -10,14 +10,14 @@ use serde::Deserialize;
 use super::embedded::EmbeddedStore;
 use super::postgres::{DatabaseEndpoint, PostgresStore};
 use super::{DeclaredRoute, Store};
-use crate::setting::{FilePath, Period, Problems, SecretSource};
+use crate::setting::{Files, Period, Problems, SecretSource};
 
 /// Where events and their keys are kept.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoreSettings {
     /// The embedded store's directory, which must outlive the process. The default is `./data`.
-    pub path: FilePath,
+    pub path: PathBuf,
     /// The URL of a PostgreSQL database that replicas share, in place of the embedded store. `path`
     /// then holds only the generated admin token.
     postgres: Option<SecretSource>,
@@ -27,7 +27,7 @@ pub struct StoreSettings {
 
 impl Default for StoreSettings {
     fn default() -> Self {
-        Self { path: FilePath::new("data"), postgres: None, keep_bodies: Period(Duration::from_hours(14 * 24)) }
+        Self { path: "data".into(), postgres: None, keep_bodies: Period(Duration::from_hours(14 * 24)) }
     }
 }
 
@@ -39,12 +39,13 @@ pub struct Settings {
 }
 
 impl StoreSettings {
-    pub fn build(&self, problems: &mut Problems) -> Settings {
-        if self.path.to_string().is_empty() || self.path.is_file() {
+    pub fn build(&self, files: &Files, problems: &mut Problems) -> Settings {
+        let path = files.resolve(&self.path);
+        if self.path.as_os_str().is_empty() || path.is_file() {
             problems.add("path", "must name a directory, such as ./data");
         }
-        let postgres = self.postgres.as_ref().and_then(|url| problems.check("postgres", DatabaseEndpoint::read(url)));
-        Settings { path: self.path.to_path_buf(), postgres, keep_bodies: self.keep_bodies.0 }
+        let postgres = self.postgres.as_ref().and_then(|url| problems.check("postgres", DatabaseEndpoint::read(url, files)));
+        Settings { path, postgres, keep_bodies: self.keep_bodies.0 }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_yaml::Value;
+use serde_json::Value;
 
 use crate::support::*;
 
@@ -88,12 +88,12 @@ fn anchor(line: &str) -> Option<String> {
 
 /// Checks a whole config, or some of its top-level keys, with every secret and file that it names provided.
 fn check(example: &str) -> Output {
-    let mut config: Value = serde_yaml::from_str(example).unwrap_or_else(|error| panic!("{error} in\n{example}"));
+    let mut config: Value = tollhook::yaml::from_str(example).unwrap_or_else(|error| panic!("{error} in\n{example}"));
     let mut hook = Tollhook::new("", "");
-    let keys = config.as_mapping_mut().unwrap_or_else(|| panic!("this has no top-level keys:\n{example}"));
-    keys.entry("upstream".into()).or_insert("http://127.0.0.1:8080".into());
+    let keys = config.as_object_mut().unwrap_or_else(|| panic!("this has no top-level keys:\n{example}"));
+    keys.entry("upstream").or_insert("http://127.0.0.1:8080".into());
     provide("", &mut config, &mut hook);
-    hook.write("tollhook.yaml", serde_yaml::to_string(&config).unwrap());
+    hook.write("tollhook.yaml", format!("{config:#}"));
     hook.run(&["check"])
 }
 
@@ -109,7 +109,7 @@ fn provide(key: &str, value: &mut Value, hook: &mut Tollhook) {
         *path = name.into();
     };
     match value {
-        Value::Mapping(_) if key == "tls" => {
+        Value::Object(_) if key == "tls" => {
             let made = rcgen::generate_simple_self_signed(["shop.example".into()]).unwrap();
             put_in_file(&mut value["cert"], &made.cert.pem());
             put_in_file(&mut value["key"], &made.signing_key.serialize_pem());
@@ -117,10 +117,10 @@ fn provide(key: &str, value: &mut Value, hook: &mut Tollhook) {
         Value::String(_) if key == "ca" || key.ends_with("_ca") => {
             put_in_file(value, &rcgen::generate_simple_self_signed(["ca.example".into()]).unwrap().cert.pem());
         }
-        Value::Mapping(map) if map.contains_key("file") => put_in_file(&mut value["file"], secret),
-        Value::Mapping(map) if map.contains_key("env") => _ = hook.env(value["env"].as_str().unwrap(), secret),
-        Value::Mapping(map) => map.iter_mut().for_each(|(key, value)| provide(key.as_str().unwrap(), value, hook)),
-        Value::Sequence(items) => items.iter_mut().for_each(|item| provide(key, item, hook)),
+        Value::Object(map) if map.contains_key("file") => put_in_file(&mut value["file"], secret),
+        Value::Object(map) if map.contains_key("env") => _ = hook.env(value["env"].as_str().unwrap(), secret),
+        Value::Object(map) => map.iter_mut().for_each(|(key, value)| provide(key, value, hook)),
+        Value::Array(items) => items.iter_mut().for_each(|item| provide(key, item, hook)),
         _ => {}
     }
 }

@@ -20,8 +20,9 @@ use provider::Provider;
 use shop::Shop;
 
 use super::output;
-use crate::config::Source;
+use crate::config::ConfigFile;
 use crate::event::State;
+use crate::setting::Files;
 use crate::store::{self, LaneOverview};
 use crate::{admin, app};
 
@@ -88,7 +89,7 @@ Ctrl-C ends the demo, sums it up and removes its files.
 
 /// What the sidecar left on disk.
 async fn stored(config: &Path) -> anyhow::Result<LaneOverview> {
-    let config = Source::read(config)?.load()?;
+    let config = ConfigFile::read(config, Files::beside(config))?.load()?;
     let store = store::open(&config.store, config.declared_routes());
     store.opened().await?;
     let overview = store.overview().await;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::api::{Api, segment};
 use super::{ConfigArg, input, output};
-use crate::setting::{FilePath, Secret, SecretSource};
+use crate::setting::{Files, Secret, SecretSource};
 use crate::signature::RouteUrl;
 use crate::signature::detect::{Detected, NOT_FOUND, detect};
 use capture::Capture;
@@ -81,9 +81,9 @@ fn from_file(args: &DetectArgs, file: &Path, route: Option<&str>) -> Result<Dete
 }
 
 fn secrets(args: &DetectArgs, route: Option<&str>) -> Result<Vec<Secret>> {
-    let given = args.secret_file.clone().map(|path| SecretSource::File(FilePath::new(path)));
+    let given = args.secret_file.clone().map(SecretSource::File);
     if let Some(source) = given.or(args.secret_env.clone().map(SecretSource::Env)) {
-        return Ok(vec![source.read()?]);
+        return Ok(vec![source.read(&Files::default())?]);
     }
     let settings = args.config.settings().context("name the secret with --secret-env or --secret-file, or a config")?;
     let routes = match route {
@@ -91,7 +91,8 @@ fn secrets(args: &DetectArgs, route: Option<&str>) -> Result<Vec<Secret>> {
         None => &settings.routes,
     };
     let sources = routes.iter().flat_map(|route| &route.secrets).flat_map(|sources| &sources.0);
-    let (found, lost): (Vec<_>, Vec<_>) = sources.map(SecretSource::read).partition(Result::is_ok);
+    let (found, lost): (Vec<_>, Vec<_>) =
+        sources.map(|source| source.read(&args.config.files())).partition(Result::is_ok);
     match lost.into_iter().next() {
         _ if !found.is_empty() => Ok(found.into_iter().flatten().collect()),
         Some(Err(error)) => Err(error.into()),

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::client::Url;
-use crate::setting::{Problems, Secret, SecretSource};
+use crate::setting::{Files, Problems, Secret, SecretSource};
 
 /// Exactly one of these.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -78,13 +78,15 @@ pub enum Service {
 }
 
 impl ChannelSettings {
-    pub(super) fn build(&self, problems: &mut Problems) -> Option<Channel> {
+    pub(super) fn build(&self, files: &Files, problems: &mut Problems) -> Option<Channel> {
         match (&self.webhook, &self.slack, &self.discord, &self.line, &self.telegram) {
-            (Some(webhook), None, None, None, None) => problems.within("webhook", |problems| webhook.build(problems)),
-            (None, Some(slack), None, None, None) => slack.build("slack", Service::Slack, problems),
-            (None, None, Some(discord), None, None) => discord.build("discord", Service::Discord, problems),
-            (None, None, None, Some(line), None) => problems.within("line", |problems| line.build(problems)),
-            (None, None, None, None, Some(bot)) => problems.within("telegram", |problems| bot.build(problems)),
+            (Some(webhook), None, None, None, None) => {
+                problems.within("webhook", |problems| webhook.build(files, problems))
+            }
+            (None, Some(slack), None, None, None) => slack.build("slack", Service::Slack, files, problems),
+            (None, None, Some(discord), None, None) => discord.build("discord", Service::Discord, files, problems),
+            (None, None, None, Some(line), None) => problems.within("line", |problems| line.build(files, problems)),
+            (None, None, None, None, Some(bot)) => problems.within("telegram", |problems| bot.build(files, problems)),
             _ => {
                 problems.add("", "give each entry one of `webhook`, `slack`, `discord`, `line` and `telegram`");
                 None
@@ -94,24 +96,24 @@ impl ChannelSettings {
 }
 
 impl WebhookSettings {
-    fn build(&self, problems: &mut Problems) -> Option<Channel> {
-        let bearer = self.token.as_ref().and_then(|source| problems.check("token", read_token(source)));
-        let url = problems.check("url", read_url(&self.url))?;
+    fn build(&self, files: &Files, problems: &mut Problems) -> Option<Channel> {
+        let bearer = self.token.as_ref().and_then(|source| problems.check("token", read_token(source, files)));
+        let url = problems.check("url", read_url(&self.url, files))?;
         Some(Channel { name: format!("webhook ({})", self.url), service: Service::Webhook, url, bearer })
     }
 }
 
 impl UrlSettings {
-    fn build(&self, key: &str, service: Service, problems: &mut Problems) -> Option<Channel> {
-        let url = problems.check(&format!("{key}.url"), read_url(&self.url))?;
+    fn build(&self, key: &str, service: Service, files: &Files, problems: &mut Problems) -> Option<Channel> {
+        let url = problems.check(&format!("{key}.url"), read_url(&self.url, files))?;
         Some(Channel { name: format!("{key} ({})", self.url), service, url, bearer: None })
     }
 }
 
 impl LineSettings {
-    fn build(&self, problems: &mut Problems) -> Option<Channel> {
+    fn build(&self, files: &Files, problems: &mut Problems) -> Option<Channel> {
         let to = problems.check("to", recipient(&self.to));
-        let bearer = problems.check("token", read_token(&self.token));
+        let bearer = problems.check("token", read_token(&self.token, files));
         let url =
             problems.check("api", endpoint(self.api.as_deref(), "https://api.line.me", "/v2/bot/message/push"))?;
         Some(Channel { name: format!("line ({})", self.to), service: Service::Line { to: to? }, url, bearer })
@@ -119,9 +121,9 @@ impl LineSettings {
 }
 
 impl TelegramSettings {
-    fn build(&self, problems: &mut Problems) -> Option<Channel> {
+    fn build(&self, files: &Files, problems: &mut Problems) -> Option<Channel> {
         let chat_id = problems.check("chat_id", recipient(&self.chat_id));
-        let token = problems.check("token", read_token(&self.token))?;
+        let token = problems.check("token", read_token(&self.token, files))?;
         let path = format!("/bot{}/sendMessage", token.expose());
         let url = problems.check("api", endpoint(self.api.as_deref(), "https://api.telegram.org", &path))?;
         let service = Service::Telegram { chat_id: chat_id? };
@@ -129,14 +131,14 @@ impl TelegramSettings {
     }
 }
 
-pub(super) fn read_url(source: &SecretSource) -> Result<Secret, String> {
-    let url = source.read().map_err(|error| error.to_string())?;
+pub(super) fn read_url(source: &SecretSource, files: &Files) -> Result<Secret, String> {
+    let url = source.read(files)?;
     url.expose().parse::<Url>().map_err(|fault| format!("in {source}, {fault}"))?;
     Ok(url)
 }
 
-fn read_token(source: &SecretSource) -> Result<Secret, String> {
-    let token = source.read().map_err(|error| error.to_string())?;
+fn read_token(source: &SecretSource, files: &Files) -> Result<Secret, String> {
+    let token = source.read(files)?;
     if token.expose().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~+/=:".contains(&byte)) {
         Ok(token)
     } else {

@@ -15,7 +15,7 @@ pub use channel::{Channel, Service};
 pub use rule::Rule;
 pub use thresholds::{DiskFloor, Percent, Thresholds};
 
-use crate::setting::{Period, Problems, Secret, SecretSource};
+use crate::setting::{Files, Period, Problems, Secret, SecretSource};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -62,7 +62,7 @@ pub struct Alerting {
 }
 
 impl AlertSettings {
-    pub fn build(&self, problems: &mut Problems) -> Alerting {
+    pub fn build(&self, files: &Files, problems: &mut Problems) -> Alerting {
         if self.name.trim().is_empty() || self.name.chars().count() > 64 {
             problems.add("name", "use 1 to 64 characters");
         }
@@ -75,11 +75,11 @@ impl AlertSettings {
         problems.within("thresholds", |problems| self.thresholds.check(problems));
         Alerting {
             name: self.name.clone(),
-            to: channels(&self.to, problems),
+            to: channels(&self.to, files, problems),
             heartbeat: self
                 .heartbeat
                 .as_ref()
-                .and_then(|source| problems.check("heartbeat", channel::read_url(source))),
+                .and_then(|source| problems.check("heartbeat", channel::read_url(source, files))),
             daily_report: self.daily_report.as_ref().and_then(|text| problems.check("daily_report", time_of_day(text))),
             disable: self.disable.clone(),
             check_every: self.check_every.0,
@@ -97,15 +97,15 @@ impl Alerting {
 
 impl Default for Alerting {
     fn default() -> Self {
-        AlertSettings::default().build(&mut Problems::default())
+        AlertSettings::default().build(&Files::default(), &mut Problems::default())
     }
 }
 
-fn channels(settings: &[ChannelSettings], problems: &mut Problems) -> Vec<Channel> {
+fn channels(settings: &[ChannelSettings], files: &Files, problems: &mut Problems) -> Vec<Channel> {
     let mut channels: Vec<Channel> = Vec::new();
     for (index, settings) in settings.iter().enumerate() {
         let key = format!("to.{index}");
-        let Some(channel) = problems.within(&key, |problems| settings.build(problems)) else { continue };
+        let Some(channel) = problems.within(&key, |problems| settings.build(files, problems)) else { continue };
         if channels.iter().any(|other| other.name == channel.name) {
             problems.add(&key, "this channel is listed twice; remove one");
         }

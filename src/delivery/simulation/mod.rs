@@ -22,7 +22,7 @@ use super::sweep;
 use crate::clock::Clock;
 use crate::event::{APP, Delivery, EventId, Lane, Metadata, Request, State, Time};
 use crate::route::destination::Destination;
-use crate::setting::Problems;
+use crate::setting::{Files, Problems};
 use crate::store::{Admission, NewEvent, Queue};
 use crate::telemetry::{LaneMeter, Meters};
 
@@ -153,8 +153,8 @@ impl Harness {
 
 fn destination(settings: &str) -> Arc<Destination> {
     let mut problems = Problems::default();
-    let settings = serde_yaml::from_str(&format!("{{{settings}}}")).unwrap();
-    Destination::app(settings, "/hook", &mut problems)
+    let settings = crate::setting::yaml::from_str(&format!("{{{settings}}}")).unwrap();
+    Destination::app(settings, "/hook", &Files::default(), &mut problems)
 }
 
 async fn seconds(seconds: u64) {

@@ -20,7 +20,7 @@ use super::guard::AppHints;
 use super::is_plain_name;
 use crate::client::Url;
 use crate::event::{APP, Cause, Delivery, Name, Time};
-use crate::setting::{List, Period, Problems, Secret};
+use crate::setting::{Files, List, Period, Problems, Secret};
 use crate::signature::StandardWebhooks;
 use crate::store::Order;
 
@@ -85,18 +85,19 @@ pub struct Retry {
 
 impl Destination {
     /// From a route's `delivery`. `path` is the route's own.
-    pub fn app(settings: DeliverySettings, path: &str, problems: &mut Problems) -> Arc<Self> {
+    pub fn app(settings: DeliverySettings, path: &str, files: &Files, problems: &mut Problems) -> Arc<Self> {
         if settings.name.is_some() {
             problems.add("delivery.name", "only a copy has a name; remove it");
         }
-        problems.within("delivery", |problems| Self::new(APP.into(), settings, path, problems)).into()
+        problems.within("delivery", |problems| Self::new(APP.into(), settings, path, files, problems)).into()
     }
 
     /// From a route's `copies`.
-    pub fn copies(settings: Vec<DeliverySettings>, problems: &mut Problems) -> Vec<Arc<Self>> {
+    pub fn copies(settings: Vec<DeliverySettings>, files: &Files, problems: &mut Problems) -> Vec<Arc<Self>> {
         let mut copies = Vec::new();
         for (index, copy) in settings.into_iter().enumerate() {
-            let copy = problems.within(format_args!("copies.{index}"), |problems| Self::copy(copy, &copies, problems));
+            let copy =
+                problems.within(format_args!("copies.{index}"), |problems| Self::copy(copy, &copies, files, problems));
             copies.push(Arc::new(copy));
         }
         copies
@@ -128,7 +129,7 @@ impl Destination {
         self.types.is_some()
     }
 
-    fn copy(settings: DeliverySettings, earlier: &[Arc<Self>], problems: &mut Problems) -> Self {
+    fn copy(settings: DeliverySettings, earlier: &[Arc<Self>], files: &Files, problems: &mut Problems) -> Self {
         let name = settings.name.as_deref().unwrap_or_default();
         if name.is_empty() {
             problems.add("", "a copy needs a `name`, such as erp");
@@ -141,7 +142,7 @@ impl Destination {
         if settings.url.is_none() {
             problems.add("", "a copy needs a `url`, such as https://erp.example/hooks");
         }
-        let mut copy = Self::new(name.into(), settings, "", problems);
+        let mut copy = Self::new(name.into(), settings, "", files, problems);
         if let Some(secret) = &copy.sign_with {
             let fault = "Standard Webhooks needs a base64 secret; make one with `openssl rand -base64 32`";
             copy.copy_signer = problems.check("sign_with", StandardWebhooks::new(secret).map_err(|_| fault));
@@ -151,7 +152,7 @@ impl Destination {
     }
 
     /// `path` tells what the handler is like, unless `url` has another.
-    fn new(name: Name, settings: DeliverySettings, path: &str, problems: &mut Problems) -> Self {
+    fn new(name: Name, settings: DeliverySettings, path: &str, files: &Files, problems: &mut Problems) -> Self {
         let concurrency = settings.concurrency.unwrap_or(2);
         if !(1..=MAX_CONCURRENCY).contains(&concurrency) {
             problems.add("concurrency", format_args!("use a number from 1 to {MAX_CONCURRENCY}"));
@@ -165,9 +166,9 @@ impl Destination {
             problems.add("types", "an empty list would skip every event; name a type, or remove `types`");
         }
         let headers: Vec<_> = (settings.headers.into_iter())
-            .map(|(name, text)| problems.check(&format!("headers.{name}"), ExtraHeader::new(name, text)))
+            .map(|(name, text)| problems.check(&format!("headers.{name}"), ExtraHeader::new(name, text, files)))
             .collect();
-        let sign_with = settings.sign_with.map(|source| problems.check("sign_with", source.read()));
+        let sign_with = settings.sign_with.map(|source| problems.check("sign_with", source.read(files)));
         let (server, target) = settings.url.and_then(|url| problems.check("url", parse_url(&url))).unwrap_or_default();
         let shape = AppHints::of(target.as_ref().and_then(Uri::path_and_query).map_or(path, |target| target.as_str()));
         Self {
@@ -191,16 +192,14 @@ impl Destination {
 }
 
 impl ExtraHeader {
-    pub(super) fn new(name: String, text: HeaderText) -> Result<Self, String> {
+    pub(super) fn new(name: String, text: HeaderText, files: &Files) -> Result<Self, String> {
         let parsed = HeaderName::try_from(&name).map_err(|_| "a header's name is letters, digits and `-`")?;
         if RESERVED_HEADERS.contains(&parsed.as_str()) {
             return Err("tollhook sets this header itself; remove it".into());
         }
         let value = match &text {
             HeaderText::Plain(text) => HeaderValue::from_str(text.trim()),
-            HeaderText::Secret(source) => {
-                HeaderValue::from_str(source.read().map_err(|error| error.to_string())?.expose())
-            }
+            HeaderText::Secret(source) => HeaderValue::from_str(source.read(files)?.expose()),
         };
         let mut value = value.map_err(|_| "a header's value is one line, with no control characters")?;
         value.set_sensitive(matches!(text, HeaderText::Secret(_)));

@@ -10,9 +10,9 @@ use crate::event::State;
 
 fn build(path: &str, app: &str, copies: &str) -> (Vec<Arc<Destination>>, Vec<String>) {
     let mut problems = Problems::default();
-    let (app, copies) = (serde_yaml::from_str(app).unwrap(), serde_yaml::from_str(copies).unwrap());
-    let mut all = vec![Destination::app(app, path, &mut problems)];
-    all.extend(Destination::copies(copies, &mut problems));
+    let (app, copies) = (crate::setting::yaml::from_str(app).unwrap(), crate::setting::yaml::from_str(copies).unwrap());
+    let mut all = vec![Destination::app(app, path, &Files::default(), &mut problems)];
+    all.extend(Destination::copies(copies, &Files::default(), &mut problems));
     (all, problems.into_vec().into_iter().map(|problem| problem.key).collect())
 }
 

@@ -12,7 +12,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::{ApiKind, ReconcileSettings, header_map, positive};
 use crate::client::Url;
 use crate::route::destination::Rate;
-use crate::setting::{Problems, Secret};
+use crate::setting::{Files, Problems, Secret};
 
 /// `{jobId}` as it stands in a parsed URL.
 const JOB_ID: &str = "%7BjobId%7D";
@@ -30,14 +30,19 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn new(settings: &ReconcileSettings, kind: ApiKind, problems: &mut Problems) -> Option<Self> {
+    pub(super) fn new(
+        settings: &ReconcileSettings,
+        kind: ApiKind,
+        files: &Files,
+        problems: &mut Problems,
+    ) -> Option<Self> {
         let address = problems.check("", settings.url.as_deref().ok_or("`url` is missing; name the provider's API"));
         let address = address.and_then(|text| problems.check("url", locate(text, kind)));
         let key = settings.api_key.as_ref().ok_or("`api_key` is missing; add one such as `api_key: {env: API_KEY}`");
-        let key = problems.check("", key).and_then(|source| problems.check("api_key", source.read()));
+        let key = problems.check("", key).and_then(|source| problems.check("api_key", source.read(files)));
         let auth = key.and_then(|key| problems.check("auth", auth(settings.auth.as_deref().unwrap_or("bearer"), &key)));
         let timeout = positive("timeout", settings.timeout, Duration::from_secs(15), problems);
-        let mut headers = header_map("headers", settings.headers.clone(), problems)?;
+        let mut headers = header_map("headers", settings.headers.clone(), files, problems)?;
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
         headers.extend([auth?]);
         let (url, target) = address?;

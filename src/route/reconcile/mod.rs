@@ -6,6 +6,7 @@ mod settings;
 mod template;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
@@ -18,7 +19,7 @@ use settings::{JobSettings, JobsSettings};
 use super::Identity;
 use super::destination::{ExtraHeader, HeaderText};
 use crate::client::Url;
-use crate::setting::{FilePath, Period, Problems, TextOr};
+use crate::setting::{Files, Period, Problems, TextOr};
 
 #[derive(Clone, Debug)]
 pub struct Reconcile {
@@ -54,7 +55,7 @@ pub struct EventApi {
 
 #[derive(Clone, Debug)]
 pub enum ListSource {
-    File { path: FilePath, stale_after: Duration },
+    File { path: PathBuf, stale_after: Duration },
     Url { url: Url, headers: HeaderMap },
 }
 
@@ -63,6 +64,7 @@ impl Reconcile {
         mut own: ReconcileSettings,
         preset: Option<ReconcileSettings>,
         identity: &Identity,
+        files: &Files,
         problems: &mut Problems,
     ) -> Option<Self> {
         let job = JobSettings::merged(Some(&own), preset.as_ref());
@@ -71,10 +73,11 @@ impl Reconcile {
         let kind = problems.check("", kind)?;
         own.auth = own.auth.or(preset.auth);
         check_use(&own, kind, identity, problems);
-        let endpoint = Endpoint::new(&own, kind, problems);
+        let endpoint = Endpoint::new(&own, kind, files, problems);
         let confirmed = own.confirmed.unwrap_or(false);
         let api = if kind == ApiKind::Jobs {
-            let list = own.jobs.and_then(|jobs| problems.within("jobs", |problems| ListSource::new(jobs, problems)));
+            let list =
+                own.jobs.and_then(|jobs| problems.within("jobs", |problems| ListSource::new(jobs, files, problems)));
             let mapping = problems.check("job", Mapping::new(job))?;
             Api::Jobs(Box::new(JobApi { mapping, confirmed, list }))
         } else {
@@ -85,7 +88,7 @@ impl Reconcile {
         };
         let event_headers: Vec<_> = preset.event_headers.into_iter().chain(own.event_headers).collect();
         for (name, text) in event_headers.iter().cloned() {
-            problems.check(&format!("event_headers.{name}"), ExtraHeader::new(name, HeaderText::Plain(text)));
+            problems.check(&format!("event_headers.{name}"), ExtraHeader::new(name, HeaderText::Plain(text), files));
         }
         let grace = Duration::from_mins(if kind == ApiKind::Jobs { 10 } else { 2 });
         Some(Self {
@@ -119,11 +122,11 @@ fn check_use(own: &ReconcileSettings, kind: ApiKind, identity: &Identity, proble
 }
 
 impl ListSource {
-    fn new(settings: JobsSettings, problems: &mut Problems) -> Option<Self> {
+    fn new(settings: JobsSettings, files: &Files, problems: &mut Problems) -> Option<Self> {
         let url = match (settings.file, settings.url) {
             (Some(path), None) if settings.headers.is_empty() => {
                 let stale_after = positive("stale_after", settings.stale_after, Duration::from_hours(24), problems);
-                return Some(Self::File { path, stale_after });
+                return Some(Self::File { path: files.resolve(&path), stale_after });
             }
             (None, Some(url)) if settings.stale_after.is_none() => url,
             _ => {
@@ -134,17 +137,22 @@ impl ListSource {
         let url = match url {
             TextOr::Text(url) => url,
             TextOr::Map(source) => {
-                let secret = problems.check("url", source.read())?;
+                let secret = problems.check("url", source.read(files))?;
                 problems.check("url", secret.expose().parse::<Url>())?
             }
         };
-        Some(Self::Url { url, headers: header_map("headers", settings.headers, problems)? })
+        Some(Self::Url { url, headers: header_map("headers", settings.headers, files, problems)? })
     }
 }
 
-fn header_map(key: &str, written: BTreeMap<String, HeaderText>, problems: &mut Problems) -> Option<HeaderMap> {
+fn header_map(
+    key: &str,
+    written: BTreeMap<String, HeaderText>,
+    files: &Files,
+    problems: &mut Problems,
+) -> Option<HeaderMap> {
     let parse = |(name, text): (String, HeaderText)| {
-        let header = problems.check(&format!("{key}.{name}"), ExtraHeader::new(name, text))?;
+        let header = problems.check(&format!("{key}.{name}"), ExtraHeader::new(name, text, files))?;
         Some((header.name.parse().ok()?, header.value))
     };
     let headers: Vec<Option<(_, HeaderValue)>> = written.into_iter().map(parse).collect();

@@ -1,6 +1,7 @@
 //! `reconcile:` as it is written.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,7 +11,7 @@ use super::template::EventTemplate;
 use crate::client::Url;
 use crate::route::destination::{HeaderText, Rate};
 use crate::route::select::Selector;
-use crate::setting::{FilePath, List, Period, SecretSource, TextOr, parse_as_keyword};
+use crate::setting::{List, Period, SecretSource, TextOr, parse_as_keyword};
 
 /// Fetches the events that never arrived from the provider's API.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -70,7 +71,8 @@ parse_as_keyword!(ApiKind);
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobsSettings {
-    pub file: Option<FilePath>,
+    /// A path. A relative one starts from the config file's directory.
+    pub file: Option<PathBuf>,
     /// A `file` that has not been written for this long counts as a failure. Default: 1d.
     pub stale_after: Option<Period>,
     /// A URL, or a secret that holds one.

@@ -20,7 +20,7 @@ fn seeded(cases: u32) -> ProptestConfig {
 
 fn scheme(yaml: &str) -> Scheme {
     let mut problems = Problems::default();
-    let scheme = Scheme::new(serde_yaml::from_str(yaml).unwrap(), URL, &mut problems);
+    let scheme = Scheme::new(crate::setting::yaml::from_str(yaml).unwrap(), URL, &mut problems);
     assert_eq!(problems.into_vec(), [], "{yaml}");
     scheme.unwrap()
 }
@@ -226,8 +226,8 @@ proptest! {
         let headers = [("Host", "shop.example"), ("X-Trace", "9f"), ("X-Id", "m1")];
         let request = signed(&scheme(&yaml), &secret, request(&headers, "{\"id\":1}"), NOW);
         let printed = detect(&request, URL, &["another".into(), secret.as_str().into()]).unwrap().yaml();
-        let route: serde_yaml::Value = serde_yaml::from_str(&printed).unwrap();
-        let found = scheme(&serde_yaml::to_string(&route["signature"]).unwrap());
+        let route: serde_json::Value = crate::setting::yaml::from_str(&printed).unwrap();
+        let found = scheme(&serde_json::to_string(&route["signature"]).unwrap());
         prop_assert_eq!(check(&found, &secret, &request, NOW), Ok(()));
         prop_assert!(signed(&found, &secret, request.clone(), NOW).headers == request.headers, "{}", printed);
     }

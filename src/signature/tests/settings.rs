@@ -1,7 +1,7 @@
 use super::*;
 
 fn settings(yaml: &str) -> SignatureSettings {
-    serde_yaml::from_str(yaml).unwrap()
+    crate::setting::yaml::from_str(yaml).unwrap()
 }
 
 #[test]

@@ -12,7 +12,7 @@ use tokio_postgres::{Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls::{self, CertificateCheck};
-use crate::setting::SecretSource;
+use crate::setting::{Files, SecretSource};
 
 type TlsStream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 
@@ -36,21 +36,22 @@ pub enum BadEndpoint {
 #[derive(Clone)]
 pub struct DatabaseEndpoint {
     source: SecretSource,
+    files: Files,
     config: Arc<Config>,
     tls: MakeRustlsConnect,
 }
 
 impl DatabaseEndpoint {
-    pub fn read(source: &SecretSource) -> Result<Self, BadEndpoint> {
-        let DatabaseUrl { config, check, root_file } = DatabaseUrl::parse(source.read()?.expose())?;
+    pub fn read(source: &SecretSource, files: &Files) -> Result<Self, BadEndpoint> {
+        let DatabaseUrl { config, check, root_file } = DatabaseUrl::parse(source.read(files)?.expose())?;
         let tls = tls::connector(check, root_file.as_deref()).map_err(BadEndpoint::Roots)?;
-        Ok(Self { source: source.clone(), config: config.into(), tls })
+        Ok(Self { source: source.clone(), files: files.clone(), config: config.into(), tls })
     }
 
     pub(super) async fn connect(&self) -> Result<(Client, Connection<Socket, TlsStream>), tokio_postgres::Error> {
         let mut config = Config::clone(&self.config);
         // Only the credentials follow the secret. A new host would split one replica between two stores.
-        if let Some(fresh) = self.source.read().ok().and_then(|url| DatabaseUrl::parse(url.expose()).ok())
+        if let Some(fresh) = self.source.read(&self.files).ok().and_then(|url| DatabaseUrl::parse(url.expose()).ok())
             && fresh.config.get_hosts() == config.get_hosts()
             && let (Some(user), Some(password)) = (fresh.config.get_user(), fresh.config.get_password())
         {

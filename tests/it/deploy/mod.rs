@@ -7,7 +7,6 @@ mod pod;
 
 use std::process::Command;
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::support::Output;
@@ -31,8 +30,9 @@ struct Manifests(Vec<Value>);
 
 impl Manifests {
     fn parse(yaml: &str) -> Self {
-        let documents = serde_yaml::Deserializer::from_str(yaml).map(|document| Value::deserialize(document).unwrap());
-        Self(documents.filter(Value::is_object).collect())
+        let documents: Vec<Value> =
+            serde_saphyr::from_str_multiple_with_options(yaml, tollhook::yaml::options()).unwrap();
+        Self(documents.into_iter().filter(Value::is_object).collect())
     }
 
     /// Of the release `shop`.

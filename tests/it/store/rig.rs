@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tempfile::TempDir;
 use tollhook::event::*;
 use tollhook::store::*;
-use tollhook::{FilePath, Problems};
+use tollhook::{Files, Problems};
 
 use crate::support::PATIENCE;
 
@@ -162,9 +162,9 @@ impl Rig {
     }
 
     fn with_settings(directory: TempDir, yaml: &str) -> Self {
-        let settings = FilePath::within(directory.path(), || serde_yaml::from_str::<StoreSettings>(yaml));
+        let settings = tollhook::yaml::from_str::<StoreSettings>(yaml);
         let mut problems = Problems::default();
-        let settings = settings.unwrap().build(&mut problems);
+        let settings = settings.unwrap().build(&Files::beside(&directory.path().join("tollhook.yaml")), &mut problems);
         assert_eq!(problems.into_vec(), []);
         Self { store: open(&settings, usual_routes()), settings, _directory: directory.into() }
     }

@@ -25,7 +25,7 @@ struct Written {
 
 fn build(yaml: &str) -> (Arc<Guard>, Vec<String>) {
     let mut problems = Problems::default();
-    let routes: Vec<Written> = serde_yaml::from_str(yaml).unwrap();
+    let routes: Vec<Written> = crate::setting::yaml::from_str(yaml).unwrap();
     let urls = |it: &Written| RouteUrls::new(&it.path, it.host.as_deref(), &it.also, &it.except, &mut problems);
     let routes: Vec<_> = routes.iter().map(urls).collect();
     let guard = Guard::new(&routes, &mut problems);

@@ -1,0 +1,25 @@
+//! The dialect of YAML in which configs and presets are written.
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy, Options};
+
+/// YAML 1.2, in which `off`, `0755` and `1_000` are text, and `<<` is a key like any other.
+pub fn options() -> Options {
+    serde_saphyr::options! {
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        allow_numeric_underscores: false,
+        lowercase_radix_prefixes_only: true,
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+        // A key with nothing after it is an empty text, list or section.
+        null_as_string: true,
+        // serde then refuses a setting that is written twice.
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        // The lines around an error may hold a secret that was pasted there.
+        with_snippet: false,
+    }
+}
+
+pub fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
+    serde_saphyr::from_str_with_options(text, options())
+}
