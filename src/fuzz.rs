@@ -75,7 +75,7 @@ pub fn signature(input: &[u8]) {
         ]
         .map(|yaml| {
             let url = RouteUrl { path: "/hook", public_url: None };
-            Scheme::new(serde_yaml::from_str(yaml).unwrap(), url, &mut Problems::default()).unwrap()
+            Scheme::new(crate::setting::yaml::from_str(yaml).unwrap(), url, &mut Problems::default()).unwrap()
         })
     });
     let [number, input @ ..] = input else { return };

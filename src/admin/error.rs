@@ -55,11 +55,11 @@ impl IntoResponse for AdminError {
     }
 }
 
-impl From<reconcile::Error> for AdminError {
-    fn from(error: reconcile::Error) -> Self {
+impl From<reconcile::ReconcileError> for AdminError {
+    fn from(error: reconcile::ReconcileError) -> Self {
         match error {
-            reconcile::Error::Store(error) => Self::Store(error),
-            reconcile::Error::NoRoute(_) => Self::NotFound(error.to_string()),
+            reconcile::ReconcileError::Store(error) => Self::Store(error),
+            reconcile::ReconcileError::NoRoute(_) => Self::NotFound(error.to_string()),
             _ => Self::Invalid(error.to_string()),
         }
     }

@@ -43,7 +43,8 @@ impl TestShop {
         ));
         let meters = Meters::new();
         let history = History::new(store.clone(), meters.clone()).into();
-        let alerts = Alerts::new(store.clone(), Live::new(config), meters.clone(), history, Leader::new(store.clone()));
+        let alerts =
+            Alerts::new(store.clone(), Live::new(config.into()), meters.clone(), history, Leader::new(store.clone()));
         Self { store, meters, checker: AlertChecker::new(alerts.clone()), alerts, now, secret }
     }
 

@@ -35,15 +35,15 @@ use crate::{delivery, server};
 use reload::Reloader;
 use tasks::Tasks;
 
-/// How long requests and deliveries may take to finish. With `CLOSING`, it is below Kubernetes' 30 s.
-const GRACE: Duration = Duration::from_secs(25);
+/// How long requests and deliveries may take to finish. With `CLOSE_TIMEOUT`, it is below Kubernetes' 30 s.
+const GRACE_PERIOD: Duration = Duration::from_secs(25);
 
 /// How long the last counts and the store then get to be written.
-const CLOSING: Duration = Duration::from_secs(4);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Serves until a signal says to stop, or a part that tollhook cannot do without has failed.
 pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
-    let mut stop = Stop::listen()?;
+    let mut stop = StopSignals::listen()?;
     let hangup = signal(SignalKind::hangup())?;
     // With a handler in place, a write past `ulimit -f` fails as on a full disk, and the shop stays up.
     let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
@@ -65,7 +65,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     reload::log_warnings(&config);
 
     let store = store::open(&config.store, config.declared_routes());
-    let live = Live::new(config);
+    let live = Live::new(config.into());
     let clock = Arc::new(Clock::new(Time::now));
     let meters = Meters::new();
     let rekeyer = Rekeyer::new(store.clone());
@@ -85,18 +85,18 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
 
     // The groups end in this order: what reports on traffic runs until that has ended, and the leader steps down
     // only when it has sent its last alert.
-    let [mut traffic, mut upkeep, mut election] = <[Tasks; 3]>::default();
+    let [mut traffic, mut background, mut election] = <[Tasks; 3]>::default();
     election.spawn("the election", |end| leader.clone().run(end));
     traffic.spawn("the proxy", |end| server::serve(public, workers, live.clone(), intake.clone(), meters.clone(), end));
     traffic.spawn("delivery", |end| delivery::run(store.clone(), clock.clone(), live.clone(), meters.clone(), end));
     traffic.spawn("recovery", |end| reconciler.clone().run(end));
-    upkeep.spawn("expiry", |end| end.run_until_cancelled_owned(expiry::run(store.clone(), clock, live.clone())));
-    upkeep.spawn("keying", |end| end.run_until_cancelled_owned(rekeyer.run(live.clone())));
-    upkeep.spawn("metrics", |end| end.run_until_cancelled_owned(meters.clone().drain_histograms()));
-    upkeep.spawn("the history", |end| history.clone().run(end));
-    upkeep.spawn("alerting", |end| alerts.clone().run(end));
+    background.spawn("expiry", |end| end.run_until_cancelled_owned(expiry::run(store.clone(), clock, live.clone())));
+    background.spawn("keying", |end| end.run_until_cancelled_owned(rekeyer.run(live.clone())));
+    background.spawn("metrics", |end| end.run_until_cancelled_owned(meters.clone().drain_histograms()));
+    background.spawn("the history", |end| history.clone().run(end));
+    background.spawn("alerting", |end| alerts.clone().run(end));
     let reloader = Reloader::new(file.clone(), live.clone(), store.clone(), meters.clone());
-    upkeep.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));
+    background.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));
     let admin = AdminContext {
         stopping: traffic.ending(),
         store: store.clone(),
@@ -108,29 +108,29 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         alerts,
         reconciler,
     };
-    upkeep.spawn("the admin listener", |end| admin_listener::serve(private, admin::router(Arc::new(admin)), end));
+    background.spawn("the admin listener", |end| admin_listener::serve(private, admin::router(Arc::new(admin)), end));
 
     let outcome = tokio::select! {
         () = stop.asked() => Ok(()),
         fatal = open(&*store) => Err(file.locate(&live.current(), &fatal).into()),
         failure = traffic.failure() => Err(failure),
-        failure = upkeep.failure() => Err(failure),
+        failure = background.failure() => Err(failure),
         failure = election.failure() => Err(failure),
     };
 
     store.admit_successor();
     info!("stopping");
     let unfinished = tokio::select! {
-        finished = traffic.end(GRACE) => !finished,
+        finished = traffic.end(GRACE_PERIOD) => !finished,
         () = stop.asked() => true,
     };
     if unfinished {
         warn!("some work was cut short; deliveries that were in flight are sent again after the next start");
     }
     drop(traffic);
-    upkeep.end(CLOSING / 2).await;
-    election.end(CLOSING / 8).await;
-    if tokio::time::timeout(CLOSING / 2, store.close()).await.is_err() {
+    background.end(CLOSE_TIMEOUT / 2).await;
+    election.end(CLOSE_TIMEOUT / 8).await;
+    if tokio::time::timeout(CLOSE_TIMEOUT / 2, store.close()).await.is_err() {
         warn!("the store did not close in time; it recovers at the next start");
     }
     info!("stopped");
@@ -153,9 +153,9 @@ async fn open(store: &dyn Store) -> store::StoreError {
 }
 
 /// SIGTERM and SIGINT.
-struct Stop(Signal, Signal);
+struct StopSignals(Signal, Signal);
 
-impl Stop {
+impl StopSignals {
     fn listen() -> std::io::Result<Self> {
         Ok(Self(signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?))
     }

@@ -13,13 +13,13 @@ use crate::setting::Files;
 use crate::store::Store;
 use crate::telemetry::Meters;
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Lets whoever is writing a file finish.
-const SETTLE: Duration = Duration::from_millis(200);
+/// The wait after a change, so that whoever is writing the file can finish.
+const DEBOUNCE: Duration = Duration::from_millis(200);
 
-/// Half a config can be a valid one that lacks routes, so one that guards less must stand this long.
-const STAND: Duration = Duration::from_secs(10);
+/// A half-written config can be valid and lack routes, so one that guards less must stay unchanged this long.
+const STABLE_FOR: Duration = Duration::from_secs(10);
 
 pub fn log_warnings(config: &Config) {
     config.warnings.iter().for_each(|warning| warn!("{warning}"));
@@ -31,14 +31,14 @@ pub struct Reloader {
     /// What has been read since the last change, whether or not it made a good config.
     files: Files,
     /// From when those files count as completely written.
-    whole_from: Instant,
+    complete_from: Instant,
     live: Live,
     store: Arc<dyn Store>,
     meters: Arc<Meters>,
 }
 
 #[derive(PartialEq)]
-enum Refusal {
+enum ReloadFailure {
     Faulty(ConfigError),
     /// The config is sound, but has new routes that the store could not be told of.
     AwaitsStore(ConfigError),
@@ -46,7 +46,7 @@ enum Refusal {
     AwaitsWriter,
 }
 
-impl From<ConfigError> for Refusal {
+impl From<ConfigError> for ReloadFailure {
     fn from(error: ConfigError) -> Self {
         Self::Faulty(error)
     }
@@ -54,19 +54,19 @@ impl From<ConfigError> for Refusal {
 
 impl Reloader {
     pub fn new(file: ConfigFile, live: Live, store: Arc<dyn Store>, meters: Arc<Meters>) -> Self {
-        Self { files: file.files.clone(), file, whole_from: Instant::now(), live, store, meters }
+        Self { files: file.files.clone(), file, complete_from: Instant::now(), live, store, meters }
     }
 
     pub async fn run(mut self, mut hangup: Signal) {
-        let mut refused: Option<Refusal> = None;
+        let mut refused: Option<ReloadFailure> = None;
         loop {
-            let is_asked = timeout(LOOK_EVERY, hangup.recv()).await.is_ok();
+            let is_asked = timeout(POLL_INTERVAL, hangup.recv()).await.is_ok();
             let has_changed = self.has_changed().await;
             if is_asked {
-                self.whole_from = Instant::now();
+                self.complete_from = Instant::now();
             } else if has_changed {
-                sleep(SETTLE).await;
-                self.whole_from = Instant::now() + STAND;
+                sleep(DEBOUNCE).await;
+                self.complete_from = Instant::now() + STABLE_FOR;
             }
             if has_changed || is_asked && refused.is_some() {
                 self.files = Files::beside(&self.file.path);
@@ -74,7 +74,7 @@ impl Reloader {
                 if refused.is_some() {
                     self.refresh_secrets().await;
                 }
-            } else if matches!(refused, Some(Refusal::AwaitsStore(_) | Refusal::AwaitsWriter)) {
+            } else if matches!(refused, Some(ReloadFailure::AwaitsStore(_) | ReloadFailure::AwaitsWriter)) {
                 refused = self.reload(refused).await;
             } else if is_asked {
                 info!("nothing to reload: the config and its files are unchanged");
@@ -87,36 +87,38 @@ impl Reloader {
     }
 
     /// Logs the outcome, unless it is the refusal that has been `logged`.
-    async fn reload(&mut self, logged: Option<Refusal>) -> Option<Refusal> {
+    async fn reload(&mut self, logged: Option<ReloadFailure>) -> Option<ReloadFailure> {
         let refused = self.adopt().await.err();
-        if refused != Some(Refusal::AwaitsWriter) {
+        if refused != Some(ReloadFailure::AwaitsWriter) {
             self.meters.reloaded(refused.is_none());
         }
         match &refused {
             None => info!(routes = self.live.current().routes.len(), "config reloaded"),
             Some(_) if refused == logged => {}
-            Some(Refusal::AwaitsWriter) => {
-                warn!("the new config stops guarding an address, so it waits for SIGHUP or for {STAND:?} unchanged");
+            Some(ReloadFailure::AwaitsWriter) => {
+                warn!(
+                    "the new config stops guarding an address, so it waits for SIGHUP or for {STABLE_FOR:?} unchanged"
+                );
             }
-            Some(Refusal::Faulty(ConfigError(faults)) | Refusal::AwaitsStore(ConfigError(faults))) => {
+            Some(ReloadFailure::Faulty(ConfigError(faults)) | ReloadFailure::AwaitsStore(ConfigError(faults))) => {
                 faults.iter().for_each(|fault| error!(%fault, "reload failed; the last good config keeps running"));
             }
         }
         refused
     }
 
-    async fn adopt(&mut self) -> Result<(), Refusal> {
+    async fn adopt(&mut self) -> Result<(), ReloadFailure> {
         let load = |old: &ConfigFile, files| ConfigFile::read(&old.path, files).and_then(|new| Ok((new.load()?, new)));
         let (mut config, file) = self.with_files(load).await?;
         let current = self.live.current();
         let postponed = file.keep_fixed(&mut config, &current)?;
-        if !config.guard.covers(&current.guard) && (Instant::now() < self.whole_from || self.has_changed().await) {
-            return Err(Refusal::AwaitsWriter);
+        if !config.guard.covers(&current.guard) && (Instant::now() < self.complete_from || self.has_changed().await) {
+            return Err(ReloadFailure::AwaitsWriter);
         }
         if config.declared_routes() != current.declared_routes()
             && let Err(error) = self.store.declare(config.declared_routes()).await
         {
-            let refusal = if error.is_fatal() { Refusal::Faulty } else { Refusal::AwaitsStore };
+            let refusal = if error.is_fatal() { ReloadFailure::Faulty } else { ReloadFailure::AwaitsStore };
             return Err(refusal(file.locate(&config, &error)));
         }
         log_warnings(&config);
@@ -124,7 +126,7 @@ impl Reloader {
             warn!(settings = postponed.join(", "), "some changes take effect only after a restart");
         }
         self.file = file;
-        self.live.replace(config);
+        self.live.replace(config.into());
         Ok(())
     }
 
@@ -133,7 +135,7 @@ impl Reloader {
         let current = self.live.current();
         let refreshed = self.with_files(move |file, files| file.refresh(&current, &files)).await;
         if let Ok(config) = refreshed {
-            self.live.replace(config);
+            self.live.replace(config.into());
             info!("secrets read again; any that could not be read are out of use");
         }
     }

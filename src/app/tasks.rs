@@ -32,9 +32,9 @@ impl Tasks {
     }
 
     /// Tells the tasks to end, and whether they all did so in time.
-    pub async fn end(&mut self, patience: Duration) -> bool {
+    pub async fn end(&mut self, timeout: Duration) -> bool {
         self.ending.cancel();
-        tokio::time::timeout(patience, async { while self.running.join_next().await.is_some() {} }).await.is_ok()
+        tokio::time::timeout(timeout, async { while self.running.join_next().await.is_some() {} }).await.is_ok()
     }
 }
 

@@ -16,18 +16,19 @@ use super::ConfigArg;
 use crate::admin::api::{JSON_LINES, PREFIX};
 use crate::admin::{ErrorBody, token};
 use crate::client::{self, Download, Fetcher, Timeout, Url};
-use crate::config::{Contact, time_zone};
+use crate::config::{ClientSettings, time_zone};
 use crate::setting::{Files, Problems, Secret, SecretSource};
 
-/// Reading and rewriting a large store can keep the server quiet for minutes.
-const LONG_WORK: Duration = Duration::from_mins(30);
-const LOOK_UP: Duration = Duration::from_mins(1);
+/// For work such as a backup: reading and rewriting a large store can keep the server quiet for minutes.
+const LONG_TIMEOUT: Duration = Duration::from_mins(30);
+const SHORT_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub struct Api {
     /// The config's, in which times are read and shown.
     pub zone: TimeZone,
     pub address: SocketAddr,
-    origin: Url,
+    for_lookups: Fetcher,
+    for_work: Fetcher,
     token: Option<SecretSource>,
     token_file: PathBuf,
     files: Files,
@@ -37,12 +38,14 @@ impl Api {
     /// Reads none of the routes' secrets.
     pub fn connect(config: &ConfigArg) -> Result<Self> {
         let file = config.read()?;
-        let settings: Contact = file.parse()?;
+        let settings: ClientSettings = file.parse()?;
         let address = reachable(settings.admin.listen.0);
+        let origin: Url = format!("http://{address}").parse()?;
         Ok(Self {
             zone: time_zone(settings.time_zone.as_deref(), &mut Problems::default()),
             address,
-            origin: format!("http://{address}").parse()?,
+            for_lookups: Fetcher::new(&origin, Timeout::Silence(SHORT_TIMEOUT)),
+            for_work: Fetcher::new(&origin, Timeout::Silence(LONG_TIMEOUT)),
             token_file: token::file(&file.files.resolve(&settings.store.path)),
             token: settings.admin.token,
             files: file.files,
@@ -50,7 +53,7 @@ impl Api {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.parse(&self.read(self.send(Request::get(url(path)), Bytes::new(), LOOK_UP).await?).await?)
+        self.parse(&self.read(self.send(Request::get(url(path)), Bytes::new(), &self.for_lookups).await?).await?)
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
@@ -65,7 +68,8 @@ impl Api {
         mut each: impl FnMut(&T),
     ) -> Result<T> {
         let mut reply = self.post_json(path, body, JSON_LINES).await?;
-        let (mut unread, mut last) = (Vec::new(), None);
+        let mut unread = Vec::new();
+        let mut last = None;
         while let Some(chunk) = reply.chunk().await.map_err(|error| self.unreachable(&error))? {
             unread.extend_from_slice(&chunk);
             while let Some(end) = memchr::memchr(b'\n', &unread) {
@@ -81,17 +85,17 @@ impl Api {
 
     /// A body to be read piece by piece.
     pub async fn download(&self, path: &str) -> Result<Download> {
-        self.send(Request::get(url(path)), Bytes::new(), LONG_WORK).await
+        self.send(Request::get(url(path)), Bytes::new(), &self.for_work).await
     }
 
     async fn post_json(&self, path: &str, body: &impl Serialize, accept: &str) -> Result<Download> {
         let request = Request::post(url(path)).header(CONTENT_TYPE, "application/json").header(ACCEPT, accept);
-        self.send(request, serde_json::to_vec(body)?.into(), LONG_WORK).await
+        self.send(request, serde_json::to_vec(body)?.into(), &self.for_work).await
     }
 
-    async fn send(&self, request: request::Builder, body: Bytes, patience: Duration) -> Result<Download> {
+    async fn send(&self, request: request::Builder, body: Bytes, fetcher: &Fetcher) -> Result<Download> {
         let request = request.header(AUTHORIZATION, format!("Bearer {}", self.token().await?.expose()));
-        let sent = Fetcher::new(&self.origin, Timeout::Silence(patience)).send(request.body(body)?).await;
+        let sent = fetcher.send(request.body(body)?).await;
         let (head, reply) = sent.map_err(|error| self.unreachable(&error))?.into_parts();
         if head.status.is_success() {
             return Ok(reply);
@@ -112,8 +116,8 @@ impl Api {
         }
         if !self.token_file.exists() {
             // Most likely the server has never run. If it does run, any request makes it write the file.
-            let knock = Request::get(url("/status")).body(Bytes::new())?;
-            let sent = Fetcher::new(&self.origin, Timeout::Total(LOOK_UP)).send(knock).await;
+            let probe = Request::get(url("/status")).body(Bytes::new())?;
+            let sent = self.for_lookups.send(probe).await;
             sent.map_err(|error| self.unreachable(&error))?;
         }
         token::read(&self.token_file).with_context(|| {

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::api::Api;
-use super::draft::Draft;
+use super::atomic_file::AtomicFile;
 use super::{ConfigArg, output};
 use crate::event::Time;
 use crate::store::backup::{self, Contents};
@@ -35,18 +35,18 @@ pub async fn backup(args: BackupArgs) -> Result<ExitCode> {
         return stream(&args).await;
     }
     let name = args.file.display();
-    let mut draft = Draft::new(&args.file).with_context(|| format!("cannot write {name}"))?;
+    let mut unsaved = AtomicFile::new(&args.file).with_context(|| format!("cannot write {name}"))?;
     let progress = output::spinner("Backing up");
     let mut size = 0;
     copy_store(&args.config, |bytes| {
         size += bytes.len() as u64;
         progress.set_message(format!("Backing up: {}", ByteSize(size)));
-        draft.file.write_all(bytes).with_context(|| format!("cannot write {name}"))
+        unsaved.file.write_all(bytes).with_context(|| format!("cannot write {name}"))
     })
     .await?;
     drop(progress);
-    let contents = verify(&mut draft.file).context("the new backup is not usable")?;
-    draft.save().with_context(|| format!("cannot write {name}"))?;
+    let contents = verify(&mut unsaved.file).context("the new backup is not usable")?;
+    unsaved.save().with_context(|| format!("cannot write {name}"))?;
     if args.json {
         output::json(&json!({"file": args.file, "bytes": size, "backup": contents}))?;
     } else {

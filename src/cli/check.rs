@@ -46,7 +46,9 @@ fn summary(config: &Config) -> serde_json::Value {
 
 fn describe(config: &Config, file: &ConfigArg) -> std::io::Result<()> {
     config.warnings.iter().for_each(|warning| output::remark(format!("warning: {warning}")));
-    let (file, listen, app) = (file.path.display(), config.listen, config.upstream.origin());
+    let file = file.path.display();
+    let listen = config.listen;
+    let app = config.upstream.origin();
     output::line(format!("{file} is valid: tollhook listens on {listen}, in front of {app}"))?;
     if config.routes.is_empty() {
         Ok(())

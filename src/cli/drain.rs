@@ -57,8 +57,10 @@ pub async fn run(args: DrainArgs) -> Result<ExitCode> {
 
 /// Until nothing is waiting, or the time is up. Dead letters do not go by themselves.
 async fn wait(api: &Api, timeout: Duration) -> Result<Status> {
-    let (started, bar) = (Instant::now(), output::bar(0, "Draining"));
-    let (mut told, mut next_line) = (Vec::new(), started);
+    let started = Instant::now();
+    let bar = output::bar(0, "Draining");
+    let mut told = Vec::new();
+    let mut next_line = started;
     loop {
         let status: Status = api.get("/status").await?;
         let waiting = status.backlog.map(|backlog| backlog.waiting);

@@ -33,7 +33,8 @@ pub async fn run(args: InitArgs) -> anyhow::Result<ExitCode> {
         args.upstream.target() == "/",
         "--upstream takes no path: write {origin}, and the handler's path as --path"
     );
-    let (file, text) = (&args.config.path, config_text(&args));
+    let file = &args.config.path;
+    let text = config_text(&args);
     // Nobody has set the route's secret yet.
     let checked = ConfigFile::new(file, &text).load_requiring(|key| !key.contains(".secrets"));
     checked.context("these arguments do not make a valid config")?;
@@ -56,10 +57,13 @@ pub async fn run(args: InitArgs) -> anyhow::Result<ExitCode> {
 }
 
 fn config_text(args: &InitArgs) -> String {
-    let (preset, provider, upstream) = (args.provider.preset(), args.provider, args.upstream.origin());
+    let preset = args.provider.preset();
+    let provider = args.provider;
+    let upstream = args.upstream.origin();
     let beside_the_app =
         |usual: SocketAddr| SocketAddr::new(usual.ip(), usual.port() + u16::from(usual.port() == args.upstream.port()));
-    let (listen, admin) = (beside_the_app(DEFAULT_LISTEN), beside_the_app(DEFAULT_ADMIN_LISTEN));
+    let listen = beside_the_app(DEFAULT_LISTEN);
+    let admin = beside_the_app(DEFAULT_ADMIN_LISTEN);
     // A JSON string is a YAML string too.
     let path = serde_json::Value::from(args.path.as_deref().unwrap_or(&preset.path));
 

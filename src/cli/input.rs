@@ -7,13 +7,13 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 
-use crate::config::Settings;
+use crate::config::ConfigSettings;
 use crate::reconcile::{JobList, MAX_LIST_BYTES};
 use crate::route::{Route, RouteSettings};
 use crate::setting::{Files, Problems};
 
 /// The route of that name, or else the first.
-pub fn route_settings<'a>(settings: &'a Settings, name: Option<&str>) -> Result<&'a RouteSettings> {
+pub fn route_settings<'a>(settings: &'a ConfigSettings, name: Option<&str>) -> Result<&'a RouteSettings> {
     ensure!(!settings.routes.is_empty(), "the config has no routes");
     settings.routes.iter().find(|route| name.is_none_or(|name| route.name == name)).with_context(|| {
         let names: Vec<_> = settings.routes.iter().map(|route| route.name.as_str()).collect();
@@ -22,7 +22,7 @@ pub fn route_settings<'a>(settings: &'a Settings, name: Option<&str>) -> Result<
 }
 
 /// Needs only one of the route's own secrets, and no other secret of the config.
-pub fn route(settings: &Settings, name: Option<&str>, files: &Files) -> Result<Route> {
+pub fn route(settings: &ConfigSettings, name: Option<&str>, files: &Files) -> Result<Route> {
     let mut problems = Problems::default();
     let route = Route::new(route_settings(settings, name)?.clone(), files, &mut problems);
     let has_secret = route.secrets().next().is_some();

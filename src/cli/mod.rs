@@ -2,12 +2,12 @@
 
 mod alerts;
 mod api;
+mod atomic_file;
 mod backup;
 mod check;
 mod completions;
 mod demo;
 mod detect;
-mod draft;
 mod drain;
 mod events;
 mod explain;
@@ -28,7 +28,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::config::{ConfigError, ConfigFile, Settings};
+use crate::config::{ConfigError, ConfigFile, ConfigSettings};
 use crate::setting::{Files, Problems};
 
 /// Makes a legacy shop's payment webhooks safe: verified, deduplicated, stored and retried.
@@ -131,7 +131,7 @@ impl ConfigArg {
     }
 
     /// The config as it is written, for commands that must work in a shell without the routes' secrets.
-    pub fn settings(&self) -> Result<Settings, ConfigError> {
+    pub fn settings(&self) -> Result<ConfigSettings, ConfigError> {
         self.read()?.parse()
     }
 

@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 
 use super::api::{Api, segment};
 use super::{ConfigArg, input, output};
-use crate::admin::api::reconcile::{JobsChanged, Search};
-use crate::reconcile::{Finding, JobList, Line, Tally, Verdict};
+use crate::admin::api::reconcile::{JobsChanged, ReconcileRequest};
+use crate::reconcile::{FindingVerdict, JobList, ReconcileFinding, ReconcileLine, ReconcileSummary};
 
 #[derive(clap::Args)]
 pub struct ReconcileArgs {
@@ -35,15 +35,16 @@ pub struct ReconcileArgs {
 }
 
 #[derive(serde::Serialize)]
-struct Outcome {
+struct ReconcileOutput {
     #[serde(flatten)]
-    tally: Tally,
-    findings: Vec<Finding>,
+    summary: ReconcileSummary,
+    findings: Vec<ReconcileFinding>,
 }
 
 pub async fn run(args: ReconcileArgs) -> Result<ExitCode> {
     let jobs = args.jobs.as_deref().map(input::job_list).transpose()?;
-    let (api, route) = (Api::connect(&args.config)?, format!("/routes/{}", segment(&args.route)));
+    let api = Api::connect(&args.config)?;
+    let route = format!("/routes/{}", segment(&args.route));
     if let Some(jobs) = jobs.as_ref().filter(|_| args.forget) {
         let ids: Vec<_> = JobList::read(jobs.clone()).await?.jobs.into_iter().map(|job| job.id).collect();
         let forgotten: JobsChanged = api.post(&format!("{route}/jobs/forget"), &ids).await?;
@@ -56,37 +57,40 @@ pub async fn run(args: ReconcileArgs) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let search = Search { jobs, since: args.since, dry_run: args.dry_run };
-    let (spinner, mut findings) = (output::spinner("Asking the provider"), Vec::new());
-    let each = |line: &Line| match line {
-        Line::Progress { checked, total: Some(total) } => spinner.set_message(format!("Checked {checked} of {total}")),
-        Line::Progress { checked, total: None } => spinner.set_message(format!("Checked {checked}")),
-        Line::Finding(finding) => findings.push(finding.clone()),
-        Line::Summary(_) => {}
+    let search = ReconcileRequest { jobs, since: args.since, dry_run: args.dry_run };
+    let spinner = output::spinner("Asking the provider");
+    let mut findings = Vec::new();
+    let each = |line: &ReconcileLine| match line {
+        ReconcileLine::Progress { checked, total: Some(total) } => {
+            spinner.set_message(format!("Checked {checked} of {total}"))
+        }
+        ReconcileLine::Progress { checked, total: None } => spinner.set_message(format!("Checked {checked}")),
+        ReconcileLine::Finding(finding) => findings.push(finding.clone()),
+        ReconcileLine::Summary(_) => {}
     };
-    let Line::Summary(tally) = api.follow(&format!("{route}/reconcile"), &search, each).await? else {
+    let ReconcileLine::Summary(summary) = api.follow(&format!("{route}/reconcile"), &search, each).await? else {
         bail!("tollhook stopped before the run was over; run this again");
     };
     spinner.finish_and_clear();
     if search.jobs.is_some() {
         findings.sort_by(|a, b| a.id.cmp(&b.id));
     }
-    let outcome = Outcome { tally, findings };
+    let outcome = ReconcileOutput { summary, findings };
     if args.json {
         output::json(&outcome)?
     } else {
         show(&outcome, &api)?
     }
-    match outcome.tally.error {
+    match outcome.summary.error {
         Some(error) => bail!("more may be missing: {error}"),
         None => Ok(ExitCode::SUCCESS),
     }
 }
 
-fn show(Outcome { tally, findings }: &Outcome, api: &Api) -> Result<()> {
-    let verdict = |verdict: Verdict| match verdict {
-        Verdict::Recovered | Verdict::Held if tally.dry_run => format!("would be {}", verdict.as_str()),
-        _ => verdict.as_str().into(),
+fn show(ReconcileOutput { summary, findings }: &ReconcileOutput, api: &Api) -> Result<()> {
+    let verdict = |verdict: FindingVerdict| match verdict {
+        FindingVerdict::Recovered | FindingVerdict::Held if summary.dry_run => format!("would be {verdict}"),
+        _ => verdict.to_string(),
     };
     if !findings.is_empty() {
         let rows = findings.iter().cloned().map(|found| {
@@ -97,25 +101,27 @@ fn show(Outcome { tally, findings }: &Outcome, api: &Api) -> Result<()> {
         output::table(&["ID", "REFERENCE", "AT THE PROVIDER", "RESULT", "EVENT", "WHY"], rows)?;
         output::line("")?;
     }
-    let mut parts =
-        vec![format!("{} already here", tally.known), format!("{} {}", tally.recovered, verdict(Verdict::Recovered))];
+    let mut parts = vec![
+        format!("{} already here", summary.known),
+        format!("{} {}", summary.recovered, verdict(FindingVerdict::Recovered)),
+    ];
     let others = [
-        (tally.held, Verdict::Held),
-        (tally.open, Verdict::Open),
-        (tally.failed, Verdict::Failed),
-        (tally.unchecked, Verdict::Unchecked),
+        (summary.held, FindingVerdict::Held),
+        (summary.open, FindingVerdict::Open),
+        (summary.failed, FindingVerdict::Failed),
+        (summary.unchecked, FindingVerdict::Unchecked),
     ];
     parts.extend(
         others.into_iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {}", verdict(kind))),
     );
-    output::line(format!("{}: {}.", if tally.error.is_some() { "Incomplete" } else { "Done" }, parts.join(", ")))?;
+    output::line(format!("{}: {}.", if summary.error.is_some() { "Incomplete" } else { "Done" }, parts.join(", ")))?;
 
     output::remark(format!(
         "note: events from {} on can be sent; --since reaches further back",
-        output::time(tally.since, &api.zone)
+        output::time(summary.since, &api.zone)
     ));
-    tally.remarks.iter().for_each(|remark| output::remark(format!("note: {remark}")));
-    if tally.held > 0 && !tally.dry_run {
+    summary.remarks.iter().for_each(|remark| output::remark(format!("note: {remark}")));
+    if summary.held > 0 && !summary.dry_run {
         output::remark(
             "note: see a held event with `tollhook events show EVENT`, and send it with `tollhook events replay EVENT`",
         );

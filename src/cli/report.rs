@@ -7,9 +7,9 @@ use anyhow::{Result, bail};
 
 use super::api::Api;
 use super::{ConfigArg, input, output};
-use crate::admin::api::reconcile::ReportOrder;
+use crate::admin::api::reconcile::ReportRequest;
 use crate::admin::report::{OVERDUE_COLUMNS, counts_row, csv, overdue_row};
-use crate::reconcile::report::{Day, Report};
+use crate::reconcile::report::{Report, RouteDay};
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
@@ -33,7 +33,7 @@ pub struct ReportArgs {
 }
 
 pub async fn run(args: ReportArgs) -> Result<ExitCode> {
-    let order = ReportOrder {
+    let order = ReportRequest {
         date: args.date,
         jobs: args.jobs.as_deref().map(input::job_list).transpose()?,
         route: args.route,
@@ -58,7 +58,7 @@ pub async fn run(args: ReportArgs) -> Result<ExitCode> {
 fn show(report: &Report) -> std::io::Result<()> {
     output::line(format!("Report for {} ({})", report.date, report.time_zone))?;
     output::line("")?;
-    table(&[&["route"][..], &Day::COUNTS].concat(), report.routes.iter().map(counts_row))?;
+    table(&[&["route"][..], &RouteDay::COUNTS].concat(), report.routes.iter().map(counts_row))?;
     output::line("")?;
     output::line(format!("Overdue orders: {}", report.overdue.len()))?;
     if report.overdue.is_empty() { Ok(()) } else { table(&OVERDUE_COLUMNS, report.overdue.iter().map(overdue_row)) }

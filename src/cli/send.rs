@@ -13,7 +13,7 @@ use serde_json::json;
 use super::api::reachable;
 use super::{ConfigArg, input, output};
 use crate::client::{Client, Timeout, Trust, Url, spelled_request};
-use crate::config::{DEFAULT_LISTEN, Settings};
+use crate::config::{ConfigSettings, DEFAULT_LISTEN};
 use crate::event::{Origin, Request, Time};
 use crate::intake::new_event;
 use crate::route::guard::as_sent;
@@ -92,7 +92,7 @@ pub async fn run(args: SendArgs) -> anyhow::Result<ExitCode> {
 }
 
 async fn post(
-    settings: &Settings,
+    settings: &ConfigSettings,
     files: &Files,
     route: &Route,
     url: Option<Url>,
@@ -120,7 +120,7 @@ async fn post(
 }
 
 /// A client, and what to say if it gets no answer.
-fn own_listener(settings: &Settings, files: &Files) -> anyhow::Result<(Client, String)> {
+fn own_listener(settings: &ConfigSettings, files: &Files) -> anyhow::Result<(Client, String)> {
     let address = reachable(settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0));
     let client = match &settings.tls {
         None => Client::new(&format!("http://{address}").parse()?),

@@ -28,7 +28,7 @@ impl ConfigFile {
             new.tls = running.tls.clone();
         }
         if is_faulty("upstream_ca") {
-            (new.trust, new.app) = (running.trust.clone(), running.app.clone());
+            new.trust = running.trust.clone();
         }
         if is_faulty("alerts") {
             new.alerts = running.alerts.clone();

@@ -6,27 +6,41 @@ use arc_swap::ArcSwap;
 use tokio::sync::watch;
 
 use super::Config;
+use crate::client::Client;
 
-/// Clones share the config. Each remembers for itself which changes it has seen.
+/// A config, with the connections that belong to it. A request uses one snapshot from start to end.
+pub struct ConfigSnapshot {
+    pub config: Arc<Config>,
+    /// Passes requests through to the config's `upstream`.
+    pub upstream: Client,
+}
+
+impl From<Config> for ConfigSnapshot {
+    fn from(config: Config) -> Self {
+        Self { upstream: Client::for_app(&config.upstream, &config.trust), config: config.into() }
+    }
+}
+
+/// Clones share the snapshot. Each remembers for itself which changes it has seen.
 #[derive(Clone)]
 pub struct Live {
-    shared: Arc<Shared>,
+    snapshot: Arc<ArcSwap<ConfigSnapshot>>,
+    notify: watch::Sender<()>,
     changes: watch::Receiver<()>,
 }
 
-struct Shared {
-    config: ArcSwap<Config>,
-    changed: watch::Sender<()>,
-}
-
 impl Live {
-    pub fn new(config: Config) -> Self {
-        let (changed, changes) = watch::channel(());
-        Self { shared: Arc::new(Shared { config: ArcSwap::from_pointee(config), changed }), changes }
+    pub fn new(snapshot: ConfigSnapshot) -> Self {
+        let (notify, changes) = watch::channel(());
+        Self { snapshot: ArcSwap::from_pointee(snapshot).into(), notify, changes }
+    }
+
+    pub fn snapshot(&self) -> Arc<ConfigSnapshot> {
+        self.snapshot.load_full()
     }
 
     pub fn current(&self) -> Arc<Config> {
-        self.shared.config.load_full()
+        self.snapshot.load().config.clone()
     }
 
     /// Waits until the config has been replaced since this last returned. It is safe to cancel.
@@ -35,8 +49,8 @@ impl Live {
         let _ = self.changes.changed().await;
     }
 
-    pub fn replace(&self, config: Config) {
-        self.shared.config.store(Arc::new(config));
-        self.shared.changed.send_replace(());
+    pub fn replace(&self, snapshot: ConfigSnapshot) {
+        self.snapshot.store(Arc::new(snapshot));
+        self.notify.send_replace(());
     }
 }

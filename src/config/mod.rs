@@ -24,10 +24,10 @@ use rustls::ServerConfig;
 
 pub use diagnostic::{ConfigError, Diagnostic};
 pub use file::ConfigFile;
-pub use live::Live;
-pub use settings::{Contact, DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN, Settings};
+pub use live::{ConfigSnapshot, Live};
+pub use settings::{ClientSettings, ConfigSettings, DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN};
 
-use crate::client::{Client, Trust, Url};
+use crate::client::{Trust, Url};
 use crate::event::Name;
 use crate::route::Route;
 use crate::route::guard::{Guard, Verdict};
@@ -35,19 +35,17 @@ use crate::setting::mask::Mask;
 use crate::setting::{Files, Problems, Secret};
 use crate::store::{self, DeclaredRoute, Retention};
 
-/// One snapshot, with its secrets read. A request uses the same one from start to end.
+/// The checked settings, with their secrets read. It holds no connection, and does not change once it is in force.
 pub struct Config {
     pub listen: SocketAddr,
     pub upstream: Url,
     /// Whose certificates are believed when the app is reached over HTTPS.
     pub trust: Trust,
-    /// Passes requests through to `upstream`.
-    pub app: Client,
     pub page_timeout: Duration,
     pub tls: Option<Arc<ServerConfig>>,
     pub trusted_proxies: Vec<IpNet>,
     pub time_zone: TimeZone,
-    pub admin: Admin,
+    pub admin: AdminConfig,
     pub store: store::Settings,
     pub alerts: alerts::Alerting,
     pub routes: Vec<Arc<Route>>,
@@ -57,14 +55,14 @@ pub struct Config {
     pub warnings: Vec<Diagnostic>,
 }
 
-pub struct Admin {
+pub struct AdminConfig {
     pub listen: SocketAddr,
     pub token: Option<Secret>,
 }
 
 impl Config {
     /// Leaves out whatever has a problem.
-    fn build(settings: Settings, files: &Files, problems: &mut Problems) -> Self {
+    fn build(settings: ConfigSettings, files: &Files, problems: &mut Problems) -> Self {
         let token = settings.admin.token.and_then(|token| problems.check("admin.token", token.read(files)));
         let mut mask = Mask::default();
         token.iter().for_each(|token| mask.add_secret(token.expose().as_bytes()));
@@ -78,7 +76,6 @@ impl Config {
         let guard = problems.within("routes", |problems| guard(&routes, &settings.upstream, problems));
         let config = Self {
             listen: settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0),
-            app: Client::for_app(&settings.upstream, &trust),
             upstream: settings.upstream,
             trust,
             page_timeout: settings.page_timeout.map_or(Duration::from_mins(10), |timeout| timeout.0),
@@ -90,7 +87,7 @@ impl Config {
                 .map(|network| network.0)
                 .collect(),
             time_zone: time_zone(settings.time_zone.as_deref(), problems),
-            admin: Admin { listen: settings.admin.listen.0, token },
+            admin: AdminConfig { listen: settings.admin.listen.0, token },
             store: problems.within("store", |problems| settings.store.build(files, problems)),
             alerts: problems.within("alerts", |problems| settings.alerts.build(files, problems)),
             guard,

@@ -24,7 +24,7 @@ pub fn check(config: &Config, problems: &mut Problems) {
     }
     if config.routes.is_empty() {
         problems.warn("routes", "there is no route, so webhooks reach the app unchecked like any other traffic");
-    } else if config.alerts.tells_nobody() {
+    } else if config.alerts.has_no_channel() {
         problems.warn("alerts", "nobody is told when an event cannot be delivered; add a channel under `alerts.to`");
     }
 }
@@ -51,7 +51,9 @@ pub fn check_listeners(config: &Config, problems: &mut Problems) {
 
 /// A name or a path that is empty has been reported as malformed.
 fn check_routes(config: &Config, problems: &mut Problems) {
-    let (mut names, mut addresses, mut former_names) = (HashSet::new(), HashSet::new(), HashSet::new());
+    let mut names = HashSet::new();
+    let mut addresses = HashSet::new();
+    let mut former_names = HashSet::new();
     for (index, route) in config.routes.iter().enumerate() {
         problems.within(format!("routes.{index}"), |problems| {
             if !route.name.is_empty() && !names.insert(&route.name) {

@@ -20,7 +20,7 @@ pub const DEFAULT_ADMIN_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "tollhook.yaml")]
-pub struct Settings {
+pub struct ConfigSettings {
     /// Where shoppers and providers connect. The default is `0.0.0.0:8480`.
     pub listen: Option<Listen>,
     /// The app's scheme, host and port, such as `http://127.0.0.1:8080`.
@@ -45,11 +45,11 @@ pub struct Settings {
     pub routes: Vec<RouteSettings>,
 }
 
-/// As much of [`Settings`] as it takes to reach a running tollhook. The rest may be broken, which is
+/// As much of [`ConfigSettings`] as it takes to reach a running tollhook. The rest may be broken, which is
 /// just when a person needs `status`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Contact {
+pub struct ClientSettings {
     pub admin: AdminSettings,
     pub store: StoreSettings,
     pub time_zone: Option<String>,

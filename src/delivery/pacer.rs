@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::route::destination::Rate;
+use crate::setting::Rate;
 
 /// Timers and commits make each start a little late, which would lower the rate, so lateness up to this is made up
 /// for. A longer gap is idle time, and making up for it would send a burst.

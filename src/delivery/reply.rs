@@ -7,7 +7,7 @@ use http::{HeaderMap, Response, StatusCode};
 
 use crate::client::{self, retry_after};
 use crate::event::Time;
-use crate::route::destination::{Fault, Success};
+use crate::route::destination::{ReplyFault, Success};
 use crate::setting::mask::{Mask, SHORTEST_DISTINCT};
 
 /// Nearly every event stores one successful attempt, so a success keeps a shorter excerpt than a failure.
@@ -80,19 +80,19 @@ async fn read_body(body: &mut client::ReplyBody, mut feed: impl FnMut(&[u8]) -> 
 
 fn classify(
     status: StatusCode,
-    fault: Option<Fault>,
+    fault: Option<ReplyFault>,
     headers: &HeaderMap,
     masked: impl Fn(&[u8], usize) -> String,
 ) -> (ReplyKind, String) {
     match (fault, status.as_u16(), headers.get(LOCATION)) {
         (None, ..) => (ReplyKind::Success, String::new()),
-        (Some(Fault::Status), 502 | 504, _) => (ReplyKind::Unknown, "the handler may still have run".into()),
-        (Some(Fault::Status), 503, _) => (ReplyKind::Unavailable, String::new()),
-        (Some(Fault::Status), 300..400, Some(location)) => {
+        (Some(ReplyFault::Status), 502 | 504, _) => (ReplyKind::Unknown, "the handler may still have run".into()),
+        (Some(ReplyFault::Status), 503, _) => (ReplyKind::Unavailable, String::new()),
+        (Some(ReplyFault::Status), 300..400, Some(location)) => {
             let location = masked(location.as_bytes(), LONGEST_LOCATION);
             (ReplyKind::Failure, format!("a redirect, which is never followed, to {location}"))
         }
-        (Some(Fault::Status), 300.., _) => (ReplyKind::Failure, String::new()),
+        (Some(ReplyFault::Status), 300.., _) => (ReplyKind::Failure, String::new()),
         (Some(fault), ..) => (ReplyKind::Failure, fault.to_string()),
     }
 }

@@ -12,17 +12,17 @@ pub use headers::{Malformed, Peer, client_address, drop_reserved, prepare};
 pub use tunnel::Tunnel;
 
 use crate::client::{self, Body, BoxError, ReplyBody, Timeout};
-use crate::config::Config;
+use crate::config::ConfigSnapshot;
 
 /// Sends a `prepare`d request to the app. A WebSocket's 101 comes with the tunnel to run after it.
 pub async fn pass<B>(
-    config: &Config,
+    snapshot: &ConfigSnapshot,
     mut request: Request<B>,
 ) -> Result<(Response<ReplyBody>, Option<Tunnel>), client::Error>
 where
     B: HttpBody<Data = Bytes, Error: Into<BoxError> + 'static> + Send + 'static,
 {
-    let timeout = Timeout::Silence(config.page_timeout);
+    let timeout = Timeout::Silence(snapshot.config.page_timeout);
     let visitor = tunnel::requested(&mut request);
     let is_safe = request.method().is_safe();
     let mut response = if !request.body().is_end_stream() {
@@ -33,11 +33,11 @@ where
             // A server that expects no body here could read it as a second request.
             request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        config.app.send(request.map(Body::stream), timeout).await?
+        snapshot.upstream.send(request.map(Body::stream), timeout).await?
     } else if is_safe {
-        config.app.send_repeatable(request.map(drop), timeout).await?
+        snapshot.upstream.send_repeatable(request.map(drop), timeout).await?
     } else {
-        config.app.send(request.map(|_| Body::default()), timeout).await?
+        snapshot.upstream.send(request.map(|_| Body::default()), timeout).await?
     };
 
     *response.version_mut() = Version::HTTP_11;

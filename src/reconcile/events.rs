@@ -8,11 +8,11 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::endpoints::{Endpoints, Fit};
-use super::{Error, Result, Run};
+use super::plan::{ApiKind, EventApi};
+use super::webhooks::Fit;
+use super::{ReconcileError, Result, Run};
 use crate::event::{Metadata, Origin, Time};
 use crate::route::destination;
-use crate::route::reconcile::{ApiKind, EventApi};
 use crate::store::json::{read, update};
 use crate::store::{Filter, NewEvent, Query};
 
@@ -21,7 +21,7 @@ const STRIPE_MOST_TYPES: usize = 20;
 const STRIPE_KEEPS: Duration = Duration::from_hours(30 * 24);
 
 #[derive(Deserialize)]
-struct Reply<'a> {
+struct ListReply<'a> {
     #[serde(borrow)]
     data: Vec<&'a RawValue>,
     /// Stripe's.
@@ -31,48 +31,48 @@ struct Reply<'a> {
 }
 
 #[derive(Deserialize)]
-struct Named {
+struct ListedEvent {
     id: String,
 }
 
 /// Where a page starts: after so many events for Omise, after the one with this id for Stripe.
 #[derive(Clone, Default)]
-struct Position {
+struct ListCursor {
     offset: usize,
     after: Option<String>,
 }
 
-struct Page {
+struct ListedPage {
     /// Those that the store lacks, oldest first.
-    missing: Vec<Missing>,
+    missing: Vec<MissingEvent>,
     known: u64,
-    end: Position,
+    end: ListCursor,
     has_more: bool,
 }
 
-struct Missing {
+struct MissingEvent {
     id: String,
     event: NewEvent,
     /// Why a person must decide on it.
-    doubt: Option<String>,
+    hold_reason: Option<String>,
 }
 
-struct Lister<'a> {
+struct EventLister<'a> {
     run: &'a Run,
     api: &'a EventApi,
     window: RangeInclusive<Time>,
-    endpoints: Endpoints,
 }
 
 impl Run {
     pub(super) async fn list_events(&self, api: &EventApi) -> Result<()> {
-        let (now, cursor_name) = (Time::now(), format!("reconcile/{}/cursor", self.number));
+        let now = Time::now();
+        let cursor_name = format!("reconcile/{}/cursor", self.number);
         let cursor: Time = read(self.store(), &cursor_name).await?;
         // A cursor from the future was written by a clock that has since been put right.
-        let resumed = Some(cursor).filter(|&cursor| self.ask.since.is_none() && cursor <= now);
+        let resumed = Some(cursor).filter(|&cursor| self.options.since.is_none() && cursor <= now);
         let from = self.horizon(now).max(resumed.unwrap_or_default() - api.overlap);
-        let until = if self.ask.scheduled { now - self.settings.after } else { now };
-        self.tally.lock().since = from;
+        let until = if self.options.scheduled { now - self.settings.after } else { now };
+        self.summary.lock().since = from;
         if api.kind == ApiKind::Stripe && from < now - STRIPE_KEEPS {
             self.remark("Stripe lists only the last 30 days".into());
         }
@@ -80,70 +80,75 @@ impl Run {
             return Ok(());
         }
         self.reconciler.rekeyer.require(&self.route).await?;
-        let endpoints = Endpoints::learn(self.store(), &self.route).await?;
-        Lister { run: self, api, window: Time::from_seconds(from.seconds())..=until, endpoints }.list().await?;
-        if self.ask.scheduled {
+        EventLister { run: self, api, window: Time::from_seconds(from.seconds())..=until }.list().await?;
+        if self.options.scheduled {
             update(self.store(), &cursor_name, |cursor: &mut Time| *cursor = until).await?;
         }
         Ok(())
     }
 }
 
-impl Lister<'_> {
-    /// Events are admitted oldest first, so that the app sees an order's story from its start. Stripe
+impl EventLister<'_> {
+    /// Events are admitted oldest first, so that the app gets an order's events in their order. Stripe
     /// lists the newest first, so its pages with a gap are read again from the far end.
     async fn list(&self) -> Result<()> {
-        let (mut position, mut ends, mut put_off) = (Position::default(), HashSet::new(), Vec::new());
+        let mut position = ListCursor::default();
+        let mut ends = HashSet::new();
+        let mut deferred = Vec::new();
         loop {
             let page = self.page(&position).await?;
-            self.run.tally.lock().known += page.known;
+            self.run.summary.lock().known += page.known;
             if self.api.kind != ApiKind::Stripe || !page.has_more {
                 self.admit(page.missing).await?;
             } else if !page.missing.is_empty() {
-                put_off.push(position.clone());
+                deferred.push(position.clone());
             }
             self.run.progress(None).await;
             if page.has_more && (page.end.offset == position.offset || !ends.insert(page.end.after.clone())) {
-                return Err(Error::Provider("its list has more events, and does not give them".into()));
+                return Err(ReconcileError::Provider("its list has more events, and does not give them".into()));
             }
             position = page.end;
             if !page.has_more {
                 break;
             }
         }
-        for position in put_off.iter().rev() {
+        for position in deferred.iter().rev() {
             self.admit(self.page(position).await?.missing).await?;
             self.run.progress(None).await;
         }
-        if position.offset == 0 { self.doubt_emptiness().await } else { Ok(()) }
+        if position.offset == 0 { self.check_empty_list().await } else { Ok(()) }
     }
 
-    async fn admit(&self, missing: Vec<Missing>) -> Result<()> {
-        for Missing { id, event, doubt } in missing {
-            self.run.found(self.run.admit(&id, event, doubt).await?).await;
+    async fn admit(&self, missing: Vec<MissingEvent>) -> Result<()> {
+        for MissingEvent { id, event, hold_reason } in missing {
+            self.run.found(self.run.admit(&id, event, hold_reason).await?).await;
         }
         Ok(())
     }
 
-    async fn page(&self, position: &Position) -> Result<Page> {
-        let not_a_list = || Error::Provider("its reply is not a list of events".into());
-        let body =
-            self.run.calls.list(&self.query(position)).await.map_err(|error| Error::Provider(error.to_string()))?;
-        let reply: Reply = serde_json::from_slice(&body).map_err(|_| not_a_list())?;
+    async fn page(&self, position: &ListCursor) -> Result<ListedPage> {
+        let not_a_list = || ReconcileError::Provider("its reply is not a list of events".into());
+        let body = self
+            .run
+            .client
+            .list(&self.query(position))
+            .await
+            .map_err(|error| ReconcileError::Provider(error.to_string()))?;
+        let reply: ListReply = serde_json::from_slice(&body).map_err(|_| not_a_list())?;
         let offset = position.offset + reply.data.len();
         let has_more = match self.api.kind {
             ApiKind::Stripe => reply.has_more,
             _ => reply.total.map(|total| offset < total),
         };
-        let end = Position { offset, after: None };
-        let mut page = Page { missing: Vec::new(), known: 0, end, has_more: has_more.ok_or_else(not_a_list)? };
+        let end = ListCursor { offset, after: None };
+        let mut page = ListedPage { missing: Vec::new(), known: 0, end, has_more: has_more.ok_or_else(not_a_list)? };
         for json in reply.data {
-            let Named { id } = serde_json::from_str(json.get()).map_err(|_| not_a_list())?;
+            let ListedEvent { id } = serde_json::from_str(json.get()).map_err(|_| not_a_list())?;
             page.end.after = Some(id.clone());
-            let event = self.run.stand_in(&id, Bytes::copy_from_slice(json.get().as_bytes()), Time::now());
+            let event = self.run.recovered_event(&id, Bytes::copy_from_slice(json.get().as_bytes()), Time::now());
             if !self
                 .is_wanted(&event.metadata)
-                .ok_or_else(|| Error::Provider(format!("event {id} has no type or no time")))?
+                .ok_or_else(|| ReconcileError::Provider(format!("event {id} has no type or no time")))?
             {
                 continue;
             }
@@ -153,13 +158,13 @@ impl Lister<'_> {
             }
             let is_connected = self.run.settings.endpoint.headers.contains_key("stripe-account");
             let listed = serde_json::from_str(json.get()).map_err(|_| not_a_list())?;
-            let doubt = match self.endpoints.fit(&listed, is_connected) {
-                Fit::Foreign(why) => return Err(Error::Provider(why.into())),
+            let hold_reason = match self.run.webhooks.fit(&listed, is_connected) {
+                Fit::Foreign(why) => return Err(ReconcileError::Provider(why.into())),
                 Fit::Uncertain(why) => Some(why.into()),
                 Fit::OtherVersion(how) if !self.api.confirmed => Some(how),
                 Fit::OtherVersion(_) | Fit::Fits => None,
             };
-            page.missing.push(Missing { id, event, doubt });
+            page.missing.push(MissingEvent { id, event, hold_reason });
         }
         if self.api.kind == ApiKind::Stripe {
             page.missing.reverse();
@@ -167,8 +172,10 @@ impl Lister<'_> {
         Ok(page)
     }
 
-    fn query(&self, position: &Position) -> String {
-        let (from, until, types) = (self.window.start(), self.window.end(), &self.api.types);
+    fn query(&self, position: &ListCursor) -> String {
+        let from = self.window.start();
+        let until = self.window.end();
+        let types = &self.api.types;
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.append_pair("limit", PAGE_SIZE);
         if self.api.kind == ApiKind::Stripe {
@@ -187,27 +194,30 @@ impl Lister<'_> {
     }
 
     fn is_wanted(&self, metadata: &Metadata) -> Option<bool> {
-        let (kind, created) = (metadata.kind.as_deref()?, metadata.created?);
+        let kind = metadata.kind.as_deref()?;
+        let created = metadata.created?;
         Some(self.window.contains(&created) && self.api.types.iter().any(|pattern| destination::matches(pattern, kind)))
     }
 
     /// A key of another account, or a test key beside live webhooks, lists nothing and gets no error.
-    async fn doubt_emptiness(&self) -> Result<()> {
+    async fn check_empty_list(&self) -> Result<()> {
         let filter =
             Filter { route: Some(self.run.route.name.clone()), since: Some(*self.window.start()), ..Filter::default() };
         let page = self.run.store().find(Query { oldest_first: true, ..Query::new(filter, 200) }).await?;
-        let is_witness =
+        let should_be_listed =
             |metadata: &&Metadata| metadata.origin == Origin::Verified && self.is_wanted(metadata) == Some(true);
         let keys = page
             .events
             .iter()
             .map(|found| &found.event.metadata)
-            .filter(is_witness)
+            .filter(should_be_listed)
             .flat_map(|metadata| &metadata.keys);
         // `tollhook send` makes up events that no provider lists.
         if let Some(key) = keys.into_iter().find(|key| !key.starts_with("test_")) {
             let advice = "check that api_key is of the same account and mode as the webhooks";
-            return Err(Error::Provider(format!("its list is empty, though it sent {key} in that time; {advice}")));
+            return Err(ReconcileError::Provider(format!(
+                "its list is empty, though it sent {key} in that time; {advice}"
+            )));
         }
         self.run.remark("the provider listed no event at all for this time".into());
         Ok(())

@@ -6,9 +6,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::list::Listed;
-use super::record::Record;
-use super::{Error, JobList, Reconciler, Result};
+use super::coverage::Coverage;
+use super::list::ListedJob;
+use super::{JobList, ReconcileError, Reconciler, Result};
 use crate::event::{Name, Time};
 use crate::route::bounded;
 use crate::store::{RouteNumber, Store, Swap, json};
@@ -20,8 +20,7 @@ const BATCH: usize = 500;
 const READS_AT_ONCE: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = ExpectedJob)]
-pub struct Expected {
+pub struct ExpectedJob {
     pub job_id: String,
     pub reference: Option<String>,
     /// When tollhook first heard of it.
@@ -40,8 +39,8 @@ pub struct Expected {
     stored: Option<String>,
 }
 
-impl Expected {
-    pub(super) fn new(job: &Listed, now: Time, due: Time) -> Self {
+impl ExpectedJob {
+    pub(super) fn new(job: &ListedJob, now: Time, due: Time) -> Self {
         Self { job_id: job.id.clone(), reference: job.reference.clone(), added: now, due, ..Self::default() }
     }
 
@@ -59,38 +58,38 @@ impl Expected {
 }
 
 /// One route's expected jobs.
-pub struct Book<'a> {
+pub struct ExpectedJobs<'a> {
     store: &'a dyn Store,
     route: Name,
     prefix: String,
 }
 
-impl<'a> Book<'a> {
+impl<'a> ExpectedJobs<'a> {
     pub fn new(store: &'a dyn Store, route: Name, number: RouteNumber) -> Self {
         Self { store, route, prefix: format!("reconcile/{number}/job/") }
     }
 
     /// Whether the job's final webhook has come, or an event was recovered in its place.
-    pub async fn is_settled(&self, job_id: &str) -> Result<bool> {
+    pub async fn has_final_event(&self, job_id: &str) -> Result<bool> {
         Ok(self.store.knows(&self.route, &[], Some(&bounded(job_id.into()))).await?)
     }
 
-    pub async fn get(&self, job_id: &str) -> Result<Option<Expected>> {
+    pub async fn get(&self, job_id: &str) -> Result<Option<ExpectedJob>> {
         let name = self.name(job_id);
         let stored = self.store.value(&name).await?;
-        let job: Option<Expected> = json::decode(self.store, &name, stored.as_deref()).await?;
-        Ok(job.map(|job| Expected { stored, ..job }))
+        let job: Option<ExpectedJob> = json::decode(self.store, &name, stored.as_deref()).await?;
+        Ok(job.map(|job| ExpectedJob { stored, ..job }))
     }
 
     /// In the order of their ids. The last page is empty.
-    pub async fn page(&self, after: Option<&str>) -> Result<Vec<Expected>> {
+    pub async fn page(&self, after: Option<&str>) -> Result<Vec<ExpectedJob>> {
         let values = self.store.values(&self.prefix, after.map(|id| self.name(id)).as_deref(), BATCH).await?;
-        let jobs: Vec<Expected> = json::decode_all(self.store, &values).await?;
-        Ok(jobs.into_iter().zip(values).map(|(job, (_, text))| Expected { stored: Some(text), ..job }).collect())
+        let jobs: Vec<ExpectedJob> = json::decode_all(self.store, &values).await?;
+        Ok(jobs.into_iter().zip(values).map(|(job, (_, text))| ExpectedJob { stored: Some(text), ..job }).collect())
     }
 
     /// The page that follows `after`, which then moves to its end.
-    pub async fn next_page(&self, after: &mut Option<String>) -> Result<Option<Vec<Expected>>> {
+    pub async fn next_page(&self, after: &mut Option<String>) -> Result<Option<Vec<ExpectedJob>>> {
         let page = self.page(after.as_deref()).await?;
         let Some(last) = page.last() else { return Ok(None) };
         *after = Some(last.job_id.clone());
@@ -98,12 +97,12 @@ impl<'a> Book<'a> {
     }
 
     /// If another run has written the job since it was read, that run's version stays.
-    pub async fn save(&self, job: &Expected) -> Result<()> {
+    pub async fn save(&self, job: &ExpectedJob) -> Result<()> {
         self.store.swap(vec![self.swap(job, Some(job.encode()))]).await?;
         Ok(())
     }
 
-    pub async fn remove(&self, job: &Expected) -> Result<()> {
+    pub async fn remove(&self, job: &ExpectedJob) -> Result<()> {
         if job.stored.is_some() {
             self.store.swap(vec![self.swap(job, None)]).await?;
         }
@@ -111,20 +110,20 @@ impl<'a> Book<'a> {
     }
 
     /// Tells how many of the jobs were neither settled nor expected already.
-    pub async fn expect(&self, jobs: &[Listed], now: Time, due: Time) -> Result<u64> {
+    pub async fn expect(&self, jobs: &[ListedJob], now: Time, due: Time) -> Result<u64> {
         self.change(jobs, |job| async move {
-            let is_new = !self.is_settled(&job.id).await? && self.get(&job.id).await?.is_none();
-            let job = Expected::new(&job, now, due);
+            let is_new = !self.has_final_event(&job.id).await? && self.get(&job.id).await?.is_none();
+            let job = ExpectedJob::new(&job, now, due);
             Ok(is_new.then(|| self.swap(&job, Some(job.encode()))))
         })
         .await
     }
 
-    async fn forget(&self, jobs: &[Listed]) -> Result<u64> {
+    async fn forget(&self, jobs: &[ListedJob]) -> Result<u64> {
         self.change(jobs, |job| async move { Ok(self.get(&job.id).await?.map(|job| self.swap(&job, None))) }).await
     }
 
-    async fn change<F>(&self, jobs: &[Listed], change: impl Fn(Listed) -> F) -> Result<u64>
+    async fn change<F>(&self, jobs: &[ListedJob], change: impl Fn(ListedJob) -> F) -> Result<u64>
     where
         F: Future<Output = Result<Option<Swap>>>,
     {
@@ -142,7 +141,7 @@ impl<'a> Book<'a> {
         Ok(changed)
     }
 
-    fn swap(&self, job: &Expected, new: Option<String>) -> Swap {
+    fn swap(&self, job: &ExpectedJob, new: Option<String>) -> Swap {
         Swap { name: self.name(&job.job_id), old: job.stored.clone(), new }
     }
 
@@ -154,26 +153,27 @@ impl<'a> Book<'a> {
 impl Reconciler {
     /// Has the schedule look after these jobs, and tells how many are new to it.
     pub async fn expect(&self, route: &str, list: &JobList) -> Result<u64> {
-        let (now, after) = (Time::now(), self.route(route)?.1.after);
-        self.book(route).await?.expect(&list.jobs, now, now + after).await
+        let now = Time::now();
+        let after = self.route(route)?.1.after;
+        self.expected_jobs(route).await?.expect(&list.jobs, now, now + after).await
     }
 
     /// Tells how many of the jobs were expected.
     pub async fn forget(&self, route: &str, list: &JobList) -> Result<u64> {
-        self.book(route).await?.forget(&list.jobs).await
+        self.expected_jobs(route).await?.forget(&list.jobs).await
     }
 
-    pub async fn expected(&self, route: &str, after: Option<&str>) -> Result<Vec<Expected>> {
-        self.book(route).await?.page(after).await
+    pub async fn expected(&self, route: &str, after: Option<&str>) -> Result<Vec<ExpectedJob>> {
+        self.expected_jobs(route).await?.page(after).await
     }
 
-    pub(super) async fn book(&self, name: &str) -> Result<Book<'_>> {
+    pub(super) async fn expected_jobs(&self, name: &str) -> Result<ExpectedJobs<'_>> {
         let (route, _) = self.route(name)?;
         if !route.reconciles_jobs() {
-            return Err(Error::NoJobs(route.name.clone()));
+            return Err(ReconcileError::NoJobs(route.name.clone()));
         }
-        let (number, _) = Record::of(&*self.store, name, route.keep, Time::now()).await?;
-        Ok(Book::new(&*self.store, route.name.clone(), number))
+        let (number, _) = Coverage::of(&*self.store, name, route.keep, Time::now()).await?;
+        Ok(ExpectedJobs::new(&*self.store, route.name.clone(), number))
     }
 }
 
@@ -183,7 +183,7 @@ mod tests {
 
     #[test]
     fn lookups_thin_out_to_one_in_two_hours() {
-        let mut job = Expected::default();
+        let mut job = ExpectedJob::default();
         let mut minutes = std::iter::repeat_with(|| {
             job.back_off(Duration::from_mins(5), Time::MIN);
             job.due.seconds() / 60

@@ -7,47 +7,48 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use tokio::io::AsyncReadExt;
 
-use super::calls::{self, CallError};
-use super::expected::{Book, JOB_LIFE};
-use super::list::Listed;
-use super::{Error, Expected, Finding, JobList, MAX_LIST_BYTES, Result, Run, Verdict};
+use super::api_client::{self, CallError};
+use super::expected::{ExpectedJobs, JOB_LIFE};
+use super::list::ListedJob;
+use super::plan::{JobApi, ListSource, ProviderJob};
+use super::{ExpectedJob, FindingVerdict, JobList, MAX_LIST_BYTES, ReconcileError, ReconcileFinding, Result, Run};
 use crate::client::{Fetcher, Timeout};
 use crate::event::Time;
 use crate::route::bounded;
-use crate::route::reconcile::{Job, JobApi, ListSource};
 use crate::setting::Period;
 
 const LOOKUPS_AT_ONCE: usize = 8;
-/// After so many failures in a row the API is taken to be down, and the rest is left for the next run.
-const FAILURES_BORNE: usize = 8;
+/// JobsQuery so many failures in a row the API is taken to be down, and the rest is left for the next run.
+const MAX_FAILURES_IN_A_ROW: usize = 8;
 
-struct Checker<'a> {
+struct JobChecker<'a> {
     run: &'a Run,
     api: &'a JobApi,
-    book: Book<'a>,
+    expected_jobs: ExpectedJobs<'a>,
     failures_in_a_row: AtomicUsize,
 }
 
 impl Run {
     pub(super) async fn check_jobs(&self, api: &JobApi) -> Result<()> {
-        let book = Book::new(self.store(), self.route.name.clone(), self.number);
-        let checker = Checker { run: self, api, book, failures_in_a_row: AtomicUsize::new(0) };
-        match &self.ask.jobs {
+        let expected_jobs = ExpectedJobs::new(self.store(), self.route.name.clone(), self.number);
+        let checker = JobChecker { run: self, api, expected_jobs, failures_in_a_row: AtomicUsize::new(0) };
+        match &self.options.jobs {
             Some(list) => checker.check_list(list).await,
             None => checker.check_expected().await,
         }
     }
 }
 
-impl Checker<'_> {
+impl JobChecker<'_> {
     async fn check_list(&self, list: &JobList) -> Result<()> {
-        self.take_in(list).await?;
+        self.expect_list(list).await?;
         self.check_listed(&list.jobs, Some(list.jobs.len() as u64)).await
     }
 
-    async fn check_listed(&self, jobs: &[Listed], total: Option<u64>) -> Result<()> {
-        let check = |job: Listed| async move {
-            let mut expected = self.book.get(&job.id).await?.unwrap_or(Expected::new(&job, Time::now(), Time::MIN));
+    async fn check_listed(&self, jobs: &[ListedJob], total: Option<u64>) -> Result<()> {
+        let check = |job: ListedJob| async move {
+            let mut expected =
+                self.expected_jobs.get(&job.id).await?.unwrap_or(ExpectedJob::new(&job, Time::now(), Time::MIN));
             expected.reference = job.reference.or(expected.reference);
             self.check(expected, total).await
         };
@@ -57,60 +58,65 @@ impl Checker<'_> {
     /// The jobs that are already expected are checked even when the shop's list cannot be read.
     async fn check_expected(&self) -> Result<()> {
         let list_read = match &self.api.list {
-            Some(source) => self.take_in_source(source).await,
+            Some(source) => self.expect_from_source(source).await,
             None => Ok(()),
         };
         let mut after = None;
-        while let Some(page) = self.book.next_page(&mut after).await? {
+        while let Some(page) = self.expected_jobs.next_page(&mut after).await? {
             stream::iter(page).map(Ok).try_for_each_concurrent(LOOKUPS_AT_ONCE, |job| self.check(job, None)).await?;
         }
-        if after.is_none() && self.api.list.is_none() && !self.run.ask.scheduled {
-            return Err(Error::NothingExpected(self.run.route.name.clone()));
+        if after.is_none() && self.api.list.is_none() && !self.run.options.scheduled {
+            return Err(ReconcileError::NothingExpected(self.run.route.name.clone()));
         }
         list_read
     }
 
-    async fn take_in_source(&self, source: &ListSource) -> Result<()> {
-        let (bytes, stale) = read(source, self.run.settings.endpoint.timeout).await.map_err(Error::ListUnread)?;
+    async fn expect_from_source(&self, source: &ListSource) -> Result<()> {
+        let (bytes, stale) =
+            read(source, self.run.settings.endpoint.timeout).await.map_err(ReconcileError::ListUnread)?;
         let list = JobList::read(bytes).await?;
-        self.take_in(&list).await?;
-        if self.run.ask.dry_run {
+        self.expect_list(&list).await?;
+        if self.run.options.dry_run {
             let mut unstored = Vec::new();
             for job in list.jobs {
-                if self.book.get(&job.id).await?.is_none() {
+                if self.expected_jobs.get(&job.id).await?.is_none() {
                     unstored.push(job);
                 }
             }
             self.check_listed(&unstored, None).await?;
         }
-        stale.map_or(Ok(()), |age| Err(Error::ListStale(Period(age))))
+        stale.map_or(Ok(()), |age| Err(ReconcileError::ListStale(Period(age))))
     }
 
     /// Stores the jobs before any is looked up, so that the schedule finishes a run that is cut off.
-    async fn take_in(&self, list: &JobList) -> Result<()> {
-        let (run, now) = (self.run, Time::now());
+    async fn expect_list(&self, list: &JobList) -> Result<()> {
+        let run = self.run;
+        let now = Time::now();
         if let Some(remark) = list.remark() {
             run.remark(remark);
         }
-        if !run.ask.dry_run {
-            self.book.expect(&list.jobs, now, if run.ask.scheduled { now + run.settings.after } else { now }).await?;
+        if !run.options.dry_run {
+            self.expected_jobs
+                .expect(&list.jobs, now, if run.options.scheduled { now + run.settings.after } else { now })
+                .await?;
         }
         Ok(())
     }
 
-    async fn check(&self, mut job: Expected, total: Option<u64>) -> Result<()> {
-        let (run, now) = (self.run, Time::now());
-        let finding = if self.book.is_settled(&job.job_id).await? {
+    async fn check(&self, mut job: ExpectedJob, total: Option<u64>) -> Result<()> {
+        let run = self.run;
+        let now = Time::now();
+        let finding = if self.expected_jobs.has_final_event(&job.job_id).await? {
             self.close(&job).await?;
             None
-        } else if run.ask.scheduled && now.since(job.added) > JOB_LIFE {
-            let Expected { job_id, reference, status, error, .. } = &job;
+        } else if run.options.scheduled && now.since(job.added) > JOB_LIFE {
+            let ExpectedJob { job_id, reference, status, error, .. } = &job;
             tracing::warn!(route = %run.route.name, job = job_id, reference, status, error, "job given up after 30 days");
             return self.close(&job).await;
-        } else if run.ask.scheduled && now < job.due {
-            Some(unsettled(job))
-        } else if self.failures_in_a_row.load(Ordering::Relaxed) >= FAILURES_BORNE {
-            Some(Finding { verdict: Verdict::Unchecked, detail: None, ..unsettled(job) })
+        } else if run.options.scheduled && now < job.due {
+            Some(unresolved(job))
+        } else if self.failures_in_a_row.load(Ordering::Relaxed) >= MAX_FAILURES_IN_A_ROW {
+            Some(ReconcileFinding { verdict: FindingVerdict::Unchecked, detail: None, ..unresolved(job) })
         } else {
             let finding = match self.look_up(&job.job_id).await {
                 Ok(found) if found.is_finished => self.recover(job, found).await?,
@@ -131,10 +137,10 @@ impl Checker<'_> {
         Ok(())
     }
 
-    async fn look_up(&self, id: &str) -> Result<Job, String> {
-        let found = match self.run.calls.job(id).await {
+    async fn look_up(&self, id: &str) -> Result<ProviderJob, String> {
+        let found = match self.run.client.job(id).await {
             Ok(reply) => self.api.mapping.read(id, &reply).map_err(|error| error.to_string()),
-            // An answer about this one job, which says nothing of the next.
+            // This is about one job and not about the API, so it does not count among the failures in a row.
             Err(CallError::Status(StatusCode::NOT_FOUND | StatusCode::GONE)) => {
                 return Err(
                     "the provider has no such job; the id or reconcile.url is wrong, or it is over 30 days old".into(),
@@ -149,40 +155,48 @@ impl Checker<'_> {
         found
     }
 
-    async fn recover(&self, job: Expected, mut found: Job) -> Result<Option<Finding>> {
-        let (id, now) = (&job.job_id, Time::now());
+    async fn recover(&self, job: ExpectedJob, mut found: ProviderJob) -> Result<Option<ReconcileFinding>> {
+        let id = &job.job_id;
+        let now = Time::now();
         found.reference = found.reference.or(job.reference.clone());
-        let mut event = self.run.stand_in(id, self.api.mapping.event(id, &found, now), now);
+        let mut event = self.run.recovered_event(id, self.api.mapping.event(id, &found, now), now);
         // The alias alone pairs it. Under a key that the real webhook shares, the real one would be dropped.
         event.metadata.keys = vec![bounded(format!("recovered_{id}").into())];
         event.metadata.alias = Some(bounded(id.into()));
-        let doubt = doubt(self.api.confirmed, found.time.max(job.open_at), self.run.horizon(now), now);
-        let finding = self.run.admit(id, event, doubt).await?;
+        let hold_reason = hold_reason(self.api.confirmed, found.time.max(job.open_at), self.run.horizon(now), now);
+        let finding = self.run.admit(id, event, hold_reason).await?;
         self.close(&job).await?;
         let reference = found.reference.map(|text| bounded(text.into()));
-        Ok(finding.map(|finding| Finding { status: Some(found.status), reference, ..finding }))
+        Ok(finding.map(|finding| ReconcileFinding { status: Some(found.status), reference, ..finding }))
     }
 
-    async fn postpone(&self, mut job: Expected) -> Result<Finding> {
+    async fn postpone(&self, mut job: ExpectedJob) -> Result<ReconcileFinding> {
         job.back_off(self.run.settings.every, Time::now());
-        if !self.run.ask.dry_run {
-            self.book.save(&job).await?;
+        if !self.run.options.dry_run {
+            self.expected_jobs.save(&job).await?;
         }
-        Ok(unsettled(job))
+        Ok(unresolved(job))
     }
 
-    async fn close(&self, job: &Expected) -> Result<()> {
-        if self.run.ask.dry_run { Ok(()) } else { self.book.remove(job).await }
+    async fn close(&self, job: &ExpectedJob) -> Result<()> {
+        if self.run.options.dry_run { Ok(()) } else { self.expected_jobs.remove(job).await }
     }
 }
 
-fn unsettled(job: Expected) -> Finding {
-    let verdict = if job.error.is_some() { Verdict::Failed } else { Verdict::Open };
-    Finding { id: job.job_id, reference: job.reference, status: job.status, verdict, event: None, detail: job.error }
+fn unresolved(job: ExpectedJob) -> ReconcileFinding {
+    let verdict = if job.error.is_some() { FindingVerdict::Failed } else { FindingVerdict::Open };
+    ReconcileFinding {
+        id: job.job_id,
+        reference: job.reference,
+        status: job.status,
+        verdict,
+        event: None,
+        detail: job.error,
+    }
 }
 
 /// Why a person must look at a job that finished at `earliest` or later.
-fn doubt(confirmed: bool, earliest: Option<Time>, horizon: Time, now: Time) -> Option<String> {
+fn hold_reason(confirmed: bool, earliest: Option<Time>, horizon: Time, now: Time) -> Option<String> {
     let horizon_text = format!("{:.0}", horizon.timestamp());
     match earliest {
         Some(time) if time < horizon => Some(format!("it is from before {horizon_text}, so the app may have had it")),
@@ -198,7 +212,8 @@ async fn read(source: &ListSource, timeout: Duration) -> Result<(Vec<u8>, Option
     match source {
         ListSource::File { path, stale_after } => {
             let reading = async {
-                let (file, mut bytes) = (tokio::fs::File::open(path).await?, Vec::new());
+                let file = tokio::fs::File::open(path).await?;
+                let mut bytes = Vec::new();
                 let age = file.metadata().await?.modified()?.elapsed().ok();
                 file.take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
                 Ok((bytes, age.filter(|age| age > stale_after)))
@@ -207,7 +222,7 @@ async fn read(source: &ListSource, timeout: Duration) -> Result<(Vec<u8>, Option
         }
         ListSource::Url { url, headers } => {
             let fetching = async {
-                let request = calls::get(&url.target().to_string(), headers)?;
+                let request = api_client::get(&url.target().to_string(), headers)?;
                 match Fetcher::new(url, Timeout::Total(timeout)).fetch(request, MAX_LIST_BYTES).await? {
                     reply if reply.status().is_success() => Ok((reply.into_body().into(), None)),
                     reply => Err(CallError::Status(reply.status())),
@@ -233,8 +248,8 @@ mod tests {
             (true, None, 130, true),
             (false, None, 130, false),
         ] {
-            let doubt = doubt(confirmed, earliest.map(day), day(100), day(now));
-            assert_eq!(doubt.is_none(), is_sent, "{confirmed} {earliest:?} on day {now}: {doubt:?}");
+            let hold_reason = hold_reason(confirmed, earliest.map(day), day(100), day(now));
+            assert_eq!(hold_reason.is_none(), is_sent, "{confirmed} {earliest:?} on day {now}: {hold_reason:?}");
         }
     }
 }

@@ -1,31 +1,32 @@
 //! Recovers the events that never arrived, and reports on a day's work.
 //!
-//! A run asks the provider's API, by `jobs` or by listing `events`, and admits a `stand_in` for each
-//! webhook that the store does not know. The store makes one delivery of it and the real one, so
-//! runs may overlap, race a webhook or be cut off anywhere.
+//! A run follows a route's [`plan`]. It asks the provider's API, by `jobs` or by listing `events`, and admits a
+//! `recovered` event for each webhook that the store does not know. The store makes one delivery of that event and
+//! the real one, so runs may overlap, race a webhook or be cut off anywhere.
 
-mod calls;
-mod endpoints;
+mod api_client;
+mod coverage;
 mod events;
 mod expected;
 mod jobs;
 mod list;
-mod record;
+pub mod plan;
+mod recovered;
 pub mod report;
 mod run;
 mod schedule;
-mod stand_in;
-mod tally;
+mod summary;
+mod webhooks;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use expected::Expected;
+pub use expected::ExpectedJob;
 pub use list::{JobList, ListError, MAX_LIST_BYTES};
-pub use run::{Ask, Run};
-pub use tally::{Finding, Line, Tally, Verdict};
+pub use run::{Run, RunOptions};
+pub use summary::{FindingVerdict, ReconcileFinding, ReconcileLine, ReconcileSummary};
 
 use crate::alert::Alerts;
 use crate::config::Live;
@@ -46,13 +47,13 @@ pub struct Reconciler {
     leader: Arc<Leader>,
     alerts: Arc<Alerts>,
     /// By route, so that all its runs together keep to its rate.
-    paces: Mutex<HashMap<Name, Arc<calls::Pace>>>,
+    limiters: Mutex<HashMap<Name, Arc<api_client::RateLimiter>>>,
 }
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = ReconcileError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ReconcileError {
     #[error("there is no route `{0}` in the config")]
     NoRoute(String),
     #[error("route `{0}` has no `reconcile` in the config; add `reconcile: {{url: …, api_key: {{env: …}}}}`")]
@@ -91,6 +92,6 @@ impl Reconciler {
         leader: Arc<Leader>,
         alerts: Arc<Alerts>,
     ) -> Arc<Self> {
-        Arc::new(Self { store, rekeyer, live, meters, history, leader, alerts, paces: Mutex::default() })
+        Arc::new(Self { store, rekeyer, live, meters, history, leader, alerts, limiters: Mutex::default() })
     }
 }

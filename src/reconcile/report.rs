@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::schedule::failing_since_name;
-use super::{Ask, Error, JobList, Line, Reconciler, Result, Verdict};
+use super::{FindingVerdict, JobList, ReconcileError, ReconcileLine, Reconciler, Result, RunOptions};
 use crate::config::Config;
 use crate::event::{APP, Cause, Event, EventId, Name, Origin, State, Time};
 use crate::history::History;
@@ -25,7 +25,7 @@ pub struct Report {
     #[schema(value_type = String, format = Date)]
     pub date: Date,
     pub time_zone: String,
-    pub routes: Vec<Day>,
+    pub routes: Vec<RouteDay>,
     /// As they stand now, whatever the date.
     pub overdue: Vec<Overdue>,
     pub remarks: Vec<String>,
@@ -34,12 +34,11 @@ pub struct Report {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = RouteDay)]
-pub struct Day {
+pub struct RouteDay {
     pub route: String,
     /// New events that the provider sent.
     pub received: u64,
-    /// Copies of events that had come before.
+    /// Duplicates of events that had come before.
     pub absorbed: u64,
     pub refused: u64,
     /// Events that reached the app.
@@ -58,16 +57,18 @@ pub struct Overdue {
     pub job_id: String,
     /// The job's state at the provider, if that is known.
     pub status: Option<String>,
-    pub standing: Standing,
+    pub standing: OverdueState,
     pub event: Option<EventId>,
     /// Why its state is not known, or not fresh.
     pub error: Option<String>,
 }
 
 /// What tollhook has for a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+#[strum(serialize_all = "snake_case")]
+#[schema(as = Standing)]
+pub enum OverdueState {
     NoWebhook,
     /// A recovered event that waits for a person.
     Held,
@@ -76,18 +77,7 @@ pub enum Standing {
     Waiting,
 }
 
-impl Standing {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::NoWebhook => "no_webhook",
-            Self::Held => "held",
-            Self::Dead => "dead",
-            Self::Waiting => "waiting",
-        }
-    }
-}
-
-impl Day {
+impl RouteDay {
     pub const COUNTS: [&str; 6] = ["received", "absorbed", "refused", "delivered", "dead", "recovered"];
 
     pub fn counts(&self) -> [u64; 6] {
@@ -110,7 +100,7 @@ impl Report {
         let mut text = String::new();
         for day in &self.routes {
             let counts: Vec<_> =
-                day.counts().iter().zip(Day::COUNTS).map(|(count, name)| format!("{count} {name}")).collect();
+                day.counts().iter().zip(RouteDay::COUNTS).map(|(count, name)| format!("{count} {name}")).collect();
             let _ = writeln!(text, "{}: {}", day.route, counts.join(", "));
         }
         for remark in &self.remarks {
@@ -118,14 +108,9 @@ impl Report {
         }
         let _ = write!(text, "Overdue orders: {}", self.overdue.len());
         for order in self.overdue.iter().take(OVERDUE_IN_A_MESSAGE) {
-            let (name, status) = (order.reference.as_ref().unwrap_or(&order.job_id), order.status.as_deref());
-            let _ = write!(
-                text,
-                "\n{name}: {} at {}, {}",
-                status.unwrap_or("unknown"),
-                order.route,
-                order.standing.as_str()
-            );
+            let name = order.reference.as_ref().unwrap_or(&order.job_id);
+            let status = order.status.as_deref();
+            let _ = write!(text, "\n{name}: {} at {}, {}", status.unwrap_or("unknown"), order.route, order.standing);
         }
         text
     }
@@ -144,7 +129,9 @@ impl Reconciler {
         match jobs {
             Some((list, name)) => {
                 let mut candidates = job_routes.filter(|route| name.as_deref().is_none_or(|name| name == &*route.name));
-                let (Some(route), None) = (candidates.next(), candidates.next()) else { return Err(Error::WhichRoute) };
+                let (Some(route), None) = (candidates.next(), candidates.next()) else {
+                    return Err(ReconcileError::WhichRoute);
+                };
                 self.add_listed(route, list, &mut report).await?;
             }
             None => {
@@ -161,9 +148,10 @@ impl Reconciler {
     /// The events themselves are counted, since a kill loses the history's last minutes.
     async fn count_day(&self, config: &Config, report: &mut Report) -> Result<()> {
         let start = |date: Date| config.time_zone.to_timestamp(date.into()).map_or(Time::MAX, Time::from);
-        let (day, now) = (start(report.date)..report.date.tomorrow().map_or(Time::MAX, start), Time::now());
-        let mut days: BTreeMap<Name, Day> =
-            config.routes.iter().map(|route| (route.name.clone(), Day::default())).collect();
+        let day = start(report.date)..report.date.tomorrow().map_or(Time::MAX, start);
+        let now = Time::now();
+        let mut days: BTreeMap<Name, RouteDay> =
+            config.routes.iter().map(|route| (route.name.clone(), RouteDay::default())).collect();
         let filter = Filter { changed_since: Some(day.start), until: Some(day.end), ..Filter::default() };
         self.scan(Query::new(filter, 1000), |StoredEvent { event, .. }| {
             days.entry(event.route.clone()).or_default().count(&event, &day)
@@ -187,11 +175,11 @@ impl Reconciler {
         if day.start < now - History::KEPT {
             report.remarks.push("counts are kept for 40 days, so those of this day are not complete".into());
         }
-        report.routes = days.into_iter().map(|(route, day)| Day { route: route.to_string(), ..day }).collect();
+        report.routes = days.into_iter().map(|(route, day)| RouteDay { route: route.to_string(), ..day }).collect();
         Ok(())
     }
 
-    /// A report with no overdue order must not reassure while nobody could have found one.
+    /// While reconciliation fails, overdue orders go unseen, so an empty list would mislead.
     async fn add_failures(&self, config: &Config, report: &mut Report) -> Result<()> {
         let catalog = self.store.overview().await?.catalog;
         for route in config.routes.iter().filter(|route| route.reconcile.is_some()) {
@@ -208,29 +196,33 @@ impl Reconciler {
 
     async fn add_listed(self: &Arc<Self>, route: &Route, list: JobList, report: &mut Report) -> Result<()> {
         self.add_undelivered(route, Some(list.jobs.iter().map(|job| &*job.id).collect()), report).await?;
-        let mut lines =
-            self.prepare(&route.name, Ask { jobs: Some(list), dry_run: true, ..Ask::default() }).await?.spawn();
+        let mut lines = self
+            .prepare(&route.name, RunOptions { jobs: Some(list), dry_run: true, ..RunOptions::default() })
+            .await?
+            .spawn();
         while let Some(line) = lines.recv().await {
             match line {
-                Line::Finding(found) => {
-                    let error = found.detail.filter(|_| found.verdict == Verdict::Failed);
+                ReconcileLine::Finding(found) => {
+                    let error = found.detail.filter(|_| found.verdict == FindingVerdict::Failed);
                     report.overdue.push(Overdue::awaited(route, found.id, found.reference, found.status, error));
                 }
-                Line::Summary(tally) => {
-                    report.remarks.extend(tally.remarks);
-                    report.error = tally.error;
+                ReconcileLine::Summary(summary) => {
+                    report.remarks.extend(summary.remarks);
+                    report.error = summary.error;
                 }
-                Line::Progress { .. } => {}
+                ReconcileLine::Progress { .. } => {}
             }
         }
         Ok(())
     }
 
     async fn add_expected(&self, route: &Route, report: &mut Report) -> Result<()> {
-        let (book, now, mut after) = (self.book(&route.name).await?, Time::now(), None);
-        while let Some(page) = book.next_page(&mut after).await? {
+        let expected_jobs = self.expected_jobs(&route.name).await?;
+        let now = Time::now();
+        let mut after = None;
+        while let Some(page) = expected_jobs.next_page(&mut after).await? {
             for job in page.into_iter().filter(|job| job.lookups > 0 || job.due <= now) {
-                if !book.is_settled(&job.job_id).await? {
+                if !expected_jobs.has_final_event(&job.job_id).await? {
                     report.overdue.push(Overdue::awaited(route, job.job_id, job.reference, job.status, job.error));
                 }
             }
@@ -247,7 +239,7 @@ impl Reconciler {
             Filter { route: Some(route.name.clone()), destination: Some(APP.into()), states, ..Filter::default() };
         self.scan(Query { with_requests: true, ..Query::new(filter, 200) }, |found| {
             let is_late =
-                |order: &Overdue| order.standing != Standing::Waiting || found.event.metadata.received <= late;
+                |order: &Overdue| order.standing != OverdueState::Waiting || found.event.metadata.received <= late;
             let is_wanted = |order: &Overdue| among.as_ref().is_none_or(|ids| ids.contains(&*order.job_id));
             report.overdue.extend(Overdue::undelivered(route, &found).filter(is_late).filter(is_wanted));
         })
@@ -276,7 +268,7 @@ impl Overdue {
             reference,
             job_id,
             status,
-            standing: Standing::NoWebhook,
+            standing: OverdueState::NoWebhook,
             event: None,
             error,
         }
@@ -294,9 +286,9 @@ impl Overdue {
             job_id: event.metadata.alias.clone()?,
             status: status.or(Some("finished".into())),
             standing: match (delivery.state, delivery.cause) {
-                (State::Dead, Some(Cause::Recovered)) => Standing::Held,
-                (State::Dead, _) => Standing::Dead,
-                _ => Standing::Waiting,
+                (State::Dead, Some(Cause::Recovered)) => OverdueState::Held,
+                (State::Dead, _) => OverdueState::Dead,
+                _ => OverdueState::Waiting,
             },
             event: Some(event.id),
             error: None,

@@ -8,11 +8,11 @@ use http::{HeaderValue, StatusCode, Uri};
 use super::destination::Destination;
 use super::guard::RouteUrls;
 use super::key::KeyRules;
-use super::reconcile::{Pairing, Reconcile};
 use super::select::FieldReader;
 use super::settings::{AckSettings, Unsigned};
 use super::{Ack, Handshake, Identity, Route, RouteSettings, Sample, Verifier, is_plain_name};
 use crate::event::{Name, Origin};
+use crate::reconcile::plan::{ApiKind, Pairing, ReconcilePlan};
 use crate::setting::{Files, Problems, Secret, TextOr};
 use crate::signature::{Algorithm, RouteUrl, Scheme, SignatureSettings, header_name};
 
@@ -42,8 +42,12 @@ impl Route {
             origin: if verifier.is_some() { Origin::Verified } else { Origin::Unsigned },
         };
         identity.check(problems);
+        let api = own.reconcile.as_ref().and_then(|own| own.api.or_else(|| preset.reconcile.as_ref()?.api));
+        if api.is_some_and(|api| api != ApiKind::Jobs) {
+            check_listed_events(&identity, problems);
+        }
         let reconcile = own.reconcile.and_then(|own| {
-            problems.within("reconcile", |problems| Reconcile::new(own, preset.reconcile, &identity, files, problems))
+            problems.within("reconcile", |problems| ReconcilePlan::new(own, preset.reconcile, files, problems))
         });
         if identity.kind.is_none()
             && (has_own_types || app.filters_types() || copies.iter().any(|to| to.filters_types()))
@@ -96,6 +100,17 @@ impl Route {
             copies,
             reconcile,
         }
+    }
+}
+
+fn check_listed_events(identity: &Identity, problems: &mut Problems) {
+    // A listed event has neither the webhook's headers nor its exact bytes.
+    if !identity.keys.reads_only_the_body() {
+        problems
+            .add("reconcile", "listed events are matched by `dedupe.key`, which must read the body, such as body.id");
+    }
+    if identity.kind.is_none() || identity.created.is_none() {
+        problems.add("reconcile", "listed events are picked by the route's `type` and `created`; set both");
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::slice;
 
-use super::key::{KeyRules, bounded};
-use super::reconcile::Pairing;
-use super::select::{Content, Fields, Selector};
+use super::key::KeyRules;
+use super::select::{Content, Fields, Selector, bounded};
 use crate::event::{Metadata, Origin};
+use crate::reconcile::plan::Pairing;
 use crate::setting::Problems;
 
 /// A larger batch is keyed by its body's hash.

@@ -4,17 +4,14 @@ use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use super::destination::matches;
-use super::select::{Content, Fields, Selector, ValueSource};
+use super::select::{Content, Fields, Selector, ValueSource, bounded};
 use super::settings::{DedupeSettings, KeyRuleSettings, Off};
 use crate::setting::{Period, Problems, TextOr};
 
 const DEFAULT_KEEP: Duration = Duration::from_hours(35 * 24);
-/// Longer text is cut and ends in its hash, so that no event can bloat an index.
-const MAX_TEXT: usize = 200;
 
 #[derive(Clone, Debug, Default)]
 pub struct KeyRules {
@@ -161,13 +158,4 @@ fn join(selectors: &[Selector], fields: &Fields) -> Option<String> {
         }
     };
     Some(bounded(key))
-}
-
-/// Text that is shortened comes out longer than any that is not, so the two cannot be confused.
-pub fn bounded(text: Cow<str>) -> String {
-    if text.len() <= MAX_TEXT {
-        return text.into_owned();
-    }
-    let start = &text[..text.ceil_char_boundary(MAX_TEXT - 64)];
-    format!("{start}…{}", hex::encode(Sha256::digest(text.as_bytes())))
 }

@@ -6,7 +6,6 @@ pub mod guard;
 mod identity;
 mod key;
 mod presets;
-pub mod reconcile;
 mod sample;
 pub mod select;
 mod settings;
@@ -26,16 +25,16 @@ use ipnet::IpNet;
 use destination::Destination;
 use guard::{BadToken, RouteUrls};
 pub use identity::{Identity, UNSIGNED};
-pub use key::bounded;
 pub use presets::Provider;
-use reconcile::Reconcile;
 pub use sample::TestEvent;
+pub use select::bounded;
 use select::{Content, FieldReader, Selector, ValueSource};
 pub use settings::{Handshake, Mode, RouteSettings, Sample};
 pub use variant::{Difference, Variant};
 pub use verifier::Verifier;
 
 use crate::event::{Headers, Metadata, Name, Origin, Request, Time};
+use crate::reconcile::plan::{ProviderApi, ReconcilePlan};
 use crate::setting::Secret;
 use crate::setting::mask::Mask;
 use crate::signature::NoSecret;
@@ -72,7 +71,7 @@ pub struct Route {
     pub app: Arc<Destination>,
     /// Further destinations for the same events.
     pub copies: Vec<Arc<Destination>>,
-    pub reconcile: Option<Reconcile>,
+    pub reconcile: Option<ReconcilePlan>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,7 +93,7 @@ impl Route {
     }
 
     pub fn reconciles_jobs(&self) -> bool {
-        self.reconcile.as_ref().is_some_and(|reconcile| matches!(reconcile.api, reconcile::Api::Jobs(_)))
+        self.reconcile.as_ref().is_some_and(|reconcile| matches!(reconcile.api, ProviderApi::Jobs(_)))
     }
 
     pub fn lists_events(&self) -> bool {

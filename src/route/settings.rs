@@ -8,8 +8,8 @@ use strum::{Display, EnumMessage, VariantArray};
 use super::destination::DeliverySettings;
 use super::guard::Exception;
 use super::presets::Provider;
-use super::reconcile::ReconcileSettings;
 use super::select::Selector;
+use crate::reconcile::plan::ReconcileSettings;
 use crate::setting::{List, Network, Period, SecretSource, TextOr, parse_as_keyword};
 use crate::signature::SignatureSettings;
 
@@ -48,7 +48,7 @@ pub struct RouteSettings {
     pub max_body: Option<ByteSize>,
     #[serde(default)]
     pub ack: AckSettings,
-    /// How copies of an event are recognised, or `off` to deliver every request.
+    /// How duplicates of an event are recognised, or `off` to deliver every request.
     pub dedupe: Option<TextOr<Off, DedupeSettings>>,
     /// Where an event has its type.
     #[serde(rename = "type")]

@@ -20,7 +20,7 @@ use super::decision::{Decision, decide};
 use super::rejection::RequestRejection;
 use super::state::CloseMode;
 use crate::client::{self, BoxError, ReplyBody};
-use crate::config::{Config, Live};
+use crate::config::{Config, ConfigSnapshot, Live};
 use crate::event::Headers;
 use crate::intake::{DeliveryMarks, Head, Intake};
 use crate::proxy::{self, Malformed};
@@ -48,19 +48,20 @@ impl Handler for Dispatcher {
     }
 
     async fn handle(&self, request: Request<Incoming>, connection: &ConnectionInfo) -> Response<Self::Body> {
-        let config = self.live.current();
+        let snapshot = self.live.snapshot();
+        let config = &snapshot.config;
         // The app never sees `Tollhook-` headers from outside, so they are read before they are dropped.
         let marks = DeliveryMarks::of(request.headers());
         let mut request = request.map(RequestBody::new);
-        match decision(&config, &mut request, connection).await {
-            Ok(Decision::Pass) => self.pass(&config, request, connection).await.map(Either::Left),
+        match decision(config, &mut request, connection).await {
+            Ok(Decision::Pass) => self.pass(&snapshot, request, connection).await.map(Either::Left),
             Ok(Decision::Enforce(route)) => {
-                let head = Head { marks, ..head(&config, route, &request, connection) };
+                let head = Head { marks, ..head(config, route, &request, connection) };
                 self.intake.accept(route, head, request.into_body()).await.map(|body| Either::Left(Either::Right(body)))
             }
             Ok(Decision::Observe(route)) => match Box::pin(self.intake.reject_returned(route, marks)).await {
                 Some(rejection) => rejection.map(|body| Either::Left(Either::Right(body))),
-                None => Box::pin(self.observe(&config, route, request, connection)).await.map(Either::Right),
+                None => Box::pin(self.observe(&snapshot, route, request, connection)).await.map(Either::Right),
             },
             Err(rejection) => self.reject(&rejection, connection).map(Either::Left),
         }
@@ -68,11 +69,16 @@ impl Handler for Dispatcher {
 }
 
 impl Dispatcher {
-    async fn pass<B>(&self, config: &Config, request: Request<B>, connection: &ConnectionInfo) -> Response<PlainBody>
+    async fn pass<B>(
+        &self,
+        snapshot: &ConfigSnapshot,
+        request: Request<B>,
+        connection: &ConnectionInfo,
+    ) -> Response<PlainBody>
     where
         B: Body<Data = Bytes, Error: Into<BoxError> + 'static> + Send + 'static,
     {
-        let (response, tunnel) = match proxy::pass(config, request).await {
+        let (response, tunnel) = match proxy::pass(snapshot, request).await {
             Ok(passed) => passed,
             Err(error) => return self.report_failure(error, connection),
         };
@@ -90,15 +96,15 @@ impl Dispatcher {
 
     async fn observe(
         &self,
-        config: &Config,
+        snapshot: &ConfigSnapshot,
         route: &Arc<Route>,
         request: Request<RequestBody>,
         connection: &ConnectionInfo,
     ) -> Response<UnsyncBoxBody<Bytes, BoxError>> {
-        let head = head(config, route, &request, connection);
+        let head = head(&snapshot.config, route, &request, connection);
         let (parts, body) = request.into_parts();
         let (body, observation) = self.intake.observe(route, head, body);
-        let response = self.pass(config, Request::from_parts(parts, body), connection).await;
+        let response = self.pass(snapshot, Request::from_parts(parts, body), connection).await;
         observation.answered(response).map(BodyExt::boxed_unsync)
     }
 

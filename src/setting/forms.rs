@@ -1,4 +1,4 @@
-//! Settings that can be written in more than one form. `untagged` would lose their line numbers.
+//! Settings that can be written in more than one form. serde's `untagged` would lose their errors and lines.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -26,11 +26,15 @@ impl<'de, S: FromStr<Err: fmt::Display>, L: Deserialize<'de>> Deserialize<'de> f
             type Value = TextOr<S, L>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("text or a map")
+                f.write_str("text, in quotes if it looks like a number, or a map")
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
                 text.parse().map(TextOr::Text).map_err(E::custom)
+            }
+
+            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
+                self.visit_str(&number.to_string())
             }
 
             fn visit_bool<E: de::Error>(self, value: bool) -> Result<Self::Value, E> {

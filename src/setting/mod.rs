@@ -3,19 +3,23 @@
 mod files;
 mod forms;
 pub mod handler_keys;
+mod header;
 mod keyword;
 pub mod mask;
 mod network;
 mod period;
+mod rate;
 mod secret;
 pub mod yaml;
 
 pub use files::{Files, MAX_FILE, read_text};
 pub use forms::{List, TextOr};
+pub use header::{ExtraHeader, HeaderText};
 pub(crate) use keyword::parse_as_keyword;
 pub use keyword::{closest, parse_keyword, same_word};
 pub use network::{Listen, Network};
 pub use period::Period;
+pub use rate::Rate;
 pub use secret::{Secret, SecretError, SecretSource};
 
 use std::fmt;

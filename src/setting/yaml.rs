@@ -23,3 +23,14 @@ pub fn options() -> Options {
 pub fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
     serde_saphyr::from_str_with_options(text, options())
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    #[test]
+    fn the_booleans_numbers_and_merge_key_of_yaml_1_1_are_plain_text() {
+        let parsed: Value = super::from_str("[off, yes, 0755, 1_000, 8:00, {<<: {a: 1}}, true, 755]").unwrap();
+        assert_eq!(parsed, json!(["off", "yes", "0755", "1_000", "8:00", {"<<": {"a": 1}}, true, 755]));
+    }
+}

@@ -44,7 +44,8 @@ impl StoreSettings {
         if self.path.as_os_str().is_empty() || path.is_file() {
             problems.add("path", "must name a directory, such as ./data");
         }
-        let postgres = self.postgres.as_ref().and_then(|url| problems.check("postgres", DatabaseEndpoint::read(url, files)));
+        let postgres =
+            self.postgres.as_ref().and_then(|url| problems.check("postgres", DatabaseEndpoint::read(url, files)));
         Settings { path, postgres, keep_bodies: self.keep_bodies.0 }
     }
 }

@@ -160,6 +160,7 @@ fn a_large_config_with_aliases_and_bracketed_comments_is_within_the_limits() {
 fn a_file_that_is_no_config_gets_a_plain_answer() {
     for (text, error) in [
         (&b""[..], "the key `upstream` is missing"),
+        (b"# only a comment\n", "the key `upstream` is missing"),
         (b"```yaml\nupstream: http://127.0.0.1:8080\n```", "remove the ``` lines"),
         (b"PPAY_SECRET=k3y\n", "this must be a set of keys"),
         (b"# \xc3\xe9\xd2\xb9\nupstream: http://127.0.0.1:8080", "it is not UTF-8 text; save it as UTF-8"),

@@ -19,7 +19,7 @@ use super::JSON_LINES;
 use crate::admin::{AdminContext, AdminError, Result, parse_time};
 use crate::event::Time;
 use crate::reconcile::report::Report;
-use crate::reconcile::{self, Ask, Expected, JobList, Line};
+use crate::reconcile::{self, ExpectedJob, JobList, ReconcileLine, RunOptions};
 
 pub(super) fn router() -> OpenApiRouter<Arc<AdminContext>> {
     OpenApiRouter::new()
@@ -33,7 +33,8 @@ pub(super) fn router() -> OpenApiRouter<Arc<AdminContext>> {
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Search {
+#[schema(as = Search)]
+pub struct ReconcileRequest {
     /// A job list's text. Without it, the jobs that are expected.
     pub jobs: Option<String>,
     /// Reach back to this time, such as `2h` or `2027-01-31 14:30`.
@@ -43,7 +44,8 @@ pub struct Search {
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct ReportOrder {
+#[schema(as = ReportOrder)]
+pub struct ReportRequest {
     /// Default: today.
     pub date: Option<String>,
     /// A job list's text. Its jobs are looked up, and nothing is changed.
@@ -55,7 +57,7 @@ pub struct ReportOrder {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Dated {
+pub struct ReportQuery {
     /// Such as `2027-01-31` or `yesterday`. Default: today.
     date: Option<String>,
 }
@@ -63,7 +65,7 @@ pub struct Dated {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct After {
+pub struct JobsQuery {
     /// The last job id of the page before.
     after: Option<String>,
 }
@@ -76,23 +78,23 @@ pub struct JobsChanged {
 }
 
 /// Looks for missing events now, and recovers them.
-#[utoipa::path(post, path = "/routes/{route}/reconcile", params(("route" = String, Path)), request_body = Option<Search>,
-    responses((status = OK, body = Line, content_type = "application/x-ndjson",
+#[utoipa::path(post, path = "/routes/{route}/reconcile", params(("route" = String, Path)), request_body = Option<ReconcileRequest>,
+    responses((status = OK, body = ReconcileLine, content_type = "application/x-ndjson",
         description = "The last line is the summary, whose `error` tells a failed run. Hanging up stops the run.")))]
 pub async fn run(
     State(admin): State<Arc<AdminContext>>,
     Path(route): Path<String>,
-    search: Result<Option<Json<Search>>, JsonRejection>,
+    search: Result<Option<Json<ReconcileRequest>>, JsonRejection>,
 ) -> Result<Response> {
-    let Search { jobs, since, dry_run } = search?.unwrap_or_default().0;
-    let ask = Ask {
+    let ReconcileRequest { jobs, since, dry_run } = search?.unwrap_or_default().0;
+    let options = RunOptions {
         jobs: read_jobs(jobs).await?,
         since: since.map(|text| admin.time(&text)).transpose()?,
         dry_run,
         scheduled: false,
     };
     let lines =
-        futures_util::stream::unfold(admin.reconciler.prepare(&route, ask).await?.spawn(), async |mut lines| {
+        futures_util::stream::unfold(admin.reconciler.prepare(&route, options).await?.spawn(), async |mut lines| {
             let line = lines.recv().await?;
             Some((Ok::<_, Infallible>(format!("{}\n", serde_json::json!(line))), lines))
         });
@@ -100,13 +102,13 @@ pub async fn run(
 }
 
 /// The jobs whose final webhook is awaited, by id.
-#[utoipa::path(get, path = "/routes/{route}/jobs", params(("route" = String, Path), After),
-    responses((status = OK, description = "One page; the last is empty", body = Vec<Expected>)))]
+#[utoipa::path(get, path = "/routes/{route}/jobs", params(("route" = String, Path), JobsQuery),
+    responses((status = OK, description = "One page; the last is empty", body = Vec<ExpectedJob>)))]
 pub async fn expected(
     State(admin): State<Arc<AdminContext>>,
     Path(route): Path<String>,
-    page: Result<Query<After>, QueryRejection>,
-) -> Result<Json<Vec<Expected>>> {
+    page: Result<Query<JobsQuery>, QueryRejection>,
+) -> Result<Json<Vec<ExpectedJob>>> {
     Ok(Json(admin.reconciler.expected(&route, page?.after.as_deref()).await?))
 }
 
@@ -137,22 +139,22 @@ pub async fn forget(
 }
 
 /// One day's counts, and the orders that are overdue.
-#[utoipa::path(get, path = "/report", params(Dated), responses((status = OK, description = "The report", body = Report)))]
+#[utoipa::path(get, path = "/report", params(ReportQuery), responses((status = OK, description = "The report", body = Report)))]
 pub async fn report(
     State(admin): State<Arc<AdminContext>>,
-    dated: Result<Query<Dated>, QueryRejection>,
+    query: Result<Query<ReportQuery>, QueryRejection>,
 ) -> Result<Json<Report>> {
-    dated?.report(&admin).await.map(Json)
+    query?.report(&admin).await.map(Json)
 }
 
 /// The report, with the overdue orders of a job list.
-#[utoipa::path(post, path = "/report", request_body = ReportOrder,
+#[utoipa::path(post, path = "/report", request_body = ReportRequest,
     responses((status = OK, description = "The report", body = Report)))]
 pub async fn report_on(
     State(admin): State<Arc<AdminContext>>,
-    order: Result<Json<ReportOrder>, JsonRejection>,
+    order: Result<Json<ReportRequest>, JsonRejection>,
 ) -> Result<Json<Report>> {
-    let ReportOrder { date, jobs, route } = order?.0;
+    let ReportRequest { date, jobs, route } = order?.0;
     let jobs = read_jobs(jobs).await?.map(|list| (list, route));
     Ok(Json(admin.reconciler.report(admin.day(date.as_deref())?, jobs).await?))
 }
@@ -162,7 +164,7 @@ async fn read_jobs(text: Option<String>) -> Result<Option<JobList>> {
     Ok(Some(JobList::read(text).await?))
 }
 
-impl Dated {
+impl ReportQuery {
     pub(in crate::admin) async fn report(&self, admin: &AdminContext) -> Result<Report> {
         Ok(admin.reconciler.report(admin.day(self.date.as_deref())?, None).await?)
     }

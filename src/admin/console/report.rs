@@ -9,9 +9,9 @@ use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 
 use super::page;
 use super::viewer::Viewer;
-use crate::admin::api::reconcile::Dated;
+use crate::admin::api::reconcile::ReportQuery;
 use crate::admin::{AdminState, Result, report};
-use crate::reconcile::report::{Report, Standing};
+use crate::reconcile::report::{OverdueState, Report};
 
 const OVERDUE_SHOWN: usize = 200;
 
@@ -31,25 +31,25 @@ impl ReportTemplate<'_> {
     }
 
     /// A badge's class and text.
-    fn badge(&self, standing: &Standing) -> (&'static str, &'static str) {
+    fn badge(&self, standing: &OverdueState) -> (&'static str, &'static str) {
         let words = self.v.t;
         match standing {
-            Standing::NoWebhook => ("pending", words.no_webhook),
-            Standing::Held => ("dead", words.held),
-            Standing::Dead => ("dead", words.dead),
-            Standing::Waiting => ("pending", words.waiting),
+            OverdueState::NoWebhook => ("pending", words.no_webhook),
+            OverdueState::Held => ("dead", words.held),
+            OverdueState::Dead => ("dead", words.dead),
+            OverdueState::Waiting => ("pending", words.waiting),
         }
     }
 }
 
-pub async fn show(admin: AdminState, v: Extension<Viewer>, Query(dated): Query<Dated>) -> Result<Response> {
-    let report = dated.report(&admin).await?;
+pub async fn show(admin: AdminState, v: Extension<Viewer>, Query(query): Query<ReportQuery>) -> Result<Response> {
+    let report = query.report(&admin).await?;
     let follows_jobs = admin.live.current().routes.iter().any(|route| route.reconciles_jobs());
     Ok(page(&ReportTemplate { v: &v, report, follows_jobs }))
 }
 
-pub async fn export(admin: AdminState, Query(dated): Query<Dated>) -> Result<Response> {
-    let report = dated.report(&admin).await?;
+pub async fn export(admin: AdminState, Query(query): Query<ReportQuery>) -> Result<Response> {
+    let report = query.report(&admin).await?;
     let attachment = format!("attachment; filename=report-{}.csv", report.date);
     let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, &*attachment)];
     Ok(report::csv(&report).map(|csv| (headers, csv)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response())

@@ -16,7 +16,7 @@ use sha2::Sha256;
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 
-use provider::Provider;
+use provider::DemoProvider;
 use shop::Shop;
 
 use super::output;
@@ -29,13 +29,14 @@ use crate::{admin, app};
 const PATH: &str = "/webhooks/ppay";
 
 /// Its handler crashes until the event is a dead letter, so that there is something to replay.
-const UNLUCKY_ORDER: u32 = 5012;
+const FAILING_ORDER: u32 = 5012;
 
 pub async fn run() -> anyhow::Result<ExitCode> {
     let directory =
         tempfile::Builder::new().prefix("tollhook-demo-").permissions(Permissions::from_mode(0o700)).tempdir();
     let directory = directory.context("the demo needs a temporary directory; set TMPDIR to a writable one")?;
-    let (secret, token) = (admin::token::random()?, admin::token::random()?);
+    let secret = admin::token::random()?;
+    let token = admin::token::random()?;
     let (shop, shop_address) = Shop::open(&secret).await?;
     let [public, private] = free_addresses()?;
     let config = directory.path().join("tollhook.yaml");
@@ -53,7 +54,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
         let _stopping = stopped.drop_guard_ref();
         app::serve(&config).await
     };
-    let mut provider = Provider::new(public, &secret);
+    let mut provider = DemoProvider::new(public, &secret);
     let sending = async {
         while !stopped.is_cancelled() && TcpStream::connect(private).await.is_err() {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -65,7 +66,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
         anyhow::Ok(())
     };
     tokio::try_join!(sidecar, sending)?;
-    sum_up(&provider.books, &stored(&config).await?, &shop.books())?;
+    sum_up(&provider.counts, &stored(&config).await?, &shop.counts())?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -79,7 +80,7 @@ through tollhook to a shop that often fails.
   Shop:      http://{shop}/
   Commands:  tollhook status --config {config}
 
-Order {UNLUCKY_ORDER} will be paid and get nothing. Find out why in the console, and replay it.
+Order {FAILING_ORDER} will be paid and get nothing. Find out why in the console, and replay it.
 Ctrl-C ends the demo, sums it up and removes its files.
 ",
         config = config.display()
@@ -98,7 +99,7 @@ async fn stored(config: &Path) -> anyhow::Result<LaneOverview> {
 }
 
 /// The provider, the store and the shop have each kept their own count.
-fn sum_up(provider: &provider::Books, stored: &LaneOverview, shop: &shop::Books) -> anyhow::Result<()> {
+fn sum_up(provider: &provider::ProviderCounts, stored: &LaneOverview, shop: &shop::ShopCounts) -> anyhow::Result<()> {
     let accepted: u64 = stored.counts.values().sum();
     let rows = [
         ("sent", provider.sent, "requests by PPay and by forgers"),
@@ -128,6 +129,7 @@ fn signature(secret: &str, timestamp: i64, body: &[u8]) -> String {
 
 fn free_addresses() -> std::io::Result<[SocketAddr; 2]> {
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-    let (first, second) = (bind()?, bind()?);
+    let first = bind()?;
+    let second = bind()?;
     Ok([first.local_addr()?, second.local_addr()?])
 }

@@ -8,35 +8,35 @@ use bytes::Bytes;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{PATH, UNLUCKY_ORDER, signature};
+use super::{FAILING_ORDER, PATH, signature};
 use crate::cli::output;
 use crate::client;
 use crate::event::Time;
 
-const PACE: Duration = Duration::from_millis(250);
+const ORDER_INTERVAL: Duration = Duration::from_millis(250);
 const DEADLINE: Duration = Duration::from_secs(8);
 
-pub struct Provider {
+pub struct DemoProvider {
     url: String,
     secret: String,
     acknowledged: HashSet<String>,
-    pub books: Books,
+    pub counts: ProviderCounts,
 }
 
 /// Of the requests that got an answer.
 #[derive(Default)]
-pub struct Books {
+pub struct ProviderCounts {
     pub sent: u64,
     pub refused: u64,
     pub duplicates: u64,
 }
 
-struct Event {
+struct DemoEvent {
     id: String,
     body: Bytes,
 }
 
-impl Event {
+impl DemoEvent {
     fn new(order: u32, status: &str, age: Duration) -> Self {
         let id = format!("evt_{order}_{status}");
         let job = format!("job_{order}_{status}");
@@ -52,28 +52,29 @@ impl Event {
     }
 }
 
-impl Provider {
+impl DemoProvider {
     pub fn new(sidecar: SocketAddr, secret: &str) -> Self {
         let url = format!("http://{sidecar}{PATH}");
-        Self { url, secret: secret.into(), acknowledged: HashSet::new(), books: Books::default() }
+        Self { url, secret: secret.into(), acknowledged: HashSet::new(), counts: ProviderCounts::default() }
     }
 
     /// Stops only between orders, so that every answer is counted.
     pub async fn run(&mut self, stop: &CancellationToken) {
         let progress = output::spinner("");
-        for order in UNLUCKY_ORDER.. {
+        for order in FAILING_ORDER.. {
             self.take(order).await;
-            let Books { sent, refused, duplicates } = self.books;
+            let ProviderCounts { sent, refused, duplicates } = self.counts;
             progress.set_message(format!("{sent} sent, {refused} refused, {duplicates} absorbed"));
-            if stop.run_until_cancelled(tokio::time::sleep(PACE)).await.is_none() {
+            if stop.run_until_cancelled(tokio::time::sleep(ORDER_INTERVAL)).await.is_none() {
                 return;
             }
         }
     }
 
     async fn take(&mut self, order: u32) {
-        let (paid, now) = (Event::paid(order), Time::now());
-        match (order - UNLUCKY_ORDER) % 12 {
+        let paid = DemoEvent::paid(order);
+        let now = Time::now();
+        match (order - FAILING_ORDER) % 12 {
             1 | 7 => {
                 for attempt in 1..=3 {
                     self.send(&paid, attempt).await;
@@ -82,24 +83,24 @@ impl Provider {
             2 => self.post(&paid, 1, "a forger's guess", now).await,
             3 => {
                 self.send(&paid, 1).await;
-                self.send(&Event::new(order, "failed", Duration::from_secs(20)), 1).await;
+                self.send(&DemoEvent::new(order, "failed", Duration::from_secs(20)), 1).await;
             }
             // PPay's last retry.
-            4 => self.send(&Event::new(order, "completed", Duration::from_hours(8)), 6).await,
+            4 => self.send(&DemoEvent::new(order, "completed", Duration::from_hours(8)), 6).await,
             // Recorded an hour ago, and played back now.
             9 => self.post(&paid, 1, &self.secret.clone(), now - Duration::from_hours(1)).await,
             _ => self.send(&paid, 1).await,
         }
     }
 
-    async fn send(&mut self, event: &Event, attempt: u32) {
+    async fn send(&mut self, event: &DemoEvent, attempt: u32) {
         self.post(event, attempt, &self.secret.clone(), Time::now()).await;
     }
 
-    async fn post(&mut self, event: &Event, attempt: u32, secret: &str, signed: Time) {
+    async fn post(&mut self, event: &DemoEvent, attempt: u32, secret: &str, signed: Time) {
         let request = http::Request::post(&self.url)
             .header("Content-Type", "application/json")
-            .header("X-PPay-Delivery", format!("dl_{}", self.books.sent + 1))
+            .header("X-PPay-Delivery", format!("dl_{}", self.counts.sent + 1))
             .header("X-PPay-Attempt", attempt)
             .header("X-PPay-Timestamp", signed.seconds())
             .header("X-PPay-Signature", signature(secret, signed.seconds(), &event.body))
@@ -107,11 +108,11 @@ impl Provider {
             .expect("the URL and the headers are plain");
         // There is no answer once the sidecar is stopping.
         let Ok(answer) = client::fetch(request, DEADLINE, 1024).await else { return };
-        self.books.sent += 1;
+        self.counts.sent += 1;
         if !answer.status().is_success() {
-            self.books.refused += 1;
+            self.counts.refused += 1;
         } else if !self.acknowledged.insert(event.id.clone()) {
-            self.books.duplicates += 1;
+            self.counts.duplicates += 1;
         }
     }
 }

@@ -14,11 +14,11 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::net::TcpListener;
 
-use super::{PATH, UNLUCKY_ORDER, signature};
+use super::{FAILING_ORDER, PATH, signature};
 use crate::event::Time;
 
 /// The first attempt and each step of the demo's schedule.
-const UNLUCKY_CRASHES: u32 = 4;
+const FAILING_ORDER_CRASHES: u32 = 4;
 
 /// The seconds of each minute that the shop spends in maintenance.
 const MAINTENANCE: std::ops::Range<u64> = 25..35;
@@ -30,20 +30,20 @@ const CRASH: &str = "<br />\n<b>Fatal error</b>:  Uncaught Error: Call to a memb
 pub struct Shop {
     secret: String,
     opened: Instant,
-    memory: Mutex<Memory>,
+    state: Mutex<ShopState>,
 }
 
 #[derive(Default)]
-struct Memory {
-    books: Books,
+struct ShopState {
+    counts: ShopCounts,
     events: HashSet<String>,
     /// The latest last.
     lines: Vec<String>,
-    unlucky_attempts: u32,
+    failing_order_attempts: u32,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Books {
+pub struct ShopCounts {
     /// Different events.
     pub handled: u64,
     pub repeats: u64,
@@ -52,7 +52,7 @@ pub struct Books {
 
 impl Shop {
     pub async fn open(secret: &str) -> std::io::Result<(Arc<Self>, SocketAddr)> {
-        let shop = Arc::new(Self { secret: secret.into(), opened: Instant::now(), memory: Mutex::default() });
+        let shop = Arc::new(Self { secret: secret.into(), opened: Instant::now(), state: Mutex::default() });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = listener.local_addr()?;
         let pages = Router::new().route("/", get(home)).route(PATH, post(webhook)).with_state(shop.clone());
@@ -60,8 +60,8 @@ impl Shop {
         Ok((shop, address))
     }
 
-    pub fn books(&self) -> Books {
-        self.memory.lock().books
+    pub fn counts(&self) -> ShopCounts {
+        self.state.lock().counts
     }
 
     fn is_genuine(&self, headers: &HeaderMap, body: &[u8]) -> bool {
@@ -72,13 +72,13 @@ impl Shop {
         })
     }
 
-    fn mishap(&self, order: &str, memory: &mut Memory) -> Option<(StatusCode, &'static str)> {
+    fn failure(&self, order: &str, state: &mut ShopState) -> Option<(StatusCode, &'static str)> {
         if MAINTENANCE.contains(&(self.opened.elapsed().as_secs() % 60)) {
             return Some((StatusCode::SERVICE_UNAVAILABLE, "Briefly unavailable for scheduled maintenance."));
         }
-        if order.parse() == Ok(UNLUCKY_ORDER) {
-            memory.unlucky_attempts += 1;
-            return (memory.unlucky_attempts <= UNLUCKY_CRASHES).then_some((StatusCode::OK, CRASH));
+        if order.parse() == Ok(FAILING_ORDER) {
+            state.failing_order_attempts += 1;
+            return (state.failing_order_attempts <= FAILING_ORDER_CRASHES).then_some((StatusCode::OK, CRASH));
         }
         match fastrand::u8(..100) {
             0..7 => Some((StatusCode::INTERNAL_SERVER_ERROR, "Error establishing a database connection")),
@@ -95,17 +95,17 @@ async fn webhook(State(shop): State<Arc<Shop>>, headers: HeaderMap, body: Bytes)
     let event: Value = serde_json::from_slice(&body).unwrap_or_default();
     let [id, order, status] =
         [&event["id"], &event["data"]["reference"], &event["data"]["status"]].map(|text| text.as_str().unwrap_or("?"));
-    let memory = &mut *shop.memory.lock();
-    if let Some(mishap) = shop.mishap(order, memory) {
-        memory.books.failures += 1;
-        return mishap;
+    let state = &mut *shop.state.lock();
+    if let Some(failure) = shop.failure(order, state) {
+        state.counts.failures += 1;
+        return failure;
     }
-    *if memory.events.insert(id.into()) { &mut memory.books.handled } else { &mut memory.books.repeats } += 1;
-    memory.lines.push(format!("order {order}: payment {status}\n"));
+    *if state.events.insert(id.into()) { &mut state.counts.handled } else { &mut state.counts.repeats } += 1;
+    state.lines.push(format!("order {order}: payment {status}\n"));
     (StatusCode::OK, "OK")
 }
 
 async fn home(State(shop): State<Arc<Shop>>) -> String {
-    let latest: String = shop.memory.lock().lines.iter().rev().take(40).map(String::as_str).collect();
+    let latest: String = shop.state.lock().lines.iter().rev().take(40).map(String::as_str).collect();
     format!("The toy shop, passed through by tollhook. Its latest orders:\n\n{latest}")
 }

@@ -90,7 +90,7 @@ impl AlertSettings {
 
 impl Alerting {
     /// A heartbeat alone tells of tollhook's death, but of no lost event.
-    pub fn tells_nobody(&self) -> bool {
+    pub fn has_no_channel(&self) -> bool {
         self.to.is_empty()
     }
 }

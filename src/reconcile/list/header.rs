@@ -1,6 +1,6 @@
 //! Finds a job list's header, and with it the separator and the columns.
 
-use super::{Fault, ListError, Place, is_decoration, rows, value};
+use super::{ListError, ListFault, ListPlace, is_decoration, rows, value};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down a header may be.
@@ -17,7 +17,7 @@ const REFERENCE_NAMES: [&[&str]; 3] = [
     &["order", "orderid", "orderno", "ordernumber", "คำสั่งซื้อ", "เลขที่คำสั่งซื้อ", "หมายเลขคำสั่งซื้อ"],
 ];
 
-pub struct Header {
+pub struct ColumnHeader {
     pub line: u64,
     /// The lines of text above it.
     pub titles: Vec<u64>,
@@ -27,12 +27,13 @@ pub struct Header {
     pub reference: Option<usize>,
 }
 
-impl Header {
+impl ColumnHeader {
     /// The header and the text below it. A title can look like a header, so the line that names
     /// most columns wins.
     pub fn find(text: &str) -> Result<Option<(Self, &str)>, ListError> {
         let mut best: Option<(Self, &str)> = None;
-        let (mut rest, mut titles) = (text, Vec::new());
+        let mut rest = text;
+        let mut titles = Vec::new();
         for (line, number) in text.split_inclusive('\n').zip(1..).take(LINES_SEARCHED) {
             rest = &rest[line.len()..];
             if is_decoration(line) || line.len() > MAX_LINE_BYTES {
@@ -41,7 +42,7 @@ impl Header {
             for separator in SEPARATORS {
                 let Some(Ok(row)) = rows(line, separator).into_records().next() else { continue };
                 let names: Vec<_> = row.iter().collect();
-                let found = columns(&names).map_err(|fault| ListError::At(Place::Line(number), fault))?;
+                let found = columns(&names).map_err(|fault| ListError::At(ListPlace::Line(number), fault))?;
                 let Some((job, reference)) = found else { continue };
                 let header = Self { line: number, titles: titles.clone(), separator, width: row.len(), job, reference };
                 if best.as_ref().is_none_or(|(best, _)| header.rank() > best.rank()) {
@@ -68,13 +69,15 @@ pub fn is_separator(c: char) -> bool {
 }
 
 /// The job's column and the reference's, if these names have one for the job.
-pub fn columns(names: &[&str]) -> Result<Option<(usize, Option<usize>)>, Fault> {
+pub fn columns(names: &[&str]) -> Result<Option<(usize, Option<usize>)>, ListFault> {
     let plain: Vec<_> = names.iter().map(|name| plain(name)).collect();
     let only = |what, is_named: &dyn Fn(&str) -> bool| {
         let mut found = (0..names.len()).filter(|&column| is_named(&plain[column]));
         let name = |column: usize| value(names[column]).unwrap_or_default().to_owned();
         match (found.next(), found.next()) {
-            (Some(first), Some(second)) => Err(Fault::TwoColumns { what, first: name(first), second: name(second) }),
+            (Some(first), Some(second)) => {
+                Err(ListFault::TwoColumns { what, first: name(first), second: name(second) })
+            }
             (found, _) => Ok(found),
         }
     };

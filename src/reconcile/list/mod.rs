@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::value::RawValue;
 
-use header::Header;
+use header::ColumnHeader;
 
 pub const MAX_LIST_BYTES: usize = 16 << 20;
 /// A run over this many still fits a sidecar's memory.
@@ -19,7 +19,7 @@ const MAX_CELL_BYTES: usize = 1000;
 
 /// A job for which the shop awaits a final webhook.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Listed {
+pub struct ListedJob {
     pub id: String,
     pub reference: Option<String>,
 }
@@ -27,7 +27,7 @@ pub struct Listed {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct JobList {
     /// Each job once, in the list's order.
-    pub jobs: Vec<Listed>,
+    pub jobs: Vec<ListedJob>,
     /// The lines that hold text but no job: titles, and orders without a job id.
     pub ignored: Vec<u64>,
 }
@@ -49,11 +49,11 @@ pub enum ListError {
     #[error(r#"the job list is not a JSON array of job ids, or of objects such as {{"job_id": "…"}}: {0}"#)]
     Json(String),
     #[error("{0} of the job list {1}")]
-    At(Place, Fault),
+    At(ListPlace, ListFault),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Place {
+pub enum ListPlace {
     #[error("line {0}")]
     Line(u64),
     #[error("item {0}")]
@@ -61,7 +61,7 @@ pub enum Place {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum ListFault {
     #[error("has several columns, and no header says which is the job id; add one, such as job_id,reference")]
     NoHeader,
     #[error("has two columns that could be the {what}, {first:?} and {second:?}; rename or remove one")]
@@ -102,11 +102,11 @@ impl JobList {
 
     fn parse(bytes: &[u8]) -> Result<Self, ListError> {
         let text = Self::decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
-        let mut reader = Reader::default();
+        let mut reader = ListParser::default();
         match trim(&text).chars().next() {
             Some('<') => return Err(ListError::WebPage),
             Some('[' | '{') => reader.json(trim(&text))?,
-            _ => match Header::find(&text)? {
+            _ => match ColumnHeader::find(&text)? {
                 Some((header, rows)) => reader.table(&header, rows)?,
                 None => reader.bare_ids(&text)?,
             },
@@ -126,36 +126,38 @@ impl JobList {
 }
 
 #[derive(Default)]
-struct Reader {
+struct ListParser {
     list: JobList,
     positions: HashMap<String, usize>,
 }
 
-impl Reader {
-    fn table(&mut self, header: &Header, text: &str) -> Result<(), ListError> {
+impl ListParser {
+    fn table(&mut self, header: &ColumnHeader, text: &str) -> Result<(), ListError> {
         self.list.ignored.clone_from(&header.titles);
         let mut rows = rows(text, header.separator);
-        let (mut row, mut line, mut start) = (csv::StringRecord::new(), header.line + 1, 0);
+        let mut row = csv::StringRecord::new();
+        let mut line = header.line + 1;
+        let mut start = 0;
         while rows.read_record(&mut row).map_err(|_| ListError::NotText)? {
             let end = rows.position().byte() as usize;
             let written = text[start..end].trim_start_matches('\n');
             let here = line + (end - start - written.len()) as u64;
             (line, start) = (here + written.matches('\n').count() as u64, end);
-            let at = |fault| ListError::At(Place::Line(here), fault);
+            let at = |fault| ListError::At(ListPlace::Line(here), fault);
 
             // A lone quote would swallow the rows after it.
             if written.trim_end().contains('\n') && written.matches('"').count() % 2 == 1 {
-                return Err(at(Fault::OpenQuote));
+                return Err(at(ListFault::OpenQuote));
             }
             if is_decoration(written) || row.get(header.job).is_some_and(|cell| header.is_repeated_by(cell)) {
                 continue;
             }
             if row.iter().skip(header.width).any(|cell| value(cell).is_some()) {
-                return Err(at(Fault::ExtraCells));
+                return Err(at(ListFault::ExtraCells));
             }
             let cell = |column| row.get(column).and_then(value);
             match cell(header.job).filter(|id| !is_total(id)) {
-                Some(id) => self.add(Place::Line(here), id, header.reference.and_then(cell))?,
+                Some(id) => self.add(ListPlace::Line(here), id, header.reference.and_then(cell))?,
                 None => self.list.ignored.push(here),
             }
         }
@@ -170,45 +172,45 @@ impl Reader {
             let is_title = self.list.jobs.is_empty() && (first_cell.contains(' ') || !first_cell.is_ascii());
             match value(cell).filter(|id| !is_total(id)) {
                 Some(id) if !is_title && id.contains(header::is_separator) => {
-                    return Err(ListError::At(Place::Line(number), Fault::NoHeader));
+                    return Err(ListError::At(ListPlace::Line(number), ListFault::NoHeader));
                 }
-                Some(id) if !is_title => self.add(Place::Line(number), id, None)?,
+                Some(id) if !is_title => self.add(ListPlace::Line(number), id, None)?,
                 _ => self.list.ignored.push(number),
             }
         }
         match (self.list.jobs.first(), self.list.ignored.last()) {
             (Some(_), _) => Ok(()),
             (None, None) => Err(ListError::Empty),
-            (None, Some(&line)) => Err(ListError::At(Place::Line(line), Fault::NoJob)),
+            (None, Some(&line)) => Err(ListError::At(ListPlace::Line(line), ListFault::NoJob)),
         }
     }
 
     fn json(&mut self, text: &str) -> Result<(), ListError> {
         let items: Vec<&RawValue> = serde_json::from_str(text).map_err(|error| ListError::Json(error.to_string()))?;
-        for (item, place) in items.into_iter().zip((1..).map(Place::Item)) {
+        for (item, place) in items.into_iter().zip((1..).map(ListPlace::Item)) {
             let fields: BTreeMap<String, &RawValue> =
                 serde_json::from_str(item.get()).unwrap_or_else(|_| [("job".into(), item)].into());
             let (names, cells): (Vec<_>, Vec<_>) = fields.iter().map(|(name, raw)| (&**name, scalar(raw))).unzip();
             let columns = header::columns(&names).map_err(|fault| ListError::At(place, fault))?;
             let found = columns.and_then(|(job, reference)| Some((value(&cells[job])?, reference)));
-            let (id, reference) = found.ok_or(ListError::At(place, Fault::NoJob))?;
+            let (id, reference) = found.ok_or(ListError::At(place, ListFault::NoJob))?;
             self.add(place, id, reference.and_then(|column| value(&cells[column])))?;
         }
         Ok(())
     }
 
-    fn add(&mut self, place: Place, id: &str, reference: Option<&str>) -> Result<(), ListError> {
+    fn add(&mut self, place: ListPlace, id: &str, reference: Option<&str>) -> Result<(), ListError> {
         let at = |fault| ListError::At(place, fault);
         check_cells(id, reference).map_err(at)?;
         match self.positions.entry(id.into()) {
             Entry::Vacant(_) if self.list.jobs.len() == MAX_JOBS => return Err(ListError::TooLarge),
             Entry::Vacant(position) => {
                 position.insert(self.list.jobs.len());
-                self.list.jobs.push(Listed { id: id.into(), reference: reference.map(Into::into) });
+                self.list.jobs.push(ListedJob { id: id.into(), reference: reference.map(Into::into) });
             }
             Entry::Occupied(position) => match (&mut self.list.jobs[*position.get()].reference, reference) {
                 (Some(first), Some(second)) if first != second => {
-                    return Err(at(Fault::TwoReferences {
+                    return Err(at(ListFault::TwoReferences {
                         job: id.into(),
                         first: first.clone(),
                         second: second.into(),
@@ -222,15 +224,15 @@ impl Reader {
     }
 }
 
-fn check_cells(id: &str, reference: Option<&str>) -> Result<(), Fault> {
+fn check_cells(id: &str, reference: Option<&str>) -> Result<(), ListFault> {
     let is_rounded = id.to_lowercase().contains("e+") && id.replace(',', ".").parse::<f64>().is_ok();
     if id.len().max(reference.map_or(0, str::len)) > MAX_CELL_BYTES {
-        Err(Fault::TooLong)
+        Err(ListFault::TooLong)
     } else if is_rounded {
-        Err(Fault::Rounded(id.into()))
+        Err(ListFault::Rounded(id.into()))
     } else if id.contains(char::is_control) || !id.contains(char::is_alphanumeric) {
         // This also keeps `..` out of the lookup's path.
-        Err(Fault::NotAnId(id.into()))
+        Err(ListFault::NotAnId(id.into()))
     } else {
         Ok(())
     }

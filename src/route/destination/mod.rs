@@ -10,17 +10,17 @@ mod values;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderName, HeaderValue, Uri};
+use http::Uri;
 
 pub use settings::{DeliverySettings, RetrySettings, SuccessSettings};
-pub use success::{Fault, Success};
-pub use values::{AfterUnknown, HeaderText, Rate};
+pub use success::{ReplyFault, Success};
+pub use values::AfterUnknown;
 
 use super::guard::AppHints;
 use super::is_plain_name;
 use crate::client::Url;
 use crate::event::{APP, Cause, Delivery, Name, Time};
-use crate::setting::{Files, List, Period, Problems, Secret};
+use crate::setting::{ExtraHeader, Files, List, Period, Problems, Rate, Secret};
 use crate::signature::StandardWebhooks;
 use crate::store::Order;
 
@@ -40,10 +40,6 @@ const DEFAULT_SCHEDULE: [Duration; 8] = [
     Duration::from_hours(8),
     Duration::from_hours(12),
 ];
-
-/// These frame the request or number the attempt, so no setting may change them.
-const RESERVED_HEADERS: [&str; 7] =
-    ["connection", "content-length", "expect", "transfer-encoding", "upgrade", "tollhook-event-id", "tollhook-attempt"];
 
 #[derive(Clone, Debug)]
 pub struct Destination {
@@ -67,14 +63,6 @@ pub struct Destination {
     pub lacks_secret: bool,
     pub success: Success,
     pub retry: Retry,
-}
-
-#[derive(Clone, Debug)]
-pub struct ExtraHeader {
-    /// As the config spells it.
-    pub name: String,
-    /// Marked as sensitive if it is a secret.
-    pub value: HeaderValue,
 }
 
 #[derive(Clone, Debug)]
@@ -188,22 +176,6 @@ impl Destination {
             success: problems.within("success", |problems| Success::new(settings.success, shape, problems)),
             retry: Retry::new(settings.retry),
         }
-    }
-}
-
-impl ExtraHeader {
-    pub(super) fn new(name: String, text: HeaderText, files: &Files) -> Result<Self, String> {
-        let parsed = HeaderName::try_from(&name).map_err(|_| "a header's name is letters, digits and `-`")?;
-        if RESERVED_HEADERS.contains(&parsed.as_str()) {
-            return Err("tollhook sets this header itself; remove it".into());
-        }
-        let value = match &text {
-            HeaderText::Plain(text) => HeaderValue::from_str(text.trim()),
-            HeaderText::Secret(source) => HeaderValue::from_str(source.read(files)?.expose()),
-        };
-        let mut value = value.map_err(|_| "a header's value is one line, with no control characters")?;
-        value.set_sensitive(matches!(text, HeaderText::Secret(_)));
-        Ok(Self { name, value })
     }
 }
 

@@ -15,7 +15,7 @@ const SHORTEST_THEMED: usize = 4 << 10;
 
 /// The pages that cannot be a handler's reply, with what to do about one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Pages {
+pub enum RefusedPages {
     #[error("the reply is a whole page, so no handler ran; is the payment plugin switched on?")]
     AnyFromWcApi,
     #[error(
@@ -32,7 +32,7 @@ pub enum Pages {
 
 /// What a body has shown so far.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Page {
+pub struct PageMarks {
     /// The first byte that is not white space.
     first: Option<u8>,
     is_document: bool,
@@ -41,7 +41,7 @@ pub struct Page {
     has_link: bool,
 }
 
-impl Pages {
+impl RefusedPages {
     pub fn refused_at(shape: AppHints) -> Self {
         match shape {
             AppHints { wc_api: true, .. } => Self::AnyFromWcApi,
@@ -50,13 +50,13 @@ impl Pages {
         }
     }
 
-    pub fn include(self, page: &Page, length: usize) -> bool {
+    pub fn include(self, page: &PageMarks, length: usize) -> bool {
         let is_themed = page.is_wordpress || page.has_stylesheet && page.has_link && length >= SHORTEST_THEMED;
         page.is_document && (self != Self::Themed || is_themed)
     }
 }
 
-impl Page {
+impl PageMarks {
     /// Takes the next part of the body, which overlaps the one before by the length of a mark.
     pub fn search(&mut self, part: &[u8]) {
         self.first = self.first.or(part.trim_ascii_start().first().copied());

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::values::{AfterUnknown, HeaderText, Rate, StatusPattern};
-use crate::setting::{List, Period, SecretSource};
+use super::values::{AfterUnknown, StatusPattern};
+use crate::setting::{HeaderText, List, Period, Rate, SecretSource};
 use crate::store::Order;
 
 /// How a route's events reach one destination.

@@ -8,7 +8,7 @@ use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, StatusCode};
 use memchr::memmem::find;
 
-use super::page::{Page, Pages};
+use super::page::{PageMarks, RefusedPages};
 use super::values::StatusPattern;
 use super::{SuccessSettings, texts};
 use crate::route::guard::AppHints;
@@ -39,17 +39,17 @@ pub struct Success {
     body_contains: Vec<String>,
     body_lacks: Vec<String>,
     /// None if any page may be the handler's own.
-    refused_pages: Option<Pages>,
+    refused_pages: Option<RefusedPages>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault<'a> {
+pub enum ReplyFault<'a> {
     #[error("the status is not one of success.status")]
     Status,
     #[error("the reply holds a fatal error of PHP")]
     Banner,
     #[error(transparent)]
-    Page(Pages),
+    Page(RefusedPages),
     #[error("the reply holds `{0}`")]
     Holds(&'a str),
     #[error("the reply lacks `{0}`")]
@@ -58,21 +58,21 @@ pub enum Fault<'a> {
 
 /// One reply's body, searched both as it was sent and decoded. When PHP runs out of memory, it
 /// breaks off a compressed body and prints the banner plain.
-pub struct Scan<'a> {
-    sent: Search<'a>,
-    decoded: Option<Search<'a>>,
+pub struct ReplyScan<'a> {
+    sent: BodySearch<'a>,
+    decoded: Option<BodySearch<'a>>,
 }
 
-struct Search<'a> {
+struct BodySearch<'a> {
     success: &'a Success,
     read: usize,
     /// The end of what was read, where a text that the next piece completes would begin.
     window: Vec<u8>,
     /// The body's start, until `found` is set; then from there.
     shown: Vec<u8>,
-    found: Option<Fault<'a>>,
+    found: Option<ReplyFault<'a>>,
     missing: Vec<&'a str>,
-    page: Page,
+    page: PageMarks,
 }
 
 impl Success {
@@ -86,7 +86,7 @@ impl Success {
         Self {
             status,
             // Someone who says what a good reply holds knows their handler better.
-            refused_pages: body_contains.is_empty().then(|| Pages::refused_at(shape)),
+            refused_pages: body_contains.is_empty().then(|| RefusedPages::refused_at(shape)),
             body_contains,
             body_lacks: texts("body_lacks", settings.body_lacks.unwrap_or_default(), problems),
         }
@@ -99,18 +99,18 @@ impl Success {
         scan.fault(status).is_none()
     }
 
-    pub fn scan(&self) -> Scan<'_> {
-        Scan { sent: Search::new(self), decoded: None }
+    pub fn scan(&self) -> ReplyScan<'_> {
+        ReplyScan { sent: BodySearch::new(self), decoded: None }
     }
 }
 
-impl<'a> Scan<'a> {
+impl<'a> ReplyScan<'a> {
     /// Takes the body piece by piece, and tells whether it wants more. The app may have compressed
     /// it, since the provider's `Accept-Encoding` is passed on.
     pub fn feeder(&mut self, headers: &HeaderMap) -> impl FnMut(&[u8]) -> bool + Send + use<'_, 'a> {
         let Self { sent, decoded } = self;
         let encoding = headers.get(CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
-        let search = Search::new(sent.success);
+        let search = BodySearch::new(sent.success);
         let mut decoder: Option<Box<dyn Write + Send>> = match encoding.as_deref() {
             Some(b"gzip" | b"x-gzip") => Some(Box::new(GzDecoder::new(decoded.insert(search)))),
             Some(b"deflate") => Some(Box::new(ZlibDecoder::new(decoded.insert(search)))),
@@ -123,33 +123,41 @@ impl<'a> Scan<'a> {
         }
     }
 
-    pub fn fault(&self, status: StatusCode) -> Option<Fault<'a>> {
-        let Search { success, found, page, missing, read, .. } = self.telling();
+    pub fn fault(&self, status: StatusCode) -> Option<ReplyFault<'a>> {
+        let BodySearch { success, found, page, missing, read, .. } = self.decisive();
         let is_listed = success.status.iter().any(|pattern| pattern.matches(status.as_u16()));
         // tollhook answers 508 to a delivery that comes back to it, so no app has seen that one.
         if !is_listed || status == StatusCode::LOOP_DETECTED {
-            return Some(Fault::Status);
+            return Some(ReplyFault::Status);
         }
         // Where the config lists an error or a redirect, a page is what comes with it.
         let page = success.refused_pages.filter(|pages| status.is_success() && pages.include(page, *read));
-        found.or(page.map(Fault::Page)).or(missing.first().copied().map(Fault::Lacks))
+        found.or(page.map(ReplyFault::Page)).or(missing.first().copied().map(ReplyFault::Lacks))
     }
 
     /// The part of the body that shows its fault, or else its start.
     pub fn excerpt(&self) -> &[u8] {
-        self.telling().shown.trim_ascii()
+        self.decisive().shown.trim_ascii()
     }
 
-    fn telling(&self) -> &Search<'a> {
-        let broken_off = |decoded: &Search| decoded.found.is_none() && self.sent.found == Some(Fault::Banner);
+    fn decisive(&self) -> &BodySearch<'a> {
+        let broken_off = |decoded: &BodySearch| decoded.found.is_none() && self.sent.found == Some(ReplyFault::Banner);
         self.decoded.as_ref().filter(|decoded| !broken_off(decoded)).unwrap_or(&self.sent)
     }
 }
 
-impl<'a> Search<'a> {
+impl<'a> BodySearch<'a> {
     fn new(success: &'a Success) -> Self {
         let missing = success.body_contains.iter().map(String::as_str).collect();
-        Self { success, read: 0, window: Vec::new(), shown: Vec::new(), found: None, missing, page: Page::default() }
+        Self {
+            success,
+            read: 0,
+            window: Vec::new(),
+            shown: Vec::new(),
+            found: None,
+            missing,
+            page: PageMarks::default(),
+        }
     }
 
     fn show(&mut self, piece: &[u8]) {
@@ -157,7 +165,8 @@ impl<'a> Search<'a> {
     }
 
     fn search(&mut self, piece: &[u8]) {
-        let (success, mut window) = (self.success, std::mem::take(&mut self.window));
+        let success = self.success;
+        let mut window = std::mem::take(&mut self.window);
         // The body's start is the start of a line.
         window.extend((self.read == 0).then_some(b'\n'));
         window.extend_from_slice(piece);
@@ -165,8 +174,8 @@ impl<'a> Search<'a> {
 
         self.missing.retain(|text| position(text).is_none());
         self.page.search(&window);
-        let banners = BANNERS.into_iter().map(|banner| (banner, Fault::Banner));
-        let mut forbidden = banners.chain(success.body_lacks.iter().map(|text| (&**text, Fault::Holds(text))));
+        let banners = BANNERS.into_iter().map(|banner| (banner, ReplyFault::Banner));
+        let mut forbidden = banners.chain(success.body_lacks.iter().map(|text| (&**text, ReplyFault::Holds(text))));
         if let Some((at, fault)) = forbidden.find_map(|(text, fault)| Some((position(text)?, fault))) {
             self.found = Some(fault);
             self.shown.clear();
@@ -179,7 +188,7 @@ impl<'a> Search<'a> {
     }
 }
 
-impl Write for Search<'_> {
+impl Write for BodySearch<'_> {
     fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
         if self.read >= MOST_READ {
             return Err(io::ErrorKind::FileTooLarge.into());

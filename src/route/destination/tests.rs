@@ -10,7 +10,8 @@ use crate::event::State;
 
 fn build(path: &str, app: &str, copies: &str) -> (Vec<Arc<Destination>>, Vec<String>) {
     let mut problems = Problems::default();
-    let (app, copies) = (crate::setting::yaml::from_str(app).unwrap(), crate::setting::yaml::from_str(copies).unwrap());
+    let app = crate::setting::yaml::from_str(app).unwrap();
+    let copies = crate::setting::yaml::from_str(copies).unwrap();
     let mut all = vec![Destination::app(app, path, &Files::default(), &mut problems)];
     all.extend(Destination::copies(copies, &Files::default(), &mut problems));
     (all, problems.into_vec().into_iter().map(|problem| problem.key).collect())
@@ -78,12 +79,13 @@ fn a_banner_is_found_in_any_encoding_and_however_the_body_is_cut() {
     for _ in 0..60 {
         let banner = "<b>Fatal error</b>:  Uncaught Error in <b>/x.php</b> on line <b>3</b>";
         let body = "output ".repeat(rng.usize(..2000)) + banner;
-        let (mut gzip, mut zlib) =
-            (GzEncoder::new(Vec::new(), Compression::fast()), ZlibEncoder::new(Vec::new(), Compression::fast()));
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+        let mut zlib = ZlibEncoder::new(Vec::new(), Compression::fast());
         gzip.write_all(body.as_bytes()).and(zlib.write_all(body.as_bytes())).unwrap();
         // Brotli allows a block that is not compressed: its length, its bytes, and an empty last block.
         let brotli = [&(((body.len() as u32 - 1) << 4) | 1 << 20).to_le_bytes()[..3], body.as_bytes(), &[3]].concat();
-        let (gzip, zlib) = (gzip.finish().unwrap(), zlib.finish().unwrap());
+        let gzip = gzip.finish().unwrap();
+        let zlib = zlib.finish().unwrap();
         let broken_off = [&gzip[..gzip.len() / 2], banner.as_bytes()].concat();
         for (encoding, sent) in
             [("gzip", broken_off), ("identity", body.into_bytes()), ("GZIP", gzip), ("deflate", zlib), ("br", brotli)]
@@ -92,7 +94,7 @@ fn a_banner_is_found_in_any_encoding_and_however_the_body_is_cut() {
             let mut feed = scan.feeder(&HeaderMap::from_iter([(CONTENT_ENCODING, encoding.parse().unwrap())]));
             assert!(sent.chunks(rng.usize(1..300)).all(&mut feed));
             drop(feed);
-            assert_eq!(scan.fault(StatusCode::OK), Some(Fault::Banner), "{encoding}");
+            assert_eq!(scan.fault(StatusCode::OK), Some(ReplyFault::Banner), "{encoding}");
             assert_eq!(scan.excerpt(), banner.as_bytes());
         }
     }

@@ -1,36 +1,11 @@
 //! The kinds of value that only delivery settings have.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::de::value::MapAccessDeserializer;
-use serde::{Deserialize, Deserializer, de};
 
-use crate::setting::{Period, SecretSource, deserialize_from_text};
-
-/// A number of attempts in a length of time, such as `10/s`, `300/m` or `1/5s`. A bare number is per second.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
-#[schemars(with = "String", extend("type" = ["string", "number"]))]
-pub struct Rate {
-    /// The time from one attempt to the next.
-    pub gap: Duration,
-}
-
-impl FromStr for Rate {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parse = || {
-            let (count, per) = text.split_once('/').unwrap_or((text, "s"));
-            let Period(per) = per.parse().or_else(|_| format!("1{}", per.trim()).parse()).ok()?;
-            let gap = Duration::try_from_secs_f64(per.as_secs_f64() / count.trim().parse::<f64>().ok()?).ok()?;
-            (Duration::from_nanos(1)..=Duration::from_hours(24)).contains(&gap).then_some(Self { gap })
-        };
-        parse().ok_or_else(|| format!("`{text}` is not a rate; write one such as 10/s or 300/m, and at least 1/d"))
-    }
-}
+use crate::setting::{Period, deserialize_from_text};
 
 /// A status such as `200`, or a class such as `2xx`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
@@ -78,44 +53,4 @@ impl FromStr for AfterUnknown {
     }
 }
 
-deserialize_from_text!(Rate, StatusPattern, AfterUnknown);
-
-/// A header's value: text, `{env: NAME}` or `{file: PATH}`.
-#[derive(Clone, Debug, JsonSchema)]
-#[schemars(untagged)]
-pub enum HeaderText {
-    Plain(String),
-    Secret(SecretSource),
-}
-
-impl<'de> Deserialize<'de> for HeaderText {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Value;
-
-        impl<'de> de::Visitor<'de> for Value {
-            type Value = HeaderText;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("text in quotes, {env: NAME} or {file: PATH}")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<HeaderText, E> {
-                Ok(HeaderText::Plain(text.into()))
-            }
-
-            fn visit_u64<E: de::Error>(self, number: u64) -> Result<HeaderText, E> {
-                self.visit_str(&number.to_string())
-            }
-
-            fn visit_bool<E: de::Error>(self, value: bool) -> Result<HeaderText, E> {
-                self.visit_str(&value.to_string())
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<HeaderText, A::Error> {
-                SecretSource::deserialize(MapAccessDeserializer::new(map)).map(HeaderText::Secret)
-            }
-        }
-
-        deserializer.deserialize_any(Value)
-    }
-}
+deserialize_from_text!(StatusPattern, AfterUnknown);

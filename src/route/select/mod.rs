@@ -1,5 +1,6 @@
 //! Selectors, which name a value in a request, and the reading of those values.
 
+mod bounded;
 mod content;
 mod json;
 
@@ -10,6 +11,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use bounded::bounded;
 pub use content::Content;
 use json::{JsonPath, JsonPathTree, JsonValues};
 

@@ -202,7 +202,8 @@ impl<'a> Marked<'a> {
 
     /// The first `longest` bytes, with one mask for each hidden run.
     fn show(&self, longest: usize) -> String {
-        let (mut shown, mut rest) = (String::new(), self.text);
+        let mut shown = String::new();
+        let mut rest = self.text;
         for run in self.hidden[..longest.min(self.text.len())].chunk_by(PartialEq::eq) {
             let bytes = rest.split_off(..run.len()).unwrap_or_default();
             shown += &if run[0] { MASK.into() } else { String::from_utf8_lossy(bytes) };

@@ -9,9 +9,8 @@ use strum::{Display, EnumMessage, VariantArray};
 
 use super::template::EventTemplate;
 use crate::client::Url;
-use crate::route::destination::{HeaderText, Rate};
 use crate::route::select::Selector;
-use crate::setting::{List, Period, SecretSource, TextOr, parse_as_keyword};
+use crate::setting::{HeaderText, List, Period, Rate, SecretSource, TextOr, parse_as_keyword};
 
 /// Fetches the events that never arrived from the provider's API.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

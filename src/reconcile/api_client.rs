@@ -1,4 +1,4 @@
-//! Calls to a provider's API: paced, bounded, and tried again where that can help.
+//! ApiClient to a provider's API: paced, bounded, and tried again where that can help.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +8,11 @@ use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::plan::ApiEndpoint;
 use crate::client::{self, Fetcher, Timeout, retry_after};
 use crate::delivery::Pacer;
 use crate::event::Time;
-use crate::route::destination::Rate;
-use crate::route::reconcile::Endpoint;
-use crate::setting::Period;
+use crate::setting::{Period, Rate};
 
 const TRIES: u32 = 3;
 const TRIES_WHEN_LIMITED: u32 = 7;
@@ -46,9 +45,15 @@ fn advice(status: StatusCode) -> &'static str {
 
 /// The route's rate, and the end of a pause that the provider asked for.
 #[derive(Default)]
-pub struct Pace(Mutex<(Pacer, Option<Instant>)>);
+pub struct RateLimiter(Mutex<LimiterState>);
 
-impl Pace {
+#[derive(Default)]
+struct LimiterState {
+    pacer: Pacer,
+    paused_until: Option<Instant>,
+}
+
+impl RateLimiter {
     async fn wait(&self, rate: Rate) -> Result<(), CallError> {
         while let Some(until) = self.take_turn(Some(rate), Instant::now())? {
             sleep_until(until).await;
@@ -58,7 +63,7 @@ impl Pace {
 
     /// None if the turn is the caller's, else when to ask again.
     fn take_turn(&self, rate: Option<Rate>, now: Instant) -> Result<Option<Instant>, CallError> {
-        let (pacer, paused_until) = &mut *self.0.lock();
+        let LimiterState { pacer, paused_until } = &mut *self.0.lock();
         if let Some(end) = paused_until.filter(|&end| end > now + LONGEST_WAIT) {
             return Err(CallError::Paused(end - now));
         }
@@ -70,20 +75,20 @@ impl Pace {
     }
 
     fn pause(&self, length: Duration) {
-        let (_, paused_until) = &mut *self.0.lock();
+        let paused_until = &mut self.0.lock().paused_until;
         *paused_until = Some(Instant::now() + length.min(LONGEST_PAUSE)).max(*paused_until);
     }
 }
 
-pub struct Calls {
-    endpoint: Endpoint,
+pub struct ApiClient {
+    endpoint: ApiEndpoint,
     fetcher: Fetcher,
-    pace: Arc<Pace>,
+    limiter: Arc<RateLimiter>,
 }
 
-impl Calls {
-    pub fn new(endpoint: Endpoint, pace: Arc<Pace>) -> Self {
-        Self { fetcher: Fetcher::new(&endpoint.url, Timeout::Total(endpoint.timeout)), endpoint, pace }
+impl ApiClient {
+    pub fn new(endpoint: ApiEndpoint, limiter: Arc<RateLimiter>) -> Self {
+        Self { fetcher: Fetcher::new(&endpoint.url, Timeout::Total(endpoint.timeout)), endpoint, limiter }
     }
 
     pub async fn job(&self, id: &str) -> Result<Bytes, CallError> {
@@ -97,7 +102,7 @@ impl Calls {
     async fn get(&self, target: &str, limit: usize) -> Result<Bytes, CallError> {
         let mut tries = 0;
         loop {
-            self.pace.wait(self.endpoint.rate).await?;
+            self.limiter.wait(self.endpoint.rate).await?;
             let wait = (FIRST_WAIT * (1 << tries)).mul_f64(0.75 + fastrand::f64() / 2.0);
             tries += 1;
             let request = get(target, &self.endpoint.headers)?;
@@ -106,7 +111,7 @@ impl Calls {
                 Ok(reply) => {
                     let asked = retry_after(reply.headers(), Time::now);
                     if is_limited(&reply) || asked.is_some() {
-                        self.pace.pause(asked.unwrap_or(wait));
+                        self.limiter.pause(asked.unwrap_or(wait));
                     }
                     (CallError::Status(reply.status()), most_tries(&reply))
                 }
@@ -149,15 +154,17 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn calls_keep_their_gap_and_the_providers_pause() {
-        let (pace, rate, start) = (Pace::default(), "10/s".parse().unwrap(), Instant::now());
+        let limiter = RateLimiter::default();
+        let rate = "10/s".parse().unwrap();
+        let start = Instant::now();
         for _ in 0..11 {
-            pace.wait(rate).await.unwrap();
+            limiter.wait(rate).await.unwrap();
         }
         assert_eq!(start.elapsed(), Duration::from_secs(1));
-        pace.pause(Duration::from_secs(30));
-        pace.wait(rate).await.unwrap();
+        limiter.pause(Duration::from_secs(30));
+        limiter.wait(rate).await.unwrap();
         assert_eq!(start.elapsed(), Duration::from_secs(31));
-        pace.pause(Duration::MAX);
-        assert!(matches!(pace.wait(rate).await, Err(CallError::Paused(LONGEST_PAUSE))));
+        limiter.pause(Duration::MAX);
+        assert!(matches!(limiter.wait(rate).await, Err(CallError::Paused(LONGEST_PAUSE))));
     }
 }

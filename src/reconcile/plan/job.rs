@@ -8,8 +8,7 @@ use serde_json::value::RawValue;
 use super::settings::{JobSettings, ReconcileSettings};
 use super::template::{EventTemplate, JobValues, descend};
 use crate::event::{Request, Time, without_bom};
-use crate::route::bounded;
-use crate::route::select::{Content, FieldReader, Fields, Selector};
+use crate::route::select::{Content, FieldReader, Fields, Selector, bounded};
 
 #[derive(Clone, Debug)]
 pub struct Pairing {
@@ -35,7 +34,7 @@ impl Pairing {
         [&self.job, &self.status]
     }
 
-    /// The job that this webhook finishes. One about a job in progress must not stand in for its last.
+    /// The job that this webhook finishes. One about a job in progress must not count as its last.
     pub fn alias(&self, fields: &Fields, kind: Option<&str>) -> Option<String> {
         let is_final = match self.status(fields) {
             Some(status) => is_among(&status, &self.finished),
@@ -52,7 +51,7 @@ impl Pairing {
 }
 
 #[derive(Clone, Debug)]
-pub struct Mapping {
+pub struct JobMapping {
     under: Option<String>,
     id: Selector,
     status: Selector,
@@ -65,7 +64,7 @@ pub struct Mapping {
 
 /// A job as the provider tells it.
 #[derive(Debug)]
-pub struct Job {
+pub struct ProviderJob {
     pub status: String,
     pub is_finished: bool,
     /// It did not finish before this.
@@ -85,7 +84,7 @@ pub enum BadJob {
     OtherJob,
 }
 
-impl Mapping {
+impl JobMapping {
     pub(super) fn new(settings: JobSettings) -> Result<Self, &'static str> {
         let finished = settings.finished.map(|states| states.0).filter(|states| !states.is_empty());
         let (Some(status), Some(finished), Some(event), Some(_)) =
@@ -98,7 +97,7 @@ impl Mapping {
         Ok(Self { under: settings.under, id, status, time, reference, reader, finished, event })
     }
 
-    pub fn read(&self, id: &str, reply: &[u8]) -> Result<Job, BadJob> {
+    pub fn read(&self, id: &str, reply: &[u8]) -> Result<ProviderJob, BadJob> {
         let reply: &RawValue = serde_json::from_slice(without_bom(reply)).map_err(|_| BadJob::NotJson)?;
         let wrapped = self.under.as_deref().and_then(|path| descend(reply, path));
         // An envelope can have a state and an id of its own, and so can a bare job's `data`.
@@ -107,18 +106,19 @@ impl Mapping {
         if job.id.as_ref().is_some_and(|found| found != id) { Err(BadJob::OtherJob) } else { Ok(job) }
     }
 
-    /// The body of the event that stands in for the job's webhook.
-    pub fn event(&self, id: &str, job: &Job, now: Time) -> Bytes {
-        let (reference, time) = (job.reference.as_deref(), job.time.unwrap_or(now));
+    /// The body of the job's recovered event.
+    pub fn event(&self, id: &str, job: &ProviderJob, now: Time) -> Bytes {
+        let reference = job.reference.as_deref();
+        let time = job.time.unwrap_or(now);
         self.event.fill(&JobValues { id, status: &job.status, reference, time, job: &job.json }).into()
     }
 
-    fn job(&self, json: &RawValue) -> Option<Job> {
+    fn job(&self, json: &RawValue) -> Option<ProviderJob> {
         let request = Request { body: json.get().to_owned().into(), ..Request::default() };
         let content = Content::of(&request);
         let fields = self.reader.read(&content);
         let status = fields.text(&self.status)?;
-        Some(Job {
+        Some(ProviderJob {
             is_finished: is_among(&status, &self.finished),
             status: bounded(status),
             time: fields.time(&self.time),
@@ -144,7 +144,7 @@ mod tests {
 
     #[test]
     fn a_job_is_found_bare_or_wrapped() {
-        let mapping = Mapping::new(ppay().job.unwrap()).unwrap();
+        let mapping = JobMapping::new(ppay().job.unwrap()).unwrap();
         for (reply, want) in [
             (r#"{"status": "completed"}"#, Ok(true)),
             (r#"{"data": {"jobId": "j1", "status": "FAILED"}}"#, Ok(true)),

@@ -5,34 +5,36 @@ use utoipa::ToSchema;
 
 use crate::event::{EventId, Time};
 
-/// One line of a run's account. The summary is the last.
+/// One line of a run's output. The summary is the last.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-#[schema(as = ReconcileLine)]
-pub enum Line {
+pub enum ReconcileLine {
     Progress { checked: u64, total: Option<u64> },
-    Finding(Finding),
-    Summary(Tally),
+    Finding(ReconcileFinding),
+    Summary(ReconcileSummary),
 }
 
 /// A job or an event whose webhook has not come.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-pub struct Finding {
+#[schema(as = Finding)]
+pub struct ReconcileFinding {
     /// The provider's id of the job or the event.
     pub id: String,
     pub reference: Option<String>,
     /// The job's state at the provider, or the event's type.
     pub status: Option<String>,
-    pub verdict: Verdict,
+    pub verdict: FindingVerdict,
     /// The event that was made of it.
     pub event: Option<EventId>,
     /// Why it is held, or why the lookup failed.
     pub detail: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+#[strum(serialize_all = "snake_case")]
+#[schema(as = Verdict)]
+pub enum FindingVerdict {
     /// Queued for the app.
     Recovered,
     /// A dead letter, for a person to replay or discard.
@@ -48,8 +50,7 @@ pub enum Verdict {
 
 /// In a dry run, `recovered` and `held` count what would be.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-#[schema(as = ReconcileSummary)]
-pub struct Tally {
+pub struct ReconcileSummary {
     pub route: String,
     pub dry_run: bool,
     /// What happened before this was not sent.
@@ -66,32 +67,20 @@ pub struct Tally {
     pub error: Option<String>,
 }
 
-impl Verdict {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Recovered => "recovered",
-            Self::Held => "held",
-            Self::Open => "open",
-            Self::Failed => "failed",
-            Self::Unchecked => "unchecked",
-        }
-    }
-}
-
-impl Tally {
+impl ReconcileSummary {
     pub fn total(&self) -> u64 {
         self.known + self.recovered + self.held + self.open + self.failed + self.unchecked
     }
 
-    pub(super) fn count(&mut self, finding: &Finding) {
+    pub(super) fn count(&mut self, finding: &ReconcileFinding) {
         *match finding.verdict {
-            Verdict::Recovered => &mut self.recovered,
-            Verdict::Held => &mut self.held,
-            Verdict::Open => &mut self.open,
-            Verdict::Failed => &mut self.failed,
-            Verdict::Unchecked => &mut self.unchecked,
+            FindingVerdict::Recovered => &mut self.recovered,
+            FindingVerdict::Held => &mut self.held,
+            FindingVerdict::Open => &mut self.open,
+            FindingVerdict::Failed => &mut self.failed,
+            FindingVerdict::Unchecked => &mut self.unchecked,
         } += 1;
-        if finding.verdict == Verdict::Failed && self.error.is_none() {
+        if finding.verdict == FindingVerdict::Failed && self.error.is_none() {
             self.error = Some(format!(
                 "the lookup of job {} failed: {}",
                 finding.id,

@@ -10,12 +10,12 @@ use crate::event::Time;
 use crate::store::json::update;
 use crate::store::{Result, RouteNumber, Store, StoreError};
 
-const RECORDS: &str = "reconcile/records";
+const COVERAGE: &str = "reconcile/records";
 
-type Records = BTreeMap<RouteNumber, Record>;
+type CoverageByRoute = BTreeMap<RouteNumber, Coverage>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct Coverage {
     /// None while the route is out of the config, and its webhooks pass straight to the app.
     began: Option<Time>,
     keep: Duration,
@@ -23,29 +23,30 @@ pub struct Record {
     forgotten: Time,
 }
 
-impl Record {
-    /// The route's number, which outlasts a rename, and its record. A route that has none begins `now`.
+impl Coverage {
+    /// The route's number, which outlasts a rename, and its coverage. A route that has none begins `now`.
     pub async fn of(store: &dyn Store, route: &str, keep: Duration, now: Time) -> Result<(RouteNumber, Self)> {
         let number = store.overview().await?.catalog.number(route).ok_or(StoreError::Opening)?;
-        let record = update(store, RECORDS, |records: &mut Records| {
-            *records.entry(number).and_modify(|old| *old = old.continued(keep, now)).or_insert(Self::new(keep, now))
+        let coverage = update(store, COVERAGE, |by_route: &mut CoverageByRoute| {
+            *by_route.entry(number).and_modify(|old| *old = old.continued(keep, now)).or_insert(Self::new(keep, now))
         });
-        Ok((number, record.await?))
+        Ok((number, coverage.await?))
     }
 
     /// Takes note of the routes that this config has brought or dropped at the time `now`.
-    pub async fn note_all(store: &dyn Store, config: &Config, now: Time) -> Result<()> {
+    pub async fn update_all(store: &dyn Store, config: &Config, now: Time) -> Result<()> {
         let catalog = store.overview().await?.catalog;
         let numbered = config.routes.iter().map(|route| Some((catalog.number(&route.name)?, route.keep)));
         let keeps: BTreeMap<_, _> = numbered.collect::<Option<_>>().ok_or(StoreError::Opening)?;
-        let are_new = update(store, RECORDS, |records: &mut Records| {
-            let are_new = keeps.keys().any(|number| records.get(number).is_none_or(|record| record.began.is_none()));
-            for (number, record) in records.iter_mut() {
-                *record =
-                    keeps.get(number).map_or(Self { began: None, ..*record }, |&keep| record.continued(keep, now));
+        let are_new = update(store, COVERAGE, |by_route: &mut CoverageByRoute| {
+            let are_new =
+                keeps.keys().any(|number| by_route.get(number).is_none_or(|coverage| coverage.began.is_none()));
+            for (number, coverage) in by_route.iter_mut() {
+                *coverage =
+                    keeps.get(number).map_or(Self { began: None, ..*coverage }, |&keep| coverage.continued(keep, now));
             }
             for (&number, &keep) in &keeps {
-                records.entry(number).or_insert(Self::new(keep, now));
+                by_route.entry(number).or_insert(Self::new(keep, now));
             }
             are_new
         });
@@ -65,7 +66,7 @@ impl Record {
     }
 
     /// What happened before this may have reached the app unseen. A person can ask for an earlier
-    /// time than the record's start, but for none beyond the keys.
+    /// time than the coverage's start, but for none beyond the keys.
     pub fn horizon(&self, asked: Option<Time>, now: Time) -> Time {
         asked.unwrap_or(self.began()).max(self.oldest_key(now))
     }
@@ -99,21 +100,21 @@ mod tests {
 
     #[test]
     fn the_horizon_passes_the_start_only_when_asked_and_never_the_keys() {
-        let record = Record::new(days(35), day(100));
+        let coverage = Coverage::new(days(35), day(100));
         for (asked, now, want) in [(None, 110, 100), (None, 140, 105), (Some(90), 110, 90), (Some(10), 110, 75)] {
-            assert_eq!(record.horizon(asked.map(day), day(now)), day(want), "asked {asked:?} on day {now}");
+            assert_eq!(coverage.horizon(asked.map(day), day(now)), day(want), "asked {asked:?} on day {now}");
         }
     }
 
     #[test]
     fn a_longer_keep_brings_no_key_back() {
-        let record = Record::new(days(7), day(100)).continued(days(35), day(130));
-        assert_eq!(record.horizon(Some(day(100)), day(131)), day(123));
+        let coverage = Coverage::new(days(7), day(100)).continued(days(35), day(130));
+        assert_eq!(coverage.horizon(Some(day(100)), day(131)), day(123));
     }
 
     #[test]
     fn a_route_that_was_away_begins_again() {
-        let away = Record { began: None, ..Record::new(days(35), day(100)) };
+        let away = Coverage { began: None, ..Coverage::new(days(35), day(100)) };
         assert_eq!(away.continued(days(35), day(120)).horizon(None, day(121)), day(120));
     }
 }

@@ -11,12 +11,12 @@ use rustix::fs::{AtFlags, CWD, linkat};
 
 const OWNER_ONLY: u32 = 0o600;
 
-pub struct Draft {
+pub struct AtomicFile {
     pub file: File,
     path: PathBuf,
 }
 
-impl Draft {
+impl AtomicFile {
     pub fn new(path: &Path) -> io::Result<Self> {
         let file = tempfile::tempfile_in(directory(path))?;
         // This fails on a file system that has no permissions, such as a USB stick's.
@@ -63,13 +63,14 @@ mod tests {
     #[test]
     fn a_file_that_cannot_be_linked_is_copied() {
         let directory = tempfile::tempdir().unwrap();
-        let (path, unlinked) = (directory.path().join("backup"), directory.path().join("unlinked"));
+        let path = directory.path().join("backup");
+        let unlinked = directory.path().join("unlinked");
         let mut file = File::create_new(&unlinked).unwrap();
         fs::remove_file(unlinked).unwrap();
         file.write_all(b"events").unwrap();
         fs::write(&path, "older").unwrap();
 
-        Draft { file, path: path.clone() }.save().unwrap();
+        AtomicFile { file, path: path.clone() }.save().unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"events");
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, OWNER_ONLY);
         assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);

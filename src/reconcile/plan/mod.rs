@@ -1,4 +1,6 @@
-//! How a route's missing events are recovered.
+//! A route's `reconcile` settings, as they are written and once they are checked.
+//!
+//! A route holds its plan, so this module lies below `route`, of which it may import only the selectors.
 
 mod endpoint;
 mod job;
@@ -11,20 +13,18 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
 
-pub use endpoint::{Endpoint, escaped};
-pub use job::{Job, Mapping, Pairing};
+pub use endpoint::{ApiEndpoint, escaped};
+pub use job::{JobMapping, Pairing, ProviderJob};
 pub use settings::{ApiKind, ReconcileSettings};
 use settings::{JobSettings, JobsSettings};
 
-use super::Identity;
-use super::destination::{ExtraHeader, HeaderText};
 use crate::client::Url;
-use crate::setting::{Files, Period, Problems, TextOr};
+use crate::setting::{ExtraHeader, Files, HeaderText, Period, Problems, TextOr};
 
 #[derive(Clone, Debug)]
-pub struct Reconcile {
-    pub api: Api,
-    pub endpoint: Endpoint,
+pub struct ReconcilePlan {
+    pub api: ProviderApi,
+    pub endpoint: ApiEndpoint,
     pub every: Duration,
     pub after: Duration,
     pub alert_after: Duration,
@@ -32,14 +32,14 @@ pub struct Reconcile {
 }
 
 #[derive(Clone, Debug)]
-pub enum Api {
+pub enum ProviderApi {
     Jobs(Box<JobApi>),
     Events(EventApi),
 }
 
 #[derive(Clone, Debug)]
 pub struct JobApi {
-    pub mapping: Mapping,
+    pub mapping: JobMapping,
     pub confirmed: bool,
     pub list: Option<ListSource>,
 }
@@ -59,11 +59,10 @@ pub enum ListSource {
     Url { url: Url, headers: HeaderMap },
 }
 
-impl Reconcile {
-    pub(super) fn new(
+impl ReconcilePlan {
+    pub fn new(
         mut own: ReconcileSettings,
         preset: Option<ReconcileSettings>,
-        identity: &Identity,
         files: &Files,
         problems: &mut Problems,
     ) -> Option<Self> {
@@ -72,23 +71,23 @@ impl Reconcile {
         let kind = own.api.or(preset.api).ok_or("this provider's API is not known; set `api` to jobs, stripe or omise");
         let kind = problems.check("", kind)?;
         own.auth = own.auth.or(preset.auth);
-        check_use(&own, kind, identity, problems);
-        let endpoint = Endpoint::new(&own, kind, files, problems);
+        check_use(&own, kind, problems);
+        let endpoint = ApiEndpoint::new(&own, kind, files, problems);
         let confirmed = own.confirmed.unwrap_or(false);
         let api = if kind == ApiKind::Jobs {
             let list =
                 own.jobs.and_then(|jobs| problems.within("jobs", |problems| ListSource::new(jobs, files, problems)));
-            let mapping = problems.check("job", Mapping::new(job))?;
-            Api::Jobs(Box::new(JobApi { mapping, confirmed, list }))
+            let mapping = problems.check("job", JobMapping::new(job))?;
+            ProviderApi::Jobs(Box::new(JobApi { mapping, confirmed, list }))
         } else {
             let types = own.types.map(|types| types.0).filter(|types| !types.is_empty());
             let types = types.ok_or("name the event types that the app handles, such as `types: [charge.*]`");
             let overlap = own.overlap.map_or(Duration::from_mins(30), |period| period.0);
-            Api::Events(EventApi { kind, types: problems.check("", types)?, overlap, confirmed })
+            ProviderApi::Events(EventApi { kind, types: problems.check("", types)?, overlap, confirmed })
         };
         let event_headers: Vec<_> = preset.event_headers.into_iter().chain(own.event_headers).collect();
         for (name, text) in event_headers.iter().cloned() {
-            problems.check(&format!("event_headers.{name}"), ExtraHeader::new(name, HeaderText::Plain(text), files));
+            problems.check(&format!("event_headers.{name}"), ExtraHeader::new(name, HeaderText::Text(text), files));
         }
         let grace = Duration::from_mins(if kind == ApiKind::Jobs { 10 } else { 2 });
         Some(Self {
@@ -102,22 +101,12 @@ impl Reconcile {
     }
 }
 
-fn check_use(own: &ReconcileSettings, kind: ApiKind, identity: &Identity, problems: &mut Problems) {
+fn check_use(own: &ReconcileSettings, kind: ApiKind, problems: &mut Problems) {
     let for_jobs = [("jobs", own.jobs.is_some()), ("job", own.job.is_some())];
     let for_lists = [("types", own.types.is_some()), ("overlap", own.overlap.is_some())];
     let unused = if kind == ApiKind::Jobs { &for_lists[..] } else { &for_jobs[..] };
     for (key, _) in unused.iter().filter(|(_, is_set)| *is_set) {
         problems.add(key, format_args!("the {kind} API has no use for this; remove it"));
-    }
-    if kind == ApiKind::Jobs {
-        return;
-    }
-    // A listed event has neither the webhook's headers nor its exact bytes.
-    if !identity.keys.reads_only_the_body() {
-        problems.add("", "listed events are matched by `dedupe.key`, which must read the body, such as body.id");
-    }
-    if identity.kind.is_none() || identity.created.is_none() {
-        problems.add("", "listed events are picked by the route's `type` and `created`; set both");
     }
 }
 

@@ -11,15 +11,14 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{ApiKind, ReconcileSettings, header_map, positive};
 use crate::client::Url;
-use crate::route::destination::Rate;
-use crate::setting::{Files, Problems, Secret};
+use crate::setting::{Files, Problems, Rate, Secret};
 
 /// `{jobId}` as it stands in a parsed URL.
 const JOB_ID: &str = "%7BjobId%7D";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 #[derive(Clone, Debug)]
-pub struct Endpoint {
+pub struct ApiEndpoint {
     pub url: Url,
     /// The path of the list or of a job, with any query.
     target: String,
@@ -29,7 +28,7 @@ pub struct Endpoint {
     pub timeout: Duration,
 }
 
-impl Endpoint {
+impl ApiEndpoint {
     pub(super) fn new(
         settings: &ReconcileSettings,
         kind: ApiKind,
