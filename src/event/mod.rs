@@ -97,13 +97,6 @@ pub enum Origin {
     Observed,
 }
 
-impl Origin {
-    /// Whether a duplicate of this origin is noted on the event that it repeats.
-    pub fn counts_as_resend(self) -> bool {
-        matches!(self, Self::Verified | Self::Unsigned)
-    }
-}
-
 /// Identifies a secret without showing it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecretId {

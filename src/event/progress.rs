@@ -37,12 +37,6 @@ impl Progress {
         self.state().is_none_or(State::is_finished)
     }
 
-    /// When the last delivery finished, if all have. Retention counts from here.
-    pub fn finished(&self, received: Time) -> Option<Time> {
-        let changes = self.deliveries.iter().map(|delivery| delivery.changed);
-        self.is_finished().then(|| changes.fold(received, Time::max))
-    }
-
     pub fn delivery(&self, destination: &str) -> Option<&Delivery> {
         self.deliveries.iter().find(|delivery| &*delivery.destination == destination)
     }

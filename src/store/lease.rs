@@ -1,45 +1,7 @@
 //! Taking deliveries from the queue and giving them back.
 
-use schemars::JsonSchema;
-use strum::{Display, EnumMessage, VariantArray};
-
-use crate::event::{Attempt, Delivery, EventId, Lane, Metadata, Next, Request, Time};
-use crate::setting::parse_as_keyword;
-
-/// How events that share a reference wait for each other. Two are never in flight together, and
-/// the one that happened first goes first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
-#[schemars(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Order {
-    /// An earlier event that waits for a retry holds nothing up.
-    #[default]
-    Serial,
-    /// A later event waits for as long as an earlier one is pending.
-    Strict,
-}
-
-parse_as_keyword!(Order);
-
-/// What a pending delivery waits for. Only a wait for a retry gives up its place under serial order,
-/// so the others keep theirs when a step back of the clock makes them look not yet due.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
-    FirstAttempt,
-    /// It was tried and was due again at once, as after a refused connection.
-    ImmediateRetry,
-    ScheduledRetry,
-}
-
-impl Wait {
-    pub fn of(tried: bool, changed: Time, due: Time) -> Self {
-        match tried {
-            false => Self::FirstAttempt,
-            true if due <= changed => Self::ImmediateRetry,
-            true => Self::ScheduledRetry,
-        }
-    }
-}
+use super::Order;
+use crate::event::{Attempt, Delivery, EventId, Lane, LeaseStart, Metadata, Next, Progress, Request, Time};
 
 #[derive(Clone, Debug)]
 pub struct Claim {
@@ -99,4 +61,31 @@ pub enum Settled {
     Recorded,
     /// The lease had ended, and nothing changed.
     Stale,
+}
+
+impl Claim {
+    /// Leases the event's delivery in this lane. The store must commit the changed delivery.
+    pub(super) fn lease(
+        &self,
+        event: EventId,
+        metadata: Metadata,
+        request: Option<Request>,
+        delivery: &mut Delivery,
+    ) -> Lease {
+        let abandoned = delivery.lease(self.now) == LeaseStart::TakenOver;
+        let id = LeaseId { lane: self.lane.clone(), event, generation: delivery.lease_generation };
+        Lease { id, metadata, request: request.unwrap_or_default(), delivery: delivery.clone(), abandoned }
+    }
+}
+
+impl Settlement {
+    /// Ends the lease in its event's progress, if it still stands.
+    pub(super) fn apply(self, progress: &mut Progress) -> Settled {
+        let delivery = progress.delivery_mut(&self.lease.lane.destination);
+        let Some(delivery) = delivery.filter(|delivery| delivery.is_leased(self.lease.generation)) else {
+            return Settled::Stale;
+        };
+        delivery.settle(self.attempt, self.next, self.now);
+        Settled::Recorded
+    }
 }

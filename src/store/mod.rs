@@ -10,9 +10,9 @@ pub mod json;
 pub mod jumps;
 pub mod leader;
 mod lease;
+mod policy;
 mod postgres;
 mod query;
-mod retention;
 mod settings;
 mod waiting;
 mod wakers;
@@ -26,9 +26,10 @@ use tokio::sync::Notify;
 pub use burst::Burst;
 pub use catalog::{Catalog, DeclaredRoute, RouteNumber};
 pub use error::{Result, StoreError};
-pub use lease::{Claim, ClaimMode, Claimed, Lease, LeaseId, Order, Settled, Settlement, Wait};
+pub use lease::{Claim, ClaimMode, Claimed, Lease, LeaseId, Settled, Settlement};
+pub use policy::order::Order;
+pub use policy::retention::Retention;
 pub use query::{EventPage, EventPages, Filter, Query, Search, StoredEvent};
-pub use retention::Retention;
 pub use settings::{Purpose, Settings, StoreSettings, open, open_for};
 pub use waiting::within;
 
@@ -44,18 +45,13 @@ impl<S: Queue + NamedValues + Administration> Store for S {}
 /// Takes events in, hands their deliveries out, and finds them.
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// Stores an event unless all its keys are known. In that case the newest event under its first
-    /// key takes note of the [resend](crate::event::Progress::resent), unless the newcomer is
-    /// recovered or observed.
-    ///
-    /// A recovered event is also a duplicate when its alias is known. Any other new event is
-    /// [paired](crate::event::Progress::pair_with) with an unpaired recovered one of its alias.
+    /// Stores an event, unless the rules of admission find it a duplicate.
     async fn admit(&self, event: NewEvent) -> Result<Admission>;
 
-    /// Whether there are keys and all are known, or the alias is. Writes nothing.
+    /// Whether a recovered event with these keys and this alias would be a duplicate. Writes nothing.
     async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool>;
 
-    /// Leases deliveries that are due, oldest first, unless their route is paused.
+    /// Leases deliveries by the rules of order, unless their route is paused.
     async fn claim(&self, claim: Claim) -> Result<Claimed>;
 
     /// Whether the lease still stands. Ask just before sending.

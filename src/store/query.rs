@@ -67,7 +67,9 @@ impl Query {
 
     /// Reads pages until there are at least `limit` events, or no more.
     pub async fn fill(self, store: &dyn Queue) -> Result<Vec<Event>> {
-        let (limit, mut pages, mut events) = (self.limit, self.pages(store), Vec::new());
+        let limit = self.limit;
+        let mut pages = self.pages(store);
+        let mut events = Vec::new();
         while events.len() < limit
             && let Some(page) = pages.next().await?
         {

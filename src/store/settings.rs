@@ -58,7 +58,8 @@ impl Settings {
 }
 
 /// The command that opens a store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Purpose {
     /// Waits for a store that another command holds.
     Serve,
@@ -66,17 +67,6 @@ pub enum Purpose {
     /// Opens a store that is half restored.
     Restore,
     Repair,
-}
-
-impl Purpose {
-    pub(super) fn command(self) -> &'static str {
-        match self {
-            Self::Serve => "serve",
-            Self::Backup => "backup",
-            Self::Restore => "restore",
-            Self::Repair => "repair",
-        }
-    }
 }
 
 /// Returns at once, and opens the store in the background, for serving these routes.

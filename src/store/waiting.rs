@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::{Result, StoreError};
 
 /// How long a call waits for the store to open. Providers allow a few seconds for an answer.
-const OPENING_PATIENCE: Duration = Duration::from_millis(1500);
+const OPENING_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// Whether a store can be used, or why not.
 pub type Condition = watch::Sender<Result<()>>;
@@ -25,7 +25,7 @@ pub async fn usable(condition: &Condition) -> Result<()> {
     if condition.borrow().is_ok() {
         return Ok(());
     }
-    timeout(OPENING_PATIENCE, opened(condition)).await.unwrap_or(Err(StoreError::Opening))
+    timeout(OPENING_TIMEOUT, opened(condition)).await.unwrap_or(Err(StoreError::Opening))
 }
 
 pub async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {

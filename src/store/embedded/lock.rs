@@ -61,7 +61,7 @@ pub fn last_holder(root: &Path) -> String {
 fn this_holder(purpose: Purpose) -> String {
     let system = rustix::system::uname();
     let host = system.nodename().to_string_lossy();
-    format!("process {} on {host} (tollhook {})", std::process::id(), purpose.command())
+    format!("process {} on {host} (tollhook {purpose})", std::process::id())
 }
 
 /// Fails unless `path` still leads to the open file or directory.

@@ -27,13 +27,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use directory::DirectoryOpener;
-use engine::Engine;
-use engine::expiry::{Deadline, Survey};
-use fault::Fault;
+use engine::compaction::{Compaction, Cutoff, UsageScan};
+use engine::{Completion, Engine};
 #[cfg(test)]
 pub use memory::MemoryStore;
 use repair::Repaired;
-use supervisor::{Call, Control, Job, Shared, Supervisor};
+use supervisor::{Call, SharedState, Supervisor};
 use tokio::sync::{Mutex, Notify, oneshot, watch};
 use writer::Message;
 
@@ -48,64 +47,52 @@ use crate::event::{Command, EventId, Lane, Note, Time};
 /// The version of everything in the directory but the index, which is rebuilt when it changes.
 const FORMAT: u32 = 2;
 
-/// Past this, calls fail at once instead of piling up behind the one that is stuck.
-const HUNG: Duration = Duration::from_secs(4);
+/// Once a batch has taken this long, calls fail at once instead of piling up behind the one that is stuck.
+const HANG_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// New keys mean a new copy of each event. Deleting the old ones as it goes, a change of all keys
-/// needs only this much more room.
+/// New keys mean new records for each event. The old ones are deleted as a change of all keys goes
+/// on, so that it needs only this much more room.
 const MOST_OUTDATED_SEGMENTS: usize = 2;
 
 pub type EmbeddedStore = Embedded<WriterThread>;
 
 pub struct Embedded<R> {
     runner: R,
-    shared: Arc<Shared>,
+    shared: Arc<SharedState>,
     burst: Burst,
-    /// Expiry and erasure both delete segments, and take turns at it.
-    tidying: Mutex<()>,
+    /// Held by whoever marks and compacts segments, so that only one does at a time.
+    compacting: Mutex<()>,
 }
 
 /// Where the store's blocking work happens.
 #[async_trait]
 pub trait Runner: Send + Sync {
-    /// Jobs run in the order in which they are submitted.
-    fn submit(&self, job: Box<dyn Job>);
-    fn control(&self, control: Control);
+    /// Messages are handled in the order in which they are sent.
+    fn send(&self, message: Message);
     async fn read<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T>;
-    async fn close(&self);
 }
 
 pub struct WriterThread(mpsc::Sender<Message>);
 
 #[async_trait]
 impl Runner for WriterThread {
-    fn submit(&self, job: Box<dyn Job>) {
-        let _ = self.0.send(Message::Job(job));
-    }
-
-    fn control(&self, control: Control) {
-        let _ = self.0.send(Message::Control(control));
+    fn send(&self, message: Message) {
+        let _ = self.0.send(message);
     }
 
     async fn read<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         tokio::task::spawn_blocking(work).await.ok()
     }
-
-    async fn close(&self) {
-        let (done, closed) = oneshot::channel();
-        drop(self.0.send(Message::Close(done)));
-        let _ = closed.await;
-    }
 }
 
 impl Drop for WriterThread {
     fn drop(&mut self) {
-        drop(self.0.send(Message::Close(oneshot::channel().0)));
+        self.send(Message::Close(oneshot::channel().0));
     }
 }
 
-fn shared(routes: Vec<DeclaredRoute>) -> Arc<Shared> {
-    Arc::new(Shared {
+fn shared(routes: Vec<DeclaredRoute>) -> Arc<SharedState> {
+    Arc::new(SharedState {
         condition: watch::Sender::new(Err(StoreError::Opening)),
         wakers: LaneWakers::default(),
         busy_since: None.into(),
@@ -117,10 +104,10 @@ impl EmbeddedStore {
     pub fn open(path: &Path, purpose: Purpose, routes: Vec<DeclaredRoute>) -> Self {
         let shared = shared(routes);
         let supervisor = Supervisor::new(shared.clone(), purpose, Box::new(DirectoryOpener::new(path, purpose)));
-        let (outbox, inbox) = mpsc::channel();
-        let runner = WriterThread(outbox.clone());
+        let (sender, receiver) = mpsc::channel();
+        let runner = WriterThread(sender.clone());
         if let Err(error) =
-            std::thread::Builder::new().name("store".into()).spawn(move || writer::run(supervisor, &inbox, &outbox))
+            std::thread::Builder::new().name("store".into()).spawn(move || writer::run(supervisor, &receiver, &sender))
         {
             shared.condition.send_modify(|condition| *condition = Err(StoreError::Unavailable(error.to_string())));
         }
@@ -129,8 +116,8 @@ impl EmbeddedStore {
 }
 
 impl<R: Runner> Embedded<R> {
-    fn with_runner(runner: R, shared: Arc<Shared>) -> Self {
-        Self { runner, shared, burst: Burst::default(), tidying: Mutex::new(()) }
+    fn with_runner(runner: R, shared: Arc<SharedState>) -> Self {
+        Self { runner, shared, burst: Burst::default(), compacting: Mutex::new(()) }
     }
 
     async fn call<T: Send + 'static>(
@@ -138,44 +125,44 @@ impl<R: Runner> Embedded<R> {
         work: impl FnOnce(&mut Engine) -> fault::Result<T> + Send + 'static,
     ) -> Result<T> {
         waiting::usable(&self.shared.condition).await?;
-        if self.shared.busy_since.lock().is_some_and(|since| since.elapsed() > HUNG) {
+        if self.shared.busy_since.lock().is_some_and(|since| since.elapsed() > HANG_TIMEOUT) {
             return Err(StoreError::Unavailable("its disk does not answer".into()));
         }
         let (job, answer) = Call::new(work);
-        self.runner.submit(job);
+        self.runner.send(Message::Job(job));
         answer.await.unwrap_or(Err(StoreError::Closed))
     }
 
-    /// Calls `step` in one job after another, for as long as it says that there is more to do.
+    /// Calls `step` in one job after another until it is done, so that other calls pass between them.
     async fn repeat<S: Send + 'static>(
         &self,
         mut state: S,
-        step: fn(&mut Engine, &mut S) -> fault::Result<bool>,
-    ) -> Result<S> {
-        loop {
-            let more;
+        step: fn(&mut Engine, &mut S) -> fault::Result<Completion>,
+    ) -> Result<()> {
+        let mut completion = Completion::Partial;
+        while completion == Completion::Partial {
             let job = move |engine: &mut Engine| Ok((engine.despite_damage(|engine| step(engine, &mut state))?, state));
-            (more, state) = self.call(job).await?;
-            if !more {
-                return Ok(state);
-            }
+            (completion, state) = self.call(job).await?;
         }
+        Ok(())
     }
 
-    async fn retire_condemned(&self, deadline: Deadline) -> Result<Deadline> {
-        let retired = self.repeat(((0, 0), deadline), |engine, (from, deadline)| engine.retire(from, deadline));
-        Ok(retired.await?.1)
+    /// Deletes the segments that are marked for it.
+    async fn compact(&self, cutoff: Option<Cutoff>) -> Result<()> {
+        self.repeat(Compaction::new(cutoff), Engine::compact).await
     }
 }
 
 #[async_trait]
 impl<R: Runner> Queue for Embedded<R> {
-    async fn admit(&self, mut event: NewEvent) -> Result<Admission> {
-        self.call(move |engine| engine.admit(&mut event)).await
+    async fn admit(&self, event: NewEvent) -> Result<Admission> {
+        self.call(move |engine| engine.admit(event)).await
     }
 
     async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool> {
-        let (route, keys, alias) = (route.to_owned(), keys.to_owned(), alias.map(str::to_owned));
+        let route = route.to_owned();
+        let keys = keys.to_owned();
+        let alias = alias.map(str::to_owned);
         self.call(move |engine| engine.knows(&route, &keys, alias.as_deref())).await
     }
 
@@ -205,19 +192,13 @@ impl<R: Runner> Queue for Embedded<R> {
     }
 
     async fn find(&self, query: Query) -> Result<EventPage> {
-        let mut unreadable = None;
-        loop {
-            let query = query.clone();
-            let candidates = self.call(move |engine| engine.candidates(query)).await?;
-            match self.runner.read(|| candidates.read()).await.ok_or(StoreError::Closed)? {
-                Ok(page) => return Ok(page),
-                Err(Fault::Unreadable { at, .. }) if unreadable.replace(at) != Some(at) => {
-                    self.call(move |engine| engine.set_aside(at.segment)).await?;
-                }
-                // The supervisor must hear of it.
-                Err(fault) => return self.call(|_| Err(fault)).await,
-            }
+        let first_try = query.clone();
+        let candidates = self.call(move |engine| engine.candidates(first_try)).await?;
+        if let Some(Ok(page)) = self.runner.read(|| candidates.read()).await {
+            return Ok(page);
         }
+        // Only the store's own thread can set damage aside, or recover from another fault.
+        self.call(move |engine| engine.despite_damage(|engine| engine.candidates(query.clone())?.read())).await
     }
 
     async fn overview(&self) -> Result<Overview> {
@@ -233,7 +214,8 @@ impl<R: Runner> NamedValues for Embedded<R> {
     }
 
     async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
-        let (prefix, after) = (prefix.to_owned(), after.map(str::to_owned));
+        let prefix = prefix.to_owned();
+        let after = after.map(str::to_owned);
         self.call(move |engine| engine.values(&prefix, after.as_deref(), limit)).await
     }
 
@@ -260,16 +242,16 @@ impl<R: Runner> Administration for Embedded<R> {
     }
 
     async fn erase(&self, ids: Vec<EventId>, note: Note) -> Result<u64> {
-        let _turn = self.tidying.lock().await;
+        let _compacting = self.compacting.lock().await;
         let erased = self.call(move |engine| engine.erase(&ids, &note)).await?;
-        self.retire_condemned(Deadline::default()).await?;
+        self.compact(None).await?;
         Ok(erased)
     }
 
     async fn rekey(&self, changes: Vec<Rekey>) -> Result<()> {
-        let _turn = self.tidying.lock().await;
+        let _compacting = self.compacting.lock().await;
         if self.call(move |engine| engine.rekey(changes)).await? > MOST_OUTDATED_SEGMENTS {
-            self.retire_condemned(Deadline::default()).await?;
+            self.compact(None).await?;
         }
         Ok(())
     }
@@ -280,12 +262,10 @@ impl<R: Runner> Administration for Embedded<R> {
     }
 
     async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
-        let _turn = self.tidying.lock().await;
-        let state = (Survey::default(), Deadline { retention: Some(retention), now });
-        let survey = self.repeat(state, |engine, (survey, deadline)| Ok(!engine.survey(survey, deadline)?));
-        let (survey, deadline) = survey.await?;
-        self.call(move |engine| engine.condemn(&survey)).await?;
-        self.retire_condemned(deadline).await.map(drop)
+        let _compacting = self.compacting.lock().await;
+        let cutoff = Cutoff { retention, now };
+        self.repeat(UsageScan::new(cutoff.clone()), Engine::scan_usage).await?;
+        self.compact(Some(cutoff)).await
     }
 
     async fn adopt(&self, catalog: Catalog) -> Result<()> {
@@ -301,10 +281,12 @@ impl<R: Runner> Administration for Embedded<R> {
     }
 
     fn admit_successor(&self) {
-        self.runner.control(Box::new(Supervisor::admit_successor));
+        self.runner.send(Message::Control(Box::new(Supervisor::admit_successor)));
     }
 
     async fn close(&self) {
-        self.runner.close().await;
+        let (done, closed) = oneshot::channel();
+        self.runner.send(Message::Close(done));
+        let _ = closed.await;
     }
 }

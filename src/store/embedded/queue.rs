@@ -1,129 +1,79 @@
-//! One lane's waiting deliveries, and the order rules among them. No IO happens here.
+//! One lane's waiting deliveries, indexed so that the [`order`] rules are quick to apply. No IO happens here.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashSet};
-use std::num::NonZeroU32;
 
 use crate::event::Time;
-use crate::store::{Order, Wait};
+use crate::store::policy::order::{self, EntryKey, Order, QueueEntry, Readiness, ReferenceHash, ReferenceState};
 
-/// A reference's hash. Two references that share one only wait for each other needlessly.
-pub type ReferenceHash = NonZeroU32;
-
-/// A probe looks through the whole queue for each reference that it tries.
-const PROBE_TRIES: usize = 4;
-
-/// A waiting delivery, in 24 bytes. Sorts by when its event happened, then by arrival.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct QueueEntry {
-    /// When it happened (48 bits), serial (46), what it waits for (2) and reference (32).
-    packed: [u64; 2],
-    due: Time,
-}
-
-impl QueueEntry {
-    const FIRST: Self = Self { packed: [0, 0], due: Time::MIN };
-    pub const MAX_SERIAL: u64 = (1 << 36) - 1;
-
-    pub fn new(serial: u64, happened: Time, reference: Option<ReferenceHash>, due: Time, wait: Wait) -> Self {
-        let high = (happened.millis() as u64) << 16 | serial >> 30;
-        let low = serial << 34 | (wait as u64) << 32 | u64::from(reference.map_or(0, NonZeroU32::get));
-        Self { packed: [high, low], due }
-    }
-
-    pub fn serial(self) -> u64 {
-        (self.packed[0] & 0xFFFF) << 30 | self.packed[1] >> 34
-    }
-
-    fn wait(self) -> Wait {
-        match self.packed[1] >> 32 & 3 {
-            0 => Wait::FirstAttempt,
-            1 => Wait::ImmediateRetry,
-            _ => Wait::ScheduledRetry,
-        }
-    }
-
-    fn reference(self) -> Option<ReferenceHash> {
-        NonZeroU32::new(self.packed[1] as u32)
-    }
-}
-
-/// Each delivery is in one of `sleeping`, `ready` and `parked`.
+/// Each pending delivery is in one of `sleeping`, `ready` and `parked`.
 #[derive(Default)]
 pub struct LaneQueue {
     order: Order,
-    sleeping: BinaryHeap<Reverse<Sleeper>>,
+    /// Not due yet, by due time.
+    sleeping: BinaryHeap<Reverse<(Time, EntryKey)>>,
     ready: BinaryHeap<Reverse<QueueEntry>>,
     /// Due, but behind another of their reference. Only a reference's first comes back to `ready`,
-    /// so a crowded reference costs the others nothing.
+    /// so a reference with many deliveries costs the others nothing.
     parked: ByReference,
-    /// Those of `sleeping` that later events of their reference must wait for.
-    holders: ByReference,
+    /// Those of `sleeping` that block the later ones of their reference.
+    blockers: ByReference,
     /// In flight: reference and serial.
     leased: BTreeSet<(Option<ReferenceHash>, u64)>,
-    /// Removed, but still somewhere inside a heap.
+    /// Removed, but still inside a heap, which can only give up its first.
     cancelled: HashSet<QueueEntry>,
-}
-
-/// Sorts by due time.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Sleeper(Time, [u64; 2]);
-
-impl Sleeper {
-    fn waiting(self) -> QueueEntry {
-        QueueEntry { due: self.0, packed: self.1 }
-    }
 }
 
 #[derive(Default)]
 struct ByReference(BTreeSet<(ReferenceHash, QueueEntry)>);
 
 impl ByReference {
-    fn insert(&mut self, waiting: QueueEntry) {
-        self.0.extend(waiting.reference().map(|reference| (reference, waiting)));
+    fn insert(&mut self, entry: QueueEntry) {
+        self.0.extend(entry.reference().map(|reference| (reference, entry)));
     }
 
-    fn remove(&mut self, waiting: QueueEntry) -> bool {
-        waiting.reference().is_some_and(|reference| self.0.remove(&(reference, waiting)))
+    fn remove(&mut self, entry: QueueEntry) -> bool {
+        entry.reference().is_some_and(|reference| self.0.remove(&(reference, entry)))
     }
 
     fn first(&self, reference: Option<ReferenceHash>) -> Option<QueueEntry> {
         let reference = reference?;
-        let &(found, waiting) = self.0.range((reference, QueueEntry::FIRST)..).next()?;
-        (found == reference).then_some(waiting)
+        let least = QueueEntry { key: EntryKey::default(), due: Time::MIN };
+        let &(found, entry) = self.0.range((reference, least)..).next()?;
+        (found == reference).then_some(entry)
     }
 }
 
 impl LaneQueue {
     /// `now` only saves work; it decides nothing.
-    pub fn insert(&mut self, waiting: QueueEntry, now: Time) {
-        if self.cancelled.contains(&waiting) {
+    pub fn insert(&mut self, entry: QueueEntry, now: Time) {
+        if self.cancelled.contains(&entry) {
             self.purge();
         }
-        if waiting.due <= now { self.ready.push(Reverse(waiting)) } else { self.sleep(waiting) }
+        if entry.due <= now { self.ready.push(Reverse(entry)) } else { self.sleep(entry) }
     }
 
-    pub fn remove(&mut self, waiting: QueueEntry) {
-        if self.ready.peek() == Some(&Reverse(waiting)) {
+    pub fn remove(&mut self, entry: QueueEntry) {
+        if self.ready.peek() == Some(&Reverse(entry)) {
             self.ready.pop();
             release_spare(&mut self.ready);
-        } else if !self.parked.remove(waiting) {
-            self.holders.remove(waiting);
-            self.cancelled.insert(waiting);
+        } else if !self.parked.remove(entry) {
+            self.blockers.remove(entry);
+            self.cancelled.insert(entry);
             if self.cancelled.len() > 64 + (self.ready.len() + self.sleeping.len()) / 8 {
                 self.purge();
             }
         }
-        self.unpark(waiting.reference());
+        self.unpark(entry.reference());
     }
 
-    pub fn lease(&mut self, waiting: QueueEntry) {
-        self.leased.insert((waiting.reference(), waiting.serial()));
+    pub fn lease(&mut self, entry: QueueEntry) {
+        self.leased.insert((entry.reference(), entry.serial()));
     }
 
-    pub fn release(&mut self, waiting: QueueEntry) {
-        self.leased.remove(&(waiting.reference(), waiting.serial()));
-        self.unpark(waiting.reference());
+    pub fn release(&mut self, entry: QueueEntry) {
+        self.leased.remove(&(entry.reference(), entry.serial()));
+        self.unpark(entry.reference());
     }
 
     pub fn leased(&self) -> impl Iterator<Item = u64> {
@@ -132,93 +82,90 @@ impl LaneQueue {
 
     /// May be early.
     pub fn next_due(&self) -> Option<Time> {
-        self.sleeping.peek().map(|Reverse(sleeper)| sleeper.0)
+        self.sleeping.peek().map(|&Reverse((due, _))| due)
     }
 
-    /// Call before [`next`](Self::next) or [`probe`](Self::probe).
+    /// Wakes what has become due. Call before [`next`](Self::next) or [`probe`](Self::probe).
     pub fn advance(&mut self, order: Order, now: Time) {
         if order != self.order {
             self.reorder(order);
         }
-        while let Some(&Reverse(sleeper)) = self.sleeping.peek().filter(|Reverse(sleeper)| sleeper.0 <= now) {
+        while let Some(&Reverse((due, key))) = self.sleeping.peek().filter(|Reverse((due, _))| *due <= now) {
             self.sleeping.pop();
             release_spare(&mut self.sleeping);
-            self.holders.remove(sleeper.waiting());
-            self.ready.push(Reverse(sleeper.waiting()));
+            self.blockers.remove(QueueEntry { key, due });
+            self.ready.push(Reverse(QueueEntry { key, due }));
         }
     }
 
-    /// The delivery whose turn it is. It stays in the queue until it is removed.
+    /// The oldest delivery that may go. It stays in the queue until it is removed.
     pub fn next(&mut self, now: Time) -> Option<QueueEntry> {
         loop {
             let &Reverse(first) = self.ready.peek()?;
-            let cancelled = !self.cancelled.is_empty() && self.cancelled.remove(&first);
-            if !cancelled && first.due <= now && self.may_go(first) {
-                return Some(first);
+            if !self.cancelled.is_empty() && self.cancelled.remove(&first) {
+                self.unpark_after_first();
+                continue;
             }
-            self.ready.pop();
-            if cancelled {
-                self.unpark(first.reference());
-            } else if first.due > now {
-                self.sleep(first);
-                self.unpark(first.reference());
-            } else {
-                self.parked.insert(first);
+            // Nothing in `ready` or `parked` comes before it, so only a sleeping one can block it.
+            match order::readiness(first, self.reference_state(first, [], now), now) {
+                Readiness::Ready => return Some(first),
+                // The clock has stepped back.
+                Readiness::NotDue => {
+                    self.sleep(first);
+                    self.unpark_after_first();
+                }
+                Readiness::Blocked => {
+                    self.ready.pop();
+                    self.parked.insert(first);
+                }
             }
         }
     }
 
-    /// Like [`next`](Self::next), but in turns: see [`ClaimMode::Probe`](crate::store::ClaimMode::Probe).
+    /// Like [`next`](Self::next), for a [`probe`](order::probe).
     pub fn probe(&mut self, now: Time) -> Option<QueueEntry> {
         self.purge();
-        for _ in 0..PROBE_TRIES {
-            let due = self.ready.iter().map(|&Reverse(waiting)| waiting).filter(|waiting| waiting.due <= now);
-            let chosen = due.min_by_key(|waiting| match waiting.wait() {
-                Wait::FirstAttempt => (None, u64::MAX - waiting.serial()),
-                Wait::ImmediateRetry | Wait::ScheduledRetry => (Some(waiting.due), waiting.serial()),
-            });
-            // `next` then puts to sleep what a step back of the clock has left in `ready`, or nothing would wake it.
-            let Some(chosen) = chosen else { break };
-            let reference = chosen.reference();
-            if reference.is_none() {
-                return Some(chosen);
-            }
-            let mut fellows = Vec::new();
-            self.ready.retain(|&Reverse(waiting)| {
-                fellows.extend((waiting.reference() == reference).then_some(waiting));
-                waiting.reference() != reference
-            });
-            fellows.into_iter().for_each(|fellow| self.parked.insert(fellow));
-            while let Some(early) = self.parked.first(reference).filter(|first| first.due > now) {
-                self.parked.remove(early);
-                self.sleep(early);
-            }
-            if let Some(first) = self.parked.first(reference).filter(|&first| self.may_go(first)) {
-                self.unpark(reference);
-                return Some(first);
-            }
+        let awake = || self.ready.iter().map(|entry| entry.0).chain(self.parked.0.iter().map(|&(_, entry)| entry));
+        let reference_of = |entry: QueueEntry| {
+            self.reference_state(entry, awake().filter(|other| other.reference() == entry.reference()), now)
+        };
+        order::probe(awake, reference_of, now).or_else(|| self.next(now))
+    }
+
+    /// `awake` are the deliveries of the entry's reference to consider beside the sleeping ones.
+    fn reference_state(
+        &self,
+        entry: QueueEntry,
+        awake: impl IntoIterator<Item = QueueEntry>,
+        now: Time,
+    ) -> ReferenceState {
+        match entry.reference() {
+            None => ReferenceState::Free,
+            reference if self.is_in_flight(reference) => ReferenceState::InFlight,
+            reference => ReferenceState::of(awake.into_iter().chain(self.blockers.first(reference)), self.order, now),
         }
-        self.next(now)
     }
 
-    fn may_go(&self, waiting: QueueEntry) -> bool {
-        let reference = waiting.reference();
-        !self.is_busy(reference) && self.holders.first(reference).is_none_or(|holder| waiting < holder)
+    fn is_in_flight(&self, reference: Option<ReferenceHash>) -> bool {
+        self.leased.range((reference, 0)..=(reference, u64::MAX)).next().is_some()
     }
 
-    fn is_busy(&self, reference: Option<ReferenceHash>) -> bool {
-        reference.is_some() && self.leased.range((reference, 0)..=(reference, u64::MAX)).next().is_some()
-    }
-
-    fn sleep(&mut self, waiting: QueueEntry) {
-        self.sleeping.push(Reverse(Sleeper(waiting.due, waiting.packed)));
-        if self.order == Order::Strict || waiting.wait() != Wait::ScheduledRetry {
-            self.holders.insert(waiting);
+    fn sleep(&mut self, entry: QueueEntry) {
+        self.sleeping.push(Reverse((entry.due, entry.key)));
+        // It is asked at a time when it is not due, as it is for as long as it sleeps.
+        if entry.blocks_later(self.order, Time::MIN) {
+            self.blockers.insert(entry);
         }
+    }
+
+    /// Takes the first entry out of `ready`, and lets the next of its reference take its place.
+    fn unpark_after_first(&mut self) {
+        let reference = self.ready.pop().and_then(|Reverse(first)| first.reference());
+        self.unpark(reference);
     }
 
     fn unpark(&mut self, reference: Option<ReferenceHash>) {
-        if let Some(first) = self.parked.first(reference).filter(|_| !self.is_busy(reference)) {
+        if let Some(first) = self.parked.first(reference).filter(|_| !self.is_in_flight(reference)) {
             self.parked.remove(first);
             self.ready.push(Reverse(first));
         }
@@ -227,16 +174,18 @@ impl LaneQueue {
     fn reorder(&mut self, order: Order) {
         self.purge();
         self.order = order;
-        self.holders = ByReference::default();
-        std::mem::take(&mut self.sleeping).into_iter().for_each(|Reverse(sleeper)| self.sleep(sleeper.waiting()));
-        self.ready.extend(std::mem::take(&mut self.parked).0.into_iter().map(|(_, waiting)| Reverse(waiting)));
+        self.blockers = ByReference::default();
+        for Reverse((due, key)) in std::mem::take(&mut self.sleeping) {
+            self.sleep(QueueEntry { key, due });
+        }
+        self.ready.extend(std::mem::take(&mut self.parked).0.into_iter().map(|(_, entry)| Reverse(entry)));
     }
 
     fn purge(&mut self) {
         let cancelled = std::mem::take(&mut self.cancelled);
         if !cancelled.is_empty() {
-            self.ready.retain(|Reverse(waiting)| !cancelled.contains(waiting));
-            self.sleeping.retain(|Reverse(sleeper)| !cancelled.contains(&sleeper.waiting()));
+            self.ready.retain(|Reverse(entry)| !cancelled.contains(entry));
+            self.sleeping.retain(|&Reverse((due, key))| !cancelled.contains(&QueueEntry { key, due }));
             release_spare(&mut self.ready);
             release_spare(&mut self.sleeping);
         }
@@ -251,7 +200,10 @@ fn release_spare<T>(heap: &mut BinaryHeap<T>) {
 
 #[cfg(test)]
 mod tests {
+    use std::num::NonZeroU32;
+
     use super::*;
+    use crate::store::policy::order::Wait;
 
     #[derive(Clone, Copy)]
     struct Modelled {
@@ -352,14 +304,14 @@ mod tests {
     #[test]
     fn probes_take_the_newest_untried_and_then_the_longest_due() {
         let (mut queue, now) = (LaneQueue::default(), Time::from_millis(9));
-        let turns = [
+        let entries = [
             due_at(3, 5, Wait::FirstAttempt),
             due_at(2, 4, Wait::FirstAttempt),
             due_at(4, 1, Wait::ScheduledRetry),
             due_at(1, 2, Wait::ImmediateRetry),
         ];
-        turns.into_iter().for_each(|waiting| queue.insert(waiting, now));
-        for waiting in turns {
+        entries.into_iter().for_each(|waiting| queue.insert(waiting, now));
+        for waiting in entries {
             assert_eq!(queue.probe(now), Some(waiting));
             queue.remove(waiting);
         }

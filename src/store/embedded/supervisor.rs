@@ -1,4 +1,4 @@
-//! Runs batches of jobs on the engine, and gets the engine back on its feet after a fault.
+//! Runs batches of jobs on the engine, and loads the engine again after a fault.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -61,7 +61,7 @@ impl<F: FnOnce(&mut Engine) -> Result<T> + Send, T: Send> Job for Call<F, T> {
 }
 
 /// What the store's callers share with its supervisor.
-pub struct Shared {
+pub struct SharedState {
     pub condition: Condition,
     pub wakers: LaneWakers,
     /// When the batch that is being written began.
@@ -74,33 +74,35 @@ pub struct Shared {
 pub type Control = Box<dyn FnOnce(&mut Supervisor) + Send>;
 
 pub struct Supervisor {
-    shared: Arc<Shared>,
+    shared: Arc<SharedState>,
     purpose: Purpose,
     opener: Box<dyn Opener>,
     disk: Option<Arc<dyn Disk>>,
     engine: Option<Engine>,
-    /// Only this process knows which of its writes failed, so the journal is not read anew.
-    salvaged: Option<Journal>,
+    /// The journal while there is no engine. Only this process knows which of its writes failed, so
+    /// after a fault the journal is not read anew.
+    journal: Option<Journal>,
     /// The leases of an engine that failed, for the next one.
     held: HeldLeases,
     /// Why the index must be rebuilt.
-    distrust: Option<String>,
+    rebuild_reason: Option<String>,
+    /// Opening is not tried again: the store is closed, or needs a person.
     gave_up: bool,
     /// Segments that were not checked on opening, with their lengths.
     pub unchecked: Vec<(SegmentNumber, u32)>,
 }
 
 impl Supervisor {
-    pub fn new(shared: Arc<Shared>, purpose: Purpose, opener: Box<dyn Opener>) -> Self {
+    pub fn new(shared: Arc<SharedState>, purpose: Purpose, opener: Box<dyn Opener>) -> Self {
         Self {
             shared,
             purpose,
             opener,
             disk: None,
             engine: None,
-            salvaged: None,
+            journal: None,
             held: HeldLeases::new(),
-            distrust: None,
+            rebuild_reason: None,
             gave_up: false,
             unchecked: Vec::new(),
         }
@@ -132,7 +134,7 @@ impl Supervisor {
     }
 
     fn try_open(&mut self, now: Time) -> Result<()> {
-        let journal = match &mut self.salvaged {
+        let journal = match &mut self.journal {
             Some(journal) => {
                 // Loading the index takes a while, so first see whether the disk takes writes again.
                 journal.resume()?;
@@ -142,12 +144,12 @@ impl Supervisor {
                 let disk = self.disk.clone().map_or_else(|| self.opener.open(), Ok)?;
                 let mut journal = Journal::open(self.disk.insert(disk).clone())?;
                 self.unchecked = mark_newest_for_check(&mut journal);
-                self.salvaged.insert(journal)
+                self.journal.insert(journal)
             }
         };
-        let index = Engine::load_index(journal, self.distrust.clone(), now)?;
-        self.distrust = None;
-        let Some(journal) = self.salvaged.take() else { return Ok(()) };
+        let index = Engine::load_index(journal, self.rebuild_reason.clone(), now)?;
+        self.rebuild_reason = None;
+        let Some(journal) = self.journal.take() else { return Ok(()) };
         let engine = self.engine.insert(Engine::new(journal, index, std::mem::take(&mut self.held)));
         engine.check_marked_segments()?;
         if engine.value(RESTORING)?.is_some_and(|mark| is_closed_by(&mark, self.purpose)) {
@@ -203,14 +205,15 @@ impl Supervisor {
         let (Err(StoreError::Damaged { .. }), Some(disk)) = (&condition, self.disk.clone()) else {
             return condition.map(|()| Repaired::default());
         };
-        let lacking = self.salvaged.take().and_then(|journal| journal.check_lengths().err());
+        let lacking = self.journal.take().and_then(|journal| journal.check_lengths().err());
         let mut repaired = contain_panic(|| repair_disk(&disk, now)).map_err(|fault| fault.public())?;
         // No manifest lists the newest segment, so only this process may know that it is gone.
         if let (None, Some(Fault::Lasting(StoreError::Damaged { file, what }))) = (&repaired.fault, lacking) {
             repaired.fault = Some(format!("{} {what}", file.display()));
             repaired.gaps.push(Gap { file, offset: 0, bytes: None, after: None, before: None });
         }
-        (self.gave_up, self.distrust) = (false, None);
+        self.gave_up = false;
+        self.rebuild_reason = None;
         self.open(now);
         Ok(repaired)
     }
@@ -219,7 +222,9 @@ impl Supervisor {
         if let Some(Err(fault)) = self.engine.take().map(|engine| contain_panic(|| engine.close())) {
             error!(error = %fault, "the store did not close cleanly; the next start will catch up");
         }
-        (self.salvaged, self.disk, self.gave_up) = (None, None, true);
+        self.journal = None;
+        self.disk = None;
+        self.gave_up = true;
         self.admit_successor();
         self.shared.condition.send_modify(|condition| *condition = Err(StoreError::Closed));
     }
@@ -237,11 +242,12 @@ impl Supervisor {
 
     fn fail(&mut self, fault: &Fault) {
         if let Some(engine) = self.engine.take() {
-            let (journal, held) = engine.dismantle();
-            (self.salvaged, self.held) = (Some(journal), held);
+            let (journal, held) = engine.into_parts();
+            self.journal = Some(journal);
+            self.held = held;
         }
         match fault {
-            Fault::Index(_) => self.distrust = Some(fault.to_string()),
+            Fault::Index(_) => self.rebuild_reason = Some(fault.to_string()),
             Fault::Lasting(_) | Fault::Unreadable { .. } => self.gave_up = true,
             Fault::Refused(_) | Fault::Waiting(_) | Fault::Disk { .. } => {}
         }

@@ -23,8 +23,9 @@ pub enum Message {
     Close(tokio::sync::oneshot::Sender<()>),
 }
 
-pub fn run(mut supervisor: Supervisor, inbox: &Receiver<Message>, outbox: &Sender<Message>) {
-    let (mut retry_at, mut pause) = (Instant::now(), FIRST_RETRY);
+pub fn run(mut supervisor: Supervisor, receiver: &Receiver<Message>, sender: &Sender<Message>) {
+    let mut retry_at = Instant::now();
+    let mut pause = FIRST_RETRY;
     let mut closing = None;
     while closing.is_none() {
         if supervisor.should_open() && Instant::now() >= retry_at {
@@ -32,32 +33,35 @@ pub fn run(mut supervisor: Supervisor, inbox: &Receiver<Message>, outbox: &Sende
             pause = if supervisor.should_open() { (pause * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
             retry_at = Instant::now() + pause;
             if let Some(disk) = supervisor.disk().filter(|_| !supervisor.unchecked.is_empty()) {
-                let (disk, segments, outbox) =
-                    (Arc::downgrade(&disk), std::mem::take(&mut supervisor.unchecked), outbox.clone());
-                thread::spawn(move || redact(&disk, segments, &outbox));
+                let disk = Arc::downgrade(&disk);
+                let segments = std::mem::take(&mut supervisor.unchecked);
+                let sender = sender.clone();
+                thread::spawn(move || redact(&disk, segments, &sender));
             }
         }
-        let patience = if supervisor.should_open() {
+        let timeout = if supervisor.should_open() {
             retry_at.saturating_duration_since(Instant::now())
         } else if supervisor.is_dirty() {
             IDLE_BEFORE_CHECKPOINT
         } else {
             Duration::MAX
         };
-        match inbox.recv_timeout(patience) {
+        match receiver.recv_timeout(timeout) {
             Ok(first) => {
                 let mut control = None;
-                supervisor.run_batch([first].into_iter().chain(inbox.try_iter()).map_while(|message| match message {
-                    Message::Job(job) => Some(job),
-                    Message::Control(work) => {
-                        control = Some(work);
-                        None
-                    }
-                    Message::Close(done) => {
-                        closing = Some(done);
-                        None
-                    }
-                }));
+                supervisor.run_batch([first].into_iter().chain(receiver.try_iter()).map_while(
+                    |message| match message {
+                        Message::Job(job) => Some(job),
+                        Message::Control(work) => {
+                            control = Some(work);
+                            None
+                        }
+                        Message::Close(done) => {
+                            closing = Some(done);
+                            None
+                        }
+                    },
+                ));
                 if let Some(work) = control {
                     work(&mut supervisor);
                 }
@@ -70,11 +74,12 @@ pub fn run(mut supervisor: Supervisor, inbox: &Receiver<Message>, outbox: &Sende
 }
 
 /// Reads old segments at a gentle pace, so that damage shows before the event in it is needed.
-fn redact(disk: &Weak<dyn Disk>, segments: Vec<(SegmentNumber, u32)>, outbox: &Sender<Message>) {
+fn redact(disk: &Weak<dyn Disk>, segments: Vec<(SegmentNumber, u32)>, sender: &Sender<Message>) {
     for (number, length) in segments.into_iter().rev() {
         let started = Instant::now();
         let Some(disk) = disk.upgrade() else { return };
-        let (segment, sector) = (Segment::open(&*disk, number), disk.sector());
+        let segment = Segment::open(&*disk, number);
+        let sector = disk.sector();
         // The disk holds the store's lock, which must end when the store closes.
         drop(disk);
         let needs_engine = match segment.and_then(|segment| segment.damage(length, sector)) {
@@ -84,7 +89,7 @@ fn redact(disk: &Weak<dyn Disk>, segments: Vec<(SegmentNumber, u32)>, outbox: &S
         };
         if needs_engine {
             let (job, _) = Call::new(move |engine: &mut Engine| engine.set_aside(number));
-            let _ = outbox.send(Message::Job(job));
+            let _ = sender.send(Message::Job(job));
         }
         thread::sleep(started.elapsed() * 9);
     }

@@ -4,71 +4,49 @@
 //! refuses this one, and it starts over.
 
 use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
+
+use tokio_postgres::Row;
 
 use super::changes::Changes;
 use super::database::{Database, Step, TxError, TxResult, column, step};
 use super::row::{EventRecord, LookupKey, LookupKind};
-use crate::event::{Event, EventId, Origin, Progress, Resend};
+use crate::event::{Event, EventId, Origin, Progress};
+use crate::store::policy::admission::{self, Decision, KeyOwners};
 use crate::store::{Admission, NewEvent, RouteNumber};
 
-/// The events that bear a key or an alias.
+/// The rows of `tollhook_names` for one key or alias.
 #[derive(Clone, Copy)]
-struct Bearers {
-    rank: i64,
-    newest: i64,
-    /// A recovered event is stored only while its alias is unknown, so it can only be this one.
-    oldest: i64,
-}
-
-struct Arrival<'a> {
-    event: &'a NewEvent,
-    route: RouteNumber,
-    /// Its keys come first.
-    handles: Vec<LookupKey>,
-}
-
-impl Arrival<'_> {
-    fn repeats(&self, known: &HashMap<LookupKey, Bearers>) -> Option<i64> {
-        let keys = &self.handles[..self.event.metadata.keys.len()];
-        let by_keys = keys.first().filter(|_| keys.iter().all(|key| known.contains_key(key)));
-        let by_alias = self.alias().filter(|_| self.event.metadata.origin == Origin::Recovered);
-        known.get(by_keys.or(by_alias)?).map(|bearers| bearers.newest)
-    }
-
-    fn alias(&self) -> Option<&LookupKey> {
-        self.handles.iter().find(|handle| handle.kind == LookupKind::Alias)
-    }
+pub struct KnownKey {
+    pub last_rank: i64,
+    owners: KeyOwners<i64>,
 }
 
 /// The catalog must have the events' routes.
 pub async fn admit(database: &Database, events: &[NewEvent]) -> TxResult<Vec<Admission>> {
     let tx = database.begin().await?;
-    let mut arrivals = Vec::with_capacity(events.len());
+    let mut routes = Vec::with_capacity(events.len());
     for event in events {
         let route = tx.catalog.number(&event.route).ok_or(TxError::Conflict)?;
-        arrivals.push(Arrival { event, route, handles: LookupKey::all(route, &event.metadata).collect() });
+        routes.push((route, Vec::from_iter(LookupKey::all(route, &event.metadata))));
     }
-    let handles = arrivals.iter().flat_map(|arrival| &arrival.handles);
+    let handles = routes.iter().flat_map(|(_, handles)| handles);
     let handles: Vec<_> = handles.filter(|handle| handle.kind != LookupKind::Reference).copied().collect();
     let number = step!("SELECT nextval('tollhook_serials') FROM generate_series(1, $1::int8)", events.len() as i64);
     let [found, serials] = tx.run([look_up(&handles), number]).await?;
 
-    let mut batch = Batch::default();
-    for row in &found {
-        let bearers = Bearers { rank: row.try_get(1)?, newest: row.try_get(2)?, oldest: row.try_get(3)? };
-        batch.known.insert(handles[row.try_get::<_, i64>(0)? as usize - 1], bearers);
-    }
-    let met = batch.known.values().flat_map(|bearers| [bearers.newest, bearers.oldest]).collect();
+    let mut batch = Batch { known: known_keys(&handles, &found), ..Batch::default() };
+    let met = batch.known.values().flat_map(|known| [known.owners.newest, known.owners.oldest]).collect();
     batch.records = tx.lock_events(met).await?.into_iter().map(|record| (record.serial(), record)).collect();
     let mut admissions = Vec::with_capacity(events.len());
-    for (arrival, serial) in arrivals.iter().zip(&serials) {
-        admissions.push(batch.admit(arrival, serial.try_get(0)?).ok_or(TxError::Conflict)?);
+    for ((event, (route, handles)), serial) in events.iter().zip(&routes).zip(&serials) {
+        admissions.push(batch.admit(event, *route, handles, serial.try_get(0)?).ok_or(TxError::Conflict)?);
     }
 
     let Batch { records, mut changes, .. } = batch;
     records.values().for_each(|record| changes.save(record));
     match tx.run_all(&changes.into_steps()).await {
-        // Keeps the connection, since copies often race.
+        // Keeps the connection, since duplicates often race.
         Err(TxError::Conflict) => tx.roll_back().await.and(Err(TxError::Conflict)),
         Err(failure) => Err(failure),
         Ok(_) => tx.commit().await.map(|()| admissions),
@@ -77,17 +55,28 @@ pub async fn admit(database: &Database, events: &[NewEvent]) -> TxResult<Vec<Adm
 
 pub async fn knows(database: &Database, route: &str, keys: &[String], alias: Option<&str>) -> TxResult<bool> {
     let tx = database.begin().await?;
-    let mut known = false;
-    if let Some(route) = tx.catalog.number(route) {
-        let keys = column(keys, |key| LookupKey::new(route, LookupKind::Key, key));
-        let alias = Vec::from_iter(alias.map(|alias| LookupKey::new(route, LookupKind::Alias, alias)));
-        let [by_keys, by_alias] = tx.run([look_up(&keys), look_up(&alias)]).await?;
-        known = (!keys.is_empty() && by_keys.len() == keys.len()) || !by_alias.is_empty();
-    }
-    tx.commit().await.map(|()| known)
+    let Some(route) = tx.catalog.number(route) else { return tx.commit().await.map(|()| false) };
+    let mut handles = column(keys, |key| LookupKey::new(route, LookupKind::Key, key));
+    handles.extend(alias.map(|alias| LookupKey::new(route, LookupKind::Alias, alias)));
+    let known = known_keys(&handles, &tx.query(look_up(&handles)).await?);
+    tx.commit().await.map(|()| matches!(decide(Origin::Recovered, &handles, &known), Decision::Duplicate(_)))
 }
 
-/// A row for each handle that is known: its position from 1, then its [`Bearers`].
+fn decide(origin: Origin, handles: &[LookupKey], known: &HashMap<LookupKey, KnownKey>) -> Decision<i64> {
+    let of_kind = |kind| handles.iter().filter(move |handle| handle.kind == kind);
+    let look_up = |handle: &LookupKey| Ok::<_, Infallible>(known.get(handle).map(|known| known.owners));
+    let Ok(decision) = admission::decide(origin, of_kind(LookupKind::Key), of_kind(LookupKind::Alias), look_up);
+    decision
+}
+
+/// Reads the rows that [`look_up`] gave for these handles.
+pub fn known_keys(handles: &[LookupKey], rows: &[Row]) -> HashMap<LookupKey, KnownKey> {
+    let known =
+        |row: &Row| KnownKey { last_rank: row.get(1), owners: KeyOwners { newest: row.get(2), oldest: row.get(3) } };
+    rows.iter().map(|row| (handles[row.get::<_, i64>(0) as usize - 1], known(row))).collect()
+}
+
+/// A row for each handle that is known. Only an alias needs its oldest event.
 pub fn look_up(handles: &[LookupKey]) -> Step<'static> {
     step!(
         "SELECT position, newest.rank, newest.serial, CASE WHEN wanted.kind = 0 THEN newest.serial ELSE (
@@ -106,31 +95,37 @@ pub fn look_up(handles: &[LookupKey]) -> Step<'static> {
 /// The part of the store that a batch touches, so that its events also meet each other.
 #[derive(Default)]
 struct Batch<'a> {
-    known: HashMap<LookupKey, Bearers>,
+    known: HashMap<LookupKey, KnownKey>,
     records: BTreeMap<i64, EventRecord>,
     changes: Changes<'a>,
 }
 
 impl<'a> Batch<'a> {
     /// None if an event that it needs has expired since the keys were read.
-    fn admit(&mut self, arrival: &Arrival<'a>, serial: i64) -> Option<Admission> {
-        let NewEvent { route, metadata, request, deliveries, label } = arrival.event;
-        if let Some(original) = arrival.repeats(&self.known) {
-            let original = &mut self.records.get_mut(&original)?.event;
-            if metadata.origin.counts_as_resend() {
-                original.progress.resent(Resend { at: metadata.received, label: label.clone() });
+    fn admit(
+        &mut self,
+        event: &'a NewEvent,
+        number: RouteNumber,
+        handles: &[LookupKey],
+        serial: i64,
+    ) -> Option<Admission> {
+        let NewEvent { route, metadata, request, deliveries, label } = event;
+        let first_with_alias = match decide(metadata.origin, handles, &self.known) {
+            Decision::New { first_with_alias } => first_with_alias,
+            Decision::Duplicate(original) => {
+                let original = &mut self.records.get_mut(&original)?.event;
+                if let Some(resend) = admission::resend(metadata, label.clone()) {
+                    original.progress.resent(resend);
+                }
+                return Some(Admission::Duplicate(original.id));
             }
-            return Some(Admission::Duplicate(original.id));
-        }
+        };
 
         let mut progress = Progress::new(deliveries.clone());
-        if let Some(bearers) = arrival.alias().and_then(|alias| self.known.get(alias)) {
-            let first = &mut self.records.get_mut(&bearers.oldest)?.event;
-            if first.metadata.origin == Origin::Recovered && !first.progress.paired {
-                first.progress.pair_with(&mut progress, metadata.received);
-            }
+        if let Some(first) = first_with_alias {
+            admission::pair(&mut self.records.get_mut(&first)?.event, &mut progress, metadata.received);
         }
-        for &handle in &arrival.handles {
+        for &handle in handles {
             let rank = if handle.kind == LookupKind::Reference { serial } else { self.next_rank(handle, serial) };
             self.changes.add_name(handle, rank, serial);
         }
@@ -140,14 +135,15 @@ impl<'a> Batch<'a> {
         let id = EventId::new(serial.cast_unsigned());
         let event =
             Event { id, route: route.clone(), metadata: metadata.clone(), progress, has_request: request.is_some() };
-        self.records.insert(serial, EventRecord { route: arrival.route, event, stored: None });
+        self.records.insert(serial, EventRecord { route: number, event, stored: None });
         Some(Admission::New(id))
     }
 
     fn next_rank(&mut self, handle: LookupKey, serial: i64) -> i64 {
-        let bearers = self.known.entry(handle).or_insert(Bearers { rank: 0, newest: serial, oldest: serial });
-        bearers.rank += 1;
-        bearers.newest = serial;
-        bearers.rank
+        let owners = KeyOwners { oldest: serial, newest: serial };
+        let known = self.known.entry(handle).or_insert(KnownKey { last_rank: 0, owners });
+        known.last_rank += 1;
+        known.owners.newest = serial;
+        known.last_rank
     }
 }

@@ -1,4 +1,4 @@
-//! A replica's background work: it opens the store, listens for wakers and renews leases.
+//! A replica's background work: it opens the store, listens for notifications and renews leases.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -8,12 +8,12 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_postgres::{AsyncMessage, Client};
 
-use super::Shared;
+use super::ReplicaState;
 use super::database::{SHORT_TIMEOUT, TxResult, unavailable, within};
 use super::row::lanes_of;
 use crate::store::{Result, StoreError};
 
-const BEAT: Duration = Duration::from_secs(2);
+const HEARTBEAT: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(500);
 
 /// The server's own timeout ends a transaction that is idle, but not one whose replica froze while
@@ -23,7 +23,7 @@ const END_STUCK_TRANSACTIONS: &str = "
     WHERE (datname, usename, application_name) = (current_database(), current_user, 'tollhook')
       AND wait_event_type = 'Client' AND xact_start IS NOT NULL AND state_change < now() - interval '4 seconds'";
 
-pub async fn keep(shared: Arc<Shared>) {
+pub async fn run(shared: Arc<ReplicaState>) {
     let mut last = None;
     while let Err(error) = shared.open(None).await {
         // Whoever awaits `opened` reports the first error.
@@ -36,15 +36,15 @@ pub async fn keep(shared: Arc<Shared>) {
     tokio::join!(keep_listening(&shared, last.is_some()), keep_renewing(&shared));
 }
 
-async fn keep_renewing(shared: &Shared) {
+async fn keep_renewing(shared: &ReplicaState) {
     loop {
-        sleep(BEAT).await;
+        sleep(HEARTBEAT).await;
         // If the database is away, the listener says so.
         let _ = within(SHORT_TIMEOUT, || shared.leases.renew(&shared.urgent)).await;
     }
 }
 
-async fn keep_listening(shared: &Shared, mut is_away: bool) {
+async fn keep_listening(shared: &ReplicaState, mut is_away: bool) {
     loop {
         let Err(error) = listen(shared, &mut is_away).await;
         if !std::mem::replace(&mut is_away, true) {
@@ -56,9 +56,9 @@ async fn keep_listening(shared: &Shared, mut is_away: bool) {
     }
 }
 
-async fn listen(shared: &Shared, is_away: &mut bool) -> Result<Infallible> {
+async fn listen(shared: &ReplicaState, is_away: &mut bool) -> Result<Infallible> {
     let (client, mut connection) = within(SHORT_TIMEOUT, || async { Ok(shared.endpoint.connect().await?) }).await?;
-    let hear = async {
+    let receive = async {
         while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
             if let AsyncMessage::Notification(notification) = message {
                 match lanes_of(notification.payload(), &shared.general.last_catalog()) {
@@ -69,7 +69,7 @@ async fn listen(shared: &Shared, is_away: &mut bool) -> Result<Infallible> {
         }
         Err::<_, StoreError>(unavailable("the connection has ended"))
     };
-    let beat = async {
+    let heartbeat = async {
         within(SHORT_TIMEOUT, || execute(&client, "LISTEN tollhook")).await?;
         if std::mem::take(is_away) {
             tracing::info!("the database is back");
@@ -79,12 +79,12 @@ async fn listen(shared: &Shared, is_away: &mut bool) -> Result<Infallible> {
         loop {
             // This also finds out a connection that has died in silence.
             within(SHORT_TIMEOUT, || execute(&client, END_STUCK_TRANSACTIONS)).await?;
-            sleep(BEAT).await;
+            sleep(HEARTBEAT).await;
         }
     };
     tokio::select! {
-        ended = hear => ended,
-        failed = beat => failed,
+        ended = receive => ended,
+        failed = heartbeat => failed,
     }
 }
 

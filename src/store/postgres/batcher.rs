@@ -9,14 +9,14 @@ use crate::store::{Result, StoreError};
 const MOST_CALLS: usize = 512;
 const MOST_BYTES: usize = 2 << 20;
 
-struct Call<In, Out> {
+struct BatchedCall<In, Out> {
     input: In,
     bytes: usize,
     reply: oneshot::Sender<Result<Out>>,
 }
 
 pub struct Batcher<In, Out> {
-    calls: mpsc::UnboundedSender<Call<In, Out>>,
+    calls: mpsc::UnboundedSender<BatchedCall<In, Out>>,
 }
 
 impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
@@ -35,13 +35,15 @@ impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
 
     pub async fn call(&self, input: In, bytes: usize) -> Result<Out> {
         let (reply, answer) = oneshot::channel();
-        self.calls.send(Call { input, bytes, reply }).map_err(|_| StoreError::Closed)?;
+        self.calls.send(BatchedCall { input, bytes, reply }).map_err(|_| StoreError::Closed)?;
         answer.await.unwrap_or(Err(StoreError::Closed))
     }
 }
 
-async fn serve<In, Out, F>(calls: Arc<Mutex<mpsc::UnboundedReceiver<Call<In, Out>>>>, work: impl Fn(Vec<In>) -> F)
-where
+async fn serve<In, Out, F>(
+    calls: Arc<Mutex<mpsc::UnboundedReceiver<BatchedCall<In, Out>>>>,
+    work: impl Fn(Vec<In>) -> F,
+) where
     F: Future<Output = Result<Vec<Out>>>,
 {
     loop {
@@ -49,7 +51,9 @@ where
         let Some(first) = waiting.recv().await else { return };
         // Lets the requests that are already being read join in.
         tokio::task::yield_now().await;
-        let (mut bytes, mut inputs, mut replies) = (first.bytes, vec![first.input], vec![first.reply]);
+        let mut bytes = first.bytes;
+        let mut inputs = vec![first.input];
+        let mut replies = vec![first.reply];
         while inputs.len() < MOST_CALLS
             && bytes < MOST_BYTES
             && let Ok(call) = waiting.try_recv()

@@ -9,8 +9,9 @@ use super::database::{Step, column, lock, step};
 use super::leases::TERM;
 use super::row::{EventRecord, LookupKey, LookupKind, fingerprint, lane_key, slot, state_bit, state_bits};
 use crate::event::{Delivery, Request, State, Time};
-use crate::store::Wait;
 use crate::store::format::encode;
+use crate::store::policy::order::Wait;
+use crate::store::policy::retention::event_finished_at;
 
 #[derive(Default)]
 pub struct Changes<'a> {
@@ -24,7 +25,7 @@ pub struct Changes<'a> {
     queued: Vec<QueueRow>,
     unqueued: Vec<QueueRow>,
     /// Chains whose parked deliveries may have lost what they were waiting for, with their lanes.
-    loosened: BTreeSet<(String, i64)>,
+    unblocked: BTreeSet<(String, i64)>,
     tallies: BTreeMap<(String, State), i64>,
 }
 
@@ -35,6 +36,22 @@ struct NameRow {
     serial: i64,
 }
 
+/// Where claims look for a row of the queue. The statements use these numbers.
+///
+/// Only a chain's first parked row is made ready, whenever another of the chain ends a lease, changes
+/// or is put to sleep. So the row of a chain that may go is never parked.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Ready = 0,
+    /// Blocked by another row of its chain.
+    Parked = 1,
+    /// Blocked only for as long as the order is strict.
+    ParkedIfStrict = 2,
+    Leased = 3,
+    /// Not due yet.
+    Sleeping = 4,
+}
+
 #[derive(PartialEq)]
 struct QueueRow {
     lane: String,
@@ -42,10 +59,9 @@ struct QueueRow {
     chain: Option<i64>,
     happened: Time,
     due: Time,
-    /// Goes in the column `tried`.
-    waits_for_retry: bool,
-    turn: u32,
-    leased: bool,
+    wait: Wait,
+    generation: u32,
+    place: Place,
     /// A lease that comes from a backup has no holder.
     held: bool,
 }
@@ -53,17 +69,21 @@ struct QueueRow {
 impl QueueRow {
     fn of(record: &EventRecord, delivery: &Delivery) -> Option<Self> {
         delivery.state.is_waiting().then(|| {
-            let (lane, metadata) = (lane_key(record.route, &delivery.destination), &record.event.metadata);
+            let lane = lane_key(record.route, &delivery.destination);
+            let metadata = &record.event.metadata;
             Self {
                 chain: metadata.reference.as_deref().map(|reference| fingerprint(&[&lane, reference])),
                 lane,
                 serial: record.serial(),
                 happened: metadata.happened(),
                 due: delivery.due,
-                waits_for_retry: Wait::of(delivery.attempts_made > 0, delivery.changed, delivery.due)
-                    == Wait::ScheduledRetry,
-                turn: delivery.lease_generation,
-                leased: delivery.state == State::Delivering,
+                wait: Wait::of(delivery.attempts_made > 0, delivery.changed, delivery.due),
+                generation: delivery.lease_generation,
+                place: match delivery.state {
+                    State::Delivering => Place::Leased,
+                    _ if delivery.due > delivery.changed => Place::Sleeping,
+                    _ => Place::Ready,
+                },
                 held: record.stored.is_some(),
             }
         })
@@ -128,9 +148,9 @@ impl<'a> Changes<'a> {
             return;
         }
         if let Some(QueueRow { lane, chain: Some(chain), .. }) = &before
-            && !after.as_ref().is_some_and(|row| row.leased)
+            && !after.as_ref().is_some_and(|row| row.place == Place::Leased)
         {
-            self.loosened.insert((lane.clone(), *chain));
+            self.unblocked.insert((lane.clone(), *chain));
         }
         self.unqueued.extend(before);
         self.queued.extend(after);
@@ -139,7 +159,7 @@ impl<'a> Changes<'a> {
     pub fn into_steps(mut self) -> Vec<Step<'static>> {
         self.names_added.sort_unstable();
         self.names_added.dedup_by_key(|row| (row.handle, row.serial));
-        let lanes: BTreeSet<_> = self.loosened.iter().map(|(lane, _)| lane).collect();
+        let lanes: BTreeSet<_> = self.unblocked.iter().map(|(lane, _)| lane).collect();
         let mut steps = Vec::from_iter(lanes.into_iter().map(|lane| lock(lane)));
         let writes = [
             unless_empty(&self.names_added, add_names),
@@ -151,19 +171,19 @@ impl<'a> Changes<'a> {
             unless_empty(&self.requests_removed, remove_requests),
             unless_empty(&self.unqueued, unqueue),
             unless_empty(&self.queued, queue),
-            unless_empty(&Vec::from_iter(self.loosened.iter().map(|&(_, chain)| chain)), unpark),
+            unless_empty(&Vec::from_iter(self.unblocked.iter().map(|&(_, chain)| chain)), unpark),
             unless_empty(&Vec::from_iter(self.tallies.iter().filter(|&(_, &count)| count != 0)), add_tallies),
         ];
         let due: BTreeSet<_> =
-            self.queued.iter().filter(|row| !(row.leased && row.held)).map(|row| &row.lane).collect();
-        let rings = unless_empty(&Vec::from_iter(due), |lanes| ring(column(lanes, |&lane| lane.clone())));
-        steps.extend(writes.into_iter().chain([rings]).flatten());
+            self.queued.iter().filter(|row| !(row.place == Place::Leased && row.held)).map(|row| &row.lane).collect();
+        let notification = unless_empty(&Vec::from_iter(due), |lanes| notify(column(lanes, |&lane| lane.clone())));
+        steps.extend(writes.into_iter().chain([notification]).flatten());
         steps
     }
 }
 
-/// Rings the lanes' wakers in every replica, once the transaction commits. An empty name rings all.
-pub fn ring(lanes: Vec<String>) -> Step<'static> {
+/// Notifies the lanes in every replica, once the transaction commits. An empty name stands for all lanes.
+pub fn notify(lanes: Vec<String>) -> Step<'static> {
     step!("SELECT pg_notify('tollhook', lane) FROM unnest($1::text[]) AS lane", lanes)
 }
 
@@ -231,7 +251,7 @@ fn add_events(records: &[&EventRecord]) -> Step<'static> {
         column(&events, |event| {
             event.progress.deliveries.iter().map(|delivery| delivery.changed).fold(Time::MIN, Time::max).millis()
         }),
-        column(&events, |event| event.progress.finished(event.metadata.received).map(Time::millis)),
+        column(&events, |event| event_finished_at(event).map(Time::millis)),
         column(&events, |event| state_bits(event.progress.deliveries.iter().map(|delivery| delivery.state))),
         column(&events, |event| event.progress.state() == Some(State::Dead)),
     )
@@ -260,31 +280,32 @@ fn unqueue(rows: &[QueueRow]) -> Step<'static> {
 fn queue(rows: &[QueueRow]) -> Step<'static> {
     step!(
         "INSERT INTO tollhook_queue
-         SELECT slot, lane, serial, chain, happened, due, tried, turn, CASE WHEN term IS NULL THEN 0 ELSE 3 END,
+         SELECT slot, lane, serial, chain, happened, due, wait, generation, place,
                 clock_timestamp() + make_interval(secs => term)
-         FROM unnest($1::bytea[], $2::text[], $3::int8[], $4::int8[], $5::int8[], $6::int8[], $7::bool[],
-                     $8::int8[], $9::float8[])
-             AS next (slot, lane, serial, chain, happened, due, tried, turn, term)",
+         FROM unnest($1::bytea[], $2::text[], $3::int8[], $4::int8[], $5::int8[], $6::int8[], $7::int2[],
+                     $8::int8[], $9::int2[], $10::float8[])
+             AS next (slot, lane, serial, chain, happened, due, wait, generation, place, term)",
         column(rows, |row| slot(&row.lane, row.serial)),
         column(rows, |row| row.lane.clone()),
         column(rows, |row| row.serial),
         column(rows, |row| row.chain),
         column(rows, |row| row.happened.millis()),
         column(rows, |row| row.due.millis()),
-        column(rows, |row| row.waits_for_retry),
-        column(rows, |row| i64::from(row.turn)),
-        column(rows, |row| row.leased.then_some(if row.held { TERM.as_secs_f64() } else { 0.0 })),
+        column(rows, |row| row.wait as i16),
+        column(rows, |row| i64::from(row.generation)),
+        column(rows, |row| row.place as i16),
+        column(rows, |row| (row.place == Place::Leased).then_some(if row.held { TERM.as_secs_f64() } else { 0.0 })),
     )
 }
 
-/// One for each chain is enough: a claim that meets any delivery of a chain looks up its head.
-fn unpark(chains: &[i64]) -> Step<'static> {
+/// Makes the first parked row of each chain ready. Needs the lane's lock.
+pub fn unpark(chains: &[i64]) -> Step<'static> {
     step!(
         "WITH unparked AS (
              UPDATE tollhook_queue SET place = 0 WHERE ctid = ANY (ARRAY (
-                 SELECT (SELECT ctid FROM tollhook_queue WHERE chain = loosened AND place IN (1, 2)
-                         ORDER BY due LIMIT 1)
-                 FROM unnest($1::int8[]) AS loosened))
+                 SELECT (SELECT ctid FROM tollhook_queue WHERE chain = unblocked AND place IN (1, 2)
+                         ORDER BY happened, slot LIMIT 1)
+                 FROM unnest($1::int8[]) AS unblocked))
              RETURNING lane)
          SELECT pg_notify('tollhook', lane) FROM unparked",
         chains.to_vec(),

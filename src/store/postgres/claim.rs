@@ -1,36 +1,45 @@
-//! Leases what is due in a lane.
+//! Leases what is due in a lane, by the [`order`] rules.
 //!
-//! `SKIP LOCKED` alone would let two replicas take two events of one reference, so claims take turns
-//! under the lane's lock. The deliveries of a reference form a chain, of which only the head can go.
-//! The others are parked where claims no longer see them, so that a long chain is passed over once.
-//! A chain with parked deliveries always has one that is leased or ready.
+//! `SKIP LOCKED` alone would let two replicas take two events of one reference, so a claim holds its
+//! lane's lock. It reads the oldest rows that are [`Place::Ready`], and moves those that cannot go to
+//! another place, so that the next claim does not read them again. The rows of one reference are a chain.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use tokio_postgres::Row;
 
-use super::changes::Changes;
+use super::changes::{Changes, Place, unpark};
 use super::database::{Database, Step, Transaction, TxResult, column, lock, step};
 use super::leases::Leases;
 use super::row::{EventRecord, lane_key, slot};
-use crate::event::{LeaseStart, State, Time};
+use crate::event::{State, Time};
 use crate::store::format::decode;
-use crate::store::{Claim, ClaimMode, Claimed, Lease, LeaseId, Order};
+use crate::store::policy::order::{self, Order, PROBE_CANDIDATES, QueueEntry, Readiness, ReferenceState, Wait};
+use crate::store::{Claim, ClaimMode, Claimed, Lease};
 
 /// Candidates beyond those asked for, in case some are locked.
-const SPARE: usize = 8;
-const WIDEST: usize = 4096;
-/// How long one claim may keep the lane while it parks.
-const PARKING_TIME: Duration = Duration::from_millis(200);
+const SPARE_CANDIDATES: usize = 8;
+/// What one statement reads or moves.
+const MOST_ROWS: usize = 4096;
+/// How long one claim may hold its lane while it moves rows.
+const MOVING_TIME: Duration = Duration::from_millis(200);
 /// When to look again at an event that another transaction has locked.
-const SOON: Duration = Duration::from_millis(20);
+const LOCKED_RETRY: Duration = Duration::from_millis(20);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
-    Ready,
-    Parked,
-    ParkedForStrictOrder,
+/// The rows of `$source`, then the head of each one's chain. The condition on the head narrows to
+/// [`QueueEntry::blocks_later`], with `$4` for strict order.
+macro_rules! with_heads {
+    ($source:literal) => {
+        concat!(
+            "WITH candidate AS MATERIALIZED (",
+            $source,
+            ") SELECT false AS is_head, * FROM candidate UNION ALL
+               SELECT true, head.* FROM (SELECT DISTINCT chain FROM candidate) AS chains, LATERAL (
+                   SELECT * FROM tollhook_queue WHERE chain = chains.chain AND ($4 OR due <= $2 OR wait <> 2)
+                   ORDER BY happened, serial LIMIT 1) AS head"
+        )
+    };
 }
 
 pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> TxResult<Claimed> {
@@ -40,24 +49,20 @@ pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> TxRes
     let lane = lane_key(route, &claim.lane.destination);
     let began = Instant::now();
 
-    let mut width = claim.max.min(WIDEST) + SPARE;
-    let steps = [lock(&lane), leased(&lane), lapsed(&lane), relax(&lane, claim), candidates(&lane, claim, width)];
-    let [_, leased, lapsed, _, mut rows] = tx.run(steps).await?;
-    let busy: HashSet<i64> = leased.iter().filter_map(|row| row.get("chain")).collect();
-    let is_foreign = |row: &&Row| !leases.has(&claim.lane.destination, row.get("serial"), row.get("turn"));
+    let mut search = LaneSearch::new(&lane, claim);
+    let steps = [lock(&lane), leased(&lane), lapsed(&lane), wake(&lane, claim), search.candidates()];
+    let [_, leased, lapsed, woken, rows] = tx.run(steps).await?;
+    if woken.len() >= MOST_ROWS {
+        // The oldest delivery may be among those that are still to be woken.
+        return tx.commit().await.map(|()| Claimed { leases: Vec::new(), next_due: Some(claim.now) });
+    }
+    search
+        .chains
+        .extend(leased.iter().filter_map(|row| row.get::<_, Option<i64>>("chain").zip(Some(ReferenceState::InFlight))));
+    let is_foreign = |row: &&Row| !leases.has(&claim.lane.destination, row.get("serial"), row.get("generation"));
     let abandoned: Vec<i64> = lapsed.iter().filter(is_foreign).map(|row| row.get("serial")).collect();
 
-    let heads = loop {
-        let Sorted { heads, moves } = sort(&rows, &busy, claim.now);
-        tx.run_all(&Vec::from_iter(moves.into_iter().map(|moved| move_to(&lane, moved)))).await?;
-        if heads.len() >= claim.max || rows.len() < width || began.elapsed() > PARKING_TIME {
-            break heads;
-        }
-        width = (width * 4).min(WIDEST + SPARE);
-        rows = tx.query(candidates(&lane, claim, width)).await?;
-    };
-
-    let wanted = [abandoned.as_slice(), &heads].concat();
+    let wanted = [abandoned.clone(), search.run(&tx, rows, began).await?].concat();
     let (records, taken) = lease(&tx, claim, &wanted, &abandoned).await?;
     let mut steps = Changes::of(&records).into_steps();
     steps.push(next_due(&lane, claim));
@@ -66,47 +71,110 @@ pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> TxRes
     // Leases whose commit went unanswered never get here. Nobody renews them, so they lapse.
     leases.add(&lane, &taken, began);
 
-    let is_taken =
-        |row: &Row| taken.iter().any(|lease| lease.id.event.serial.cast_signed() == row.get::<_, i64>("serial"));
+    let is_taken = |row: &Row| records.iter().any(|record| record.serial() == row.get::<_, i64>("serial"));
     let lapses = leased.iter().filter(is_foreign).filter(|row| !is_taken(row));
-    let lapses =
-        lapses.map(|row| claim.now + Duration::try_from_secs_f64(row.get("lasts")).unwrap_or_default().max(SOON));
-    let not_before = if taken.is_empty() && !wanted.is_empty() { claim.now + SOON } else { Time::MIN };
+    let lapses = lapses
+        .map(|row| claim.now + Duration::try_from_secs_f64(row.get("lasts")).unwrap_or_default().max(LOCKED_RETRY));
+    let not_before = if taken.is_empty() && !wanted.is_empty() { claim.now + LOCKED_RETRY } else { Time::MIN };
     let due = last.iter().map(|row| Time::from_millis(row.get("due")).max(not_before));
     Ok(Claimed { next_due: lapses.chain(due).min(), leases: taken })
 }
 
-#[derive(Default)]
-struct Sorted {
-    /// What may go now, in order.
-    heads: Vec<i64>,
-    moves: BTreeMap<Place, Vec<i64>>,
+/// The search for the deliveries that one claim gives.
+struct LaneSearch<'a> {
+    lane: &'a str,
+    claim: &'a Claim,
+    mode: ClaimMode,
+    /// How many candidates to read.
+    width: usize,
+    chains: HashMap<i64, ReferenceState>,
 }
 
-fn sort(candidates: &[Row], busy: &HashSet<i64>, now: Time) -> Sorted {
-    let (mut sorted, mut seen) = (Sorted::default(), HashSet::new());
-    let mut put = |serial, place| sorted.moves.entry(place).or_default().push(serial);
-    for row in candidates {
-        let serial: i64 = row.get("serial");
-        match row.get("chain") {
-            None => sorted.heads.push(serial),
-            Some(chain) if busy.contains(&chain) => put(serial, Place::Parked),
-            Some(chain) => {
-                let (head, is_due): (i64, _) = (row.get("head"), row.get::<_, i64>("head_due") <= now.millis());
-                if seen.insert(chain) {
-                    sorted.heads.extend(is_due.then_some(head));
-                    if row.get("head_parked") {
-                        put(head, Place::Ready);
-                    }
+impl<'a> LaneSearch<'a> {
+    fn new(lane: &'a str, claim: &'a Claim) -> Self {
+        let width = claim.max.min(MOST_ROWS) + SPARE_CANDIDATES;
+        Self { lane, claim, mode: claim.mode, width, chains: HashMap::new() }
+    }
+
+    fn candidates(&self) -> Step<'a> {
+        let oldest = with_heads!(
+            "SELECT * FROM tollhook_queue WHERE lane = $1 AND place = 0 ORDER BY happened, serial LIMIT $3"
+        );
+        let for_probe = with_heads!(
+            "(SELECT * FROM tollhook_queue WHERE lane = $1 AND place <> 3 AND wait = 0 AND due <= $2
+              ORDER BY due DESC, serial DESC LIMIT $3) UNION ALL
+             (SELECT * FROM tollhook_queue WHERE lane = $1 AND place <> 3 AND wait <> 0 AND due <= $2
+              ORDER BY due, serial LIMIT $3)"
+        );
+        let (sql, limit) = match self.mode {
+            ClaimMode::OldestFirst => (oldest, self.width),
+            ClaimMode::Probe => (for_probe, PROBE_CANDIDATES),
+        };
+        step!(sql, self.lane, self.claim.now.millis(), limit as i64, self.claim.order == Order::Strict)
+    }
+
+    /// The serials of the deliveries that may go, in order. `rows` are the first [`candidates`](Self::candidates).
+    async fn run(&mut self, tx: &Transaction, mut rows: Vec<Row>, began: Instant) -> TxResult<Vec<i64>> {
+        let &Claim { now, max, mode, .. } = self.claim;
+        loop {
+            let candidates = self.read(&rows);
+            let reference_of = |entry| candidates[&entry].and_then(|chain| self.chains.get(&chain).copied());
+            let reference_of = |entry| reference_of(entry).unwrap_or(ReferenceState::Free);
+            if self.mode == ClaimMode::Probe {
+                if let Some(chosen) = order::probe(|| candidates.keys().copied(), reference_of, now) {
+                    return Ok(vec![chosen.serial().cast_signed()]);
                 }
-                if serial != head {
-                    let strict = !is_due && row.get("head_tried");
-                    put(serial, if strict { Place::ParkedForStrictOrder } else { Place::Parked });
-                }
+                self.mode = ClaimMode::OldestFirst;
+                rows = tx.query(self.candidates()).await?;
+                continue;
             }
+
+            let mut places: BTreeMap<Place, Vec<i64>> = BTreeMap::new();
+            let mut to_unpark = Vec::new();
+            for (&entry, &chain) in &candidates {
+                let reference = reference_of(entry);
+                let place = match (order::readiness(entry, reference, now), reference) {
+                    (Readiness::Ready, _) => Place::Ready,
+                    (Readiness::NotDue, _) => Place::Sleeping,
+                    (_, ReferenceState::Head(head)) if !head.blocks_later(Order::Serial, now) => Place::ParkedIfStrict,
+                    (Readiness::Blocked, _) => Place::Parked,
+                };
+                to_unpark.extend(chain.filter(|_| place == Place::Sleeping));
+                places.entry(place).or_default().push(entry.serial().cast_signed());
+            }
+            // A row that is unparked now may be older than those that were found.
+            let mut ready = places.remove(&Place::Ready).filter(|_| to_unpark.is_empty()).unwrap_or_default();
+            let is_all = to_unpark.is_empty() && candidates.len() < self.width;
+            let moves = places.into_iter().map(|(place, serials)| move_to(self.lane, place, &serials));
+            tx.run_all(&Vec::from_iter(moves.chain((!to_unpark.is_empty()).then(|| unpark(&to_unpark))))).await?;
+            if ready.len() >= max || is_all || began.elapsed() > MOVING_TIME {
+                // What a probe gives changes what the next one chooses.
+                ready.truncate(if mode == ClaimMode::Probe { 1 } else { usize::MAX });
+                return Ok(ready);
+            }
+            self.width = (self.width * 4).min(MOST_ROWS + SPARE_CANDIDATES);
+            rows = tx.query(self.candidates()).await?;
         }
     }
-    sorted
+
+    /// Takes note of the heads, and gives each candidate with its chain.
+    fn read(&mut self, rows: &[Row]) -> BTreeMap<QueueEntry, Option<i64>> {
+        self.chains.retain(|_, state| matches!(state, ReferenceState::InFlight));
+        let mut candidates = BTreeMap::new();
+        for row in rows {
+            let time = |name| Time::from_millis(row.get(name));
+            let wait = Wait::from_repr(row.get("wait")).unwrap_or(Wait::ScheduledRetry);
+            let entry =
+                QueueEntry::new(row.get::<_, i64>("serial").cast_unsigned(), time("happened"), None, time("due"), wait);
+            match row.get("chain") {
+                Some(chain) if row.get("is_head") => {
+                    self.chains.entry(chain).or_insert(ReferenceState::of([entry], self.claim.order, self.claim.now));
+                }
+                chain => _ = candidates.insert(entry, chain),
+            }
+        }
+        candidates
+    }
 }
 
 async fn lease(
@@ -115,7 +183,8 @@ async fn lease(
     wanted: &[i64],
     abandoned: &[i64],
 ) -> TxResult<(Vec<EventRecord>, Vec<Lease>)> {
-    let (mut records, mut leases) = (Vec::new(), Vec::new());
+    let mut records = Vec::new();
+    let mut leases = Vec::new();
     if wanted.is_empty() {
         return Ok((records, leases));
     }
@@ -128,22 +197,16 @@ async fn lease(
                            AS event
                        ORDER BY position LIMIT $2) AS locked) AS weighed
                WHERE coalesce(bytes_before, 0) < 4 << 20 ORDER BY position";
-    for row in tx.query(step!(sql, wanted, claim.max.min(WIDEST) as i64)).await? {
+    for row in tx.query(step!(sql, wanted, claim.max.min(MOST_ROWS) as i64)).await? {
         let mut record = EventRecord::read(&row, &tx.catalog)?;
         let has_lapsed = abandoned.contains(&record.serial());
         let event = &mut record.event;
         let Some(delivery) = event.progress.delivery_mut(&claim.lane.destination) else { continue };
-        // The event was not locked when the queue was read.
+        // The event was not locked when the queue was read, so it may have changed since.
         let is_due = delivery.state == State::Pending && delivery.due <= claim.now;
         if is_due || (has_lapsed && delivery.state == State::Delivering) {
-            let abandoned = delivery.lease(claim.now) == LeaseStart::TakenOver;
-            leases.push(Lease {
-                id: LeaseId { lane: claim.lane.clone(), event: event.id, generation: delivery.lease_generation },
-                metadata: event.metadata.clone(),
-                request: row.try_get::<_, Option<&[u8]>>("request")?.map(decode).transpose()?.unwrap_or_default(),
-                delivery: delivery.clone(),
-                abandoned,
-            });
+            let request = row.try_get::<_, Option<&[u8]>>("request")?.map(decode).transpose()?;
+            leases.push(claim.lease(event.id, event.metadata.clone(), request, delivery));
             records.push(record);
         }
     }
@@ -152,7 +215,7 @@ async fn lease(
 
 fn leased(lane: &str) -> Step<'_> {
     step!(
-        "SELECT serial, chain, turn, extract(epoch FROM lapses - clock_timestamp())::float8 AS lasts
+        "SELECT serial, chain, generation, extract(epoch FROM lapses - clock_timestamp())::float8 AS lasts
          FROM tollhook_queue WHERE lane = $1 AND place = 3 ORDER BY due",
         lane,
     )
@@ -161,61 +224,43 @@ fn leased(lane: &str) -> Step<'_> {
 /// Locked, so that their holders cannot renew them while they are taken over.
 fn lapsed(lane: &str) -> Step<'_> {
     step!(
-        "SELECT serial, turn FROM tollhook_queue WHERE lane = $1 AND place = 3 AND lapses <= clock_timestamp()
+        "SELECT serial, generation FROM tollhook_queue WHERE lane = $1 AND place = 3 AND lapses <= clock_timestamp()
          ORDER BY due FOR UPDATE SKIP LOCKED",
         lane,
     )
 }
 
-/// Frees what was parked under a strict order that the config has since given up.
-fn relax<'a>(lane: &'a str, claim: &Claim) -> Step<'a> {
+/// Makes ready what has become due, and what was parked under a strict order that the config has given up.
+fn wake<'a>(lane: &'a str, claim: &Claim) -> Step<'a> {
     step!(
-        "UPDATE tollhook_queue SET place = 0 WHERE $2 AND ctid = ANY (ARRAY (
-             SELECT ctid FROM tollhook_queue WHERE lane = $1 AND place = 2 ORDER BY due LIMIT 1000))",
-        lane,
-        claim.order == Order::Serial,
-    )
-}
-
-/// The first deliveries that are ready and due, each with the head of its chain. A probe starts with
-/// the newest that were never leased. `tried` marks only those that wait for a retry.
-fn candidates<'a>(lane: &'a str, claim: &Claim, width: usize) -> Step<'a> {
-    step!(
-        "WITH candidate AS MATERIALIZED (
-             SELECT *, row_number() OVER () AS position FROM (
-                 (SELECT serial, chain FROM tollhook_queue
-                  WHERE $4 AND lane = $1 AND place = 0 AND due <= $2 AND turn = 0
-                  ORDER BY due DESC, serial DESC LIMIT $3)
-                 UNION ALL
-                 (SELECT serial, chain FROM tollhook_queue
-                  WHERE lane = $1 AND place = 0 AND due <= $2 AND (turn > 0 OR NOT $4) ORDER BY due, serial LIMIT $3)
-                 LIMIT $3) AS due)
-         SELECT member.serial, chains.chain, head.serial AS head, head.due AS head_due, head.tried AS head_tried,
-                head.place <> 0 AS head_parked
-         FROM (SELECT chain, array_agg(serial) AS serials, array_agg(position) AS positions
-               FROM candidate GROUP BY chain) AS chains
-         LEFT JOIN LATERAL (SELECT * FROM tollhook_queue WHERE chain = chains.chain AND ($5 OR due <= $2 OR NOT tried)
-                            ORDER BY happened, serial LIMIT 1) AS head ON true
-         CROSS JOIN LATERAL unnest(serials, positions) AS member (serial, position)
-         ORDER BY position",
+        "UPDATE tollhook_queue SET place = 0 WHERE ctid = ANY (
+             ARRAY (SELECT ctid FROM tollhook_queue WHERE lane = $1 AND place = 4 AND due <= $2
+                    ORDER BY due LIMIT $3 FOR UPDATE SKIP LOCKED) ||
+             ARRAY (SELECT ctid FROM tollhook_queue WHERE $4 AND lane = $1 AND place = 2 ORDER BY due LIMIT $3))
+         RETURNING place",
         lane,
         claim.now.millis(),
-        width as i64,
-        claim.mode == ClaimMode::Probe,
-        claim.order == Order::Strict,
+        MOST_ROWS as i64,
+        claim.order == Order::Serial,
     )
 }
 
-fn move_to(lane: &str, (place, serials): (Place, Vec<i64>)) -> Step<'static> {
-    let slots = column(&serials, |&serial| slot(lane, serial));
-    step!("UPDATE tollhook_queue SET place = $2 WHERE slot = ANY ($1)", slots, place as i16)
+/// A row without a chain changes outside the lane's lock, so waiting for one could deadlock.
+fn move_to(lane: &str, place: Place, serials: &[i64]) -> Step<'static> {
+    step!(
+        "UPDATE tollhook_queue SET place = $2 WHERE ctid = ANY (ARRAY (
+             SELECT ctid FROM tollhook_queue WHERE slot = ANY ($1) FOR UPDATE SKIP LOCKED))",
+        column(serials, |&serial| slot(lane, serial)),
+        place as i16,
+    )
 }
 
+/// Now if a row is still ready, and when the first sleeping one is due.
 fn next_due<'a>(lane: &'a str, claim: &Claim) -> Step<'a> {
     step!(
-        "(SELECT due FROM tollhook_queue WHERE lane = $1 AND place = 0 ORDER BY due LIMIT 1) UNION ALL
-         (SELECT due FROM tollhook_queue WHERE $2 AND lane = $1 AND place = 2 ORDER BY due LIMIT 1)",
+        "(SELECT $2::int8 AS due FROM tollhook_queue WHERE lane = $1 AND place = 0 ORDER BY happened, serial LIMIT 1)
+         UNION ALL (SELECT due FROM tollhook_queue WHERE lane = $1 AND place = 4 ORDER BY due LIMIT 1)",
         lane,
-        claim.order == Order::Serial,
+        claim.now.millis(),
     )
 }

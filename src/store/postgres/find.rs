@@ -9,7 +9,7 @@ use crate::store::format::decode;
 use crate::store::{EventPage, Overview, Query, Search, StoredEvent};
 
 /// How many serials a page looks through where no index helps.
-const STRETCH: i64 = 100_000;
+const SERIALS_SCANNED: i64 = 100_000;
 const MOST_CANDIDATES: usize = 2_000;
 /// Fetched at least, where the filter may refuse many candidates.
 const SCAN_CANDIDATES: usize = 500;
@@ -46,7 +46,7 @@ async fn page(tx: &Transaction, query: &Query) -> TxResult<EventPage> {
     let is_loose = scans_bodies || filter.secret.is_some() || filter.destination.is_some();
     let most = query.limit.saturating_add(1).clamp(if is_loose { SCAN_CANDIDATES } else { 1 }, MOST_CANDIDATES);
 
-    let (Stretch { sql, low, high, source }, mut next) = stretch(tx, query, most).await?;
+    let (Scan { sql, low, high, source }, mut next) = scan(tx, query, most).await?;
     let mut step = step!(
         sql[usize::from(query.oldest_first)],
         low,
@@ -101,22 +101,23 @@ async fn page(tx: &Transaction, query: &Query) -> TxResult<EventPage> {
 }
 
 /// Where one page looks.
-struct Stretch {
+struct Scan {
     sql: [&'static str; 2],
     low: i64,
     high: i64,
     source: Option<Vec<i64>>,
 }
 
-/// Also tells the cursor for the rest, if the stretch is not all.
-async fn stretch(tx: &Transaction, query: &Query, most: usize) -> TxResult<(Stretch, Option<u64>)> {
-    let (filter, cursor) = (&query.filter, query.cursor.map(|cursor| i64::try_from(cursor).unwrap_or(i64::MAX)));
+/// Also tells the cursor for the rest, if the scan is not all.
+async fn scan(tx: &Transaction, query: &Query, most: usize) -> TxResult<(Scan, Option<u64>)> {
+    let filter = &query.filter;
+    let cursor = query.cursor.map(|cursor| i64::try_from(cursor).unwrap_or(i64::MAX));
     let (low, high) = match cursor {
         Some(cursor) if query.oldest_first => (cursor.saturating_add(1), i64::MAX),
         Some(cursor) => (0, cursor - 1),
         None => (0, i64::MAX),
     };
-    let listed = |serials| Stretch { sql: candidates!("serial = ANY ($10)"), low, high, source: Some(serials) };
+    let listed = |serials| Scan { sql: candidates!("serial = ANY ($10)"), low, high, source: Some(serials) };
     if !filter.ids.is_empty() {
         return Ok((listed(column(&filter.ids, |id| id.serial.cast_signed())), None));
     }
@@ -129,19 +130,20 @@ async fn stretch(tx: &Transaction, query: &Query, most: usize) -> TxResult<(Stre
         return Ok((listed(serials), next));
     }
     if filter.states == [State::Dead] && !filter.with_observed {
-        return Ok((Stretch { sql: candidates!("dead"), low, high, source: None }, None));
+        return Ok((Scan { sql: candidates!("dead"), low, high, source: None }, None));
     }
     let ends = "SELECT
         coalesce((SELECT serial FROM tollhook_events WHERE serial >= $1 ORDER BY serial LIMIT 1), $2),
         coalesce((SELECT serial FROM tollhook_events WHERE serial <= $2 ORDER BY serial DESC LIMIT 1), $1)";
     let ends = tx.query(step!(ends, low, high)).await?;
-    let (first, last): (i64, i64) = (ends[0].try_get(0)?, ends[0].try_get(1)?);
+    let first: i64 = ends[0].try_get(0)?;
+    let last: i64 = ends[0].try_get(1)?;
     let (low, high, next) = match query.oldest_first {
-        _ if last - first <= STRETCH => (low, high, None),
-        true => (first, first + STRETCH, Some(first + STRETCH)),
-        false => (last - STRETCH, last, Some(last - STRETCH)),
+        _ if last - first <= SERIALS_SCANNED => (low, high, None),
+        true => (first, first + SERIALS_SCANNED, Some(first + SERIALS_SCANNED)),
+        false => (last - SERIALS_SCANNED, last, Some(last - SERIALS_SCANNED)),
     };
-    Ok((Stretch { sql: candidates!("true"), low, high, source: None }, next.map(i64::cast_unsigned)))
+    Ok((Scan { sql: candidates!("true"), low, high, source: None }, next.map(i64::cast_unsigned)))
 }
 
 fn named(text: &str, low: i64, high: i64, oldest_first: bool, most: usize) -> Step<'static> {
@@ -174,7 +176,8 @@ pub async fn overview(database: &Database) -> TxResult<Overview> {
     let mut overview = Overview { catalog: (*tx.catalog).clone(), ..Overview::default() };
     for row in tx.query(step!(sql)).await? {
         let lane = lanes_of(row.try_get(0)?, &tx.catalog).ok_or(TxError::Conflict)?.swap_remove(0);
-        let (bit, count): (i32, i64) = (row.try_get(1)?, row.try_get(2)?);
+        let bit: i32 = row.try_get(1)?;
+        let count: i64 = row.try_get(2)?;
         let lane = overview.lanes.entry(lane).or_default();
         let state = State::ALL.into_iter().find(|&state| state_bit(state) == bit);
         lane.counts.extend(state.map(|state| (state, count.cast_unsigned())));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::changes::{Changes, ring};
+use super::changes::{Changes, notify};
 use super::database::{Database, TxResult, column, step};
 use super::row::slot;
 use crate::event::Name;
@@ -15,30 +15,30 @@ pub const TERM: Duration = Duration::from_secs(10);
 /// A lease that was renewed this recently has time left to begin an attempt.
 const FRESH: Duration = Duration::from_secs(5);
 
-/// A lease's event serial, turn and destination. These outlast a rename of its route.
-type Key = (i64, i64, Name);
+/// A lease's event serial, generation and destination. These outlast a rename of its route.
+type LeaseKey = (i64, i64, Name);
 
-fn key(lease: &LeaseId) -> Key {
+fn key(lease: &LeaseId) -> LeaseKey {
     (lease.event.serial.cast_signed(), lease.generation.into(), lease.lane.destination.clone())
 }
 
 #[derive(Clone)]
-struct Held {
+struct Renewal {
     lane: String,
     /// No later than the start of its term.
     renewed: Instant,
 }
 
 #[derive(Default)]
-pub struct Leases(Mutex<HashMap<Key, Held>>);
+pub struct Leases(Mutex<HashMap<LeaseKey, Renewal>>);
 
 impl Leases {
     pub fn add(&self, lane: &str, leases: &[Lease], renewed: Instant) {
-        self.0.lock().extend(leases.iter().map(|lease| (key(&lease.id), Held { lane: lane.into(), renewed })));
+        self.0.lock().extend(leases.iter().map(|lease| (key(&lease.id), Renewal { lane: lane.into(), renewed })));
     }
 
-    pub fn has(&self, destination: &Name, serial: i64, turn: i64) -> bool {
-        self.0.lock().contains_key(&(serial, turn, destination.clone()))
+    pub fn has(&self, destination: &Name, serial: i64, generation: i64) -> bool {
+        self.0.lock().contains_key(&(serial, generation, destination.clone()))
     }
 
     /// Asks the database only about a lease that may have lapsed.
@@ -66,7 +66,7 @@ impl Leases {
 
     /// A lease that has lapsed still stands until another replica takes it over. That spares the app
     /// a repeat when it was the database that was away.
-    async fn extend(&self, database: &Database, leases: Vec<(Key, Held)>, term: Duration) -> TxResult<()> {
+    async fn extend(&self, database: &Database, leases: Vec<(LeaseKey, Renewal)>, term: Duration) -> TxResult<()> {
         if leases.is_empty() {
             return Ok(());
         }
@@ -77,19 +77,19 @@ impl Leases {
             "WITH mine AS MATERIALIZED (
                  SELECT position, queue.ctid AS found,
                         (SELECT ctid FROM tollhook_queue WHERE ctid = queue.ctid FOR UPDATE SKIP LOCKED) AS locked
-                 FROM unnest($1::bytea[], $2::int8[]) WITH ORDINALITY AS held (slot, turn, position)
+                 FROM unnest($1::bytea[], $2::int8[]) WITH ORDINALITY AS held (slot, generation, position)
                  LEFT JOIN LATERAL (SELECT ctid, * FROM tollhook_queue WHERE slot = held.slot LIMIT 1) AS queue
-                     ON queue.turn = held.turn AND queue.place = 3),
+                     ON queue.generation = held.generation AND queue.place = 3),
              extended AS (
                  UPDATE tollhook_queue SET lapses = clock_timestamp() + make_interval(secs => $3)
                  WHERE ctid = ANY (ARRAY (SELECT locked FROM mine)))
              SELECT found IS NOT NULL, locked IS NOT NULL FROM mine ORDER BY position",
             column(&leases, |((serial, ..), held)| slot(&held.lane, *serial)),
-            column(&leases, |((_, turn, _), _)| *turn),
+            column(&leases, |((_, generation, _), _)| *generation),
             term.as_secs_f64(),
         );
         let tx = database.begin().await?;
-        let [rows, _] = tx.run([extend, ring(if term.is_zero() { lanes } else { Vec::new() })]).await?;
+        let [rows, _] = tx.run([extend, notify(if term.is_zero() { lanes } else { Vec::new() })]).await?;
         tx.commit().await?;
         let mut all = self.0.lock();
         for ((key, _), row) in leases.iter().zip(&rows) {
@@ -105,14 +105,9 @@ impl Leases {
     pub async fn settle(&self, database: &Database, settlements: &[Settlement]) -> TxResult<Vec<Settled>> {
         let tx = database.begin().await?;
         let mut records = tx.lock_by_id(&column(settlements, |settlement| settlement.lease.event)).await?;
-        let results = column(settlements, |Settlement { lease, attempt, next, now }| {
-            let index = records.binary_search_by_key(&lease.event, |record| record.event.id).ok();
-            let delivery = index.and_then(|index| records[index].event.progress.delivery_mut(&lease.lane.destination));
-            let Some(delivery) = delivery.filter(|delivery| delivery.is_leased(lease.generation)) else {
-                return Settled::Stale;
-            };
-            delivery.settle(attempt.clone(), *next, *now);
-            Settled::Recorded
+        let results = column(settlements, |settlement| {
+            let found = records.binary_search_by_key(&settlement.lease.event, |record| record.event.id);
+            found.map_or(Settled::Stale, |index| settlement.clone().apply(&mut records[index].event.progress))
         });
         tx.run_all(&Changes::of(&records).into_steps()).await?;
         tx.commit().await?;

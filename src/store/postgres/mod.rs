@@ -1,7 +1,7 @@
 //! The store in PostgreSQL, which replicas share.
 //!
-//! Every change locks the events that it concerns, applies the rules of [`crate::event`] to them,
-//! and writes them back. SQL only finds and locks.
+//! Every change locks the events that it concerns, applies the rules of [`crate::event`] and
+//! [`super::policy`] to them, and writes them back. SQL only finds and locks.
 
 mod admit;
 mod background;
@@ -12,10 +12,10 @@ mod database;
 mod endpoint;
 mod find;
 mod leases;
+mod maintenance;
 mod rekey;
 mod row;
 mod tls;
-mod upkeep;
 mod values;
 
 use std::sync::Arc;
@@ -23,33 +23,35 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use batcher::Batcher;
-use database::{Database, LONG_TIMEOUT, SHORT_TIMEOUT, column, within};
+use database::{Database, LONG_TIMEOUT, SHORT_TIMEOUT, TxResult, column, within};
 pub use endpoint::DatabaseEndpoint;
 use leases::Leases;
+use maintenance::EXPIRY_BATCH;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::JoinHandle;
 
+use super::policy::retention::erase;
 use super::wakers::LaneWakers;
 use super::{
     Administration, Admission, Burst, Catalog, Claim, Claimed, DeclaredRoute, EventPage, LeaseId, NamedValues,
     NewEvent, Overview, Purpose, Query, Queue, Rekey, Result, Retention, Settled, Settlement, StoreError, StoredEvent,
     Swap, SwapOutcome, waiting,
 };
-use crate::event::{Command, Event, EventId, Lane, Note, Time};
+use crate::event::{Command, EventId, Lane, Note, Time};
 
 /// One batch is gathered while the other commits.
 const ADMIT_WORKERS: usize = 2;
 const GENERAL_CONNECTIONS: usize = 6;
 
 pub struct PostgresStore {
-    shared: Arc<Shared>,
+    shared: Arc<ReplicaState>,
     admissions: Batcher<NewEvent, Admission>,
     settlements: Batcher<Settlement, Settled>,
     burst: Burst,
     background: JoinHandle<()>,
 }
 
-struct Shared {
+struct ReplicaState {
     endpoint: DatabaseEndpoint,
     /// For acknowledgements and renewals, which must not queue behind other work.
     urgent: Database,
@@ -60,14 +62,14 @@ struct Shared {
     wakers: LaneWakers,
 }
 
-impl Shared {
+impl ReplicaState {
     /// Brings the schema and the catalog up to date, with these routes or else the last ones.
     async fn open(&self, changed: Option<Vec<DeclaredRoute>>) -> Result<()> {
         let mut routes = self.routes.lock().await;
         let declared = changed.as_ref().unwrap_or(&routes);
         let declare = |catalog: &Catalog, in_use: &[_]| catalog.declare(declared, |route| in_use.contains(&route));
         self.general.migrate().await?;
-        within(SHORT_TIMEOUT, || upkeep::change_catalog(&self.general, declare)).await?;
+        within(SHORT_TIMEOUT, || maintenance::change_catalog(&self.general, declare)).await?;
         if let Some(changed) = changed {
             *routes = changed;
         }
@@ -77,7 +79,7 @@ impl Shared {
 
     async fn admit(self: Arc<Self>, events: Vec<NewEvent>) -> Result<Vec<Admission>> {
         within(SHORT_TIMEOUT, || async {
-            upkeep::enrol(&self.urgent, column(&events, |event| &*event.route)).await?;
+            maintenance::enrol(&self.urgent, column(&events, |event| &*event.route)).await?;
             admit::admit(&self.urgent, &events).await
         })
         .await
@@ -90,7 +92,7 @@ impl Shared {
 
 impl PostgresStore {
     pub fn open(endpoint: DatabaseEndpoint, purpose: Purpose, routes: Vec<DeclaredRoute>) -> Self {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(ReplicaState {
             urgent: Database::new(endpoint.clone(), purpose, ADMIT_WORKERS + 1),
             general: Database::new(endpoint.clone(), purpose, GENERAL_CONNECTIONS),
             endpoint,
@@ -99,24 +101,23 @@ impl PostgresStore {
             leases: Leases::default(),
             wakers: LaneWakers::default(),
         });
-        let (admitter, settler) = (shared.clone(), shared.clone());
+        let admitter = shared.clone();
+        let settler = shared.clone();
         Self {
             burst: Burst::default(),
             admissions: Batcher::start(ADMIT_WORKERS, move |events| admitter.clone().admit(events)),
             settlements: Batcher::start(1, move |settlements| settler.clone().settle(settlements)),
-            background: tokio::spawn(background::keep(shared.clone())),
+            background: tokio::spawn(background::run(shared.clone())),
             shared,
         }
     }
 
-    async fn database(&self) -> Result<&Database> {
+    async fn call<'a, T, F>(&'a self, limit: Duration, work: impl Fn(&'a Database) -> F) -> Result<T>
+    where
+        F: Future<Output = TxResult<T>>,
+    {
         waiting::usable(&self.shared.condition).await?;
-        Ok(&self.shared.general)
-    }
-
-    async fn change_events(&self, ids: &[EventId], change: impl Fn(&mut Event) -> bool + Copy) -> Result<u64> {
-        let database = self.database().await?;
-        within(LONG_TIMEOUT, || upkeep::change_events(database, ids, change)).await
+        within(limit, || work(&self.shared.general)).await
     }
 }
 
@@ -129,28 +130,25 @@ impl Drop for PostgresStore {
 #[async_trait]
 impl Queue for PostgresStore {
     async fn admit(&self, event: NewEvent) -> Result<Admission> {
-        self.database().await?;
+        waiting::usable(&self.shared.condition).await?;
         let bytes = event.request.as_ref().map_or(0, |request| request.body.len());
         self.admissions.call(event, bytes).await
     }
 
     async fn knows(&self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool> {
-        let database = self.database().await?;
-        within(SHORT_TIMEOUT, || admit::knows(database, route, keys, alias)).await
+        self.call(SHORT_TIMEOUT, |database| admit::knows(database, route, keys, alias)).await
     }
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
-        let database = self.database().await?;
-        within(SHORT_TIMEOUT, || claim::claim(database, &self.shared.leases, &claim)).await
+        self.call(SHORT_TIMEOUT, |database| claim::claim(database, &self.shared.leases, &claim)).await
     }
 
     async fn holds(&self, lease: &LeaseId) -> Result<bool> {
-        let database = self.database().await?;
-        within(SHORT_TIMEOUT, || self.shared.leases.holds(database, lease)).await
+        self.call(SHORT_TIMEOUT, |database| self.shared.leases.holds(database, lease)).await
     }
 
     async fn settle(&self, settlement: Settlement) -> Result<Settled> {
-        self.database().await?;
+        waiting::usable(&self.shared.condition).await?;
         self.settlements.call(settlement, 0).await
     }
 
@@ -163,35 +161,31 @@ impl Queue for PostgresStore {
     }
 
     async fn apply(&self, ids: Vec<EventId>, command: Command) -> Result<u64> {
-        self.change_events(&ids, |event| command.apply(event).is_changed()).await
+        self.call(LONG_TIMEOUT, |database| maintenance::change_events(database, &ids, |event| command.apply(event)))
+            .await
     }
 
     async fn find(&self, query: Query) -> Result<EventPage> {
-        let database = self.database().await?;
-        within(LONG_TIMEOUT, || find::find(database, &query)).await
+        self.call(LONG_TIMEOUT, |database| find::find(database, &query)).await
     }
 
     async fn overview(&self) -> Result<Overview> {
-        let database = self.database().await?;
-        within(SHORT_TIMEOUT, || find::overview(database)).await
+        self.call(SHORT_TIMEOUT, |database| find::overview(database)).await
     }
 }
 
 #[async_trait]
 impl NamedValues for PostgresStore {
     async fn value(&self, name: &str) -> Result<Option<String>> {
-        let database = self.database().await?;
-        within(SHORT_TIMEOUT, || values::value(database, name)).await
+        self.call(SHORT_TIMEOUT, |database| values::value(database, name)).await
     }
 
     async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
-        let database = self.database().await?;
-        within(SHORT_TIMEOUT, || values::values(database, prefix, after, limit)).await
+        self.call(SHORT_TIMEOUT, |database| values::values(database, prefix, after, limit)).await
     }
 
     async fn swap(&self, swaps: Vec<Swap>) -> Result<SwapOutcome> {
-        let database = self.database().await?;
-        within(SHORT_TIMEOUT, || values::swap(database, &swaps)).await
+        self.call(SHORT_TIMEOUT, |database| values::swap(database, &swaps)).await
     }
 }
 
@@ -206,47 +200,36 @@ impl Administration for PostgresStore {
     }
 
     async fn erase(&self, ids: Vec<EventId>, note: Note) -> Result<u64> {
-        self.change_events(&ids, |event| {
-            let is_finished = event.progress.is_finished();
-            if is_finished {
-                event.has_request = false;
-                event.progress.redact();
-                event.progress.notes.push(note.clone());
-            }
-            is_finished
-        })
-        .await
+        self.call(LONG_TIMEOUT, |database| maintenance::change_events(database, &ids, |event| erase(event, &note)))
+            .await
     }
 
     async fn rekey(&self, changes: Vec<Rekey>) -> Result<()> {
-        let database = self.database().await?;
-        within(LONG_TIMEOUT, || rekey::rekey(database, &changes)).await
+        self.call(LONG_TIMEOUT, |database| rekey::rekey(database, &changes)).await
     }
 
     async fn set_paused(&self, route: &str, paused: bool) -> Result<()> {
-        let database = self.database().await?;
         let change = |old: &Catalog, _: &[_]| {
             let mut new = old.clone();
             new.set_paused(route, paused);
             Ok(new)
         };
-        within(SHORT_TIMEOUT, || upkeep::change_catalog(database, change)).await
+        self.call(SHORT_TIMEOUT, |database| maintenance::change_catalog(database, change)).await
     }
 
     async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
-        let database = self.database().await?;
-        while within(LONG_TIMEOUT, || upkeep::expire(database, &retention, now)).await? {}
-        within(SHORT_TIMEOUT, || upkeep::fold_tallies(database)).await
+        while self.call(LONG_TIMEOUT, |database| maintenance::expire(database, &retention, now)).await? == EXPIRY_BATCH
+        {
+        }
+        self.call(SHORT_TIMEOUT, |database| maintenance::fold_tallies(database)).await
     }
 
     async fn adopt(&self, catalog: Catalog) -> Result<()> {
-        let database = self.database().await?;
-        within(SHORT_TIMEOUT, || upkeep::change_catalog(database, |_, _| Ok(catalog.clone()))).await
+        self.call(SHORT_TIMEOUT, |database| maintenance::change_catalog(database, |_, _| Ok(catalog.clone()))).await
     }
 
     async fn import(&self, events: Vec<StoredEvent>) -> Result<()> {
-        let database = self.database().await?;
-        within(LONG_TIMEOUT, || upkeep::import(database, &events)).await
+        self.call(LONG_TIMEOUT, |database| maintenance::import(database, &events)).await
     }
 
     async fn close(&self) {

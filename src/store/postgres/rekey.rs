@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::admit::look_up;
+use super::admit::{known_keys, look_up};
 use super::changes::Changes;
 use super::database::{Database, TxResult, column, step};
 use super::row::LookupKey;
@@ -14,22 +14,23 @@ pub async fn rekey(database: &Database, wanted: &[Rekey]) -> TxResult<()> {
     let tx = database.begin().await?;
     let mut records = tx.lock_by_id(&column(wanted, |rekey| rekey.id)).await?;
     let wanted: HashMap<_, _> = wanted.iter().map(|rekey| (rekey.id, rekey)).collect();
-    let (mut changes, mut gained) = (Changes::default(), Vec::new());
+    let mut changes = Changes::default();
+    let mut gained = Vec::new();
     for record in &mut records {
-        let (serial, metadata) = (record.serial(), &mut record.event.metadata);
+        let serial = record.serial();
+        let metadata = &mut record.event.metadata;
         let old: BTreeSet<_> = LookupKey::all(record.route, metadata).collect();
         let Rekey { keys, alias, .. } = wanted[&record.event.id].clone();
-        (metadata.keys, metadata.alias) = (keys, alias);
+        metadata.keys = keys;
+        metadata.alias = alias;
         let new: BTreeSet<_> = LookupKey::all(record.route, metadata).collect();
         old.difference(&new).for_each(|&handle| changes.remove_name(handle, serial));
         gained.extend(new.difference(&old).map(|&handle| (handle, serial)));
     }
 
     let handles = column(&gained, |&(handle, _)| handle);
-    let mut ranks: HashMap<LookupKey, i64> = HashMap::new();
-    for row in tx.query(look_up(&handles)).await? {
-        ranks.insert(handles[row.try_get::<_, i64>(0)? as usize - 1], row.try_get(1)?);
-    }
+    let known = known_keys(&handles, &tx.query(look_up(&handles)).await?);
+    let mut ranks: HashMap<_, _> = known.into_iter().map(|(handle, known)| (handle, known.last_rank)).collect();
     for (handle, serial) in gained {
         let rank = ranks.entry(handle).or_default();
         *rank += 1;

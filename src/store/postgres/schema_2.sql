@@ -7,3 +7,19 @@
 ALTER TABLE tollhook_store ADD COLUMN only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row);
 
 ALTER TABLE tollhook_events RENAME facts TO metadata;
+
+-- Claims go by when an event happened, where they went by when its delivery was due.
+DROP INDEX tollhook_queue_ready, tollhook_queue_aside, tollhook_queue_parked;
+ALTER TABLE tollhook_queue
+    -- What it waits for: 0 its first attempt, 1 an immediate retry, 2 a scheduled retry.
+    ALTER tried TYPE smallint USING CASE WHEN tried THEN 2 WHEN turn = 0 THEN 0 ELSE 1 END,
+    -- The new place 4 is for rows that are not due. Claims move each ready row to where it belongs.
+    ALTER place TYPE smallint USING CASE WHEN place = 3 THEN 3 ELSE 0 END;
+ALTER TABLE tollhook_queue RENAME tried TO wait;
+ALTER TABLE tollhook_queue RENAME turn TO generation;
+-- Each query of the queue can use only one index without sorting.
+CREATE INDEX tollhook_queue_ready ON tollhook_queue (lane, happened, serial) WHERE place = 0;
+CREATE INDEX tollhook_queue_aside ON tollhook_queue (lane, place, due) WHERE place >= 2;
+CREATE INDEX tollhook_queue_parked ON tollhook_queue (chain, happened, slot) WHERE place IN (1, 2);
+CREATE INDEX tollhook_queue_untried ON tollhook_queue (lane, due, serial) WHERE place <> 3 AND wait = 0;
+CREATE INDEX tollhook_queue_tried ON tollhook_queue (lane, due, serial) WHERE place <> 3 AND wait <> 0;

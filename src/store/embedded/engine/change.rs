@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::{Engine, Tracked};
 use crate::event::{Command, EventId, Note};
 use crate::store::embedded::fault::{Fault, Result};
-use crate::store::embedded::queue::QueueEntry;
 use crate::store::embedded::record::Record;
+use crate::store::policy::order::QueueEntry;
+use crate::store::policy::retention;
 use crate::store::{StoreError, StoredEvent};
 
 impl Engine {
@@ -27,26 +28,24 @@ impl Engine {
         // The clean records must not share a segment with those that they replace.
         self.commit()?;
         self.journal.roll(None)?;
-        // A torn write may be a copy of any event.
+        // Nothing tells which event a torn write holds, so all of them go.
         self.journal.remove_cut_writes()?;
-        let (mut erased, mut holders) = (0, BTreeSet::from_iter(self.journal.torn_segments()?));
+        let mut segments = BTreeSet::from_iter(self.journal.torn_segments()?);
+        let mut erased = 0;
         for &id in ids {
             let Some((mut event, older_segments)) = self.event(id)? else { continue };
-            let Some(row) = self.row(id)?.filter(|row| row.finished().is_some()) else { continue };
-            holders.extend(older_segments);
-            holders.insert(row.event.start.segment);
-            event.progress.redact();
-            event.progress.notes.push(note.clone());
-            self.write_event(
-                row.route,
-                &event.metadata,
-                None,
-                Tracked { id, progress: event.progress, older_segments: Vec::new() },
-            )?;
+            let Some(row) = self.row(id)? else { continue };
+            if !retention::erase(&mut event, note).is_changed() {
+                continue;
+            }
+            segments.extend(older_segments);
+            segments.insert(row.event.start.segment);
+            let tracked = Tracked { id, progress: event.progress, older_segments: Vec::new() };
+            self.write_event(row.route, &event.metadata, None, tracked)?;
             erased += 1;
         }
-        holders.remove(&self.journal.end().segment);
-        self.write(&Record::Compact(holders.into_iter().collect()))?;
+        segments.remove(&self.journal.end().segment);
+        self.write(&Record::Compact(segments.into_iter().collect()))?;
         Ok(erased)
     }
 

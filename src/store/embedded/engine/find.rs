@@ -1,4 +1,4 @@
-//! Searching. The engine only narrows the field by the index; the records are read on another
+//! Searching. The engine only narrows the candidates by the index; the records are read on another
 //! thread, so that a search through bodies does not hold up acknowledgements.
 
 use std::collections::{BTreeSet, HashSet};
@@ -12,8 +12,8 @@ use crate::store::embedded::index::pages::{PageNumber, PageSummary, page_of};
 use crate::store::embedded::index::row::{KeyDigest, Row, reference_hash};
 use crate::store::embedded::index::{Checkpoint, Index};
 use crate::store::embedded::journal::{Location, Segment};
-use crate::store::embedded::queue::ReferenceHash;
 use crate::store::embedded::record::Record;
+use crate::store::policy::order::ReferenceHash;
 use crate::store::{EventPage, Filter, Query, RouteNumber, Search, StoredEvent};
 
 // What one page of results may cost.
@@ -31,21 +31,21 @@ pub struct Candidates {
 struct Candidate {
     id: EventId,
     route: Name,
-    event: Place,
-    request: Option<Place>,
-    progress: Place,
+    event: RecordHandle,
+    request: Option<RecordHandle>,
+    progress: RecordHandle,
 }
 
-struct Place(Arc<Segment>, Location);
+struct RecordHandle(Arc<Segment>, Location);
 
-impl Place {
+impl RecordHandle {
     fn read(&self) -> Result<Record<'static>> {
         self.0.record(self.1)
     }
 }
 
 /// The part of a filter that the index can answer. It may let too much through, never too little.
-struct Sieve<'a> {
+struct IndexFilter<'a> {
     filter: &'a Filter,
     route: Option<Option<RouteNumber>>,
     /// The only events that can match, apart from those with the `reference`.
@@ -53,10 +53,11 @@ struct Sieve<'a> {
     reference: Option<ReferenceHash>,
 }
 
-impl<'a> Sieve<'a> {
+impl<'a> IndexFilter<'a> {
     fn new(filter: &'a Filter, index: &mut Index) -> Result<Self> {
         let route = filter.route.as_ref().map(|name| index.head.catalog.number(name));
-        let (mut serials, mut reference) = (None, None);
+        let mut serials = None;
+        let mut reference = None;
         if !filter.ids.is_empty() {
             serials = Some(filter.ids.iter().map(|id| id.serial).collect::<HashSet<_>>());
         } else if let Some(Search::Exact(text)) = &filter.search {
@@ -118,7 +119,7 @@ impl Query {
 
 impl Engine {
     pub fn candidates(&mut self, mut query: Query) -> Result<Candidates> {
-        let (events, next) = self.sift(&query)?;
+        let (events, next) = self.select(&query)?;
         // A former name finds the route too.
         if let Some(candidate) = events.first().filter(|_| query.filter.route.is_some()) {
             query.filter.route = Some(candidate.route.clone());
@@ -126,17 +127,20 @@ impl Engine {
         Ok(Candidates { query, events, next })
     }
 
-    fn sift(&mut self, query: &Query) -> Result<(Vec<Candidate>, Option<u64>)> {
-        let sieve = Sieve::new(&query.filter, &mut self.index)?;
+    fn select(&mut self, query: &Query) -> Result<(Vec<Candidate>, Option<u64>)> {
+        let index_filter = IndexFilter::new(&query.filter, &mut self.index)?;
         let Index { pages, head, .. } = &mut self.index;
         let scans = query.filter.secret.is_some() || matches!(query.filter.search, Some(Search::Text(_)));
         let wanted = if scans { usize::MAX } else { query.limit.max(1) };
-        let (mut events, mut segments, mut bytes) = (Vec::new(), BTreeSet::new(), 0);
+        let mut events = Vec::new();
+        let mut segments = BTreeSet::new();
+        let mut bytes = 0;
         let mut looked_at = query.cursor;
         let mut start = query.cursor.map_or(Bound::Unbounded, |cursor| Bound::Included(page_of(cursor)));
         for _ in 0..PAGES_READ {
             let range = if query.oldest_first { (start, Bound::Unbounded) } else { (Bound::Unbounded, start) };
-            let Some(number) = pages.seek(range, !query.oldest_first, |n, summary| sieve.passes_page(n, summary, head))
+            let Some(number) =
+                pages.seek(range, !query.oldest_first, |n, summary| index_filter.passes_page(n, summary, head))
             else {
                 return Ok((events, None));
             };
@@ -147,20 +151,20 @@ impl Engine {
                 rows.reverse();
             }
             for (serial, row) in rows {
-                if sieve.passes_row(serial, row, head) {
+                if index_filter.passes_row(serial, row, head) {
                     if events.len() >= wanted || bytes > BYTES_READ || segments.len() > SEGMENTS_OPENED {
                         return Ok((events, looked_at));
                     }
                     bytes += row.request.filter(|_| query.reads_requests()).map_or(0, |request| request.length.into());
                     segments.extend(row.locations().map(|location| location.start.segment));
-                    let mut place =
-                        |at: Location| self.journal.segment(at.start.segment).map(|segment| Place(segment, at));
+                    let mut handle =
+                        |at: Location| self.journal.segment(at.start.segment).map(|segment| RecordHandle(segment, at));
                     events.push(Candidate {
                         id: EventId { serial, salt: row.salt },
                         route: head.route_name(row.route),
-                        event: place(row.event)?,
-                        request: row.request.map(&mut place).transpose()?,
-                        progress: place(row.progress)?,
+                        event: handle(row.event)?,
+                        request: row.request.map(&mut handle).transpose()?,
+                        progress: handle(row.progress)?,
                     });
                 }
                 looked_at = Some(serial);
@@ -173,15 +177,17 @@ impl Engine {
 impl Candidates {
     pub fn read(self) -> Result<EventPage> {
         let Self { query, events: candidates, next } = self;
-        let (mut events, mut bytes) = (Vec::<StoredEvent>::new(), 0);
+        let mut events = Vec::<StoredEvent>::new();
+        let mut bytes = 0;
         for Candidate { id, route, event, request, progress } in candidates {
             if let Some(last) = events.last().filter(|_| events.len() >= query.limit || bytes > BYTES_RETURNED) {
                 return Ok(EventPage { next: Some(last.event.id.serial), events });
             }
-            let (metadata, (progress, _)) = (event.read()?.into_metadata(id)?, progress.read()?.into_progress(id)?);
+            let metadata = event.read()?.into_metadata(id)?;
+            let (progress, _) = progress.read()?.into_progress(id)?;
             let event = Event { id, route, metadata, progress, has_request: request.is_some() };
             let request = request.filter(|_| query.reads_requests());
-            let request = request.map(|place| place.read()?.into_request(id)).transpose()?;
+            let request = request.map(|handle| handle.read()?.into_request(id)).transpose()?;
             if query.filter.matches(&event, request.as_ref()) {
                 let request = request.filter(|_| query.with_requests);
                 bytes += request.as_ref().map_or(0, |request| request.body.len() as u64);

@@ -6,7 +6,7 @@
 
 mod admit;
 mod change;
-pub mod expiry;
+pub mod compaction;
 pub mod find;
 mod lease;
 mod overview;
@@ -57,6 +57,13 @@ pub struct Engine {
     space: Option<Space>,
 }
 
+/// Whether one step of a longer work was its last.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Completion {
+    Partial,
+    Done,
+}
+
 /// An event's progress, with what is needed to write it back.
 struct Tracked {
     id: EventId,
@@ -65,9 +72,9 @@ struct Tracked {
 }
 
 impl Engine {
-    /// Brings the index up to date with the journal, from nothing if `distrust` gives a reason to.
-    pub fn load_index(journal: &mut Journal, distrust: Option<String>, now: Time) -> Result<Index> {
-        let why = match distrust {
+    /// Brings the index up to date with the journal, from nothing if `rebuild_reason` gives a reason to.
+    pub fn load_index(journal: &mut Journal, rebuild_reason: Option<String>, now: Time) -> Result<Index> {
+        let why = match rebuild_reason {
             Some(why) => why,
             None => match contain_panic(|| catch_up(journal, IndexStart::Saved, now)) {
                 Err(fault @ Fault::Index(_)) => fault.to_string(),
@@ -97,7 +104,7 @@ impl Engine {
     }
 
     /// What outlives a fault.
-    pub fn dismantle(mut self) -> (Journal, HeldLeases) {
+    pub fn into_parts(mut self) -> (Journal, HeldLeases) {
         self.journal.abandon();
         let _ = contain_panic(|| {
             drop(self.index);

@@ -1,4 +1,4 @@
-//! The counts that status, metrics and alerts stand on.
+//! The counts that status, metrics and alerts are made from.
 
 use std::collections::HashMap;
 

@@ -7,7 +7,7 @@ use crate::store::Rekey;
 use crate::store::embedded::fault::Result;
 
 impl Engine {
-    /// Writes each event anew, and marks the segments that hold its outdated copy. Tells how many
+    /// Writes each event anew, and marks the segments that hold its outdated records. Tells how many
     /// segments wait to be deleted.
     pub fn rekey(&mut self, changes: Vec<Rekey>) -> Result<usize> {
         for Rekey { id, keys, alias } in changes {
@@ -22,7 +22,8 @@ impl Engine {
             }
             self.check_room(row.request.map_or(0, |location| location.length.into()))?;
             self.mark_for_deletion(BTreeSet::from([row.event.start.segment]))?;
-            (event.metadata.keys, event.metadata.alias) = (keys, alias);
+            event.metadata.keys = keys;
+            event.metadata.alias = alias;
             let tracked = Tracked { id, progress: event.progress, older_segments };
             self.write_event(row.route, &event.metadata, request.as_ref(), tracked)?;
         }

@@ -10,7 +10,7 @@ use crate::event::{State, Time};
 use crate::store::embedded::disk::{EntryChange, PageStore};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::journal::SegmentNumber;
-use crate::store::embedded::queue::ReferenceHash;
+use crate::store::policy::order::ReferenceHash;
 
 pub type PageNumber = u32;
 

@@ -7,9 +7,10 @@ use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use crate::event::{Metadata, Origin, State, Time};
+use crate::store::RouteNumber;
 use crate::store::embedded::journal::{Location, SegmentNumber};
-use crate::store::embedded::queue::{QueueEntry, ReferenceHash};
-use crate::store::{RouteNumber, Wait};
+use crate::store::policy::order::{QueueEntry, ReferenceHash, Wait};
+use crate::store::policy::retention::finished_at;
 
 pub type DestinationNumber = u32;
 pub type LaneNumber = (RouteNumber, DestinationNumber);
@@ -59,11 +60,8 @@ impl Row {
         self.locations().any(|location| location.start.segment == segment)
     }
 
-    /// As [`Progress::finished`](crate::event::Progress::finished).
     pub fn finished(&self) -> Option<Time> {
-        self.deliveries.iter().try_fold(self.received, |latest, delivery| {
-            delivery.state.is_finished().then(|| latest.max(delivery.changed))
-        })
+        finished_at(self.received, self.deliveries.iter().map(|delivery| (delivery.state, delivery.changed)))
     }
 }
 

@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 
 use super::engine::Engine;
 use super::fault::Fault;
-use super::supervisor::{Call, Control, Job, Supervisor};
+use super::supervisor::{Call, Job, Supervisor};
+use super::writer::Message;
 use super::{Embedded, Runner, shared};
 use crate::event::Time;
 use crate::store::Purpose;
@@ -26,34 +27,25 @@ pub struct Inline {
 
 #[async_trait]
 impl Runner for Inline {
-    fn submit(&self, job: Box<dyn Job>) {
-        if let Some(supervisor) = &mut *self.supervisor.lock() {
-            let mut jobs = vec![job];
-            if self.fails_after_commit.swap(false, Relaxed) {
-                let fail = |engine: &mut Engine| engine.commit().and(Err(Fault::disk("")(ErrorKind::Other.into())));
-                jobs.push(Call::<_, ()>::new(fail).0);
-            }
-            supervisor.run_batch(jobs.into_iter());
-            if supervisor.should_open() {
-                supervisor.open(Time::MIN);
-            }
+    fn send(&self, message: Message) {
+        let Some(supervisor) = &mut *self.supervisor.lock() else { return };
+        let mut jobs = match message {
+            Message::Job(job) => vec![job],
+            Message::Control(control) => return control(supervisor),
+            Message::Close(_done) => return supervisor.close(),
+        };
+        if self.fails_after_commit.swap(false, Relaxed) {
+            let fail = |engine: &mut Engine| engine.commit().and(Err(Fault::disk("")(ErrorKind::Other.into())));
+            jobs.push(Call::<_, ()>::new(fail).0);
         }
-    }
-
-    fn control(&self, control: Control) {
-        if let Some(supervisor) = &mut *self.supervisor.lock() {
-            control(supervisor);
+        supervisor.run_batch(jobs.into_iter());
+        if supervisor.should_open() {
+            supervisor.open(Time::MIN);
         }
     }
 
     async fn read<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         Some(work())
-    }
-
-    async fn close(&self) {
-        if let Some(supervisor) = &mut *self.supervisor.lock() {
-            supervisor.close();
-        }
     }
 }
 

@@ -5,19 +5,19 @@ use tokio::sync::oneshot;
 use super::Repaired;
 use crate::event::Time;
 use crate::store::embedded::engine::Engine;
-use crate::store::embedded::engine::expiry::Deadline;
+use crate::store::embedded::writer::Message;
 use crate::store::embedded::{Embedded, Runner};
 use crate::store::{Result, StoreError, waiting};
 
 impl<R: Runner> Embedded<R> {
     pub(in crate::store::embedded) async fn check_and_repair(&self) -> Result<Repaired> {
-        let _turn = self.tidying.lock().await;
+        let _compacting = self.compacting.lock().await;
         let mut repaired = match self.check_segments().await {
             Err(StoreError::Damaged { .. }) => self.salvage().await?,
             checked => checked.map(|()| Repaired::default())?,
         };
         self.call(Engine::mark_damaged_for_deletion).await?;
-        self.retire_condemned(Deadline::default()).await?;
+        self.compact(None).await?;
         self.call(Engine::close_damage_reports).await?.into_iter().for_each(|damage| repaired.add_set_aside(damage));
         Ok(repaired)
     }
@@ -33,7 +33,7 @@ impl<R: Runner> Embedded<R> {
 
     async fn salvage(&self) -> Result<Repaired> {
         let (reply, answer) = oneshot::channel();
-        self.runner.control(Box::new(|supervisor| drop(reply.send(supervisor.repair(Time::now())))));
+        self.runner.send(Message::Control(Box::new(|supervisor| drop(reply.send(supervisor.repair(Time::now()))))));
         answer.await.unwrap_or(Err(StoreError::Closed))
     }
 }

@@ -1,15 +1,16 @@
 //! Changes to the catalog, and to events that are neither arriving nor leased.
 
-use super::changes::{Changes, ring};
+use super::changes::{Changes, notify};
 use super::database::{Database, TxError, TxResult, column, lock, step};
 use super::row::{EventRecord, LookupKey};
-use crate::event::{Event, EventId, Time};
+use crate::event::{Effect, Event, EventId, Time};
 use crate::store::format::decode;
 use crate::store::format::encode;
+use crate::store::policy::retention::{Expired, event_finished_at};
 use crate::store::{Catalog, Result, Retention, RouteNumber, StoredEvent};
 
 /// Events that one transaction expires. Each may have megabytes to delete.
-const EXPIRY_BATCH: usize = 250;
+pub const EXPIRY_BATCH: usize = 250;
 
 /// `change` is also told which routes have events.
 pub async fn change_catalog(
@@ -28,7 +29,7 @@ pub async fn change_catalog(
     let new = change(&old, &column(&in_use, |row| row.get::<_, i32>(0).cast_unsigned()))?;
     if new != old {
         let write = step!("UPDATE tollhook_store SET revision = revision + 1, catalog = $1", encode(&new));
-        tx.run([write, ring(vec![String::new()])]).await?;
+        tx.run([write, notify(vec![String::new()])]).await?;
     }
     tx.commit().await
 }
@@ -47,17 +48,21 @@ pub async fn enrol(database: &Database, routes: Vec<&str>) -> TxResult<()> {
     change_catalog(database, change).await
 }
 
-/// Counts the events for which `change` says true.
-pub async fn change_events(database: &Database, ids: &[EventId], change: impl Fn(&mut Event) -> bool) -> TxResult<u64> {
+/// Tells how many of the events were changed.
+pub async fn change_events(
+    database: &Database,
+    ids: &[EventId],
+    change: impl Fn(&mut Event) -> Effect,
+) -> TxResult<u64> {
     let tx = database.begin().await?;
     let mut records = tx.lock_by_id(ids).await?;
-    let changed = records.iter_mut().map(|record| u64::from(change(&mut record.event))).sum();
+    let changed = records.iter_mut().map(|record| u64::from(change(&mut record.event).is_changed())).sum();
     tx.run_all(&Changes::of(&records).into_steps()).await?;
     tx.commit().await.map(|()| changed)
 }
 
-/// Does one batch, and tells whether there may be more. Replicas that expire at once share the work.
-pub async fn expire(database: &Database, retention: &Retention, now: Time) -> TxResult<bool> {
+/// Does one batch, and tells how many events it had. Replicas that expire at once share the work.
+pub async fn expire(database: &Database, retention: &Retention, now: Time) -> TxResult<usize> {
     let tx = database.begin().await?;
     let mut cutoffs = Vec::new();
     for (route, number) in tx.catalog.routes().iter().zip(0_i32..) {
@@ -78,18 +83,20 @@ pub async fn expire(database: &Database, retention: &Retention, now: Time) -> Tx
     let rows = tx.query(overdue).await?;
     let mut records: Vec<_> = rows.iter().map(|row| EventRecord::read(row, &tx.catalog)).collect::<TxResult<_>>()?;
     let mut changes = Changes::default();
+    let mut expired = 0;
     for record in &mut records {
-        let ends =
-            record.event.progress.finished(record.event.metadata.received).zip(retention.event(&record.event.route));
-        if ends.is_some_and(|(finished, period)| finished <= now - period) {
-            changes.remove(record);
-        } else {
-            record.event.has_request = false;
-            changes.save(record);
+        match retention.expired(&record.event.route, event_finished_at(&record.event), now) {
+            Expired::Nothing => continue,
+            Expired::Request => {
+                record.event.has_request = false;
+                changes.save(record);
+            }
+            Expired::Event => changes.remove(record),
         }
+        expired += 1;
     }
     tx.run_all(&changes.into_steps()).await?;
-    tx.commit().await.map(|()| rows.len() == EXPIRY_BATCH)
+    tx.commit().await.map(|()| expired)
 }
 
 /// Takes over the tallies of connections that have ended, so that they do not pile up.
@@ -111,7 +118,8 @@ pub async fn import(database: &Database, events: &[StoredEvent]) -> TxResult<()>
     enrol(database, column(events, |found| &*found.event.route)).await?;
     let tx = database.begin().await?;
     let present = tx.lock_by_id(&column(events, |found| found.event.id)).await?;
-    let (mut records, mut changes) = (Vec::new(), Changes::default());
+    let mut records = Vec::new();
+    let mut changes = Changes::default();
     for StoredEvent { event, request } in events {
         if present.binary_search_by_key(&event.id, |record| record.event.id).is_err() {
             let event = Event { has_request: request.is_some(), ..event.clone() };
