@@ -25,7 +25,9 @@ fn timing_out(times: usize) -> (Shop, Arc<Mutex<Vec<Instant>>>) {
     (shop, answers)
 }
 
-fn assert_a_resend_waits(postgres: Option<&Postgres>) {
+on_both_stores!(a_resend_waits_after_an_unknown_outcome_that_spent_the_schedule);
+
+fn a_resend_waits_after_an_unknown_outcome_that_spent_the_schedule(postgres: Option<&Postgres>) {
     let (shop, answers) = timing_out(3);
     let mut hook = Tollhook::on(postgres, &shop.url(), &retry("[]", "3s"));
     hook.serve();
@@ -44,17 +46,6 @@ fn assert_a_resend_waits(postgres: Option<&Postgres>) {
     hook.wait_for_state("evt_1", "delivered");
     let answers = answers.lock();
     assert!(answers[1] - answers[0] >= WAIT && answers[3] - answers[2] >= WAIT, "{answers:?}");
-}
-
-#[test]
-fn a_resend_waits_after_an_unknown_outcome_that_spent_the_schedule() {
-    assert_a_resend_waits(None);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_resend_waits_after_an_unknown_outcome_that_spent_the_schedule_on_postgres() {
-    assert_a_resend_waits(Some(&Postgres::start()));
 }
 
 #[test]

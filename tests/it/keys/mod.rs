@@ -10,33 +10,10 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// Runs each case on the embedded store, and as an ignored test on PostgreSQL. A case gets the config's `store` key.
-macro_rules! on_both_stores {
-    ($($case:ident),* $(,)?) => {
-        mod embedded {
-            $(#[test]
-            fn $case() {
-                super::$case("");
-            })*
-        }
-
-        mod postgres {
-            $(#[test]
-            #[ignore = "needs PostgreSQL"]
-            fn $case() {
-                let (postgres, url) = (crate::support::Postgres::start(), tempfile::NamedTempFile::new().unwrap());
-                std::fs::write(&url, postgres.url("shop")).unwrap();
-                super::$case(&format!("postgres: {{file: '{}'}}", url.path().display()));
-            })*
-        }
-    };
-}
-use on_both_stores;
-
-/// A config whose store has the keys `store`, with a route at `/NAME` for each name and its keys.
-fn config(store: &str, routes: &[(&str, &str)]) -> String {
+/// A config with a route at `/NAME` for each name and its keys.
+fn config(routes: &[(&str, &str)]) -> String {
     let route = |(name, keys): &(&str, &str)| format!("  - {{name: {name}, path: /{name}, {keys}}}\n");
-    format!("store: {{keep_bodies: 36500d, {store}}}\nroutes:\n{}", routes.iter().map(route).collect::<String>())
+    format!("store: {{keep_bodies: 36500d}}\nroutes:\n{}", routes.iter().map(route).collect::<String>())
 }
 
 /// The keys of a route whose secret is [`ANY_SECRET`], and which keeps everything.
@@ -44,15 +21,9 @@ fn preset(provider: &str) -> String {
     format!("provider: {provider}, secrets: [{{env: ANY_SECRET}}], dedupe: {{keep: 36500d}}")
 }
 
-fn prepare(shop: &Shop, yaml: &str) -> Tollhook {
-    let mut hook = Tollhook::new(&shop.url(), yaml);
-    hook.env("ANY_SECRET", ANY_SECRET);
-    hook
-}
-
-fn serve(shop: &Shop, yaml: &str) -> Tollhook {
-    let mut hook = prepare(shop, yaml);
-    hook.serve();
+fn serve(postgres: Option<&Postgres>, shop: &Shop, yaml: &str) -> Tollhook {
+    let mut hook = Tollhook::on(postgres, &shop.url(), yaml);
+    hook.env("ANY_SECRET", ANY_SECRET).serve();
     hook
 }
 

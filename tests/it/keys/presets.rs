@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha512};
 
 use super::Verdict::{self, Duplicate, New};
-use super::{CUSTOM, adyen, config, expect, mac, on_both_stores, preset, serve, shopify, signed, xendit};
+use super::{CUSTOM, adyen, config, expect, mac, preset, serve, shopify, signed, xendit};
 use crate::support::*;
 
 on_both_stores! {
@@ -21,12 +21,12 @@ on_both_stores! {
 }
 
 #[track_caller]
-fn check(store: &str, provider: &str, steps: impl IntoIterator<Item = (Request, Verdict)>) {
+fn check(postgres: Option<&Postgres>, provider: &str, steps: impl IntoIterator<Item = (Request, Verdict)>) {
     let shop = Shop::start();
-    expect(&serve(&shop, &config(store, &[(provider, &preset(provider))])), steps);
+    expect(&serve(postgres, &shop, &config(&[(provider, &preset(provider))])), steps);
 }
 
-fn adyen_tells_accounts_amounts_and_a_disputes_messages_apart(store: &str) {
+fn adyen_tells_accounts_amounts_and_a_disputes_messages_apart(postgres: Option<&Postgres>) {
     let report =
         |account| adyen("REPORT_AVAILABLE", json!({"pspReference": "batch_7.csv", "merchantAccountCode": account}));
     let reversed = |status| adyen("CHARGEBACK_REVERSED", json!({"additionalData": {"disputeStatus": status}}));
@@ -49,10 +49,10 @@ fn adyen_tells_accounts_amounts_and_a_disputes_messages_apart(store: &str) {
         (adyen("ISSUER_COMMENTS", later.clone()), New),
         (adyen("ISSUER_COMMENTS", later), Duplicate),
     ];
-    check(store, "adyen", steps);
+    check(postgres, "adyen", steps);
 }
 
-fn woocommerce_delivers_what_has_no_time_of_its_own(store: &str) {
+fn woocommerce_delivers_what_has_no_time_of_its_own(postgres: Option<&Postgres>) {
     let send = |topic: &str, body: &Value, delivery: &str| {
         Request::post("/woocommerce", body.to_string())
             .with("X-WC-Webhook-Topic", topic)
@@ -74,10 +74,10 @@ fn woocommerce_delivers_what_has_no_time_of_its_own(store: &str) {
         (send("subscription.switched", &bare, "d6"), New),
         (send("subscription.switched", &bare, "d7"), New),
     ];
-    check(store, "woocommerce", steps);
+    check(postgres, "woocommerce", steps);
 }
 
-fn shopify_believes_an_unsigned_id_only_for_a_body_with_no_time(store: &str) {
+fn shopify_believes_an_unsigned_id_only_for_a_body_with_no_time(postgres: Option<&Postgres>) {
     let released =
         |id| shopify("fulfillment_orders/hold_released", json!({"fulfillment_order": {"id": "gid://1"}}), id);
     let dated = |field: &str, id| shopify("orders/paid", json!({"id": 1, field: "2026-09-21T21:13:18+07:00"}), id);
@@ -94,10 +94,10 @@ fn shopify_believes_an_unsigned_id_only_for_a_body_with_no_time(store: &str) {
         (dated("created_at", "e5"), New),
         (dated("created_at", "e6"), Duplicate),
     ];
-    check(store, "shopify", steps);
+    check(postgres, "shopify", steps);
 }
 
-fn paystack_delivers_repeats_that_nothing_tells_apart(store: &str) {
+fn paystack_delivers_repeats_that_nothing_tells_apart(postgres: Option<&Postgres>) {
     let send = |event: &str, data: Value| {
         let body = json!({"event": event, "data": data}).to_string();
         let signature = Hmac::<Sha512>::new_from_slice(ANY_SECRET.as_bytes()).unwrap().chain_update(&body).finalize();
@@ -119,10 +119,10 @@ fn paystack_delivers_repeats_that_nothing_tells_apart(store: &str) {
         (send("charge.success", json!({"id": 7, "fees": null})), New),
         (send("charge.success", json!({"id": 7, "fees": 15})), Duplicate),
     ];
-    check(store, "paystack", steps);
+    check(postgres, "paystack", steps);
 }
 
-fn xendit_leaves_out_the_time_of_the_attempt(store: &str) {
+fn xendit_leaves_out_the_time_of_the_attempt(postgres: Option<&Postgres>) {
     let wrapped =
         |event: &str, created: &str, data: Value| xendit(json!({"event": event, "created": created, "data": data}));
     let activation =
@@ -149,10 +149,10 @@ fn xendit_leaves_out_the_time_of_the_attempt(store: &str) {
         (account("11:00"), New),
         (account("11:00"), Duplicate),
     ];
-    check(store, "xendit", steps);
+    check(postgres, "xendit", steps);
 }
 
-fn a_midtrans_notice_cannot_take_the_key_of_another_order(store: &str) {
+fn a_midtrans_notice_cannot_take_the_key_of_another_order(postgres: Option<&Postgres>) {
     let settlement = |order: &str| {
         let signature = hex::encode(Sha512::digest(format!("{order}200900.00{ANY_SECRET}")));
         let notice = json!({
@@ -161,10 +161,14 @@ fn a_midtrans_notice_cannot_take_the_key_of_another_order(store: &str) {
         });
         Request::post("/midtrans", notice.to_string())
     };
-    check(store, "midtrans", [(settlement("forger"), New), (settlement("real"), New), (settlement("real"), Duplicate)]);
+    check(
+        postgres,
+        "midtrans",
+        [(settlement("forger"), New), (settlement("real"), New), (settlement("real"), Duplicate)],
+    );
 }
 
-fn an_easyslip_failure_does_not_absorb_the_jobs_success(store: &str) {
+fn an_easyslip_failure_does_not_absorb_the_jobs_success(postgres: Option<&Postgres>) {
     let send = |status: &str, at: &str| {
         let body = json!({"jobId": "j-1", "status": status, "timestamp": at}).to_string();
         let signature = format!("sha256={}", hex::encode(mac(body.as_bytes())));
@@ -172,13 +176,13 @@ fn an_easyslip_failure_does_not_absorb_the_jobs_success(store: &str) {
     };
     let steps =
         [(send("not_found", "10:00"), New), (send("success", "10:05"), New), (send("success", "10:06"), Duplicate)];
-    check(store, "easyslip", steps);
+    check(postgres, "easyslip", steps);
 }
 
-fn a_declared_charset_changes_no_key(store: &str) {
+fn a_declared_charset_changes_no_key(postgres: Option<&Postgres>) {
     let (json, form) = (format!("{CUSTOM}, dedupe: {{key: body.id}}"), format!("{CUSTOM}, dedupe: {{key: form.id}}"));
     let shop = Shop::start();
-    let hook = serve(&shop, &config(store, &[("json", &json), ("form", &form)]));
+    let hook = serve(postgres, &shop, &config(&[("json", &json), ("form", &form)]));
     let bodies: [(_, &[u8]); 3] =
         [("/json", b"{\"id\":\"e1\",\"name\":\"\xa1\xd2\"}"), ("/json", b"{\"id\":\"\xa1\"}"), ("/form", b"id=%A1%D2")];
     for (path, body) in bodies {

@@ -1,5 +1,7 @@
-//! The `Store` trait's contract, which both stores must keep, and what only PostgreSQL adds to it.
+//! The contract of the store's traits, which both stores must keep, and what only PostgreSQL adds to it.
 
-mod rig;
+mod order;
 mod shared;
 mod suite;
+mod test_store;
+mod values;

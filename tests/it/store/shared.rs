@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use tollhook::event::*;
 use tollhook::store::*;
 
-use super::rig::*;
+use super::test_store::*;
 use crate::support::{PATIENCE, Postgres, Process, wait_until};
 
 async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
@@ -29,7 +29,7 @@ const LAPSE: &str = "UPDATE tollhook_queue SET lapses = now() WHERE lapses IS NO
 #[ignore = "needs PostgreSQL"]
 async fn a_lease_is_renewed_for_as_long_as_its_replica_lives() {
     let postgres = Postgres::start();
-    let holder = Rig::postgres(&postgres.url("shop")).ready().await;
+    let holder = TestStore::postgres(&postgres.url("shop")).ready().await;
     let other = holder.peer().await;
     holder.add(event("a")).await;
     let lease = holder.take(0).await.remove(0);
@@ -54,26 +54,26 @@ async fn a_lease_is_renewed_for_as_long_as_its_replica_lives() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
-async fn a_bell_that_nobody_heard_rings_after_the_reconnect() {
+async fn a_notification_that_was_missed_comes_after_the_reconnect() {
     let postgres = Postgres::start();
-    let store = Rig::postgres(&postgres.url("shop")).ready().await;
-    store.rings(ROUTE, store.add(event("a"))).await;
+    let store = TestStore::postgres(&postgres.url("shop")).ready().await;
+    store.notifies(ROUTE, store.add(event("a"))).await;
     store
-        .rings(ROUTE, async {
+        .notifies(ROUTE, async {
             postgres.sql("shop", "ALTER ROLE shop NOLOGIN");
             let listener = "FROM pg_stat_activity WHERE usename = 'shop' AND query ~ 'LISTEN|pg_stat_activity'";
             assert_eq!(postgres.sql("shop", &format!("SELECT pg_terminate_backend(pid, 60000) {listener}")), "t");
             postgres.sql("shop", "NOTIFY tollhook; ALTER ROLE shop LOGIN");
         })
         .await;
-    store.rings(ROUTE, store.add(event("b"))).await;
+    store.notifies(ROUTE, store.add(event("b"))).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_replica_that_stops_reading_in_a_transaction_loses_its_locks() {
     let postgres = Postgres::start();
-    let store = Rig::postgres(&postgres.url("shop")).ready().await;
+    let store = TestStore::postgres(&postgres.url("shop")).ready().await;
     store.add(event("a")).await;
 
     let mut psql = postgres.psql(&format!("{}?application_name=tollhook", postgres.url("shop")));
@@ -93,7 +93,7 @@ async fn a_replica_that_stops_reading_in_a_transaction_loses_its_locks() {
 #[ignore = "needs PostgreSQL"]
 async fn a_commit_that_goes_unanswered_loses_and_repeats_nothing() {
     let mut postgres = Postgres::start();
-    Rig::postgres(&postgres.url("shop")).ready().await.close().await;
+    TestStore::postgres(&postgres.url("shop")).ready().await.close().await;
     // A commit now waits for a standby that does not exist, unless tollhook lets this setting stand.
     postgres.sql("shop", "ALTER ROLE shop SET synchronous_commit = off");
     let await_standby = |postgres: &mut Postgres, names: &str| {
@@ -101,7 +101,7 @@ async fn a_commit_that_goes_unanswered_loses_and_repeats_nothing() {
         postgres.sql("shop", "SELECT pg_reload_conf()");
         wait_until("the setting", || postgres.sql("shop", "SHOW synchronous_standby_names") == names);
     };
-    let store = Rig::postgres(&postgres.url("shop")).ready().await;
+    let store = TestStore::postgres(&postgres.url("shop")).ready().await;
     store.add(event("claimed")).await;
 
     await_standby(&mut postgres, "absent");
@@ -120,13 +120,13 @@ async fn a_commit_that_goes_unanswered_loses_and_repeats_nothing() {
 async fn replicas_migrate_once_and_leave_a_newer_schema_alone() {
     let postgres = Postgres::start();
     let url = postgres.url("shop");
-    let replicas = futures_util::future::join_all((0..6).map(|_| Rig::postgres(&url).ready())).await;
+    let replicas = futures_util::future::join_all((0..6).map(|_| TestStore::postgres(&url).ready())).await;
     replicas[0].add(event("a")).await;
 
     postgres.sql("shop", "UPDATE tollhook_store SET format = 7");
     let contents = || postgres.sql("shop", "TABLE tollhook_store; TABLE tollhook_events");
     let (before, newer) = (contents(), StoreError::NewerFormat { found: 7, known: 2 });
-    let late = Rig::postgres(&url);
+    let late = TestStore::postgres(&url);
     assert_eq!(late.opened().await, Err(newer.clone()));
     for store in [&late, &replicas[1]] {
         assert_eq!(store.admit(event("b").0).await, Err(newer.clone()));
@@ -144,7 +144,7 @@ async fn the_certificate_is_checked_as_far_as_sslmode_asks() {
         let roots = roots.map_or(String::new(), |name| format!("&sslrootcert={}", scratch.path().join(name).display()));
         let url =
             format!("{}?hostaddr=127.0.0.1&sslmode={mode}{roots}", postgres.url("shop").replace("127.0.0.1", host));
-        Rig::postgres(&url).opened().await.err().map(|error| error.to_string()).unwrap_or_default()
+        TestStore::postgres(&url).opened().await.err().map(|error| error.to_string()).unwrap_or_default()
     };
     assert!(connect(&postgres, "db.test", "require", None).await.contains("does not support TLS"));
 
@@ -179,7 +179,7 @@ async fn the_certificate_is_checked_as_far_as_sslmode_asks() {
 #[ignore = "needs PostgreSQL"]
 async fn plans_made_while_the_tables_were_empty_still_read_few_rows() {
     const BACKLOG: usize = 5000;
-    async fn do_one_of_everything(store: &Rig, name: &str) {
+    async fn do_one_of_everything(store: &TestStore, name: &str) {
         let drafts = [-2, -1].map(|created| event(&format!("{name} {created}")).about(name, created).received(-9));
         store.offer_all([drafts.clone(), drafts].concat()).await;
         for _ in 0..2 {
@@ -200,7 +200,7 @@ async fn plans_made_while_the_tables_were_empty_still_read_few_rows() {
     postgres.write("postgresql.auto.conf", "autovacuum = off");
     postgres.crash();
     postgres.resume();
-    let store = Rig::postgres(&postgres.url("shop")).ready().await;
+    let store = TestStore::postgres(&postgres.url("shop")).ready().await;
     do_one_of_everything(&store, "first").await;
     postgres.sql("shop", "ANALYZE");
     do_one_of_everything(&store, "second").await;

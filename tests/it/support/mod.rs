@@ -12,6 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use http::{Connection, Request, Response};
 pub use port::Port;
+pub(crate) use postgres::on_both_stores;
 pub use postgres::{Postgres, hand_over, unprivileged};
 pub use provider::Provider;
 pub use shop::{Gate, Reply, Shop};

@@ -136,3 +136,25 @@ impl Drop for Postgres {
         }
     }
 }
+
+/// Runs each case on the embedded store, and as an ignored test on PostgreSQL. A case takes what
+/// [`Tollhook::on`](super::Tollhook::on) does.
+macro_rules! on_both_stores {
+    ($($case:ident),* $(,)?) => {
+        mod embedded {
+            $(#[test]
+            fn $case() {
+                super::$case(None);
+            })*
+        }
+
+        mod postgres {
+            $(#[test]
+            #[ignore = "needs PostgreSQL"]
+            fn $case() {
+                super::$case(Some(&crate::support::Postgres::start()));
+            })*
+        }
+    };
+}
+pub(crate) use on_both_stores;

@@ -13,6 +13,8 @@ use tempfile::TempDir;
 use super::{PPAY_SECRET, Port, Postgres, Request, Response, STRIPE_SECRET, Shop, ppay, wait_for, wait_until};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_tollhook");
+/// The variable that names the database of a [`Tollhook::on`] PostgreSQL.
+const POSTGRES_URL: &str = "TEST_POSTGRES_URL";
 const ADMIN_TOKEN: &str = "admin-token-for-tests-0123456789abcdef";
 
 /// A child process that does not outlive its test.
@@ -102,14 +104,10 @@ impl Tollhook {
 
     /// Like [`Self::new`], with the store in the database `shop` if there is a PostgreSQL.
     pub fn on(postgres: Option<&Postgres>, upstream: &str, yaml: &str) -> Self {
-        let Some(postgres) = postgres else { return Self::new(upstream, yaml) };
-        let key = "store: {postgres: {env: STORE_URL}";
-        let yaml = match yaml.split_once("store: {") {
-            Some((before, after)) => format!("{before}{key}, {after}"),
-            None => format!("{key}}}\n{yaml}"),
-        };
-        let mut hook = Self::new(upstream, &yaml);
-        hook.env("STORE_URL", &postgres.url("shop"));
+        let mut hook = Self::new(upstream, yaml);
+        if let Some(postgres) = postgres {
+            hook.env(POSTGRES_URL, &postgres.url("shop")).configure(yaml);
+        }
         hook
     }
 
@@ -130,6 +128,12 @@ impl Tollhook {
 
     /// Writes tollhook.yaml: `yaml`, and after it `listen`, `upstream` and `admin` unless it has them.
     pub fn configure(&self, yaml: &str) {
+        let postgres = format!("store: {{postgres: {{env: {POSTGRES_URL}}}");
+        let yaml = match yaml.split_once("store: {") {
+            _ if !self.env.contains_key(POSTGRES_URL) => yaml.into(),
+            Some((before, after)) => format!("{before}{postgres}, {after}"),
+            None => format!("{postgres}}}\n{yaml}"),
+        };
         let usual = [
             ("listen:", self.address().to_string()),
             ("upstream:", self.upstream.clone()),

@@ -3,9 +3,9 @@
 use tollhook::event::*;
 use tollhook::store::*;
 
-use crate::store::rig::*;
+use crate::store::test_store::*;
 
-pub async fn an_event_comes_back_as_it_went_in(mut store: Rig) {
+pub async fn an_event_comes_back_as_it_went_in(mut store: TestStore) {
     let mut rng = fastrand::Rng::with_seed(1);
     let body: Vec<u8> = std::iter::repeat_with(|| rng.u8(..)).take(300_000).collect();
     let draft = event("a").about("คำสั่งซื้อ 5012", -5).alias("job").copied_to("erp").body(body).with(|event| {
@@ -26,7 +26,7 @@ pub async fn an_event_comes_back_as_it_went_in(mut store: Rig) {
     assert!(store.add(event("b")).await.serial > id.serial);
 }
 
-pub async fn keys_are_per_route_and_an_event_without_one_is_always_new(store: Rig) {
+pub async fn keys_are_per_route_and_an_event_without_one_is_always_new(store: TestStore) {
     for route in [ROUTE, "stripe", "undeclared"] {
         assert!(!store.knows(route, &["a".into()], None).await.unwrap());
         let id = store.add(event("a").route(route)).await;
@@ -37,7 +37,7 @@ pub async fn keys_are_per_route_and_an_event_without_one_is_always_new(store: Ri
     assert!(!store.knows(ROUTE, &[], None).await.unwrap());
 }
 
-pub async fn any_text_can_be_a_key(store: Rig) {
+pub async fn any_text_can_be_a_key(store: TestStore) {
     let mut rng = fastrand::Rng::with_seed(2);
     let long: String = std::iter::repeat_with(|| rng.alphanumeric()).take(50_000).collect();
     for text in ["a", "A", "a ", "a\0", "a\0b", "\0", "'; --", "%", "\\", "ก", &long, &format!("{long}x")] {
@@ -51,7 +51,7 @@ pub async fn any_text_can_be_a_key(store: Rig) {
     assert_eq!(store.take(0).await.len(), 12);
 }
 
-pub async fn a_batch_is_a_duplicate_only_when_all_its_keys_are_known(store: Rig) {
+pub async fn a_batch_is_a_duplicate_only_when_all_its_keys_are_known(store: TestStore) {
     let batch = |keys: &[&str]| event("").keys(keys);
     let first = store.add(batch(&["a", "b"])).await;
     assert!(!store.knows(ROUTE, &["b".into(), "c".into()], None).await.unwrap());
@@ -62,7 +62,7 @@ pub async fn a_batch_is_a_duplicate_only_when_all_its_keys_are_known(store: Rig)
     assert_eq!(store.offer(batch(&["b", "a"])).await, Admission::Duplicate(second));
 }
 
-pub async fn racing_copies_make_one_event(store: Rig) {
+pub async fn racing_duplicates_make_one_event(store: TestStore) {
     let peer = store.peer().await;
     let copies = || (0..200).map(|number| event(&format!("evt_{}", number % 40)));
     let (here, there) = tokio::join!(store.offer_all(copies()), peer.offer_all(copies().rev()));
@@ -76,7 +76,7 @@ pub async fn racing_copies_make_one_event(store: Rig) {
     }
 }
 
-pub async fn a_resend_is_noted_and_revives_an_exhausted_event(store: Rig) {
+pub async fn a_resend_is_noted_and_revives_an_exhausted_event(store: TestStore) {
     let (exhausted, too_old) = (store.add(event("a")).await, store.add(event("b")).await);
     let leases = store.take(0).await;
     store.end(&leases[0], Next::Dead(Cause::Exhausted), 1).await;
@@ -91,7 +91,7 @@ pub async fn a_resend_is_noted_and_revives_an_exhausted_event(store: Rig) {
     }
 }
 
-pub async fn observed_keys_absorb_and_stay_out_of_sight(store: Rig) {
+pub async fn observed_keys_absorb_and_stay_out_of_sight(store: TestStore) {
     let id = store.add(event("a").alias("job").observed()).await;
     assert_eq!(store.offer(event("a")).await, Admission::Duplicate(id));
     assert_eq!(store.offer(event("b").alias("job").recovered()).await, Admission::Duplicate(id));
@@ -104,7 +104,7 @@ pub async fn observed_keys_absorb_and_stay_out_of_sight(store: Rig) {
     assert_eq!(store.state(recovered).await, (State::Skipped, Some(Cause::Replaced)));
 }
 
-pub async fn a_real_event_replaces_a_recovered_one_that_waits(store: Rig) {
+pub async fn a_real_event_replaces_a_recovered_one_that_waits(store: TestStore) {
     let pending = store.add(event("recovered 1").alias("job 1").about("order", 0).recovered()).await;
     let held = store.add(event("recovered 2").alias("job 2").recovered().dead()).await;
     store.add(event("real 1").alias("job 1").about("order", 0)).await;
@@ -116,7 +116,7 @@ pub async fn a_real_event_replaces_a_recovered_one_that_waits(store: Rig) {
     }
 }
 
-pub async fn a_recovered_event_that_was_sent_absorbs_one_real_one(mut store: Rig) {
+pub async fn a_recovered_event_that_was_sent_absorbs_one_real_one(mut store: TestStore) {
     store.add(event("delivered").alias("job 1").recovered()).await;
     store.add(event("in flight").alias("job 2").recovered()).await;
     let leases = store.take(0).await;
@@ -132,7 +132,7 @@ pub async fn a_recovered_event_that_was_sent_absorbs_one_real_one(mut store: Rig
     assert_eq!(keys(&store.take(0).await), ["second real"]);
 }
 
-pub async fn a_recovered_event_yields_to_a_known_alias(store: Rig) {
+pub async fn a_recovered_event_yields_to_a_known_alias(store: TestStore) {
     let real = store.add(event("a").alias("job")).await;
     assert_eq!(store.offer(event("b").alias("job").recovered()).await, Admission::Duplicate(real));
     assert!(store.knows(ROUTE, &["b".into()], Some("job")).await.unwrap());
@@ -142,7 +142,7 @@ pub async fn a_recovered_event_yields_to_a_known_alias(store: Rig) {
     assert_eq!(keys(&store.take(0).await), ["a", "c"]);
 }
 
-pub async fn racing_real_and_recovered_events_make_one_delivery(store: Rig) {
+pub async fn racing_real_and_recovered_events_make_one_delivery(store: TestStore) {
     let peer = store.peer().await;
     for job in (0..40).map(|number| format!("job {number}")) {
         let (real, recovered) = (event(&format!("real {job}")).alias(&job), event(&job).alias(&job).recovered());

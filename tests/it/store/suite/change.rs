@@ -5,23 +5,23 @@ use std::time::Duration;
 use tollhook::event::*;
 use tollhook::store::*;
 
-use crate::store::rig::*;
+use crate::store::test_store::*;
 
 const DAY: i64 = 86_400;
 
-async fn expire(store: &Rig, day: i64) {
+async fn expire(store: &TestStore, day: i64) {
     let days = |days: u64| Duration::from_hours(24 * days);
     let retention = Retention { bodies: days(14), keys: [(ROUTE.into(), days(35))].into() };
     store.expire(retention, at(day * DAY)).await.unwrap();
 }
 
-async fn bodies(store: &Rig) -> Vec<(String, bool)> {
+async fn bodies(store: &TestStore) -> Vec<(String, bool)> {
     let found = store.all(Query { oldest_first: true, with_requests: true, ..Query::new(Filter::default(), 99) }).await;
     assert!(found.iter().all(|found| found.event.has_request == found.request.is_some()));
     found.into_iter().map(|found| (found.event.metadata.keys[0].clone(), found.request.is_some())).collect()
 }
 
-pub async fn replay_and_discard_record_who_and_why(store: Rig) {
+pub async fn replay_and_discard_record_who_and_why(store: TestStore) {
     let (flying, delivered) = (store.add(event("flying")).await, store.add(event("delivered")).await);
     store.end(&store.take(0).await[1], Next::Delivered, 0).await;
     let (dead, pending) = (store.add(event("dead").dead()).await, store.add(event("pending").due(99)).await);
@@ -39,7 +39,7 @@ pub async fn replay_and_discard_record_who_and_why(store: Rig) {
     assert_eq!(store.event(flying).await.progress.notes, []);
 }
 
-pub async fn hasten_and_rebase_move_what_is_due(store: Rig) {
+pub async fn hasten_and_rebase_move_what_is_due(store: TestStore) {
     let failed = store.add(event("failed")).await;
     store.end(&store.take(0).await[0], retry(900), 1).await;
     let future = store.add(event("future").received(5000).due(5010)).await;
@@ -51,7 +51,7 @@ pub async fn hasten_and_rebase_move_what_is_due(store: Rig) {
     assert_eq!(keys(&store.take(12).await), ["future"]);
 }
 
-pub async fn erasing_keeps_the_key_and_spares_what_is_unfinished(mut store: Rig) {
+pub async fn erasing_keeps_the_key_and_spares_what_is_unfinished(mut store: TestStore) {
     let done = store.add(event("done")).await;
     store.end(&store.take(0).await[0], Next::Delivered, 1).await;
     let ids = vec![done, store.add(event("pending")).await, store.add(event("dead").dead()).await];
@@ -66,7 +66,7 @@ pub async fn erasing_keeps_the_key_and_spares_what_is_unfinished(mut store: Rig)
     assert_eq!(store.apply(vec![done], replay).await.unwrap(), 0);
 }
 
-pub async fn expiry_takes_bodies_then_keys_and_nothing_unfinished(mut store: Rig) {
+pub async fn expiry_takes_bodies_then_keys_and_nothing_unfinished(mut store: TestStore) {
     for draft in [event("old").alias("job").about("order", 0), event("slow"), event("copy waits").copied_to("erp")] {
         store.add(draft).await;
     }
@@ -97,7 +97,7 @@ pub async fn expiry_takes_bodies_then_keys_and_nothing_unfinished(mut store: Rig
     store.add(event("observed")).await;
 }
 
-pub async fn a_key_lasts_as_long_as_any_event_that_has_it(store: Rig) {
+pub async fn a_key_lasts_as_long_as_any_event_that_has_it(store: TestStore) {
     let waiting = store.add(event("").keys(&["a", "b"])).await;
     store.add(event("").keys(&["b", "c"]).skipped()).await;
     expire(&store, 4000).await;
@@ -109,7 +109,7 @@ fn rekey(id: EventId, keys: &[&str], alias: Option<&str>) -> Rekey {
     Rekey { id, keys: keys.iter().map(ToString::to_string).collect(), alias: alias.map(Into::into) }
 }
 
-pub async fn new_keys_replace_the_old_and_change_nothing_else(mut store: Rig) {
+pub async fn new_keys_replace_the_old_and_change_nothing_else(mut store: TestStore) {
     let flying = store.add(event("a").about("order", 0)).await;
     let lease = store.take(0).await.remove(0);
     let waiting = store.add(event("b").about("order", 1).alias("job")).await;
@@ -133,7 +133,7 @@ pub async fn new_keys_replace_the_old_and_change_nothing_else(mut store: Rig) {
     store.add(event("unknown").alias("job").recovered()).await;
 }
 
-pub async fn an_event_with_new_keys_still_expires_for_good(mut store: Rig) {
+pub async fn an_event_with_new_keys_still_expires_for_good(mut store: TestStore) {
     let id = store.add(event("old").skipped()).await;
     store.rekey(vec![rekey(id, &["new"], None)]).await.unwrap();
     expire(&store, 40).await;
@@ -143,8 +143,8 @@ pub async fn an_event_with_new_keys_still_expires_for_good(mut store: Rig) {
     store.add(event("new")).await;
 }
 
-pub async fn imported_events_carry_on_where_they_were(store: Rig) {
-    let source = Rig::embedded().ready().await;
+pub async fn imported_events_carry_on_where_they_were(store: TestStore) {
+    let source = TestStore::embedded().ready().await;
     source.offer_all([event("delivered").alias("job").recovered(), event("flying"), event("erased")]).await;
     let leases = source.take(1).await;
     source.end(&leases[0], Next::Delivered, 2).await;
@@ -170,7 +170,7 @@ pub async fn imported_events_carry_on_where_they_were(store: Rig) {
     assert_eq!(store.state(real).await, (State::Skipped, Some(Cause::AlreadyRecovered)));
 }
 
-pub async fn a_rename_carries_keys_queue_and_pause(mut store: Rig) {
+pub async fn a_rename_carries_keys_queue_and_pause(mut store: TestStore) {
     let behind = store.peer().await;
     let id = store.add(event("flying")).await;
     let flying = behind.take(0).await.remove(0);
@@ -181,7 +181,7 @@ pub async fn a_rename_carries_keys_queue_and_pause(mut store: Rig) {
     // A request or a replica may still run on the old config.
     behind.end(&flying, Next::Delivered, 1).await;
     assert_eq!(behind.offer(event("flying")).await, Admission::Duplicate(id));
-    store.rings("slips", behind.set_paused(ROUTE, false)).await.unwrap();
+    store.notifies("slips", behind.set_paused(ROUTE, false)).await.unwrap();
     store.set_paused(ROUTE, true).await.unwrap();
 
     store.reopen_with(vec![declared("slips", "/ppay", None)]).await.unwrap();
@@ -197,7 +197,7 @@ pub async fn a_rename_carries_keys_queue_and_pause(mut store: Rig) {
     assert_eq!(Vec::from_iter(store.overview().await.unwrap().lanes.into_keys()), [lane("slips", APP)]);
 }
 
-pub async fn a_route_cannot_take_over_a_path_unannounced(mut store: Rig) {
+pub async fn a_route_cannot_take_over_a_path_unannounced(mut store: TestStore) {
     store.add(event("a").observed()).await;
     store.add(event("b").route("omise")).await;
     let taken = Err(StoreError::PathTaken { route: "slips".into(), stored: ROUTE.into() });

@@ -1,20 +1,20 @@
-//! The queue: order, turns, leases, pauses and bells.
+//! The queue: order, probes, leases, pauses and notifications.
 
 use tollhook::event::*;
 use tollhook::store::*;
 
-use crate::store::rig::*;
+use crate::store::test_store::*;
 
-async fn strictly(store: &Rig, seconds: i64) -> Vec<Lease> {
+async fn strictly(store: &TestStore, seconds: i64) -> Vec<Lease> {
     store.lease(claim(Order::Strict, 10, seconds)).await
 }
 
-async fn probe(store: &Rig, seconds: i64) -> Vec<Lease> {
+async fn probe(store: &TestStore, seconds: i64) -> Vec<Lease> {
     store.lease(Claim { mode: ClaimMode::Probe, ..claim(Order::Serial, 1, seconds) }).await
 }
 
 /// `early` has failed and is due again at 100.
-async fn with_a_failing_event(store: &Rig) -> EventId {
+async fn with_a_failing_event(store: &TestStore) -> EventId {
     let early = store.add(event("early").about("order", -9)).await;
     store.add(event("late").about("order", -5)).await;
     store.add(event("last").about("order", -1)).await;
@@ -22,7 +22,7 @@ async fn with_a_failing_event(store: &Rig) -> EventId {
     early
 }
 
-pub async fn what_is_due_goes_oldest_first(store: Rig) {
+pub async fn what_is_due_goes_oldest_first(store: TestStore) {
     for (key, received) in [("a", 1), ("b", 2), ("c", 3)] {
         store.add(event(key).received(received)).await;
     }
@@ -47,7 +47,7 @@ pub async fn what_is_due_goes_oldest_first(store: Rig) {
     assert_eq!((keys(&again), again[0].delivery.steps, again[0].delivery.attempts.len()), (vec!["a"], 1, 1));
 }
 
-pub async fn lanes_have_their_own_queues(store: Rig) {
+pub async fn lanes_have_their_own_queues(store: TestStore) {
     let id = store.add(event("a").about("order", 0).copied_to("erp")).await;
     store.add(event("b").about("order", 0).route("stripe")).await;
     let from = |route, destination| store.lease(Claim { lane: lane(route, destination), ..claim(Order::Strict, 9, 0) });
@@ -60,7 +60,7 @@ pub async fn lanes_have_their_own_queues(store: Rig) {
     assert_eq!(states, [State::Delivered, State::Dead]);
 }
 
-pub async fn a_reference_goes_one_at_a_time_in_the_order_it_happened(store: Rig) {
+pub async fn a_reference_goes_one_at_a_time_in_the_order_it_happened(store: TestStore) {
     let peer = store.peer().await;
     for (key, created) in [("third", -1), ("first", -9), ("second", -5), ("fourth", -1)] {
         store.add(event(key).about("order", created)).await;
@@ -73,7 +73,7 @@ pub async fn a_reference_goes_one_at_a_time_in_the_order_it_happened(store: Rig)
     }
 }
 
-pub async fn serial_order_passes_a_failing_event(store: Rig) {
+pub async fn serial_order_passes_a_failing_event(store: TestStore) {
     with_a_failing_event(&store).await;
     let late = store.take(2).await;
     assert_eq!(keys(&late), ["late"]);
@@ -82,7 +82,7 @@ pub async fn serial_order_passes_a_failing_event(store: Rig) {
     assert_eq!(keys(&store.take(100).await), ["early"]);
 }
 
-pub async fn strict_order_waits_for_a_failing_event(store: Rig) {
+pub async fn strict_order_waits_for_a_failing_event(store: TestStore) {
     with_a_failing_event(&store).await;
     assert!(strictly(&store, 99).await.is_empty());
     let early = strictly(&store, 100).await;
@@ -94,17 +94,17 @@ pub async fn strict_order_waits_for_a_failing_event(store: Rig) {
     store.end(&late[0], retry(200), 100).await;
     assert!(strictly(&store, 101).await.is_empty());
     let discard = Command::Discard { scope: Scope::default(), note: note(Action::Discard, 101) };
-    store.rings(ROUTE, store.apply(vec![late[0].id.event], discard)).await.unwrap();
+    store.notifies(ROUTE, store.apply(vec![late[0].id.event], discard)).await.unwrap();
     assert_eq!(keys(&strictly(&store, 101).await), ["last"]);
 }
 
-pub async fn giving_up_strict_order_frees_what_waited(store: Rig) {
+pub async fn giving_up_strict_order_frees_what_waited(store: TestStore) {
     with_a_failing_event(&store).await;
     assert!(strictly(&store, 2).await.is_empty());
     assert_eq!(keys(&store.take(2).await), ["late"]);
 }
 
-pub async fn an_untried_event_in_its_delay_holds_back_later_ones(store: Rig) {
+pub async fn an_untried_event_in_its_delay_holds_back_later_ones(store: TestStore) {
     store.add(event("updated").about("sub", -1).due(5)).await;
     store.add(event("created").about("sub", -2).due(6)).await;
 
@@ -116,7 +116,7 @@ pub async fn an_untried_event_in_its_delay_holds_back_later_ones(store: Rig) {
     assert_eq!(keys(&store.take(6).await), ["updated"]);
 }
 
-pub async fn an_event_that_is_due_again_at_once_keeps_its_place_when_the_clock_steps_back(store: Rig) {
+pub async fn an_event_that_is_due_again_at_once_keeps_its_place_when_the_clock_steps_back(store: TestStore) {
     let early = store.add(event("early").about("order", -9)).await;
     store.add(event("late").about("order", -5)).await;
     store.end(&store.take(100).await[0], retry(100), 100).await;
@@ -126,7 +126,7 @@ pub async fn an_event_that_is_due_again_at_once_keeps_its_place_when_the_clock_s
     assert_eq!(keys(&store.take(50).await), ["early"]);
 }
 
-pub async fn a_crowded_reference_holds_up_no_other(store: Rig) {
+pub async fn a_crowded_reference_holds_up_no_other(store: TestStore) {
     store.offer_all((0..10_000).map(|number| event(&number.to_string()).about("crowded", number - 20_000))).await;
     store.add(event("other").about("quiet", 0).received(1)).await;
     let leases = store.take(1).await;
@@ -139,7 +139,7 @@ pub async fn a_crowded_reference_holds_up_no_other(store: Rig) {
     assert_eq!(keys(&store.take(2).await), ["1"]);
 }
 
-pub async fn probes_take_turns(store: Rig) {
+pub async fn probes_try_each_delivery_in_rotation(store: TestStore) {
     for (key, received) in [("a", 1), ("b", 2), ("c", 3), ("not due", 500)] {
         store.add(event(key).received(received)).await;
     }
@@ -152,7 +152,7 @@ pub async fn probes_take_turns(store: Rig) {
     assert_eq!(keys(&probe(&store, 20).await), ["new"]);
 }
 
-pub async fn a_probe_keeps_the_order_of_a_reference(store: Rig) {
+pub async fn a_probe_keeps_the_order_of_a_reference(store: TestStore) {
     store.add(event("alone").received(1)).await;
     store.add(event("early").about("order", 2).received(2)).await;
     store.add(event("late").about("order", 3).received(3)).await;
@@ -161,7 +161,7 @@ pub async fn a_probe_keeps_the_order_of_a_reference(store: Rig) {
     assert!(probe(&store, 5).await.is_empty());
 }
 
-pub async fn an_abandoned_lease_comes_back_and_its_late_result_is_stale(mut store: Rig) {
+pub async fn an_abandoned_lease_comes_back_and_its_late_result_is_stale(mut store: TestStore) {
     let id = store.add(event("a").about("order", -2)).await;
     store.add(event("b").about("order", -1)).await;
     let old = store.take(3).await.remove(0);
@@ -177,7 +177,7 @@ pub async fn an_abandoned_lease_comes_back_and_its_late_result_is_stale(mut stor
     assert_eq!(keys(&store.take(9).await), ["b"]);
 }
 
-pub async fn a_pause_holds_across_a_restart(mut store: Rig) {
+pub async fn a_pause_holds_across_a_restart(mut store: TestStore) {
     store.peer().await.set_paused(ROUTE, true).await.unwrap();
     store.offer_all([event("a"), event("b").route("stripe")]).await;
     assert!(store.take(0).await.is_empty());
@@ -189,19 +189,19 @@ pub async fn a_pause_holds_across_a_restart(mut store: Rig) {
     assert_eq!(keys(&store.take(0).await), ["a"]);
 }
 
-pub async fn the_bell_rings_for_whatever_makes_work(store: Rig) {
+pub async fn whatever_makes_work_notifies_the_lane(store: TestStore) {
     let peer = store.peer().await;
-    let id = store.rings(ROUTE, peer.add(event("a"))).await;
+    let id = store.notifies(ROUTE, peer.add(event("a"))).await;
     peer.end(&peer.take(0).await[0], Next::Dead(Cause::Exhausted), 0).await;
-    store.rings(ROUTE, peer.offer(event("a"))).await;
+    store.notifies(ROUTE, peer.offer(event("a"))).await;
     peer.end(&peer.take(0).await[0], retry(100), 0).await;
     store
-        .rings(ROUTE, peer.apply(vec![id], Command::RetryEarly { destination: APP.into(), now: at(1) }))
+        .notifies(ROUTE, peer.apply(vec![id], Command::RetryEarly { destination: APP.into(), now: at(1) }))
         .await
         .unwrap();
     peer.end(&peer.take(1).await[0], Next::Delivered, 1).await;
     let replay = Command::Replay { scope: Scope::default(), note: note(Action::Replay, 2) };
-    store.rings(ROUTE, peer.apply(vec![id], replay)).await.unwrap();
+    store.notifies(ROUTE, peer.apply(vec![id], replay)).await.unwrap();
     peer.set_paused(ROUTE, true).await.unwrap();
-    store.rings(ROUTE, peer.set_paused(ROUTE, false)).await.unwrap();
+    store.notifies(ROUTE, peer.set_paused(ROUTE, false)).await.unwrap();
 }

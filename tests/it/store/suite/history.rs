@@ -1,34 +1,54 @@
 //! Long runs, checked against the rules.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tollhook::event::*;
 use tollhook::store::*;
 
-use crate::store::rig::*;
+use crate::store::test_store::*;
 use crate::support::PATIENCE;
 
-/// The order rules, written the slow and obvious way.
-fn may_go(events: &[Event], order: Order, now: Time) -> BTreeSet<EventId> {
+/// What a claim for one delivery must give: the order rules, written the slow and obvious way.
+fn next<'a>(events: &'a [Event], claim: &Claim) -> Option<&'a Event> {
+    let delivery = |event: &'a Event| &event.progress.deliveries[0];
     let rank = |event: &Event| (event.metadata.happened(), event.id);
-    let holds_up = |other: &Event, event: &Event| {
-        let Delivery { state, due, attempts_made, .. } = other.progress.deliveries[0];
-        let comes_first = rank(other) < rank(event) && (order == Order::Strict || due <= now || attempts_made == 0);
-        other.metadata.reference.is_some()
-            && other.metadata.reference == event.metadata.reference
-            && (state == State::Delivering || (state == State::Pending && comes_first))
+    let related = |a: &Event, b: &Event| a.metadata.reference.is_some() && a.metadata.reference == b.metadata.reference;
+    let holds_up = |other: &'a Event, event: &Event| {
+        let &Delivery { state, changed, due, attempts_made, .. } = delivery(other);
+        let gives_way = claim.order == Order::Serial && attempts_made > 0 && due > changed && due > claim.now;
+        related(other, event) && (state == State::Delivering || rank(other) < rank(event) && !gives_way)
     };
-    let is_due = |delivery: &Delivery| delivery.state == State::Pending && delivery.due <= now;
-    let due = events.iter().filter(|event| is_due(&event.progress.deliveries[0]));
-    due.filter(|event| !events.iter().any(|other| holds_up(other, event))).map(|event| event.id).collect()
+    let is_due = |event: &&'a Event| delivery(event).state == State::Pending && delivery(event).due <= claim.now;
+    let mut due: Vec<_> = events.iter().filter(is_due).collect();
+    let allowed =
+        Vec::from_iter(due.iter().copied().filter(|event| !events.iter().any(|other| holds_up(other, event))));
+
+    due.sort_by_key(|event| (delivery(event).due, event.id));
+    let untried = due.iter().rev().filter(|event| delivery(event).attempts_made == 0).take(4);
+    let tried = due.iter().filter(|event| delivery(event).attempts_made > 0).take(4);
+    let mut probed = untried.chain(tried).filter(|_| claim.mode == ClaimMode::Probe);
+    let probed = probed.find_map(|event| allowed.iter().find(|head| head.id == event.id || related(head, event)));
+    probed.or(allowed.iter().min_by_key(|event| rank(event))).copied()
 }
 
-pub async fn random_histories_keep_the_order_rules(store: Rig) {
+/// What the whole claim must give, in order.
+fn expected(mut events: Vec<Event>, claim: &Claim) -> Vec<EventId> {
+    let mut ids = Vec::new();
+    while let Some(id) = next(&events, claim).map(|event| event.id).filter(|_| ids.len() < claim.max) {
+        events.iter_mut().find(|event| event.id == id).unwrap().progress.deliveries[0].lease(claim.now);
+        ids.push(id);
+    }
+    ids
+}
+
+/// The seed and the rules leave a store no choice, so both give the same deliveries in the same order.
+pub async fn random_histories_keep_the_order_rules(store: TestStore) {
     let peer = store.peer().await;
     let mut rng = fastrand::Rng::with_seed(4);
-    let (mut now, mut order, mut ids, mut flying) = (0, Order::Serial, Vec::new(), Vec::<(Lease, &Rig)>::new());
+    let (mut now, mut order, mut ids, mut in_flight) =
+        (0, Order::Serial, Vec::new(), Vec::<(Lease, &TestStore)>::new());
     let waiting = Filter { states: vec![State::Pending, State::Delivering], ..Filter::default() };
     for step in 0..1200 {
         // Replicas' clocks differ, and any clock can step back.
@@ -37,13 +57,13 @@ pub async fn random_histories_keep_the_order_rules(store: Rig) {
         match rng.u8(..20) {
             0..4 => {
                 let draft = event(&step.to_string()).received(now).due(now + rng.i64(0..15));
-                let reference = rng.u8(..5).checked_sub(1).map(|reference| reference.to_string());
+                let reference = rng.u8(..9).checked_sub(2).map(|reference| reference.to_string());
                 let draft = draft.about("", now - rng.i64(0..60)).with(|event| event.metadata.reference = reference);
                 ids.push(replica.add(draft).await);
             }
-            4..11 if !flying.is_empty() => {
-                let (lease, holder) = flying.swap_remove(rng.usize(..flying.len()));
-                let ends = [Next::Delivered, Next::Dead(Cause::Exhausted), retry(now + rng.i64(0..60))];
+            4..11 if !in_flight.is_empty() => {
+                let (lease, holder) = in_flight.swap_remove(rng.usize(..in_flight.len()));
+                let ends = [Next::Delivered, Next::Dead(Cause::Exhausted), retry(now), retry(now + rng.i64(0..60))];
                 holder.end(&lease, rng.choice(ends).unwrap(), now).await;
             }
             11..13 => {
@@ -60,16 +80,12 @@ pub async fn random_histories_keep_the_order_rules(store: Rig) {
             13 if rng.bool() => order = if rng.bool() { Order::Serial } else { Order::Strict },
             kind => {
                 let events = store.all(Query::new(waiting.clone(), 999)).await.into_iter().map(|found| found.event);
-                let allowed = may_go(&Vec::from_iter(events), order, at(now));
-                let max = rng.choice([1, 2, 99]).unwrap();
-                let mode = if kind == 19 { ClaimMode::Probe } else { ClaimMode::OldestFirst };
-                let leases = replica.lease(Claim { mode, ..claim(order, max, now) }).await;
-                let given: BTreeSet<_> = leases.iter().map(|lease| lease.id.event).collect();
-                assert!(
-                    given.is_subset(&allowed) && leases.len() == max.min(allowed.len()),
-                    "{step}: {given:?} of {allowed:?}"
-                );
-                flying.extend(leases.into_iter().map(|lease| (lease, replica)));
+                let mode = if kind >= 18 { ClaimMode::Probe } else { ClaimMode::OldestFirst };
+                let claim = Claim { mode, ..claim(order, rng.choice([1, 1, 2, 99]).unwrap(), now) };
+                let leases = replica.lease(claim.clone()).await;
+                let given: Vec<_> = leases.iter().map(|lease| lease.id.event).collect();
+                assert_eq!(given, expected(events.collect(), &claim), "step {step}: {claim:?}");
+                in_flight.extend(leases.into_iter().map(|lease| (lease, replica)));
             }
         }
     }
@@ -79,10 +95,10 @@ pub async fn random_histories_keep_the_order_rules(store: Rig) {
     }
 }
 
-pub async fn racing_schedulers_never_share_a_reference(store: Rig) {
+pub async fn racing_schedulers_never_share_a_reference(store: TestStore) {
     const EVENTS: usize = 300;
     let (busy, delivered) = (Mutex::new(HashSet::new()), Mutex::new(Vec::new()));
-    let schedule = async |replica: Rig| {
+    let schedule = async |replica: TestStore| {
         while delivered.lock().len() < EVENTS {
             let leases = replica.lease(claim(Order::Strict, 3, 0)).await;
             assert!(leases.iter().all(|lease| busy.lock().insert(lease.metadata.reference.clone())));

@@ -8,10 +8,10 @@ mod read;
 
 use futures_util::future::BoxFuture;
 
-use super::rig::Rig;
+use super::test_store::TestStore;
 use crate::support::Postgres;
 
-type Case = fn(Rig) -> BoxFuture<'static, ()>;
+type Case = fn(TestStore) -> BoxFuture<'static, ()>;
 
 macro_rules! suite {
     ($($module:ident { $($case:ident,)* })*) => {
@@ -21,7 +21,7 @@ macro_rules! suite {
             $($(
                 #[tokio::test]
                 async fn $case() {
-                    super::$module::$case(super::Rig::embedded().ready().await).await;
+                    super::$module::$case(super::TestStore::embedded().ready().await).await;
                 }
             )*)*
         }
@@ -34,7 +34,7 @@ suite! {
         keys_are_per_route_and_an_event_without_one_is_always_new,
         any_text_can_be_a_key,
         a_batch_is_a_duplicate_only_when_all_its_keys_are_known,
-        racing_copies_make_one_event,
+        racing_duplicates_make_one_event,
         a_resend_is_noted_and_revives_an_exhausted_event,
         observed_keys_absorb_and_stay_out_of_sight,
         a_real_event_replaces_a_recovered_one_that_waits,
@@ -52,11 +52,11 @@ suite! {
         an_untried_event_in_its_delay_holds_back_later_ones,
         an_event_that_is_due_again_at_once_keeps_its_place_when_the_clock_steps_back,
         a_crowded_reference_holds_up_no_other,
-        probes_take_turns,
+        probes_try_each_delivery_in_rotation,
         a_probe_keeps_the_order_of_a_reference,
         an_abandoned_lease_comes_back_and_its_late_result_is_stale,
         a_pause_holds_across_a_restart,
-        the_bell_rings_for_whatever_makes_work,
+        whatever_makes_work_notifies_the_lane,
     }
     change {
         replay_and_discard_record_who_and_why,
@@ -93,7 +93,7 @@ async fn postgres() {
     let mut failed = Vec::new();
     for (name, case) in CASES {
         postgres.create_database(name);
-        if tokio::spawn(case(Rig::postgres(&postgres.url(name)).ready().await)).await.is_err() {
+        if tokio::spawn(case(TestStore::postgres(&postgres.url(name)).ready().await)).await.is_err() {
             failed.push(name);
         }
     }

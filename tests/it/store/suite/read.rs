@@ -3,7 +3,7 @@
 use tollhook::event::*;
 use tollhook::store::*;
 
-use crate::store::rig::*;
+use crate::store::test_store::*;
 
 fn filter(change: impl FnOnce(&mut Filter)) -> Filter {
     let mut filter = Filter::default();
@@ -15,7 +15,7 @@ fn swap(name: &str, old: Option<&str>, new: Option<&str>) -> Swap {
     Swap { name: name.into(), old: old.map(Into::into), new: new.map(Into::into) }
 }
 
-pub async fn each_filter_narrows_the_listing(store: Rig) {
+pub async fn each_filter_narrows_the_listing(store: TestStore) {
     let old_secret = SecretId { source: "/run/secrets/old".into(), fingerprint: 0xabc };
     let a = store.add(event("a").about("order 5012", 0).copied_to("erp")).await;
     store.end(&store.take(0).await[0], Next::Delivered, 50).await;
@@ -65,7 +65,7 @@ pub async fn each_filter_narrows_the_listing(store: Rig) {
     assert!(listed[0].event.has_request && listed[0].request.is_none());
 }
 
-pub async fn pages_cover_everything_once_in_both_directions(store: Rig) {
+pub async fn pages_cover_everything_once_in_both_directions(store: TestStore) {
     let draft = |number: u32| match number % 100 {
         0 => event(&format!("rare {number}")).about("order", 0).dead(),
         _ => event(&number.to_string()).about("order", 0),
@@ -91,7 +91,7 @@ pub async fn pages_cover_everything_once_in_both_directions(store: Rig) {
     }
 }
 
-pub async fn large_bodies_page_too(store: Rig) {
+pub async fn large_bodies_page_too(store: TestStore) {
     store.offer_all((0..5_u8).map(|number| event(&number.to_string()).body(vec![number; 5 << 20]))).await;
     let query = Query { with_requests: true, ..Query::new(Filter::default(), 100) };
     assert!(store.find(query.clone()).await.unwrap().events.len() < 5);
@@ -101,7 +101,7 @@ pub async fn large_bodies_page_too(store: Rig) {
     assert!(first < 5 && first + store.take(0).await.len() == 5, "{first}");
 }
 
-pub async fn the_overview_counts_each_lane(mut store: Rig) {
+pub async fn the_overview_counts_each_lane(mut store: TestStore) {
     assert!(store.overview().await.unwrap().lanes.is_empty());
     for received in 1..=3 {
         store.add(event(&received.to_string()).received(received).copied_to("erp")).await;
@@ -128,7 +128,7 @@ pub async fn the_overview_counts_each_lane(mut store: Rig) {
     }
 }
 
-pub async fn values_swap_all_or_none(mut store: Rig) {
+pub async fn values_swap_all_or_none(mut store: TestStore) {
     assert!(store.swap(vec![swap("a", None, Some("1\0")), swap("b", None, Some(""))]).await.unwrap().is_swapped());
     assert!(
         !store.swap(vec![swap("a", Some("1\0"), Some("2")), swap("b", None, Some("2"))]).await.unwrap().is_swapped()
@@ -141,7 +141,7 @@ pub async fn values_swap_all_or_none(mut store: Rig) {
     assert_eq!(store.values("", None, usize::MAX).await.unwrap(), [("a".into(), "1\0".into())]);
 }
 
-pub async fn values_list_by_prefix_in_byte_order(store: Rig) {
+pub async fn values_list_by_prefix_in_byte_order(store: TestStore) {
     let mut rng = fastrand::Rng::with_seed(3);
     let long: String = "job/x".chars().chain(std::iter::repeat_with(|| rng.alphanumeric()).take(5000)).collect();
     let long = ["1", "2", "3"].map(|end| format!("{long}{end}"));
@@ -166,8 +166,8 @@ pub async fn values_list_by_prefix_in_byte_order(store: Rig) {
     }
 }
 
-pub async fn racing_swaps_lose_no_update(store: Rig) {
-    async fn count(store: &Rig) {
+pub async fn racing_swaps_lose_no_update(store: TestStore) {
+    async fn count(store: &TestStore) {
         for _ in 0..20 {
             loop {
                 let old = store.value("count").await.unwrap();

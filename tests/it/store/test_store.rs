@@ -55,17 +55,17 @@ pub fn settlement(lease: &Lease, next: Next, seconds: i64) -> Settlement {
 }
 
 #[derive(Clone)]
-pub struct Draft(pub NewEvent);
+pub struct EventBuilder(pub NewEvent);
 
 /// Received and due at 0, for the app.
-pub fn event(key: &str) -> Draft {
+pub fn event(key: &str) -> EventBuilder {
     let metadata = Metadata { received: at(0), keys: vec![key.into()], ..Metadata::default() };
     let deliveries = vec![Delivery::pending(APP.into(), at(0), at(0))];
-    Draft(NewEvent { route: ROUTE.into(), metadata, request: None, deliveries, label: "try 2".into() })
+    EventBuilder(NewEvent { route: ROUTE.into(), metadata, request: None, deliveries, label: "try 2".into() })
         .body(format!("body of {key}"))
 }
 
-impl Draft {
+impl EventBuilder {
     pub fn with(mut self, change: impl FnOnce(&mut NewEvent)) -> Self {
         change(&mut self.0);
         self
@@ -136,13 +136,13 @@ impl Draft {
     }
 }
 
-pub struct Rig {
+pub struct TestStore {
     pub store: Arc<dyn Store>,
     settings: Settings,
     _directory: Arc<TempDir>,
 }
 
-impl Deref for Rig {
+impl Deref for TestStore {
     type Target = dyn Store;
 
     fn deref(&self) -> &Self::Target {
@@ -150,7 +150,7 @@ impl Deref for Rig {
     }
 }
 
-impl Rig {
+impl TestStore {
     pub fn embedded() -> Self {
         Self::with_settings(TempDir::new().unwrap(), "{}")
     }
@@ -191,18 +191,18 @@ impl Rig {
     }
 
     /// The event must be new.
-    pub async fn add(&self, draft: Draft) -> EventId {
+    pub async fn add(&self, draft: EventBuilder) -> EventId {
         match self.offer(draft).await {
             Admission::New(id) => id,
             duplicate => panic!("{duplicate:?}"),
         }
     }
 
-    pub async fn offer(&self, draft: Draft) -> Admission {
+    pub async fn offer(&self, draft: EventBuilder) -> Admission {
         self.admit(draft.0).await.unwrap()
     }
 
-    pub async fn offer_all(&self, drafts: impl IntoIterator<Item = Draft>) -> Vec<Admission> {
+    pub async fn offer_all(&self, drafts: impl IntoIterator<Item = EventBuilder>) -> Vec<Admission> {
         let mut drafts = drafts.into_iter().peekable();
         let mut admissions = Vec::new();
         while drafts.peek().is_some() {
@@ -272,12 +272,12 @@ impl Rig {
         lane.counts.into_iter().filter(|&(_, count)| count > 0).collect()
     }
 
-    /// Asserts that `change` rings the bell of the route's own lane.
-    pub async fn rings<T>(&self, route: &str, change: impl Future<Output = T>) -> T {
-        let bell = self.changed(&lane(route, APP));
-        while tokio::time::timeout(std::time::Duration::from_millis(30), bell.notified()).await.is_ok() {}
+    /// Asserts that `change` notifies the route's own lane.
+    pub async fn notifies<T>(&self, route: &str, change: impl Future<Output = T>) -> T {
+        let waker = self.changed(&lane(route, APP));
+        while tokio::time::timeout(std::time::Duration::from_millis(30), waker.notified()).await.is_ok() {}
         let result = change.await;
-        tokio::time::timeout(PATIENCE, bell.notified()).await.expect("the bell rings");
+        tokio::time::timeout(PATIENCE, waker.notified()).await.expect("the lane is notified");
         result
     }
 }
