@@ -46,7 +46,7 @@ async fn page(tx: &Transaction, query: &Query) -> TxResult<EventPage> {
     let is_loose = scans_bodies || filter.secret.is_some() || filter.destination.is_some();
     let most = query.limit.saturating_add(1).clamp(if is_loose { SCAN_CANDIDATES } else { 1 }, MOST_CANDIDATES);
 
-    let (Scan { sql, low, high, source }, mut next) = scan(tx, query, most).await?;
+    let (SerialRange { sql, low, high, source }, mut next) = serial_range(tx, query, most).await?;
     let mut step = step!(
         sql[usize::from(query.oldest_first)],
         low,
@@ -101,15 +101,15 @@ async fn page(tx: &Transaction, query: &Query) -> TxResult<EventPage> {
 }
 
 /// Where one page looks.
-struct Scan {
+struct SerialRange {
     sql: [&'static str; 2],
     low: i64,
     high: i64,
     source: Option<Vec<i64>>,
 }
 
-/// Also tells the cursor for the rest, if the scan is not all.
-async fn scan(tx: &Transaction, query: &Query, most: usize) -> TxResult<(Scan, Option<u64>)> {
+/// Also tells the cursor for the rest, if the range is not all.
+async fn serial_range(tx: &Transaction, query: &Query, most: usize) -> TxResult<(SerialRange, Option<u64>)> {
     let filter = &query.filter;
     let cursor = query.cursor.map(|cursor| i64::try_from(cursor).unwrap_or(i64::MAX));
     let (low, high) = match cursor {
@@ -117,7 +117,7 @@ async fn scan(tx: &Transaction, query: &Query, most: usize) -> TxResult<(Scan, O
         Some(cursor) => (0, cursor - 1),
         None => (0, i64::MAX),
     };
-    let listed = |serials| Scan { sql: candidates!("serial = ANY ($10)"), low, high, source: Some(serials) };
+    let listed = |serials| SerialRange { sql: candidates!("serial = ANY ($10)"), low, high, source: Some(serials) };
     if !filter.ids.is_empty() {
         return Ok((listed(column(&filter.ids, |id| id.serial.cast_signed())), None));
     }
@@ -130,7 +130,7 @@ async fn scan(tx: &Transaction, query: &Query, most: usize) -> TxResult<(Scan, O
         return Ok((listed(serials), next));
     }
     if filter.states == [State::Dead] && !filter.with_observed {
-        return Ok((Scan { sql: candidates!("dead"), low, high, source: None }, None));
+        return Ok((SerialRange { sql: candidates!("dead"), low, high, source: None }, None));
     }
     let ends = "SELECT
         coalesce((SELECT serial FROM tollhook_events WHERE serial >= $1 ORDER BY serial LIMIT 1), $2),
@@ -143,7 +143,7 @@ async fn scan(tx: &Transaction, query: &Query, most: usize) -> TxResult<(Scan, O
         true => (first, first + SERIALS_SCANNED, Some(first + SERIALS_SCANNED)),
         false => (last - SERIALS_SCANNED, last, Some(last - SERIALS_SCANNED)),
     };
-    Ok((Scan { sql: candidates!("true"), low, high, source: None }, next.map(i64::cast_unsigned)))
+    Ok((SerialRange { sql: candidates!("true"), low, high, source: None }, next.map(i64::cast_unsigned)))
 }
 
 fn named(text: &str, low: i64, high: i64, oldest_first: bool, most: usize) -> Step<'static> {
