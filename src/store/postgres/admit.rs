@@ -30,17 +30,18 @@ pub async fn admit(database: &Database, events: &[NewEvent]) -> TxResult<Vec<Adm
         let route = tx.catalog.number(&event.route).ok_or(TxError::Conflict)?;
         routes.push((route, Vec::from_iter(LookupKey::all(route, &event.metadata))));
     }
-    let handles = routes.iter().flat_map(|(_, handles)| handles);
-    let handles: Vec<_> = handles.filter(|handle| handle.kind != LookupKind::Reference).copied().collect();
+    let lookup_keys = routes.iter().flat_map(|(_, lookup_keys)| lookup_keys);
+    let lookup_keys: Vec<_> =
+        lookup_keys.filter(|lookup_key| lookup_key.kind != LookupKind::Reference).copied().collect();
     let number = step!("SELECT nextval('tollhook_serials') FROM generate_series(1, $1::int8)", events.len() as i64);
-    let [found, serials] = tx.run([look_up(&handles), number]).await?;
+    let [found, serials] = tx.run([look_up(&lookup_keys), number]).await?;
 
-    let mut batch = Batch { known: known_keys(&handles, &found), ..Batch::default() };
-    let met = batch.known.values().flat_map(|known| [known.owners.newest, known.owners.oldest]).collect();
-    batch.records = tx.lock_events(met).await?.into_iter().map(|record| (record.serial(), record)).collect();
+    let mut batch = Batch { known: known_keys(&lookup_keys, &found), ..Batch::default() };
+    let owners = batch.known.values().flat_map(|known| [known.owners.newest, known.owners.oldest]).collect();
+    batch.records = tx.lock_events(owners).await?.into_iter().map(|record| (record.serial(), record)).collect();
     let mut admissions = Vec::with_capacity(events.len());
-    for ((event, (route, handles)), serial) in events.iter().zip(&routes).zip(&serials) {
-        admissions.push(batch.admit(event, *route, handles, serial.try_get(0)?).ok_or(TxError::Conflict)?);
+    for ((event, (route, lookup_keys)), serial) in events.iter().zip(&routes).zip(&serials) {
+        admissions.push(batch.admit(event, *route, lookup_keys, serial.try_get(0)?).ok_or(TxError::Conflict)?);
     }
 
     let Batch { records, mut changes, .. } = batch;
@@ -56,28 +57,28 @@ pub async fn admit(database: &Database, events: &[NewEvent]) -> TxResult<Vec<Adm
 pub async fn knows(database: &Database, route: &str, keys: &[String], alias: Option<&str>) -> TxResult<bool> {
     let tx = database.begin().await?;
     let Some(route) = tx.catalog.number(route) else { return tx.commit().await.map(|()| false) };
-    let mut handles = column(keys, |key| LookupKey::new(route, LookupKind::Key, key));
-    handles.extend(alias.map(|alias| LookupKey::new(route, LookupKind::Alias, alias)));
-    let known = known_keys(&handles, &tx.query(look_up(&handles)).await?);
-    tx.commit().await.map(|()| matches!(decide(Origin::Recovered, &handles, &known), Decision::Duplicate(_)))
+    let mut lookup_keys = column(keys, |key| LookupKey::new(route, LookupKind::Key, key));
+    lookup_keys.extend(alias.map(|alias| LookupKey::new(route, LookupKind::Alias, alias)));
+    let known = known_keys(&lookup_keys, &tx.query(look_up(&lookup_keys)).await?);
+    tx.commit().await.map(|()| matches!(decide(Origin::Recovered, &lookup_keys, &known), Decision::Duplicate(_)))
 }
 
-fn decide(origin: Origin, handles: &[LookupKey], known: &HashMap<LookupKey, KnownKey>) -> Decision<i64> {
-    let of_kind = |kind| handles.iter().filter(move |handle| handle.kind == kind);
-    let look_up = |handle: &LookupKey| Ok::<_, Infallible>(known.get(handle).map(|known| known.owners));
+fn decide(origin: Origin, lookup_keys: &[LookupKey], known: &HashMap<LookupKey, KnownKey>) -> Decision<i64> {
+    let of_kind = |kind| lookup_keys.iter().filter(move |lookup_key| lookup_key.kind == kind);
+    let look_up = |lookup_key: &LookupKey| Ok::<_, Infallible>(known.get(lookup_key).map(|known| known.owners));
     let Ok(decision) = admission::decide(origin, of_kind(LookupKind::Key), of_kind(LookupKind::Alias), look_up);
     decision
 }
 
-/// Reads the rows that [`look_up`] gave for these handles.
-pub fn known_keys(handles: &[LookupKey], rows: &[Row]) -> HashMap<LookupKey, KnownKey> {
+/// Reads the rows that [`look_up`] gave for these lookup keys.
+pub fn known_keys(lookup_keys: &[LookupKey], rows: &[Row]) -> HashMap<LookupKey, KnownKey> {
     let known =
         |row: &Row| KnownKey { last_rank: row.get(1), owners: KeyOwners { newest: row.get(2), oldest: row.get(3) } };
-    rows.iter().map(|row| (handles[row.get::<_, i64>(0) as usize - 1], known(row))).collect()
+    rows.iter().map(|row| (lookup_keys[row.get::<_, i64>(0) as usize - 1], known(row))).collect()
 }
 
-/// A row for each handle that is known. Only an alias needs its oldest event.
-pub fn look_up(handles: &[LookupKey]) -> Step<'static> {
+/// A row for each lookup key that is known. Only an alias needs its oldest event.
+pub fn look_up(lookup_keys: &[LookupKey]) -> Step<'static> {
     step!(
         "SELECT position, newest.rank, newest.serial, CASE WHEN wanted.kind = 0 THEN newest.serial ELSE (
              SELECT serial FROM tollhook_names WHERE (digest, route, kind) = (wanted.digest, wanted.route, wanted.kind)
@@ -86,9 +87,9 @@ pub fn look_up(handles: &[LookupKey]) -> Step<'static> {
          LATERAL (SELECT rank, serial FROM tollhook_names
                   WHERE (digest, route, kind) = (wanted.digest, wanted.route, wanted.kind)
                   ORDER BY rank DESC LIMIT 1) AS newest",
-        column(handles, |handle| handle.digest.to_vec()),
-        column(handles, |handle| handle.route.cast_signed()),
-        column(handles, |handle| handle.kind as i16),
+        column(lookup_keys, |lookup_key| lookup_key.digest.to_vec()),
+        column(lookup_keys, |lookup_key| lookup_key.route.cast_signed()),
+        column(lookup_keys, |lookup_key| lookup_key.kind as i16),
     )
 }
 
@@ -106,11 +107,11 @@ impl<'a> Batch<'a> {
         &mut self,
         event: &'a NewEvent,
         number: RouteNumber,
-        handles: &[LookupKey],
+        lookup_keys: &[LookupKey],
         serial: i64,
     ) -> Option<Admission> {
         let NewEvent { route, metadata, request, deliveries, label } = event;
-        let first_with_alias = match decide(metadata.origin, handles, &self.known) {
+        let first_with_alias = match decide(metadata.origin, lookup_keys, &self.known) {
             Decision::New { first_with_alias } => first_with_alias,
             Decision::Duplicate(original) => {
                 let original = &mut self.records.get_mut(&original)?.event;
@@ -125,9 +126,10 @@ impl<'a> Batch<'a> {
         if let Some(first) = first_with_alias {
             admission::pair(&mut self.records.get_mut(&first)?.event, &mut progress, metadata.received);
         }
-        for &handle in handles {
-            let rank = if handle.kind == LookupKind::Reference { serial } else { self.next_rank(handle, serial) };
-            self.changes.add_name(handle, rank, serial);
+        for &lookup_key in lookup_keys {
+            let rank =
+                if lookup_key.kind == LookupKind::Reference { serial } else { self.next_rank(lookup_key, serial) };
+            self.changes.add_name(lookup_key, rank, serial);
         }
         if let Some(request) = request {
             self.changes.add_request(serial, request);
@@ -139,9 +141,9 @@ impl<'a> Batch<'a> {
         Some(Admission::New(id))
     }
 
-    fn next_rank(&mut self, handle: LookupKey, serial: i64) -> i64 {
+    fn next_rank(&mut self, lookup_key: LookupKey, serial: i64) -> i64 {
         let owners = KeyOwners { oldest: serial, newest: serial };
-        let known = self.known.entry(handle).or_insert(KnownKey { last_rank: 0, owners });
+        let known = self.known.entry(lookup_key).or_insert(KnownKey { last_rank: 0, owners });
         known.last_rank += 1;
         known.owners.newest = serial;
         known.last_rank

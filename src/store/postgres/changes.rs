@@ -31,7 +31,7 @@ pub struct Changes<'a> {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct NameRow {
-    handle: LookupKey,
+    lookup_key: LookupKey,
     rank: i64,
     serial: i64,
 }
@@ -122,12 +122,12 @@ impl<'a> Changes<'a> {
         self.requests_added.push((serial, request));
     }
 
-    pub fn add_name(&mut self, handle: LookupKey, rank: i64, serial: i64) {
-        self.names_added.push(NameRow { handle, rank, serial });
+    pub fn add_name(&mut self, lookup_key: LookupKey, rank: i64, serial: i64) {
+        self.names_added.push(NameRow { lookup_key, rank, serial });
     }
 
-    pub fn remove_name(&mut self, handle: LookupKey, serial: i64) {
-        self.names_removed.push(NameRow { handle, rank: serial, serial });
+    pub fn remove_name(&mut self, lookup_key: LookupKey, serial: i64) {
+        self.names_removed.push(NameRow { lookup_key, rank: serial, serial });
     }
 
     /// The event must be finished.
@@ -135,7 +135,8 @@ impl<'a> Changes<'a> {
         let serial = record.serial();
         self.removed.push(serial);
         self.requests_removed.extend(record.event.has_request.then_some(serial));
-        LookupKey::all(record.route, &record.event.metadata).for_each(|handle| self.remove_name(handle, serial));
+        LookupKey::all(record.route, &record.event.metadata)
+            .for_each(|lookup_key| self.remove_name(lookup_key, serial));
         record.event.progress.deliveries.iter().for_each(|delivery| self.tally(record, delivery, -1));
     }
 
@@ -158,7 +159,7 @@ impl<'a> Changes<'a> {
 
     pub fn into_steps(mut self) -> Vec<Step<'static>> {
         self.names_added.sort_unstable();
-        self.names_added.dedup_by_key(|row| (row.handle, row.serial));
+        self.names_added.dedup_by_key(|row| (row.lookup_key, row.serial));
         let lanes: BTreeSet<_> = self.unblocked.iter().map(|(lane, _)| lane).collect();
         let mut steps = Vec::from_iter(lanes.into_iter().map(|lane| lock(lane)));
         let writes = [
@@ -175,7 +176,7 @@ impl<'a> Changes<'a> {
             unless_empty(&Vec::from_iter(self.tallies.iter().filter(|&(_, &count)| count != 0)), add_tallies),
         ];
         let due: BTreeSet<_> =
-            self.queued.iter().filter(|row| !(row.place == Place::Leased && row.held)).map(|row| &row.lane).collect();
+            self.queued.iter().filter(|row| row.place != Place::Leased || !row.held).map(|row| &row.lane).collect();
         let notification = unless_empty(&Vec::from_iter(due), |lanes| notify(column(lanes, |&lane| lane.clone())));
         steps.extend(writes.into_iter().chain([notification]).flatten());
         steps
@@ -194,9 +195,9 @@ fn unless_empty<R>(rows: &[R], step: impl FnOnce(&[R]) -> Step<'static>) -> Opti
 fn add_names(rows: &[NameRow]) -> Step<'static> {
     step!(
         "INSERT INTO tollhook_names SELECT * FROM unnest($1::bytea[], $2::int4[], $3::int2[], $4::int8[], $5::int8[])",
-        column(rows, |row| row.handle.digest.to_vec()),
-        column(rows, |row| row.handle.route.cast_signed()),
-        column(rows, |row| row.handle.kind as i16),
+        column(rows, |row| row.lookup_key.digest.to_vec()),
+        column(rows, |row| row.lookup_key.route.cast_signed()),
+        column(rows, |row| row.lookup_key.kind as i16),
         column(rows, |row| row.rank),
         column(rows, |row| row.serial),
     )
@@ -211,10 +212,10 @@ fn remove_names(rows: &[NameRow]) -> Step<'static> {
                        AND rank BETWEEN coalesce(old.rank, 0) AND coalesce(old.rank, 9223372036854775807))
              FROM unnest($1::bytea[], $2::int4[], $3::int2[], $4::int8[], $5::int8[])
                  AS old (digest, route, kind, rank, serial)))",
-        column(rows, |row| row.handle.digest.to_vec()),
-        column(rows, |row| row.handle.route.cast_signed()),
-        column(rows, |row| row.handle.kind as i16),
-        column(rows, |row| (row.handle.kind == LookupKind::Reference).then_some(row.rank)),
+        column(rows, |row| row.lookup_key.digest.to_vec()),
+        column(rows, |row| row.lookup_key.route.cast_signed()),
+        column(rows, |row| row.lookup_key.kind as i16),
+        column(rows, |row| (row.lookup_key.kind == LookupKind::Reference).then_some(row.rank)),
         column(rows, |row| row.serial),
     )
 }

@@ -127,7 +127,7 @@ pub async fn import(database: &Database, events: &[StoredEvent]) -> TxResult<()>
             let record = EventRecord { route, event, stored: None };
             let serial = record.serial();
             LookupKey::all(record.route, &record.event.metadata)
-                .for_each(|handle| changes.add_name(handle, serial, serial));
+                .for_each(|lookup_key| changes.add_name(lookup_key, serial, serial));
             request.iter().for_each(|request| changes.add_request(serial, request));
             records.push(record);
         }

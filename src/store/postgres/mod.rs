@@ -218,9 +218,8 @@ impl Administration for PostgresStore {
     }
 
     async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
-        while self.call(LONG_TIMEOUT, |database| maintenance::expire(database, &retention, now)).await? == EXPIRY_BATCH
-        {
-        }
+        let batch = || self.call(LONG_TIMEOUT, |database| maintenance::expire(database, &retention, now));
+        while batch().await? == EXPIRY_BATCH {}
         self.call(SHORT_TIMEOUT, |database| maintenance::fold_tallies(database)).await
     }
 

@@ -24,17 +24,17 @@ pub async fn rekey(database: &Database, wanted: &[Rekey]) -> TxResult<()> {
         metadata.keys = keys;
         metadata.alias = alias;
         let new: BTreeSet<_> = LookupKey::all(record.route, metadata).collect();
-        old.difference(&new).for_each(|&handle| changes.remove_name(handle, serial));
-        gained.extend(new.difference(&old).map(|&handle| (handle, serial)));
+        old.difference(&new).for_each(|&lookup_key| changes.remove_name(lookup_key, serial));
+        gained.extend(new.difference(&old).map(|&lookup_key| (lookup_key, serial)));
     }
 
-    let handles = column(&gained, |&(handle, _)| handle);
-    let known = known_keys(&handles, &tx.query(look_up(&handles)).await?);
-    let mut ranks: HashMap<_, _> = known.into_iter().map(|(handle, known)| (handle, known.last_rank)).collect();
-    for (handle, serial) in gained {
-        let rank = ranks.entry(handle).or_default();
+    let lookup_keys = column(&gained, |&(lookup_key, _)| lookup_key);
+    let known = known_keys(&lookup_keys, &tx.query(look_up(&lookup_keys)).await?);
+    let mut ranks: HashMap<_, _> = known.into_iter().map(|(lookup_key, known)| (lookup_key, known.last_rank)).collect();
+    for (lookup_key, serial) in gained {
+        let rank = ranks.entry(lookup_key).or_default();
         *rank += 1;
-        changes.add_name(handle, *rank, serial);
+        changes.add_name(lookup_key, *rank, serial);
     }
     let mut steps = changes.into_steps();
     steps.push(step!(

@@ -182,8 +182,8 @@ async fn plans_made_while_the_tables_were_empty_still_read_few_rows() {
     async fn do_one_of_everything(store: &TestStore, name: &str) {
         let drafts = [-2, -1].map(|created| event(&format!("{name} {created}")).about(name, created).received(-9));
         store.offer_all([drafts.clone(), drafts].concat()).await;
-        for _ in 0..2 {
-            for lease in store.lease(claim(Order::Serial, 2, -9)).await {
+        for mode in [ClaimMode::OldestFirst, ClaimMode::OldestFirst, ClaimMode::Probe] {
+            for lease in store.lease(Claim { mode, ..claim(Order::Serial, 2, -9) }).await {
                 store.end(&lease, Next::Delivered, -9).await;
             }
         }
@@ -206,7 +206,8 @@ async fn plans_made_while_the_tables_were_empty_still_read_few_rows() {
     do_one_of_everything(&store, "second").await;
 
     let names = || (0..BACKLOG).map(|number| number.to_string());
-    store.offer_all(names().map(|name| event(&name).about(&name, 0))).await;
+    store.offer_all(names().map(|name| event(&name).about(&name, 0).received(-9))).await;
+    store.offer_all(names().map(|name| event(&format!("delayed {name}")).about(&name, 1).due(500))).await;
     store.swap(names().map(|name| Swap { name, old: None, new: Some(String::new()) }).collect()).await.unwrap();
     do_one_of_everything(&store, "third").await;
     assert_eq!(store.lease(claim(Order::Serial, 9, 0)).await.len(), 9);
