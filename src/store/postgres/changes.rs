@@ -149,7 +149,7 @@ impl<'a> Changes<'a> {
             return;
         }
         if let Some(QueueRow { lane, chain: Some(chain), .. }) = &before
-            && !after.as_ref().is_some_and(|row| row.place == Place::Leased)
+            && after.as_ref().is_none_or(|row| row.place != Place::Leased)
         {
             self.unblocked.insert((lane.clone(), *chain));
         }

@@ -170,7 +170,7 @@ impl Queue for PostgresStore {
     }
 
     async fn overview(&self) -> Result<Overview> {
-        self.call(SHORT_TIMEOUT, |database| find::overview(database)).await
+        self.call(SHORT_TIMEOUT, find::overview).await
     }
 }
 
@@ -220,7 +220,7 @@ impl Administration for PostgresStore {
     async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
         let batch = || self.call(LONG_TIMEOUT, |database| maintenance::expire(database, &retention, now));
         while batch().await? == EXPIRY_BATCH {}
-        self.call(SHORT_TIMEOUT, |database| maintenance::fold_tallies(database)).await
+        self.call(SHORT_TIMEOUT, maintenance::fold_tallies).await
     }
 
     async fn adopt(&self, catalog: Catalog) -> Result<()> {

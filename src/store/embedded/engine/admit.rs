@@ -61,7 +61,8 @@ impl Engine {
     }
 
     pub(super) fn check_room(&mut self, bytes: u64) -> Result<()> {
-        let (free, reserve) = (self.free_space()?.free, self.reserve()?);
+        let free = self.free_space()?.free;
+        let reserve = self.reserve()?;
         let fits = free > reserve + self.journal.unsynced() as u64 + bytes;
         if fits { Ok(()) } else { Err(Fault::Refused(StoreError::Full)) }
     }
