@@ -36,14 +36,14 @@ use crate::setting::{Files, Problems};
 #[command(name = "tollhook", version)]
 pub struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
     // Lets `--config` stand anywhere. clap hands its value on to the command's own.
     #[command(flatten)]
     _config: ConfigArg,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Run in front of the app
     Serve(serve::ServeArgs),
     /// See it work between a simulated provider and a flaky shop; needs no config
@@ -86,7 +86,7 @@ enum Command {
     Alerts(alerts::AlertsArgs),
 }
 
-impl Command {
+impl CliCommand {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(args).await,
