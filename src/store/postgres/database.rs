@@ -17,7 +17,7 @@ use crate::store::backup::{RESTORING, is_closed_by};
 use crate::store::format::decode;
 use crate::store::{Catalog, Purpose, Result, StoreError};
 
-/// The limit on work that a provider waits for. It leaves time for a 503 to reach the providers that wait only five seconds.
+/// The limit on work that a provider waits for. Some wait only five seconds, and a 503 must reach them.
 pub const SHORT_TIMEOUT: Duration = Duration::from_secs(4);
 /// The limit on work on many events, which no provider waits for.
 pub const LONG_TIMEOUT: Duration = Duration::from_secs(30);

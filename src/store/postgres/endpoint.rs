@@ -11,7 +11,7 @@ use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls::{self, CertificateCheck};
+use super::tls::{self, SslCheck};
 use crate::setting::{Files, SecretSource};
 
 type TlsStream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
@@ -82,7 +82,7 @@ impl fmt::Debug for DatabaseEndpoint {
 
 struct DatabaseUrl {
     config: Config,
-    check: CertificateCheck,
+    check: SslCheck,
     root_file: Option<String>,
 }
 
@@ -105,13 +105,11 @@ impl DatabaseUrl {
         let mode = take("sslmode=");
         let root_file = take("sslrootcert=");
         let (mode, check) = match (mode.as_deref(), root_file.as_deref()) {
-            (Some("verify-full"), _) | (None | Some("require"), Some("system")) => {
-                (SslMode::Require, CertificateCheck::Name)
-            }
-            (Some("verify-ca"), _) | (None | Some("require"), Some(_)) => (SslMode::Require, CertificateCheck::Issuer),
-            (Some("require"), None) => (SslMode::Require, CertificateCheck::Nothing),
-            (None | Some("prefer" | "allow"), _) => (SslMode::Prefer, CertificateCheck::Nothing),
-            (Some("disable"), _) => (SslMode::Disable, CertificateCheck::Nothing),
+            (Some("verify-full"), _) | (None | Some("require"), Some("system")) => (SslMode::Require, SslCheck::Name),
+            (Some("verify-ca"), _) | (None | Some("require"), Some(_)) => (SslMode::Require, SslCheck::Issuer),
+            (Some("require"), None) => (SslMode::Require, SslCheck::Nothing),
+            (None | Some("prefer" | "allow"), _) => (SslMode::Prefer, SslCheck::Nothing),
+            (Some("disable"), _) => (SslMode::Disable, SslCheck::Nothing),
             _ => return Err(BadEndpoint::SslMode),
         };
         let rest = format!("{start}{}", options.join(separator));
@@ -144,21 +142,16 @@ mod tests {
     #[test]
     fn sslmode_decides_what_is_checked() {
         let cases = [
-            ("postgres://u:p@db/shop", SslMode::Prefer, CertificateCheck::Nothing, None),
-            ("postgres://u:p@db/shop?sslmode=disable", SslMode::Disable, CertificateCheck::Nothing, None),
-            ("postgres://u:p?x@db/shop?sslmode=require", SslMode::Require, CertificateCheck::Nothing, None),
-            (
-                "postgres://db/shop?sslmode=require&sslrootcert=%2Fca",
-                SslMode::Require,
-                CertificateCheck::Issuer,
-                Some("/ca"),
-            ),
-            ("postgres://db/shop?sslrootcert=system", SslMode::Require, CertificateCheck::Name, None),
-            ("postgresql://db?sslmode=verify-full&dbname=shop", SslMode::Require, CertificateCheck::Name, None),
+            ("postgres://u:p@db/shop", SslMode::Prefer, SslCheck::Nothing, None),
+            ("postgres://u:p@db/shop?sslmode=disable", SslMode::Disable, SslCheck::Nothing, None),
+            ("postgres://u:p?x@db/shop?sslmode=require", SslMode::Require, SslCheck::Nothing, None),
+            ("postgres://db/shop?sslmode=require&sslrootcert=%2Fca", SslMode::Require, SslCheck::Issuer, Some("/ca")),
+            ("postgres://db/shop?sslrootcert=system", SslMode::Require, SslCheck::Name, None),
+            ("postgresql://db?sslmode=verify-full&dbname=shop", SslMode::Require, SslCheck::Name, None),
             (
                 "host=db sslmode=verify-ca sslrootcert='/ca' dbname=shop",
                 SslMode::Require,
-                CertificateCheck::Issuer,
+                SslCheck::Issuer,
                 Some("/ca"),
             ),
         ];

@@ -11,22 +11,22 @@ use crate::client::{checked_by, crypto};
 
 /// What the server's certificate must prove. Each includes the one before.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum CertificateCheck {
+pub enum SslCheck {
     Nothing,
     Issuer,
     Name,
 }
 
-pub fn connector(check: CertificateCheck, root_file: Option<&str>) -> Result<MakeRustlsConnect, String> {
-    let roots = if check == CertificateCheck::Nothing { RootCertStore::empty() } else { roots(root_file)? };
+pub fn connector(check: SslCheck, root_file: Option<&str>) -> Result<MakeRustlsConnect, String> {
+    let roots = if check == SslCheck::Nothing { RootCertStore::empty() } else { roots(root_file)? };
     let algorithms = crypto().signature_verification_algorithms.all;
     Ok(MakeRustlsConnect::new(checked_by(move |certificate, intermediates, name, now| {
-        if check == CertificateCheck::Nothing {
+        if check == SslCheck::Nothing {
             return Ok(());
         }
         let parsed = ParsedCertificate::try_from(certificate)?;
         verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, algorithms)?;
-        if check == CertificateCheck::Name { verify_server_name(&parsed, name) } else { Ok(()) }
+        if check == SslCheck::Name { verify_server_name(&parsed, name) } else { Ok(()) }
     })))
 }
 

@@ -226,7 +226,7 @@ impl Engine {
         })
     }
 
-    /// With its progress's older_segments. Damage that it meets is set aside, which changes the event's row.
+    /// With the segments that hold its older progress. Damage that it meets is set aside, which changes the event's row.
     fn event(&mut self, id: EventId) -> Result<Option<(Event, Vec<SegmentNumber>)>> {
         self.despite_damage(|engine| engine.row(id)?.map(|row| engine.read_event(id, &row)).transpose())
     }

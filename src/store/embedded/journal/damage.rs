@@ -4,7 +4,7 @@ use super::frame::{FRAME_HEAD, FrameHead, Location, Position, damaged_record_kin
 use crate::store::embedded::record::{Record, RecordKind};
 use crate::store::format;
 
-/// A frame that ends in this many zeros was not written to its end: no record but a body has so many.
+/// Records do not normally end in this many zeros, so a damaged frame that does was not written to its end.
 const ZERO_PADDING: usize = 32;
 
 pub enum Fragment {

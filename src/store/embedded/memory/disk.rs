@@ -313,7 +313,7 @@ impl File for MemoryFile {
                 contents.durable.extend_from_slice(&contents.seen[from..]);
                 contents.dirty_from = None;
             }
-            // Lasting failures stands for a dying process, whose writes the kernel still holds.
+            // Lasting failures stand for a dying process, whose writes the kernel still holds.
             (false, _) if !lasting => contents.dirty_from = None,
             _ => {}
         }
