@@ -11,6 +11,9 @@ pub fn options() -> Options {
         allow_numeric_underscores: false,
         lowercase_radix_prefixes_only: true,
         merge_keys: MergeKeyPolicy::AsOrdinary,
+        // Or a header's `!secret name` would be sent as `name`, with its tag dropped.
+        local_tags_as_maps: true,
+        ignore_binary_tag_for_string: true,
         // A key with nothing after it is an empty text, list or section.
         null_as_string: true,
         // serde then refuses a setting that is written twice.
@@ -32,5 +35,13 @@ mod tests {
     fn the_booleans_numbers_and_merge_key_of_yaml_1_1_are_plain_text() {
         let parsed: Value = super::from_str("[off, yes, 0755, 1_000, 8:00, {<<: {a: 1}}, true, 755]").unwrap();
         assert_eq!(parsed, json!(["off", "yes", "0755", "1_000", "8:00", {"<<": {"a": 1}}, true, 755]));
+    }
+
+    #[test]
+    fn a_tag_is_not_dropped_from_a_headers_value_nor_decodes_a_text() {
+        for value in ["!secret name", "!Pa55word"] {
+            assert!(super::from_str::<crate::setting::HeaderText>(value).is_err(), "{value}");
+        }
+        assert_eq!(super::from_str::<String>("!!binary aGk=").unwrap(), "aGk=");
     }
 }
