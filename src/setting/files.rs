@@ -40,7 +40,9 @@ impl Files {
     pub fn read(&self, written: &Path) -> Result<String, String> {
         let path = self.resolve(written);
         self.read_and_watch(&path).map_err(|error| {
-            if looks_random(&written.to_string_lossy()) {
+            let written = written.to_string_lossy();
+            // A URL, or a connection string such as `host=db password=…`, can hold a password of any shape.
+            if looks_random(&written) || written.contains("://") || written.contains("password=") {
                 format!("cannot read this file: {error}")
             } else {
                 format!("cannot read the file {}: {error}", path.display())
@@ -78,5 +80,18 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
         _ => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_database_url_in_place_of_a_path_is_not_quoted() {
+        for written in ["postgres://shop:hunter2@db/shop", "host=db password=hunter2"] {
+            let error = Files::default().read(written.as_ref()).unwrap_err();
+            assert!(error.starts_with("cannot read this file") && !error.contains("hunter2"), "{error}");
+        }
     }
 }
