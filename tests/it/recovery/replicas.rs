@@ -14,7 +14,8 @@ fn one_replica_looks_up_what_psql_lists_and_another_absorbs_the_late_webhook() {
         hook.env("API_KEY", API_KEY).env("DATABASE_URL", &postgres.url("shop")).serve();
         hook
     });
-    replicas[0].wait_for_log("recording");
+    // Only the replica that is first to record the route says so.
+    wait_until("a replica to record the route", || replicas.iter().any(|hook| hook.log().contains("recording")));
     (1..=20).for_each(|number| ppay.set(&format!("job_{number}"), "completed"));
     let query = "SELECT 'job_' || n AS job_id, 'ออเดอร์ ' || n AS reference FROM generate_series(1, 20) n";
     let table =
