@@ -3,7 +3,6 @@
 mod admin_listener;
 mod expiry;
 mod reload;
-mod runtime;
 mod tasks;
 
 use std::net::SocketAddr;
@@ -15,8 +14,6 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::{error, info, warn};
-
-pub use runtime::block_on;
 
 use crate::admin::{self, AdminContext};
 use crate::alert::Alerts;

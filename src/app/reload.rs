@@ -46,12 +46,6 @@ enum ReloadFailure {
     AwaitsWriter,
 }
 
-impl From<ConfigError> for ReloadFailure {
-    fn from(error: ConfigError) -> Self {
-        Self::Faulty(error)
-    }
-}
-
 impl Reloader {
     pub fn new(file: ConfigFile, live: Live, store: Arc<dyn Store>, meters: Arc<Meters>) -> Self {
         Self { files: file.files.clone(), file, complete_from: Instant::now(), live, store, meters }
@@ -109,9 +103,9 @@ impl Reloader {
 
     async fn adopt(&mut self) -> Result<(), ReloadFailure> {
         let load = |old: &ConfigFile, files| ConfigFile::read(&old.path, files).and_then(|new| Ok((new.load()?, new)));
-        let (mut config, file) = self.with_files(load).await?;
+        let (mut config, file) = self.with_files(load).await.map_err(ReloadFailure::Faulty)?;
         let current = self.live.current();
-        let postponed = file.keep_fixed(&mut config, &current)?;
+        let postponed = file.keep_fixed(&mut config, &current).map_err(ReloadFailure::Faulty)?;
         if !config.guard.covers(&current.guard) && (Instant::now() < self.complete_from || self.has_changed().await) {
             return Err(ReloadFailure::AwaitsWriter);
         }

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, BufReader, IsTerminal, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::pin::pin;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
@@ -23,22 +22,20 @@ use crate::store::{self, Purpose, StoreError};
 pub struct BackupArgs {
     /// The backup file; `backup -` writes to standard output
     file: PathBuf,
-    #[command(flatten)]
-    config: ConfigArg,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
-pub async fn backup(args: BackupArgs) -> Result<ExitCode> {
+pub async fn backup(args: BackupArgs, config: &ConfigArg) -> Result<()> {
     if args.file == Path::new("-") {
-        return stream(&args).await;
+        return stream(&args, config).await;
     }
     let name = args.file.display();
     let mut unsaved = AtomicFile::new(&args.file).with_context(|| format!("cannot write {name}"))?;
     let progress = output::spinner("Backing up");
     let mut size = 0;
-    copy_store(&args.config, |bytes| {
+    copy_store(config, |bytes| {
         size += bytes.len() as u64;
         progress.set_message(format!("Backing up: {}", ByteSize(size)));
         unsaved.file.write_all(bytes).with_context(|| format!("cannot write {name}"))
@@ -48,15 +45,14 @@ pub async fn backup(args: BackupArgs) -> Result<ExitCode> {
     let contents = verify(&mut unsaved.file).context("the new backup is not usable")?;
     unsaved.save().with_context(|| format!("cannot write {name}"))?;
     if args.json {
-        output::json(&json!({"file": args.file, "bytes": size, "backup": contents}))?;
+        output::json(&json!({"file": args.file, "bytes": size, "backup": contents}))
     } else {
-        output::line(format!("Saved {} to {name}: {}.", describe(contents), ByteSize(size)))?;
+        output::line(format!("Saved {} to {name}: {}.", describe(contents), ByteSize(size)))
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// Checks the backup as it passes, since a pod may have nowhere to keep a copy.
-async fn stream(args: &BackupArgs) -> Result<ExitCode> {
+async fn stream(args: &BackupArgs, config: &ConfigArg) -> Result<()> {
     ensure!(!args.json, "--json and the backup cannot share standard output; leave out --json, or name a file");
     ensure!(
         !io::stdout().is_terminal(),
@@ -64,7 +60,7 @@ async fn stream(args: &BackupArgs) -> Result<ExitCode> {
     );
     let (passed, mut passing) = io::pipe()?;
     let check = spawn_blocking(|| backup::verify(BufReader::new(passed)));
-    copy_store(&args.config, move |bytes| {
+    copy_store(config, move |bytes| {
         // This fails only if the check has given up, and the check says why.
         let _ = passing.write_all(bytes);
         output::raw(bytes).context("cannot write to standard output")
@@ -72,7 +68,7 @@ async fn stream(args: &BackupArgs) -> Result<ExitCode> {
     .await?;
     let contents = check.await?.context("the new backup is not usable")?;
     output::remark(format!("Wrote {}.", describe(contents)));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Reads the store itself if it can, and else asks the tollhook that holds it.
@@ -104,14 +100,14 @@ async fn copy_store(config: &ConfigArg, mut write: impl FnMut(&[u8]) -> Result<(
     Ok(())
 }
 
-pub async fn restore(args: BackupArgs) -> Result<ExitCode> {
+pub async fn restore(args: BackupArgs, config: &ConfigArg) -> Result<()> {
     let failed = || format!("cannot restore {}", args.file.display());
     let mut file = File::open(&args.file).with_context(failed)?;
     let contents = verify(&mut file).with_context(failed)?;
-    let settings = args.config.settings()?;
+    let settings = config.settings()?;
     let configured: Vec<_> = settings.routes.iter().map(|route| route.name.as_str()).collect();
 
-    let store = store::open_for(Purpose::Restore, &args.config.store()?, Vec::new());
+    let store = store::open_for(Purpose::Restore, &config.store()?, Vec::new());
     store.opened().await.with_context(failed)?;
     let progress = output::bar(file.metadata()?.len(), "Restoring");
     let restored = backup::restore(&*store, BufReader::new(progress.wrap_read(file)), contents, &configured).await;
@@ -120,15 +116,13 @@ pub async fn restore(args: BackupArgs) -> Result<ExitCode> {
     let paused = restored.with_context(failed)?;
 
     if args.json {
-        output::json(&json!({"backup": contents, "paused": paused}))?;
-        return Ok(ExitCode::SUCCESS);
+        return output::json(&json!({"backup": contents, "paused": paused}));
     }
     let age = output::age(contents.taken, Time::now());
     output::line(format!("Restored {}. The backup is {age} old (taken {}).", describe(contents), contents.taken))?;
     output::line("What was delivered since then would be sent again: discard it first (`tollhook events discard`).")?;
     output::line("What was accepted since then is missing, and needs reconciling (`tollhook reconcile`).")?;
-    output::line(format!("These routes are paused until `tollhook resume ROUTE`: {}", paused.join(", ")))?;
-    Ok(ExitCode::SUCCESS)
+    output::line(format!("These routes are paused until `tollhook resume ROUTE`: {}", paused.join(", ")))
 }
 
 /// Leaves the file at its start.

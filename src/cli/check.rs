@@ -1,33 +1,28 @@
 //! `tollhook check`.
 
-use std::process::ExitCode;
-
 use serde_json::json;
 
-use super::{ConfigArg, output};
+use super::{AlreadyReported, ConfigArg, output};
 use crate::config::{Config, ConfigError};
 use crate::setting::mask;
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
-    #[command(flatten)]
-    config: ConfigArg,
     /// Print one JSON object, with `valid`, `errors`, `warnings` and `routes`
     #[arg(long)]
     json: bool,
 }
 
-pub async fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
-    match (args.config.read().and_then(|file| file.load()), args.json) {
-        (Ok(config), false) => describe(&config, &args.config)?,
-        (Ok(config), true) => output::json(&summary(&config))?,
-        (Err(error), false) => return Err(error.into()),
-        (Err(ConfigError(errors)), true) => {
+pub fn run(args: CheckArgs, config: &ConfigArg) -> anyhow::Result<()> {
+    match config.read().and_then(|file| file.load()) {
+        Ok(loaded) if args.json => output::json(&summary(&loaded)),
+        Ok(loaded) => describe(&loaded, config),
+        Err(ConfigError(errors)) if args.json => {
             output::json(&json!({"valid": false, "errors": errors, "warnings": [], "routes": []}))?;
-            return Ok(ExitCode::FAILURE);
+            Err(AlreadyReported.into())
         }
+        Err(error) => Err(error.into()),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 const COLUMNS: [&str; 4] = ["name", "address", "provider", "mode"];
@@ -44,7 +39,7 @@ fn summary(config: &Config) -> serde_json::Value {
     json!({"valid": true, "errors": [], "warnings": config.warnings, "routes": routes})
 }
 
-fn describe(config: &Config, file: &ConfigArg) -> std::io::Result<()> {
+fn describe(config: &Config, file: &ConfigArg) -> anyhow::Result<()> {
     config.warnings.iter().for_each(|warning| output::remark(format!("warning: {warning}")));
     let file = file.path.display();
     let listen = config.listen;

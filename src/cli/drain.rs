@@ -1,7 +1,6 @@
 //! `tollhook drain`: waits until tollhook holds nothing that the app still needs.
 
 use std::io::IsTerminal;
-use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -19,8 +18,6 @@ const LINE_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct DrainArgs {
-    #[command(flatten)]
-    config: ConfigArg,
     /// Give up after this long, such as 90s or 10m [default: wait for as long as it takes]
     #[arg(long, value_name = "TIME")]
     timeout: Option<Period>,
@@ -29,8 +26,8 @@ pub struct DrainArgs {
     json: bool,
 }
 
-pub async fn run(args: DrainArgs) -> Result<ExitCode> {
-    let api = Api::connect(&args.config)?;
+pub async fn run(args: DrainArgs, config: &ConfigArg) -> Result<()> {
+    let api = Api::connect(config)?;
     let status = wait(&api, args.timeout.map_or(Duration::MAX, |period| period.0)).await?;
     let is_drained = status.backlog.is_some_and(|backlog| backlog.is_clear());
     if args.json {
@@ -39,7 +36,7 @@ pub async fn run(args: DrainArgs) -> Result<ExitCode> {
         output::line("Drained: nothing is waiting or dead.")?;
     }
     if is_drained {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
     let mut reasons = obstacles(&status);
     let Backlog { waiting, dead, .. } = status.backlog.unwrap_or_default();

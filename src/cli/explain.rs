@@ -1,7 +1,6 @@
 //! `tollhook explain`: what would happen to a request, and why. Nothing is sent.
 
 use std::net::Ipv4Addr;
-use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use http::header::{CONTENT_TYPE, HOST};
@@ -14,7 +13,7 @@ use crate::config::Config;
 use crate::proxy::Peer;
 use crate::route::Route;
 use crate::route::guard::RouteMatch;
-use crate::server::{self, Decision, RequestRejection};
+use crate::server::{self, RequestDecision, RequestRejection};
 
 #[derive(clap::Args)]
 pub struct ExplainArgs {
@@ -32,8 +31,6 @@ pub struct ExplainArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    #[command(flatten)]
-    config: ConfigArg,
 }
 
 #[derive(Serialize)]
@@ -54,10 +51,10 @@ enum ExplainedAction {
     Refuse,
 }
 
-pub async fn run(args: ExplainArgs) -> anyhow::Result<ExitCode> {
+pub fn run(args: ExplainArgs, config: &ConfigArg) -> anyhow::Result<()> {
     // This shell may lack every secret, so only the routes' addresses must be sound.
     let is_address = |key: &str| matches!(key.split('.').nth(2), Some("path" | "host" | "also" | "except"));
-    let config = args.config.read()?.load_requiring(is_address)?;
+    let config = config.read()?.load_requiring(is_address)?;
     let mut explanation = match args.request()? {
         Some(request) => explain(&config, request),
         None => {
@@ -75,7 +72,7 @@ pub async fn run(args: ExplainArgs) -> anyhow::Result<ExitCode> {
             output::line(format!("  - {reason}"))?;
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 impl ExplainArgs {
@@ -112,25 +109,25 @@ fn explain(config: &Config, mut request: Request<String>) -> Explanation {
     let decision = server::decide(config, &mut request, &peer, false).and_then(|(decision, form)| {
         let Some(mut form) = form else { return Ok(decision) };
         form.read(request.body().as_bytes(), true)?;
-        Decision::of(config, scanned.insert(form.inspection).verdict())
+        RequestDecision::of(config, scanned.insert(form.inspection).verdict())
     });
     let inspection = scanned.or_else(|| config.guard.inspect(&request, !request.body().is_empty()));
     let matches = inspection.map(|inspection| inspection.route_matches()).unwrap_or_default();
     let mut reasons: Vec<_> = matches.iter().map(|found| reason(&config.routes[found.route], found)).collect();
 
     let (route, action, summary) = match decision {
-        Ok(Decision::Pass) => {
+        Ok(RequestDecision::Pass) => {
             reasons.extend(matches.is_empty().then(|| "it names no route".into()));
             (None, ExplainedAction::Pass, format!("Passed through to {}, unchecked.", config.upstream.origin()))
         }
-        Ok(Decision::Observe(route)) => {
+        Ok(RequestDecision::Observe(route)) => {
             let summary = format!("Route {}, in observe mode: passed through, and recorded.", route.name);
             (Some(route), ExplainedAction::Observe, summary)
         }
-        Ok(Decision::Enforce(route)) if route.check_token(request.uri().query()).is_err() => {
+        Ok(RequestDecision::Enforce(route)) if route.check_token(request.uri().query()).is_err() => {
             (Some(route), ExplainedAction::Refuse, format!("Route {}: refused with 401.", route.name))
         }
-        Ok(Decision::Enforce(route)) => {
+        Ok(RequestDecision::Enforce(route)) => {
             let check = if route.verifier.is_some() { "verified" } else { "taken without a signature" };
             let summary = format!("Route {}: {check}, stored, and then delivered to {}.", route.name, route.path);
             (Some(route), ExplainedAction::Enforce, summary)

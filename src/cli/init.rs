@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::net::SocketAddr;
-use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 
@@ -23,17 +22,15 @@ pub struct InitArgs {
     /// The path of the app's webhook handler [default: /webhooks/PROVIDER]
     #[arg(long)]
     path: Option<String>,
-    #[command(flatten)]
-    config: ConfigArg,
 }
 
-pub async fn run(args: InitArgs) -> anyhow::Result<ExitCode> {
+pub fn run(args: InitArgs, config: &ConfigArg) -> anyhow::Result<()> {
     let origin = args.upstream.origin();
     ensure!(
         args.upstream.target() == "/",
         "--upstream takes no path: write {origin}, and the handler's path as --path"
     );
-    let file = &args.config.path;
+    let file = &config.path;
     let text = config_text(&args);
     // Nobody has set the route's secret yet.
     let checked = ConfigFile::new(file, &text).load_requiring(|key| !key.contains(".secrets"));
@@ -52,8 +49,7 @@ pub async fn run(args: InitArgs) -> anyhow::Result<ExitCode> {
     }
     let option = if file.as_os_str() == "tollhook.yaml" { String::new() } else { format!(" --config {file:?}") };
     output::line(format!("  tollhook check{option}"))?;
-    output::line(format!("  tollhook serve{option}"))?;
-    Ok(ExitCode::SUCCESS)
+    output::line(format!("  tollhook serve{option}"))
 }
 
 fn config_text(args: &InitArgs) -> String {

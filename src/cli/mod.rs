@@ -29,7 +29,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::config::{ConfigError, ConfigFile, ConfigSettings};
-use crate::setting::{Files, Problems};
+use crate::event::Action;
+use crate::setting::Files;
 
 /// Makes a legacy shop's payment webhooks safe: verified, deduplicated, stored and retried.
 #[derive(Parser)]
@@ -37,9 +38,8 @@ use crate::setting::{Files, Problems};
 pub struct Cli {
     #[command(subcommand)]
     command: CliCommand,
-    // Lets `--config` stand anywhere. clap hands its value on to the command's own.
     #[command(flatten)]
-    _config: ConfigArg,
+    config: ConfigArg,
 }
 
 #[derive(Subcommand)]
@@ -63,7 +63,8 @@ enum CliCommand {
     /// Show the routes, their backlog and secrets, open alerts and the store's condition
     Status(status::StatusArgs),
     /// Find events, look at them, and replay, discard, erase or export them
-    Events(events::EventsArgs),
+    #[command(subcommand)]
+    Events(events::EventsCommand),
     /// Stop a route's deliveries; its events are still accepted
     Pause(pause::PauseArgs),
     /// Let a paused route deliver again
@@ -77,38 +78,39 @@ enum CliCommand {
     /// Save what is intact of a damaged journal and list what is lost, whether or not tollhook is running
     Repair(repair::RepairArgs),
     /// Print a shell's completion script
-    Completions(completions::CompletionsArgs),
+    Completions { shell: clap_complete::Shell },
     /// Fetch the events that never arrived from the provider's API
     Reconcile(reconcile::ReconcileArgs),
     /// Show a day's counts, and the orders that are overdue
     Report(report::ReportArgs),
     /// Try the alert channels
-    Alerts(alerts::AlertsArgs),
+    #[command(subcommand)]
+    Alerts(alerts::AlertsCommand),
 }
 
 impl CliCommand {
-    async fn run(self) -> anyhow::Result<ExitCode> {
+    async fn run(self, config: &ConfigArg) -> anyhow::Result<()> {
         match self {
-            Self::Serve(args) => serve::run(args).await,
+            Self::Serve(args) => serve::run(args, config).await,
             Self::Demo => demo::run().await,
-            Self::Init(args) => init::run(args).await,
+            Self::Init(args) => init::run(args, config),
             Self::Schema => schema::run(),
-            Self::Check(args) => check::run(args).await,
-            Self::Explain(args) => explain::run(args).await,
-            Self::Send(args) => send::run(args).await,
-            Self::Detect(args) => detect::run(args).await,
-            Self::Status(args) => status::run(args).await,
-            Self::Events(args) => events::run(args).await,
-            Self::Pause(args) => pause::run(args, true).await,
-            Self::Resume(args) => pause::run(args, false).await,
-            Self::Drain(args) => drain::run(args).await,
-            Self::Backup(args) => backup::backup(args).await,
-            Self::Restore(args) => backup::restore(args).await,
-            Self::Repair(args) => repair::run(args).await,
-            Self::Completions(args) => completions::run(&args),
-            Self::Reconcile(args) => reconcile::run(args).await,
-            Self::Report(args) => report::run(args).await,
-            Self::Alerts(args) => alerts::run(args).await,
+            Self::Check(args) => check::run(args, config),
+            Self::Explain(args) => explain::run(args, config),
+            Self::Send(args) => send::run(args, config).await,
+            Self::Detect(args) => detect::run(args, config).await,
+            Self::Status(args) => status::run(args, config).await,
+            Self::Events(args) => events::run(args, config).await,
+            Self::Pause(args) => pause::run(args, config, Action::Pause).await,
+            Self::Resume(args) => pause::run(args, config, Action::Resume).await,
+            Self::Drain(args) => drain::run(args, config).await,
+            Self::Backup(args) => backup::backup(args, config).await,
+            Self::Restore(args) => backup::restore(args, config).await,
+            Self::Repair(args) => repair::run(args, config).await,
+            Self::Completions { shell } => completions::run(shell),
+            Self::Reconcile(args) => reconcile::run(args, config).await,
+            Self::Report(args) => report::run(args, config).await,
+            Self::Alerts(args) => alerts::run(args, config).await,
         }
     }
 }
@@ -136,23 +138,28 @@ impl ConfigArg {
     }
 
     /// The store's settings alone, for commands that open it themselves.
-    pub fn store(&self) -> anyhow::Result<crate::store::Settings> {
-        let mut problems = Problems::default();
-        let store = self.settings()?.store.build(&self.files(), &mut problems);
-        match problems.into_vec().first() {
-            Some(problem) => anyhow::bail!("{}: store.{}: {}", self.path.display(), problem.key, problem.message),
-            None => Ok(store),
-        }
+    pub fn store(&self) -> Result<crate::store::Settings, ConfigError> {
+        self.read()?.load_section("store", |settings, files, problems| settings.store.build(files, problems))
     }
 }
 
+/// Ends a command with a failing status, when its output has told why.
+#[derive(Debug, thiserror::Error)]
+#[error("the command failed")]
+struct AlreadyReported;
+
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
-    let outcome = crate::app::block_on(command.run()).unwrap_or_else(|error| Err(error.into()));
-    outcome.unwrap_or_else(|error| {
-        for line in format!("{error:#}").lines() {
-            output::remark(format!("error: {line}"));
-        }
-        ExitCode::FAILURE
-    })
+    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    if !error.is::<AlreadyReported>() {
+        format!("{error:#}").lines().for_each(|line| output::remark(format!("error: {line}")));
+    }
+    ExitCode::FAILURE
+}
+
+/// Waits for nothing that the command leaves behind.
+fn run(Cli { command, config }: Cli) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command.run(&config));
+    runtime.shutdown_background();
+    outcome
 }

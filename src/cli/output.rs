@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use anyhow::Result;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
@@ -16,16 +17,16 @@ use crate::telemetry::{Escaped, is_active};
 const READER_LEFT: i32 = 141;
 
 /// Prints bytes as they are.
-pub fn raw(bytes: &[u8]) -> io::Result<()> {
+pub fn raw(bytes: &[u8]) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(READER_LEFT),
-        result => result,
+        result => Ok(result?),
     }
 }
 
 /// Prints one line, made [`Escaped`].
-pub fn line(text: impl AsRef<str>) -> io::Result<()> {
+pub fn line(text: impl AsRef<str>) -> Result<()> {
     raw(format!("{}\n", Escaped(text.as_ref())).as_bytes())
 }
 
@@ -36,16 +37,16 @@ pub fn remark(text: impl AsRef<str>) {
 }
 
 /// Prints a value as one line of JSON.
-pub fn json(value: &impl Serialize) -> io::Result<()> {
+pub fn json(value: &impl Serialize) -> Result<()> {
     raw(json_line(value)?.as_bytes())
 }
 
-pub fn json_lines(values: &[impl Serialize]) -> io::Result<()> {
-    raw(values.iter().map(json_line).collect::<io::Result<String>>()?.as_bytes())
+pub fn json_lines(values: &[impl Serialize]) -> Result<()> {
+    raw(values.iter().map(json_line).collect::<Result<String>>()?.as_bytes())
 }
 
 /// JSON allows some characters bare that a terminal would act on.
-fn json_line(value: &impl Serialize) -> io::Result<String> {
+fn json_line(value: &impl Serialize) -> Result<String> {
     let mut line = String::new();
     for character in serde_json::to_string(value)?.chars() {
         if is_active(character) {
@@ -58,7 +59,7 @@ fn json_line(value: &impl Serialize) -> io::Result<String> {
 }
 
 /// Prints aligned columns of [`Escaped`] cells, under a header unless that is empty.
-pub fn table<R: IntoIterator<Item: AsRef<str>>>(header: &[&str], rows: impl IntoIterator<Item = R>) -> io::Result<()> {
+pub fn table<R: IntoIterator<Item: AsRef<str>>>(header: &[&str], rows: impl IntoIterator<Item = R>) -> Result<()> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     if !header.is_empty() {

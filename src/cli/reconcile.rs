@@ -1,7 +1,6 @@
 //! `tollhook reconcile`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
@@ -15,8 +14,6 @@ pub struct ReconcileArgs {
     /// The route's name
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     route: String,
-    #[command(flatten)]
-    config: ConfigArg,
     /// The shop's open jobs: ids, or CSV with job_id and reference columns; - reads stdin
     #[arg(long, value_name = "FILE")]
     jobs: Option<PathBuf>,
@@ -41,20 +38,15 @@ struct ReconcileOutput {
     findings: Vec<ReconcileFinding>,
 }
 
-pub async fn run(args: ReconcileArgs) -> Result<ExitCode> {
+pub async fn run(args: ReconcileArgs, config: &ConfigArg) -> Result<()> {
     let jobs = args.jobs.as_deref().map(input::job_list).transpose()?;
-    let api = Api::connect(&args.config)?;
+    let api = Api::connect(config)?;
     let route = format!("/routes/{}", segment(&args.route));
     if let Some(jobs) = jobs.as_ref().filter(|_| args.forget) {
         let ids: Vec<_> = JobList::read(jobs.clone()).await?.jobs.into_iter().map(|job| job.id).collect();
         let forgotten: JobsChanged = api.post(&format!("{route}/jobs/forget"), &ids).await?;
         let news = format!("{} no longer expected.", output::counted(forgotten.changed, "job"));
-        if args.json {
-            output::json(&forgotten)?
-        } else {
-            output::line(news)?
-        }
-        return Ok(ExitCode::SUCCESS);
+        return if args.json { output::json(&forgotten) } else { output::line(news) };
     }
 
     let search = ReconcileRequest { jobs, since: args.since, dry_run: args.dry_run };
@@ -83,7 +75,7 @@ pub async fn run(args: ReconcileArgs) -> Result<ExitCode> {
     }
     match outcome.summary.error {
         Some(error) => bail!("more may be missing: {error}"),
-        None => Ok(ExitCode::SUCCESS),
+        None => Ok(()),
     }
 }
 
@@ -101,25 +93,13 @@ fn show(ReconcileOutput { summary, findings }: &ReconcileOutput, api: &Api) -> R
         output::table(&["ID", "REFERENCE", "AT THE PROVIDER", "RESULT", "EVENT", "WHY"], rows)?;
         output::line("")?;
     }
-    let mut parts = vec![
-        format!("{} already here", summary.known),
-        format!("{} {}", summary.recovered, verdict(FindingVerdict::Recovered)),
-    ];
-    let others = [
-        (summary.held, FindingVerdict::Held),
-        (summary.open, FindingVerdict::Open),
-        (summary.failed, FindingVerdict::Failed),
-        (summary.unchecked, FindingVerdict::Unchecked),
-    ];
-    parts.extend(
-        others.into_iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {}", verdict(kind))),
-    );
+    let mut parts = vec![format!("{} already here", summary.known)];
+    let counts = summary.counts().into_iter().filter(|&(kind, count)| count > 0 || kind == FindingVerdict::Recovered);
+    parts.extend(counts.map(|(kind, count)| format!("{count} {}", verdict(kind))));
     output::line(format!("{}: {}.", if summary.error.is_some() { "Incomplete" } else { "Done" }, parts.join(", ")))?;
 
-    output::remark(format!(
-        "note: events from {} on can be sent; --since reaches further back",
-        output::time(summary.since, &api.zone)
-    ));
+    let since = output::time(summary.since, &api.zone);
+    output::remark(format!("note: events from {since} on can be sent; --since reaches further back"));
     summary.remarks.iter().for_each(|remark| output::remark(format!("note: {remark}")));
     if summary.held > 0 && !summary.dry_run {
         output::remark(

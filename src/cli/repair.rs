@@ -1,7 +1,5 @@
 //! `tollhook repair`.
 
-use std::process::ExitCode;
-
 use anyhow::{Context, Result, ensure};
 
 use super::api::Api;
@@ -12,16 +10,14 @@ use crate::store::{self, Purpose, StoreError};
 
 #[derive(clap::Args)]
 pub struct RepairArgs {
-    #[command(flatten)]
-    config: ConfigArg,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
 /// Repairs the store itself if it can, and else asks the tollhook that holds it.
-pub async fn run(args: RepairArgs) -> Result<ExitCode> {
-    let settings = args.config.store()?;
+pub async fn run(args: RepairArgs, config: &ConfigArg) -> Result<()> {
+    let settings = config.store()?;
     ensure!(settings.postgres.is_none(), "repair is for the embedded store, and this config uses PostgreSQL");
     ensure!(settings.exists(), "there is no store in {}", settings.path.display());
     let progress = output::spinner("Reading the journal");
@@ -30,21 +26,16 @@ pub async fn run(args: RepairArgs) -> Result<ExitCode> {
     store.close().await;
     let repaired = match repaired {
         Err(StoreError::Locked { holder, .. }) => {
-            let asked = async { Api::connect(&args.config)?.post("/repair", &()).await };
+            let asked = async { Api::connect(config)?.post("/repair", &()).await };
             asked.await.with_context(|| format!("the store is in use by {holder}, which did not repair it"))?
         }
         repaired => repaired?,
     };
     drop(progress);
-    if args.json {
-        output::json(&repaired)?
-    } else {
-        print(&repaired)?
-    }
-    Ok(ExitCode::SUCCESS)
+    if args.json { output::json(&repaired) } else { print(&repaired) }
 }
 
-fn print(repaired: &Repaired) -> std::io::Result<()> {
+fn print(repaired: &Repaired) -> Result<()> {
     let Some(fault) = &repaired.fault else { return output::line("The journal is whole. Nothing was changed.") };
     output::line(format!("Found: {fault}."))?;
     output::line("Every intact record is saved, and the journal is whole again.")?;
@@ -53,10 +44,8 @@ fn print(repaired: &Repaired) -> std::io::Result<()> {
         output::line(
             "These parts are lost. Reconcile the times around them; a delivery recorded in them is sent again.",
         )?;
-        output::table(
-            &["FILE", "FROM BYTE", "BYTES", "EVENT BEFORE", "EVENT AFTER"],
-            repaired.gaps.iter().map(gap_row),
-        )?;
+        let header = ["FILE", "FROM BYTE", "BYTES", "EVENT BEFORE", "EVENT AFTER"];
+        output::table(&header, repaired.gaps.iter().map(gap_row))?;
     }
     for damage in &repaired.set_aside {
         output::line("")?;
@@ -67,11 +56,8 @@ fn print(repaired: &Repaired) -> std::io::Result<()> {
         output::line("These events are saved only in part.")?;
         output::table(&["ID", "ROUTE", "KEY", "REFERENCE", "LOST"], repaired.events.iter().map(event_row))?;
     }
-    for original in &repaired.originals {
-        output::line(format!(
-            "The damaged bytes are kept in {}. Nothing in it expires; delete it when done.",
-            original.display()
-        ))?;
+    for original in repaired.originals.iter().map(|path| path.display()) {
+        output::line(format!("The damaged bytes are kept in {original}. Nothing in it expires; delete it when done."))?;
     }
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! `tollhook report`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
@@ -13,8 +12,6 @@ use crate::reconcile::report::{Report, RouteDay};
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
-    #[command(flatten)]
-    config: ConfigArg,
     /// A day in the config's time_zone: 2027-01-31, yesterday [default: today]
     #[arg(long, value_name = "DAY")]
     date: Option<String>,
@@ -32,14 +29,11 @@ pub struct ReportArgs {
     json: bool,
 }
 
-pub async fn run(args: ReportArgs) -> Result<ExitCode> {
-    let order = ReportRequest {
-        date: args.date,
-        jobs: args.jobs.as_deref().map(input::job_list).transpose()?,
-        route: args.route,
-    };
+pub async fn run(args: ReportArgs, config: &ConfigArg) -> Result<()> {
+    let jobs = args.jobs.as_deref().map(input::job_list).transpose()?;
+    let request = ReportRequest { date: args.date, jobs, route: args.route };
     let spinner = output::spinner("Making the report");
-    let report: Report = Api::connect(&args.config)?.post("/report", &order).await?;
+    let report: Report = Api::connect(config)?.post("/report", &request).await?;
     spinner.finish_and_clear();
     if args.json {
         output::json(&report)?;
@@ -51,11 +45,11 @@ pub async fn run(args: ReportArgs) -> Result<ExitCode> {
     report.remarks.iter().for_each(|remark| output::remark(format!("note: {remark}")));
     match report.error {
         Some(error) => bail!("the report is not complete: {error}"),
-        None => Ok(ExitCode::SUCCESS),
+        None => Ok(()),
     }
 }
 
-fn show(report: &Report) -> std::io::Result<()> {
+fn show(report: &Report) -> Result<()> {
     output::line(format!("Report for {} ({})", report.date, report.time_zone))?;
     output::line("")?;
     table(&[&["route"][..], &RouteDay::COUNTS].concat(), report.routes.iter().map(counts_row))?;
@@ -64,7 +58,7 @@ fn show(report: &Report) -> std::io::Result<()> {
     if report.overdue.is_empty() { Ok(()) } else { table(&OVERDUE_COLUMNS, report.overdue.iter().map(overdue_row)) }
 }
 
-fn table(columns: &[&str], rows: impl Iterator<Item = Vec<String>>) -> std::io::Result<()> {
+fn table(columns: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Result<()> {
     let header: Vec<_> = columns.iter().map(|name| name.replace('_', " ").to_uppercase()).collect();
     output::table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows)
 }

@@ -1,7 +1,6 @@
 //! `tollhook send`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -11,7 +10,7 @@ use http_body_util::{BodyExt, Limited};
 use serde_json::json;
 
 use super::api::reachable;
-use super::{ConfigArg, input, output};
+use super::{AlreadyReported, ConfigArg, input, output};
 use crate::client::{Client, Timeout, Trust, Url, spelled_request};
 use crate::config::{ConfigSettings, DEFAULT_LISTEN};
 use crate::event::{Origin, Request, Time};
@@ -31,8 +30,6 @@ pub struct SendArgs {
     name: Option<String>,
     #[arg(long, hide = true, conflicts_with = "name")]
     route: Option<String>,
-    #[command(flatten)]
-    config: ConfigArg,
     /// The event's id; give the same one twice to see a duplicate absorbed [default: a new one]
     #[arg(long, value_parser = one_line)]
     id: Option<String>,
@@ -59,9 +56,9 @@ pub struct SendArgs {
     json: bool,
 }
 
-pub async fn run(args: SendArgs) -> anyhow::Result<ExitCode> {
-    let settings = args.config.settings()?;
-    let route = input::route(&settings, args.name.or(args.route).as_deref(), &args.config.files())?;
+pub async fn run(args: SendArgs, config: &ConfigArg) -> anyhow::Result<()> {
+    let settings = config.settings()?;
+    let route = input::route(&settings, args.name.or(args.route).as_deref(), &config.files())?;
     let body = match args.file {
         Some(file) => Some(input::file(&file, route.max_body)?.into()),
         None => args.body.map(Into::into),
@@ -72,9 +69,9 @@ pub async fn run(args: SendArgs) -> anyhow::Result<ExitCode> {
     let request = route.test_request(event, now);
     let key = new_event(&route, request.clone(), Origin::Verified, None, now).metadata.keys.into_iter().next();
 
-    let mask = args.config.read()?.load_requiring(|_| false)?.mask;
+    let mask = config.read()?.load_requiring(|_| false)?.mask;
     let credentials = mask.credentials(request.query.as_deref(), request.headers.iter());
-    let (status, reply) = post(&settings, &args.config.files(), &route, args.url, request).await?;
+    let (status, reply) = post(&settings, &config.files(), &route, args.url, request).await?;
     // In observe mode, or with --url, it is the app that answers.
     let reply = mask.reply(&reply, LONGEST_REPLY, &credentials);
     if args.json {
@@ -88,7 +85,7 @@ pub async fn run(args: SendArgs) -> anyhow::Result<ExitCode> {
             "The server's log tells why. Does it have the same secret, and does `allow_from` have this host?",
         );
     }
-    Ok(if status.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    if status.is_success() { Ok(()) } else { Err(AlreadyReported.into()) }
 }
 
 async fn post(

@@ -1,28 +1,23 @@
 //! `tollhook status`.
 
-use std::io;
-use std::process::ExitCode;
-
 use bytesize::ByteSize;
 
 use super::api::Api;
-use super::{ConfigArg, output};
+use super::{AlreadyReported, ConfigArg, output};
 use crate::admin::status::{Backlog, DestinationStatus, ExpiryDelay, RouteStatus, Status};
 use crate::clock::JumpKind;
 use crate::event::Time;
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
-    #[command(flatten)]
-    config: ConfigArg,
     /// Print the status as JSON
     #[arg(long)]
     json: bool,
 }
 
 /// Fails if webhooks cannot be stored.
-pub async fn run(args: StatusArgs) -> anyhow::Result<ExitCode> {
-    let api = Api::connect(&args.config)?;
+pub async fn run(args: StatusArgs, config: &ConfigArg) -> anyhow::Result<()> {
+    let api = Api::connect(config)?;
     let status: Status = api.get("/status").await?;
     if args.json {
         output::json(&status)?;
@@ -33,10 +28,10 @@ pub async fn run(args: StatusArgs) -> anyhow::Result<ExitCode> {
         print_routes(&status)?;
         print_secrets(&status)?;
     }
-    Ok(if status.store.error.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    if status.store.error.is_some() { Err(AlreadyReported.into()) } else { Ok(()) }
 }
 
-fn print_health(status: &Status) -> io::Result<()> {
+fn print_health(status: &Status) -> anyhow::Result<()> {
     let disk = status.store.disk.as_ref().map(|disk| {
         format!("; it takes {}, with {} of {} free", ByteSize(disk.used), ByteSize(disk.free), ByteSize(disk.total))
     });
@@ -78,7 +73,7 @@ fn expiry_delay(&ExpiryDelay { reason, from, to, until }: &ExpiryDelay) -> Strin
     )
 }
 
-fn print_routes(status: &Status) -> io::Result<()> {
+fn print_routes(status: &Status) -> anyhow::Result<()> {
     let row = |route: &RouteStatus, to: &DestinationStatus| {
         let count = |pick: fn(Backlog) -> u64| to.backlog.map_or("?".into(), |backlog| pick(backlog).to_string());
         let oldest = to.backlog.and_then(|backlog| backlog.oldest_waiting);
@@ -109,7 +104,7 @@ fn condition(route: &RouteStatus, to: &DestinationStatus) -> String {
     if words.is_empty() { "ok".into() } else { words.join(", ") }
 }
 
-fn print_secrets(status: &Status) -> io::Result<()> {
+fn print_secrets(status: &Status) -> anyhow::Result<()> {
     let secrets = status.routes.iter().flat_map(|route| route.secrets.iter().map(move |secret| (route, secret)));
     let rows: Vec<_> = secrets
         .map(|(route, secret)| {

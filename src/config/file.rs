@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 
 use super::yaml::{self, Outline, ParseError};
-use super::{Config, ConfigError, Diagnostic};
+use super::{Config, ConfigError, ConfigSettings, Diagnostic};
 use crate::setting::{Files, Problem, Problems, mask};
 
 /// Further problems are only counted.
@@ -56,6 +56,18 @@ impl ConfigFile {
         let mut errors = problems.into_vec();
         errors.retain(|problem| is_required(&problem.key));
         self.refuse_any(&errors).map(|()| Config { warnings, ..config })
+    }
+
+    /// Builds the settings under one top-level `key`, and reads the secrets of no other.
+    pub fn load_section<T>(
+        &self,
+        key: &str,
+        build: impl FnOnce(ConfigSettings, &Files, &mut Problems) -> T,
+    ) -> Result<T, ConfigError> {
+        let settings = self.parse()?;
+        let mut problems = Problems::default();
+        let section = problems.within(key, |problems| build(settings, &self.files, problems));
+        self.refuse_any(&problems.into_vec()).map(|()| section)
     }
 
     pub(super) fn refuse_any(&self, problems: &[Problem]) -> Result<(), ConfigError> {

@@ -80,12 +80,7 @@ impl Config {
             trust,
             page_timeout: settings.page_timeout.map_or(Duration::from_mins(10), |timeout| timeout.0),
             tls: settings.tls.and_then(|tls| problems.within("tls", |problems| tls.build(files, problems))),
-            trusted_proxies: settings
-                .trusted_proxies
-                .iter()
-                .flat_map(|networks| &networks.0)
-                .map(|network| network.0)
-                .collect(),
+            trusted_proxies: settings.trusted_proxies.into_iter().flat_map(|list| list.0).map(|it| it.0).collect(),
             time_zone: time_zone(settings.time_zone.as_deref(), problems),
             admin: AdminConfig { listen: settings.admin.listen.0, token },
             store: problems.within("store", |problems| settings.store.build(files, problems)),

@@ -24,7 +24,8 @@ pub fn check(config: &Config, problems: &mut Problems) {
     }
     if config.routes.is_empty() {
         problems.warn("routes", "there is no route, so webhooks reach the app unchecked like any other traffic");
-    } else if config.alerts.has_no_channel() {
+    } else if config.alerts.to.is_empty() {
+        // A heartbeat alone tells of tollhook's death, but of no lost event.
         problems.warn("alerts", "nobody is told when an event cannot be delivered; add a channel under `alerts.to`");
     }
 }

@@ -30,8 +30,7 @@ impl TlsSettings {
             let key = PrivateKeyDer::from_pem_slice(pem.as_bytes());
             problems.check("key", key.map_err(|_| "the file holds no private key; it must be PEM, and not encrypted"))
         });
-        let chain = chain?;
-        let key = key?;
+        let (chain, key) = chain.zip(key)?;
         let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
         let config = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
         let config = config.map_err(|error| format!("this key cannot be used with that certificate ({error})"));

@@ -1,4 +1,4 @@
-//! ApiClient to a provider's API: paced, bounded, and tried again where that can help.
+//! Calls to a provider's API: paced, bounded, and tried again where that can help.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -128,12 +128,8 @@ impl EventLister<'_> {
 
     async fn page(&self, position: &ListCursor) -> Result<ListedPage> {
         let not_a_list = || ReconcileError::Provider("its reply is not a list of events".into());
-        let body = self
-            .run
-            .client
-            .list(&self.query(position))
-            .await
-            .map_err(|error| ReconcileError::Provider(error.to_string()))?;
+        let query = self.query(position);
+        let body = self.run.client.list(&query).await.map_err(|error| ReconcileError::Provider(error.to_string()))?;
         let reply: ListReply = serde_json::from_slice(&body).map_err(|_| not_a_list())?;
         let offset = position.offset + reply.data.len();
         let has_more = match self.api.kind {
@@ -146,10 +142,8 @@ impl EventLister<'_> {
             let ListedEvent { id } = serde_json::from_str(json.get()).map_err(|_| not_a_list())?;
             page.end.after = Some(id.clone());
             let event = self.run.recovered_event(&id, Bytes::copy_from_slice(json.get().as_bytes()), Time::now());
-            if !self
-                .is_wanted(&event.metadata)
-                .ok_or_else(|| ReconcileError::Provider(format!("event {id} has no type or no time")))?
-            {
+            let is_wanted = self.is_wanted(&event.metadata);
+            if !is_wanted.ok_or_else(|| ReconcileError::Provider(format!("event {id} has no type or no time")))? {
                 continue;
             }
             if self.run.store().knows(&event.route, &event.metadata.keys, event.metadata.alias.as_deref()).await? {
@@ -206,18 +200,12 @@ impl EventLister<'_> {
         let page = self.run.store().find(Query { oldest_first: true, ..Query::new(filter, 200) }).await?;
         let should_be_listed =
             |metadata: &&Metadata| metadata.origin == Origin::Verified && self.is_wanted(metadata) == Some(true);
-        let keys = page
-            .events
-            .iter()
-            .map(|found| &found.event.metadata)
-            .filter(should_be_listed)
-            .flat_map(|metadata| &metadata.keys);
+        let sent = page.events.iter().map(|found| &found.event.metadata).filter(should_be_listed);
         // `tollhook send` makes up events that no provider lists.
-        if let Some(key) = keys.into_iter().find(|key| !key.starts_with("test_")) {
+        if let Some(key) = sent.flat_map(|metadata| &metadata.keys).find(|key| !key.starts_with("test_")) {
             let advice = "check that api_key is of the same account and mode as the webhooks";
-            return Err(ReconcileError::Provider(format!(
-                "its list is empty, though it sent {key} in that time; {advice}"
-            )));
+            let fault = format!("its list is empty, though it sent {key} in that time; {advice}");
+            return Err(ReconcileError::Provider(fault));
         }
         self.run.remark("the provider listed no event at all for this time".into());
         Ok(())

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::coverage::Coverage;
 use super::list::ListedJob;
-use super::{JobList, ReconcileError, Reconciler, Result};
+use super::{FindingVerdict, JobList, ReconcileError, ReconcileFinding, Reconciler, Result};
 use crate::event::{Name, Time};
 use crate::route::bounded;
 use crate::store::{RouteNumber, Store, Swap, json};
@@ -48,6 +48,13 @@ impl ExpectedJob {
     pub(super) fn back_off(&mut self, first: Duration, now: Time) {
         self.due = now + first.saturating_mul(1 << self.lookups.min(20)).min(LONGEST_BACK_OFF.max(first));
         self.lookups = self.lookups.saturating_add(1);
+    }
+
+    /// What is told of a job that has no event yet.
+    pub(super) fn unresolved(self) -> ReconcileFinding {
+        let Self { job_id: id, reference, status, error: detail, .. } = self;
+        let verdict = if detail.is_some() { FindingVerdict::Failed } else { FindingVerdict::Open };
+        ReconcileFinding { id, reference, status, verdict, event: None, detail }
     }
 
     fn encode(&self) -> String {

@@ -18,7 +18,7 @@ use crate::route::bounded;
 use crate::setting::Period;
 
 const LOOKUPS_AT_ONCE: usize = 8;
-/// JobsQuery so many failures in a row the API is taken to be down, and the rest is left for the next run.
+/// After so many failures in a row the API is taken to be down, and the rest is left for the next run.
 const MAX_FAILURES_IN_A_ROW: usize = 8;
 
 struct JobChecker<'a> {
@@ -32,19 +32,13 @@ impl Run {
     pub(super) async fn check_jobs(&self, api: &JobApi) -> Result<()> {
         let expected_jobs = ExpectedJobs::new(self.store(), self.route.name.clone(), self.number);
         let checker = JobChecker { run: self, api, expected_jobs, failures_in_a_row: AtomicUsize::new(0) };
-        match &self.options.jobs {
-            Some(list) => checker.check_list(list).await,
-            None => checker.check_expected().await,
-        }
+        let Some(list) = &self.options.jobs else { return checker.check_expected().await };
+        checker.expect_list(list).await?;
+        checker.check_listed(&list.jobs, Some(list.jobs.len() as u64)).await
     }
 }
 
 impl JobChecker<'_> {
-    async fn check_list(&self, list: &JobList) -> Result<()> {
-        self.expect_list(list).await?;
-        self.check_listed(&list.jobs, Some(list.jobs.len() as u64)).await
-    }
-
     async fn check_listed(&self, jobs: &[ListedJob], total: Option<u64>) -> Result<()> {
         let check = |job: ListedJob| async move {
             let mut expected =
@@ -96,9 +90,8 @@ impl JobChecker<'_> {
             run.remark(remark);
         }
         if !run.options.dry_run {
-            self.expected_jobs
-                .expect(&list.jobs, now, if run.options.scheduled { now + run.settings.after } else { now })
-                .await?;
+            let due = if run.options.scheduled { now + run.settings.after } else { now };
+            self.expected_jobs.expect(&list.jobs, now, due).await?;
         }
         Ok(())
     }
@@ -114,9 +107,9 @@ impl JobChecker<'_> {
             tracing::warn!(route = %run.route.name, job = job_id, reference, status, error, "job given up after 30 days");
             return self.close(&job).await;
         } else if run.options.scheduled && now < job.due {
-            Some(unresolved(job))
+            Some(job.unresolved())
         } else if self.failures_in_a_row.load(Ordering::Relaxed) >= MAX_FAILURES_IN_A_ROW {
-            Some(ReconcileFinding { verdict: FindingVerdict::Unchecked, detail: None, ..unresolved(job) })
+            Some(ReconcileFinding { verdict: FindingVerdict::Unchecked, detail: None, ..job.unresolved() })
         } else {
             let finding = match self.look_up(&job.job_id).await {
                 Ok(found) if found.is_finished => self.recover(job, found).await?,
@@ -175,23 +168,11 @@ impl JobChecker<'_> {
         if !self.run.options.dry_run {
             self.expected_jobs.save(&job).await?;
         }
-        Ok(unresolved(job))
+        Ok(job.unresolved())
     }
 
     async fn close(&self, job: &ExpectedJob) -> Result<()> {
         if self.run.options.dry_run { Ok(()) } else { self.expected_jobs.remove(job).await }
-    }
-}
-
-fn unresolved(job: ExpectedJob) -> ReconcileFinding {
-    let verdict = if job.error.is_some() { FindingVerdict::Failed } else { FindingVerdict::Open };
-    ReconcileFinding {
-        id: job.job_id,
-        reference: job.reference,
-        status: job.status,
-        verdict,
-        event: None,
-        detail: job.error,
     }
 }
 

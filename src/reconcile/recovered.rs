@@ -40,10 +40,8 @@ impl RequestTemplate {
         template.set("Content-Type", b"application/json");
         if let Some(real) = latest {
             let is_constant = |name: &str| CONSTANT_HEADERS.iter().any(|steady| steady.eq_ignore_ascii_case(name));
-            real.headers
-                .iter()
-                .filter(|(name, _)| is_constant(name))
-                .for_each(|(name, value)| template.set(name, value));
+            let constant = real.headers.iter().filter(|(name, _)| is_constant(name));
+            constant.for_each(|(name, value)| template.set(name, value));
             template.query = real.query.or(template.query);
         }
         settings.event_headers.iter().for_each(|(name, value)| template.set(name, value.trim().as_bytes()));

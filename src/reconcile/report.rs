@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::schedule::failing_since_name;
-use super::{FindingVerdict, JobList, ReconcileError, ReconcileLine, Reconciler, Result, RunOptions};
+use super::{FindingVerdict, JobList, ReconcileError, ReconcileFinding, ReconcileLine, Reconciler, Result, RunOptions};
 use crate::config::Config;
 use crate::event::{APP, Cause, Event, EventId, Name, Origin, State, Time};
 use crate::history::History;
@@ -186,9 +186,8 @@ impl Reconciler {
             let Some(number) = catalog.number(&route.name) else { continue };
             if let Some(since) = read::<Option<Time>>(&*self.store, &failing_since_name(number)).await? {
                 let since = config.time_zone.to_datetime(since.timestamp()).strftime("%F %R");
-                report
-                    .remarks
-                    .push(format!("recovery of {} has failed since {since}, so more may be missing", route.name));
+                let name = &route.name;
+                report.remarks.push(format!("recovery of {name} has failed since {since}, so more may be missing"));
             }
         }
         Ok(())
@@ -196,16 +195,11 @@ impl Reconciler {
 
     async fn add_listed(self: &Arc<Self>, route: &Route, list: JobList, report: &mut Report) -> Result<()> {
         self.add_undelivered(route, Some(list.jobs.iter().map(|job| &*job.id).collect()), report).await?;
-        let mut lines = self
-            .prepare(&route.name, RunOptions { jobs: Some(list), dry_run: true, ..RunOptions::default() })
-            .await?
-            .spawn();
+        let options = RunOptions { jobs: Some(list), dry_run: true, ..RunOptions::default() };
+        let mut lines = self.prepare(&route.name, options).await?.spawn();
         while let Some(line) = lines.recv().await {
             match line {
-                ReconcileLine::Finding(found) => {
-                    let error = found.detail.filter(|_| found.verdict == FindingVerdict::Failed);
-                    report.overdue.push(Overdue::awaited(route, found.id, found.reference, found.status, error));
-                }
+                ReconcileLine::Finding(found) => report.overdue.push(Overdue::awaited(route, found)),
                 ReconcileLine::Summary(summary) => {
                     report.remarks.extend(summary.remarks);
                     report.error = summary.error;
@@ -223,7 +217,7 @@ impl Reconciler {
         while let Some(page) = expected_jobs.next_page(&mut after).await? {
             for job in page.into_iter().filter(|job| job.lookups > 0 || job.due <= now) {
                 if !expected_jobs.has_final_event(&job.job_id).await? {
-                    report.overdue.push(Overdue::awaited(route, job.job_id, job.reference, job.status, job.error));
+                    report.overdue.push(Overdue::awaited(route, job.unresolved()));
                 }
             }
         }
@@ -256,22 +250,11 @@ impl Reconciler {
 }
 
 impl Overdue {
-    fn awaited(
-        route: &Route,
-        job_id: String,
-        reference: Option<String>,
-        status: Option<String>,
-        error: Option<String>,
-    ) -> Self {
-        Self {
-            route: route.name.to_string(),
-            reference,
-            job_id,
-            status,
-            standing: OverdueState::NoWebhook,
-            event: None,
-            error,
-        }
+    fn awaited(route: &Route, found: ReconcileFinding) -> Self {
+        let ReconcileFinding { id, reference, status, verdict, detail, .. } = found;
+        let route = route.name.to_string();
+        let error = detail.filter(|_| verdict == FindingVerdict::Failed);
+        Self { route, reference, job_id: id, status, standing: OverdueState::NoWebhook, event: None, error }
     }
 
     fn undelivered(route: &Route, StoredEvent { event, request }: &StoredEvent) -> Option<Self> {

@@ -55,16 +55,19 @@ impl Reconciler {
         let (number, coverage) = Coverage::of(&*self.store, name, route.keep, now).await?;
         let mut webhooks = RecentWebhooks::read(&*self.store, &route).await?;
         let limiter = self.limiters.lock().entry(route.name.clone()).or_default().clone();
+        let since = coverage.horizon(options.since, now);
+        let mut summary =
+            ReconcileSummary { route: name.into(), dry_run: options.dry_run, since, ..Default::default() };
+        if options.since.is_some_and(|asked| asked < since) {
+            let since = since.timestamp();
+            summary.remarks.push(format!("nothing from before {since:.0} is sent, since dedupe.keep ends there"));
+        }
         Ok(Run {
             reconciler: self.clone(),
             client: ApiClient::new(settings.endpoint.clone(), limiter),
             template: RequestTemplate::new(&route, &settings, webhooks.latest.take()),
             webhooks,
-            summary: Mutex::new(ReconcileSummary {
-                route: name.into(),
-                dry_run: options.dry_run,
-                ..ReconcileSummary::default()
-            }),
+            summary: Mutex::new(summary),
             route,
             number,
             settings,
@@ -96,14 +99,6 @@ impl Run {
     }
 
     pub(super) async fn finish(self) -> ReconcileSummary {
-        let now = Time::now();
-        self.summary.lock().since = self.horizon(now);
-        if self.options.since.is_some_and(|since| since < self.horizon(now)) {
-            self.remark(format!(
-                "nothing from before {:.0} is sent, since dedupe.keep ends there",
-                self.horizon(now).timestamp()
-            ));
-        }
         let result = match &self.settings.api {
             ProviderApi::Jobs(api) => self.check_jobs(api).await,
             ProviderApi::Events(api) => self.list_events(api).await,

@@ -84,12 +84,9 @@ impl Reconciler {
         if let Some(error) = &summary.error {
             warn!(route = %route.name, error, failed = summary.failed, unchecked = summary.unchecked, "recovery failed");
         }
-        let text = summary.error.filter(|_| lasting).map(|error| {
-            format!(
-                "Events may be missing: recovery has failed for {} or more, and {error}.",
-                Period(settings.alert_after)
-            )
-        });
+        let period = Period(settings.alert_after);
+        let describe = |error| format!("Events may be missing: recovery has failed for {period} or more, and {error}.");
+        let text = summary.error.filter(|_| lasting).map(describe);
         Ok(self.alerts.reconcile_failing(&route.name, text.as_deref()).await?)
     }
 

@@ -68,6 +68,12 @@ pub struct ReconcileSummary {
 }
 
 impl ReconcileSummary {
+    pub fn counts(&self) -> [(FindingVerdict, u64); 5] {
+        use FindingVerdict::{Failed, Held, Open, Recovered, Unchecked};
+        let &Self { recovered, held, open, failed, unchecked, .. } = self;
+        [(Recovered, recovered), (Held, held), (Open, open), (Failed, failed), (Unchecked, unchecked)]
+    }
+
     pub fn total(&self) -> u64 {
         self.known + self.recovered + self.held + self.open + self.failed + self.unchecked
     }
@@ -81,11 +87,8 @@ impl ReconcileSummary {
             FindingVerdict::Unchecked => &mut self.unchecked,
         } += 1;
         if finding.verdict == FindingVerdict::Failed && self.error.is_none() {
-            self.error = Some(format!(
-                "the lookup of job {} failed: {}",
-                finding.id,
-                finding.detail.as_deref().unwrap_or_default()
-            ));
+            let why = finding.detail.as_deref().unwrap_or_default();
+            self.error = Some(format!("the lookup of job {} failed: {why}", finding.id));
         }
     }
 }

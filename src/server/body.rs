@@ -11,7 +11,7 @@ use http::HeaderMap;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::time::{Sleep, sleep};
 
-use super::decision::Decision;
+use super::decision::RequestDecision;
 use super::rejection::RequestRejection;
 use crate::config::Config;
 use crate::proxy;
@@ -54,7 +54,8 @@ impl RequestBody {
     /// From here on, only bytes that the guard has scanned are handed on. Gives the verdict to dispatch under.
     pub async fn scan(&mut self, form: FormScanner, config: Arc<Config>) -> Result<Verdict, RequestRejection> {
         // Intake rejects what it can on the head alone, and hands on nothing until it has the whole body.
-        let read_ahead = !matches!(Decision::of(&config, form.inspection.verdict())?, Decision::Enforce(_));
+        let read_ahead =
+            !matches!(RequestDecision::of(&config, form.inspection.verdict())?, RequestDecision::Enforce(_));
         let mut scan = Box::new(FormScan {
             form,
             config,
@@ -102,7 +103,7 @@ impl FormScan {
         let verdict = self.form.inspection.verdict();
         // The app may have the start of the body already, so it is too late to give the request to intake.
         if self.dispatched.is_some_and(|dispatched| dispatched != verdict)
-            && let Decision::Enforce(route) = Decision::of(&self.config, verdict)?
+            && let RequestDecision::Enforce(route) = RequestDecision::of(&self.config, verdict)?
         {
             return Poll::Ready(Err(RequestRejection::LateRoute(route.name.clone())));
         }

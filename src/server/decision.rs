@@ -13,7 +13,7 @@ use crate::route::guard::{FormScanner, Inspection, Verdict};
 use crate::route::{Mode, Route};
 use crate::setting::mask;
 
-pub enum Decision<'a> {
+pub enum RequestDecision<'a> {
     /// It goes to the app unchecked.
     Pass,
     /// It goes to intake.
@@ -23,21 +23,21 @@ pub enum Decision<'a> {
 }
 
 /// Prepares the request's head for the app, and decides on it. If the body is a form that could change the decision,
-/// a scanner comes too: the caller feeds it the body, and then takes [`Decision::of`] its verdict.
+/// a scanner comes too: the caller feeds it the body, and then takes [`RequestDecision::of`] its verdict.
 pub fn decide<'a, B: Body>(
     config: &'a Config,
     request: &mut Request<B>,
     peer: &Peer,
     is_tls: bool,
-) -> Result<(Decision<'a>, Option<FormScanner>), RequestRejection> {
+) -> Result<(RequestDecision<'a>, Option<FormScanner>), RequestRejection> {
     proxy::prepare(request, peer, is_tls)?;
     let has_body = !request.body().is_end_stream();
     let inspection = config.guard.inspect(request, has_body);
     if tracing::enabled!(Level::DEBUG) {
         log_matches(config, request.method(), peer, inspection.as_ref());
     }
-    let Some(inspection) = inspection else { return Ok((Decision::Pass, None)) };
-    let decision = Decision::of(config, inspection.verdict())?;
+    let Some(inspection) = inspection else { return Ok((RequestDecision::Pass, None)) };
+    let decision = RequestDecision::of(config, inspection.verdict())?;
     let form = if has_body { FormScanner::new(inspection, request.headers())? } else { None };
     Ok((decision, form))
 }
@@ -61,7 +61,7 @@ fn log_matches(config: &Config, method: &Method, peer: &Peer, inspection: Option
     }
 }
 
-impl<'a> Decision<'a> {
+impl<'a> RequestDecision<'a> {
     pub fn of(config: &'a Config, verdict: Verdict) -> Result<Self, RequestRejection> {
         let routes = &config.routes;
         match verdict {

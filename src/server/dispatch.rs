@@ -16,7 +16,7 @@ use tracing::warn;
 
 use super::body::RequestBody;
 use super::connection::{ConnectionInfo, Handler};
-use super::decision::{Decision, decide};
+use super::decision::{RequestDecision, decide};
 use super::rejection::RequestRejection;
 use super::state::CloseMode;
 use crate::client::{self, BoxError, ReplyBody};
@@ -54,12 +54,12 @@ impl Handler for Dispatcher {
         let marks = DeliveryMarks::of(request.headers());
         let mut request = request.map(RequestBody::new);
         match decision(config, &mut request, connection).await {
-            Ok(Decision::Pass) => self.pass(&snapshot, request, connection).await.map(Either::Left),
-            Ok(Decision::Enforce(route)) => {
+            Ok(RequestDecision::Pass) => self.pass(&snapshot, request, connection).await.map(Either::Left),
+            Ok(RequestDecision::Enforce(route)) => {
                 let head = Head { marks, ..head(config, route, &request, connection) };
                 self.intake.accept(route, head, request.into_body()).await.map(|body| Either::Left(Either::Right(body)))
             }
-            Ok(Decision::Observe(route)) => match Box::pin(self.intake.reject_returned(route, marks)).await {
+            Ok(RequestDecision::Observe(route)) => match Box::pin(self.intake.reject_returned(route, marks)).await {
                 Some(rejection) => rejection.map(|body| Either::Left(Either::Right(body))),
                 None => Box::pin(self.observe(&snapshot, route, request, connection)).await.map(Either::Right),
             },
@@ -138,13 +138,13 @@ async fn decision<'a>(
     config: &'a Arc<Config>,
     request: &mut Request<RequestBody>,
     connection: &ConnectionInfo,
-) -> Result<Decision<'a>, RequestRejection> {
+) -> Result<RequestDecision<'a>, RequestRejection> {
     if connection.state.heads.lock().has_fragment() {
         return Err(Malformed::Target.into());
     }
     match decide(config, request, &connection.state.peer, connection.is_tls)? {
         (decision, None) => Ok(decision),
-        (_, Some(form)) => Decision::of(config, request.body_mut().scan(form, config.clone()).await?),
+        (_, Some(form)) => RequestDecision::of(config, request.body_mut().scan(form, config.clone()).await?),
     }
 }
 

@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use accept::{accept, listen};
 pub use connection::{ConnectionInfo, Handler};
-pub use decision::{Decision, decide};
+pub use decision::{RequestDecision, decide};
 pub use rejection::RequestRejection;
 
 use crate::config::Live;

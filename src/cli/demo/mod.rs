@@ -7,7 +7,6 @@ use std::fs::{self, Permissions};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -31,7 +30,7 @@ const PATH: &str = "/webhooks/ppay";
 /// Its handler crashes until the event is a dead letter, so that there is something to replay.
 const FAILING_ORDER: u32 = 5012;
 
-pub async fn run() -> anyhow::Result<ExitCode> {
+pub async fn run() -> anyhow::Result<()> {
     let directory =
         tempfile::Builder::new().prefix("tollhook-demo-").permissions(Permissions::from_mode(0o700)).tempdir();
     let directory = directory.context("the demo needs a temporary directory; set TMPDIR to a writable one")?;
@@ -66,11 +65,10 @@ pub async fn run() -> anyhow::Result<ExitCode> {
         anyhow::Ok(())
     };
     tokio::try_join!(sidecar, sending)?;
-    sum_up(&provider.counts, &stored(&config).await?, &shop.counts())?;
-    Ok(ExitCode::SUCCESS)
+    sum_up(&provider.counts, &stored(&config).await?, &shop.counts())
 }
 
-fn welcome(console: &str, shop: SocketAddr, config: &Path) -> std::io::Result<()> {
+fn welcome(console: &str, shop: SocketAddr, config: &Path) -> anyhow::Result<()> {
     let text = format!(
         "\
 A simulated PPay is sending payments, duplicates, forgeries, and late and reordered events
@@ -118,7 +116,7 @@ fn sum_up(provider: &provider::ProviderCounts, stored: &LaneOverview, shop: &sho
     let balanced = provider.sent == provider.refused + provider.duplicates + accepted
         && stored.count(State::Delivered) <= shop.handled;
     ensure!(balanced, "the books do not balance: the shop handled {} events", shop.handled);
-    Ok(output::line("The books balance: every acknowledged event is accounted for.")?)
+    output::line("The books balance: every acknowledged event is accounted for.")
 }
 
 /// As the `ppay` preset assumes.

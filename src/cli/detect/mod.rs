@@ -3,7 +3,6 @@
 mod capture;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
@@ -36,63 +35,55 @@ pub struct DetectArgs {
     /// The URL as the provider has it, in case that is signed [default: https, with the file's host and path]
     #[arg(long)]
     url: Option<String>,
-    #[command(flatten)]
-    config: ConfigArg,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
-pub async fn run(args: DetectArgs) -> Result<ExitCode> {
+pub async fn run(args: DetectArgs, config: &ConfigArg) -> Result<()> {
     let is_route = |name: &str| {
         let is_plain = args.route.is_none() && args.secret_env.is_none() && args.secret_file.is_none();
-        is_plain && args.config.settings().is_ok_and(|settings| settings.routes.iter().any(|route| route.name == name))
+        is_plain && config.settings().is_ok_and(|settings| settings.routes.iter().any(|route| route.name == name))
     };
     let detected = match (&args.file, args.subject.as_deref()) {
-        (Some(file), route) => from_file(&args, file, route)?,
-        (None, Some(file)) if !is_route(file) => from_file(&args, file.as_ref(), None)?,
-        (None, route) => from_refusals(&args, route.or(args.route.as_deref())).await?,
+        (Some(file), route) => from_file(&args, config, file, route)?,
+        (None, Some(file)) if !is_route(file) => from_file(&args, config, file.as_ref(), None)?,
+        (None, route) => from_refusals(&args, config, route.or(args.route.as_deref())).await?,
     };
-    if args.json {
-        output::json(&detected)?;
-    } else {
-        detected.yaml().lines().try_for_each(output::line)?;
-    }
-    Ok(ExitCode::SUCCESS)
+    if args.json { output::json(&detected) } else { detected.yaml().lines().try_for_each(output::line) }
 }
 
-async fn from_refusals(args: &DetectArgs, route: Option<&str>) -> Result<Detected> {
+async fn from_refusals(args: &DetectArgs, config: &ConfigArg, route: Option<&str>) -> Result<Detected> {
     if args.secret_env.is_some() || args.secret_file.is_some() || args.url.is_some() {
         bail!("a running route is tried with its own `secrets` and `public_url`; these options are for a file");
     }
-    let settings = args.config.settings()?;
+    let settings = config.settings()?;
     let path = format!("/routes/{}/detect", segment(&input::route_settings(&settings, route)?.name));
     let _spinner = output::spinner("Trying schemes");
-    Api::connect(&args.config)?.get(&path).await
+    Api::connect(config)?.get(&path).await
 }
 
-fn from_file(args: &DetectArgs, file: &Path, route: Option<&str>) -> Result<Detected> {
+fn from_file(args: &DetectArgs, config: &ConfigArg, file: &Path, route: Option<&str>) -> Result<Detected> {
     let capture = Capture::parse(&input::file(file, LARGEST_FILE)?).with_context(|| file.display().to_string())?;
-    let secrets = secrets(args, route.or(args.route.as_deref()))?;
+    let secrets = secrets(args, config, route.or(args.route.as_deref()))?;
     let url = args.url.clone().or(capture.url());
     let endpoint = RouteUrl { path: &capture.target, public_url: url.as_deref() };
     let _spinner = output::spinner("Trying schemes");
     capture.variants().find_map(|request| detect(&request, endpoint, &secrets)).context(NOT_FOUND)
 }
 
-fn secrets(args: &DetectArgs, route: Option<&str>) -> Result<Vec<Secret>> {
+fn secrets(args: &DetectArgs, config: &ConfigArg, route: Option<&str>) -> Result<Vec<Secret>> {
     let given = args.secret_file.clone().map(SecretSource::File);
     if let Some(source) = given.or(args.secret_env.clone().map(SecretSource::Env)) {
         return Ok(vec![source.read(&Files::default())?]);
     }
-    let settings = args.config.settings().context("name the secret with --secret-env or --secret-file, or a config")?;
+    let settings = config.settings().context("name the secret with --secret-env or --secret-file, or a config")?;
     let routes = match route {
         Some(_) => std::slice::from_ref(input::route_settings(&settings, route)?),
         None => &settings.routes,
     };
     let sources = routes.iter().flat_map(|route| &route.secrets).flat_map(|sources| &sources.0);
-    let (found, lost): (Vec<_>, Vec<_>) =
-        sources.map(|source| source.read(&args.config.files())).partition(Result::is_ok);
+    let (found, lost): (Vec<_>, Vec<_>) = sources.map(|source| source.read(&config.files())).partition(Result::is_ok);
     match lost.into_iter().next() {
         _ if !found.is_empty() => Ok(found.into_iter().flatten().collect()),
         Some(Err(error)) => Err(error.into()),

@@ -1,21 +1,18 @@
 //! Replay, discard and erase: count, ask, then act on what was counted.
 
 use std::io::{self, IsTerminal};
-use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::selection::{SelectionArgs, explain_scan};
 use crate::admin::events::{BulkReport, BulkRequest};
-use crate::cli::ConfigArg;
 use crate::cli::api::{Api, who};
 use crate::cli::output::{self, counted};
+use crate::cli::{AlreadyReported, ConfigArg};
 use crate::event::{Action, State};
 
 #[derive(clap::Args)]
 pub struct ActionArgs {
-    #[command(flatten)]
-    config: ConfigArg,
     /// Why; it is kept in the audit trail
     #[arg(long, value_name = "TEXT", required_unless_present = "dry_run")]
     reason: Option<String>,
@@ -32,8 +29,8 @@ pub struct ActionArgs {
     selection: SelectionArgs,
 }
 
-pub async fn run(action: Action, args: ActionArgs) -> Result<ExitCode> {
-    let api = Api::connect(&args.config)?;
+pub async fn run(action: Action, args: ActionArgs, config: &ConfigArg) -> Result<()> {
+    let api = Api::connect(config)?;
     let path = format!("/events/{}", action.as_str());
     let selection = args.selection.read(&api)?;
     let reason = args.reason.unwrap_or_default();
@@ -41,9 +38,8 @@ pub async fn run(action: Action, args: ActionArgs) -> Result<ExitCode> {
     let mut request = BulkRequest { selection, dry_run: true, counted: None, reason, who: who() };
 
     let spinner = output::spinner("Counting");
-    let plan = api
-        .follow(&path, &request, |report: &BulkReport| spinner.set_message(format!("Counting: {}", report.count)))
-        .await?;
+    let show_count = |report: &BulkReport| spinner.set_message(format!("Counting: {}", report.count));
+    let plan = api.follow(&path, &request, show_count).await?;
     drop(spinner);
     explain_scan(&request.selection, plan.counted.bodies);
     if !args.json && !plan.sample.is_empty() && (args.dry_run || !args.yes) {
@@ -53,12 +49,7 @@ pub async fn run(action: Action, args: ActionArgs) -> Result<ExitCode> {
         // "Replay whatever is dead" may find nothing. "Replay order 5012" must not do nothing.
         let is_named = !request.selection.id.is_empty() || request.selection.search.is_some();
         ensure!(args.dry_run || plan.matched == 0 && !is_named, "{}", forecast(&plan));
-        if args.json {
-            output::json(&plan)?
-        } else {
-            output::line(forecast(&plan))?
-        }
-        return Ok(ExitCode::SUCCESS);
+        return if args.json { output::json(&plan) } else { output::line(forecast(&plan)) };
     }
     output::remark(forecast(&plan));
     if !args.yes {
@@ -76,12 +67,10 @@ pub async fn run(action: Action, args: ActionArgs) -> Result<ExitCode> {
         output::line(format!("{} {}.", counted(result.count, "event"), done(action)))?;
     }
     if result.count < plan.count {
-        output::remark(format!(
-            "{} changed after the count, and stayed untouched.",
-            counted(plan.count - result.count, "event")
-        ));
+        let changed = counted(plan.count - result.count, "event");
+        output::remark(format!("{changed} changed after the count, and stayed untouched."));
     }
-    Ok(if result.count == 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    if result.count == 0 { Err(AlreadyReported.into()) } else { Ok(()) }
 }
 
 fn done(action: Action) -> &'static str {
@@ -116,8 +105,6 @@ fn confirm() -> Result<()> {
     ensure!(io::stdin().is_terminal(), "there is no terminal to ask, so nothing was changed; add --yes to go ahead");
     eprint!("Go ahead? [y/N] ");
     let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-        bail!("nothing was changed");
-    }
+    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
     Ok(())
 }

@@ -1,7 +1,5 @@
 //! `tollhook events export`.
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 
 use super::selection::{SelectionArgs, read_pages};
@@ -11,8 +9,6 @@ use crate::cli::{ConfigArg, output};
 
 #[derive(clap::Args)]
 pub struct ExportArgs {
-    #[command(flatten)]
-    config: ConfigArg,
     /// Print whole events, with their requests and attempts, one JSON object a line
     #[arg(long)]
     json: bool,
@@ -23,16 +19,16 @@ pub struct ExportArgs {
     selection: SelectionArgs,
 }
 
-pub async fn run(args: ExportArgs) -> Result<ExitCode> {
-    let api = Api::connect(&args.config)?;
+pub async fn run(args: ExportArgs, config: &ConfigArg) -> Result<()> {
+    let api = Api::connect(config)?;
     let selection = args.selection.read(&api)?;
     if args.json {
-        let print = |events: Vec<Detail>| Ok(output::json_lines(&events)?);
+        let print = |events: Vec<Detail>| output::json_lines(&events);
         read_pages(&api, "/events/export", &selection, None, print).await?;
     } else {
         let mut is_first = true;
-        let print = |events: Vec<Summary>| Ok(output::raw(&Summary::csv(&events, std::mem::take(&mut is_first))?)?);
+        let print = |events: Vec<Summary>| output::raw(&Summary::csv(&events, std::mem::take(&mut is_first))?);
         read_pages(&api, "/events", &selection, None, print).await?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

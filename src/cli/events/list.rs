@@ -1,7 +1,5 @@
 //! `tollhook events list`.
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
@@ -16,8 +14,6 @@ const WIDEST_CELL: usize = 72;
 
 #[derive(clap::Args)]
 pub struct ListArgs {
-    #[command(flatten)]
-    config: ConfigArg,
     /// List at most this many [default: 50, or all with --json]
     #[arg(long, value_name = "COUNT")]
     limit: Option<std::num::NonZeroUsize>,
@@ -28,13 +24,13 @@ pub struct ListArgs {
     selection: SelectionArgs,
 }
 
-pub async fn run(args: ListArgs) -> Result<ExitCode> {
-    let api = Api::connect(&args.config)?;
+pub async fn run(args: ListArgs, config: &ConfigArg) -> Result<()> {
+    let api = Api::connect(config)?;
     let selection = args.selection.read(&api)?;
     let limit = args.limit.map(usize::from);
     if args.json {
-        read_pages(&api, "/events", &selection, limit, |events: Vec<Summary>| Ok(output::json_lines(&events)?)).await?;
-        return Ok(ExitCode::SUCCESS);
+        let print = |events: Vec<Summary>| output::json_lines(&events);
+        return read_pages(&api, "/events", &selection, limit, print).await.map(drop);
     }
     let mut events = Vec::new();
     let keep = |page: Vec<Summary>| {
@@ -50,10 +46,10 @@ pub async fn run(args: ListArgs) -> Result<ExitCode> {
     if stopped == Stopped::AtLimit {
         output::remark(format!("These are the newest {}. Use --limit or --json for more.", events.len()));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-pub fn print(events: &[Summary], zone: &TimeZone) -> std::io::Result<()> {
+pub fn print(events: &[Summary], zone: &TimeZone) -> Result<()> {
     let row = |event: &Summary| {
         let answer = event.last_status.map(|status| format!(" (last {status})")).unwrap_or_default();
         [

@@ -6,18 +6,11 @@ mod list;
 mod selection;
 mod show;
 
-use std::process::ExitCode;
-
+use super::ConfigArg;
 use crate::event::Action;
 
-#[derive(clap::Args)]
-pub struct EventsArgs {
-    #[command(subcommand)]
-    command: EventsCommand,
-}
-
 #[derive(clap::Subcommand)]
-enum EventsCommand {
+pub enum EventsCommand {
     /// List events, newest first
     List(list::ListArgs),
     /// Show one event: its request, the provider's sends and the app's answers
@@ -32,13 +25,13 @@ enum EventsCommand {
     Export(export::ExportArgs),
 }
 
-pub async fn run(args: EventsArgs) -> anyhow::Result<ExitCode> {
-    match args.command {
-        EventsCommand::List(args) => list::run(args).await,
-        EventsCommand::Show(args) => show::run(args).await,
-        EventsCommand::Replay(args) => act::run(Action::Replay, args).await,
-        EventsCommand::Discard(args) => act::run(Action::Discard, args).await,
-        EventsCommand::Erase(args) => act::run(Action::Erase, args).await,
-        EventsCommand::Export(args) => export::run(args).await,
+pub async fn run(command: EventsCommand, config: &ConfigArg) -> anyhow::Result<()> {
+    match command {
+        EventsCommand::List(args) => list::run(args, config).await,
+        EventsCommand::Show(args) => show::run(args, config).await,
+        EventsCommand::Replay(args) => act::run(Action::Replay, args, config).await,
+        EventsCommand::Discard(args) => act::run(Action::Discard, args, config).await,
+        EventsCommand::Erase(args) => act::run(Action::Erase, args, config).await,
+        EventsCommand::Export(args) => export::run(args, config).await,
     }
 }

@@ -1,8 +1,5 @@
 //! `tollhook events show`.
 
-use std::io;
-use std::process::ExitCode;
-
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
@@ -18,40 +15,36 @@ pub struct ShowArgs {
     /// Picks among routes that have the same provider's id
     #[arg(long)]
     route: Option<String>,
-    #[command(flatten)]
-    config: ConfigArg,
     /// Print the event as JSON
     #[arg(long)]
     json: bool,
 }
 
-pub async fn run(args: ShowArgs) -> Result<ExitCode> {
+pub async fn run(args: ShowArgs, config: &ConfigArg) -> Result<()> {
     anyhow::ensure!(!args.id.trim().is_empty(), "the id is empty");
-    let api = Api::connect(&args.config)?;
+    let api = Api::connect(config)?;
     let within = args.route.map(|route| format!("?route={}", segment(&route))).unwrap_or_default();
     // A URL drops the segments `.` and `..`, however they are escaped. The server trims the space that keeps them.
     let event: Detail = api.get(&format!("/events/{}%20{within}", segment(&args.id))).await?;
     if args.json {
-        output::json(&event)?;
-        return Ok(ExitCode::SUCCESS);
+        return output::json(&event);
     }
     print_summary(&event, &api.zone)?;
     output::line("")?;
     print_timeline(&event, &api.zone)?;
     output::line("")?;
     match &event.request {
-        Some(request) => print_request(request)?,
-        None if event.is_erased() => output::line("The request has been erased.")?,
-        None => output::line("The request has expired.")?,
+        Some(request) => print_request(request),
+        None if event.is_erased() => output::line("The request has been erased."),
+        None => output::line("The request has expired."),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 pub fn state(state: State, cause: Option<Cause>) -> String {
     cause.map_or(state.as_str().into(), |cause| format!("{} ({})", state.as_str(), cause.as_str()))
 }
 
-fn print_summary(event: &Detail, zone: &TimeZone) -> io::Result<()> {
+fn print_summary(event: &Detail, zone: &TimeZone) -> Result<()> {
     let summary = &event.summary;
     let time = |time: Time| output::time(time, zone);
     let secret = summary.secret.as_ref().zip(summary.secret_fingerprint.as_ref());
@@ -71,7 +64,7 @@ fn print_summary(event: &Detail, zone: &TimeZone) -> io::Result<()> {
     output::table(&[], fields.into_iter().filter_map(|(name, value)| Some([name.into(), value?])).chain(deliveries))
 }
 
-fn print_timeline(event: &Detail, zone: &TimeZone) -> io::Result<()> {
+fn print_timeline(event: &Detail, zone: &TimeZone) -> Result<()> {
     for (at, moment) in event.timeline() {
         let (what, more) = match moment {
             Moment::Received => {
@@ -100,7 +93,7 @@ fn print_timeline(event: &Detail, zone: &TimeZone) -> io::Result<()> {
     Ok(())
 }
 
-fn print_request(request: &RequestView) -> io::Result<()> {
+fn print_request(request: &RequestView) -> Result<()> {
     let query = request.query.as_ref().map(|query| format!(" ?{query}")).unwrap_or_default();
     output::line(format!("{}{query}", request.method))?;
     request.headers.iter().try_for_each(|header| output::line(format!("{}: {}", header.name, header.value)))?;
@@ -109,6 +102,6 @@ fn print_request(request: &RequestView) -> io::Result<()> {
 }
 
 /// The margin keeps a stranger's lines from passing for tollhook's.
-fn print_indented(text: &str) -> io::Result<()> {
+fn print_indented(text: &str) -> Result<()> {
     text.lines().try_for_each(|line| output::line(format!("    | {}", line.replace('\t', "    "))))
 }

@@ -81,10 +81,12 @@ impl ChannelSettings {
     pub(super) fn build(&self, files: &Files, problems: &mut Problems) -> Option<Channel> {
         match (&self.webhook, &self.slack, &self.discord, &self.line, &self.telegram) {
             (Some(webhook), None, None, None, None) => {
-                problems.within("webhook", |problems| webhook.build(files, problems))
+                let read = |source| problems.check("webhook.token", read_token(source, files));
+                let bearer = webhook.token.as_ref().and_then(read);
+                Some(Channel { bearer, ..at_url("webhook", Service::Webhook, &webhook.url, files, problems)? })
             }
-            (None, Some(slack), None, None, None) => slack.build("slack", Service::Slack, files, problems),
-            (None, None, Some(discord), None, None) => discord.build("discord", Service::Discord, files, problems),
+            (None, Some(slack), None, None, None) => at_url("slack", Service::Slack, &slack.url, files, problems),
+            (None, None, Some(hook), None, None) => at_url("discord", Service::Discord, &hook.url, files, problems),
             (None, None, None, Some(line), None) => problems.within("line", |problems| line.build(files, problems)),
             (None, None, None, None, Some(bot)) => problems.within("telegram", |problems| bot.build(files, problems)),
             _ => {
@@ -95,19 +97,9 @@ impl ChannelSettings {
     }
 }
 
-impl WebhookSettings {
-    fn build(&self, files: &Files, problems: &mut Problems) -> Option<Channel> {
-        let bearer = self.token.as_ref().and_then(|source| problems.check("token", read_token(source, files)));
-        let url = problems.check("url", read_url(&self.url, files))?;
-        Some(Channel { name: format!("webhook ({})", self.url), service: Service::Webhook, url, bearer })
-    }
-}
-
-impl UrlSettings {
-    fn build(&self, key: &str, service: Service, files: &Files, problems: &mut Problems) -> Option<Channel> {
-        let url = problems.check(&format!("{key}.url"), read_url(&self.url, files))?;
-        Some(Channel { name: format!("{key} ({})", self.url), service, url, bearer: None })
-    }
+fn at_url(key: &str, service: Service, url: &SecretSource, files: &Files, problems: &mut Problems) -> Option<Channel> {
+    let secret = problems.check(&format!("{key}.url"), read_url(url, files))?;
+    Some(Channel { name: format!("{key} ({url})"), service, url: secret, bearer: None })
 }
 
 impl LineSettings {

@@ -10,8 +10,8 @@ use jiff::civil;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use channel::ChannelSettings;
 pub use channel::{Channel, Service};
+use channel::{ChannelSettings, read_url};
 pub use rule::Rule;
 pub use thresholds::{DiskFloor, Percent, Thresholds};
 
@@ -76,22 +76,12 @@ impl AlertSettings {
         Alerting {
             name: self.name.clone(),
             to: channels(&self.to, files, problems),
-            heartbeat: self
-                .heartbeat
-                .as_ref()
-                .and_then(|source| problems.check("heartbeat", channel::read_url(source, files))),
+            heartbeat: self.heartbeat.as_ref().and_then(|url| problems.check("heartbeat", read_url(url, files))),
             daily_report: self.daily_report.as_ref().and_then(|text| problems.check("daily_report", time_of_day(text))),
             disable: self.disable.clone(),
             check_every: self.check_every.0,
             thresholds: self.thresholds.clone(),
         }
-    }
-}
-
-impl Alerting {
-    /// A heartbeat alone tells of tollhook's death, but of no lost event.
-    pub fn has_no_channel(&self) -> bool {
-        self.to.is_empty()
     }
 }
 

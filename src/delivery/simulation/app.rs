@@ -20,11 +20,11 @@ pub struct App {
     outage: Mutex<Option<ReplyKind>>,
     /// By key: a fault, and how many more calls get it.
     faults: Mutex<HashMap<String, (ReplyKind, usize)>>,
-    calls: Mutex<Vec<Call>>,
+    calls: Mutex<Vec<AppCall>>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct AppCall {
     pub key: String,
     pub reference: Option<String>,
     pub happened: Time,
@@ -47,11 +47,11 @@ impl App {
         self.calls.lock().iter_mut().for_each(|call| call.ended = call.ended.min(Instant::now()));
     }
 
-    pub fn calls(&self) -> Vec<Call> {
+    pub fn calls(&self) -> Vec<AppCall> {
         self.calls.lock().clone()
     }
 
-    pub fn calls_for(&self, key: &str) -> Vec<Call> {
+    pub fn calls_for(&self, key: &str) -> Vec<AppCall> {
         self.calls.lock().iter().filter(|call| call.key == key).cloned().collect()
     }
 
@@ -63,7 +63,7 @@ impl App {
     /// For each call, how many were in flight once it had started.
     pub fn loads(&self) -> Vec<usize> {
         let mut ends = Vec::new();
-        let load = |call: &Call| {
+        let load = |call: &AppCall| {
             ends.retain(|&end| end > call.started);
             ends.push(call.ended);
             ends.len()
@@ -88,7 +88,7 @@ impl Sender for Arc<App> {
         let kind = self.kind(&key);
         let (started, time) = (Instant::now(), if kind == ReplyKind::Unknown { TIMEOUT } else { ANSWER_TIME });
         let (reference, happened) = (metadata.reference.clone(), metadata.happened());
-        self.calls.lock().push(Call { key, reference, happened, kind, started, ended: started + time });
+        self.calls.lock().push(AppCall { key, reference, happened, kind, started, ended: started + time });
         sleep(time).await;
         Reply::none(kind, "")
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::time::{Instant, sleep};
 
-use super::app::{ANSWER_TIME, Call};
+use super::app::{ANSWER_TIME, AppCall};
 use super::flaky_store::{LONGEST_TRIP, WRITES};
 use super::{Harness, seconds};
 use crate::clock::SMALLEST_JUMP;
@@ -167,7 +167,7 @@ impl SeededRun {
         assert!(holds, "seed {}, {key}: {rule}\n{:#?}", self.harness.seed, self.harness.app.calls());
     }
 
-    fn check_end(&self, event: &Accepted, delivery: &Delivery, calls: &[Call]) {
+    fn check_end(&self, event: &Accepted, delivery: &Delivery, calls: &[AppCall]) {
         let got = |verdicts: &[ReplyKind]| calls.iter().filter(|call| verdicts.contains(&call.kind)).count();
         let failures = got(&[ReplyKind::Failure, ReplyKind::Unavailable, ReplyKind::Unknown]);
         let justified = match (delivery.state, delivery.cause) {
@@ -184,7 +184,7 @@ impl SeededRun {
     }
 
     /// A handler that may still be running is left alone.
-    fn check_waits(&self, event: &Accepted, calls: &[Call]) {
+    fn check_waits(&self, event: &Accepted, calls: &[AppCall]) {
         for [call, next] in calls.array_windows() {
             let was_cut_off = call.ended < call.started + ANSWER_TIME;
             let unknown = was_cut_off || matches!(call.kind, ReplyKind::Unknown | ReplyKind::Success);
@@ -197,7 +197,7 @@ impl SeededRun {
     }
 
     /// Only a kill repeats a success, and one kill at most the attempts that may be in flight.
-    fn check_repeats(&self, calls: &[Call]) {
+    fn check_repeats(&self, calls: &[AppCall]) {
         let mut repeats = vec![0; self.kills.len()];
         for (index, call) in calls.iter().enumerate().filter(|(_, call)| call.kind == ReplyKind::Success) {
             let Some(repeat) = calls[index + 1..].iter().find(|later| later.key == call.key) else { continue };
@@ -209,13 +209,13 @@ impl SeededRun {
         self.expect(repeats.into_iter().max() <= highest, "a kill repeated more than `concurrency`", "all");
     }
 
-    fn check_load(&self, calls: &[Call]) {
+    fn check_load(&self, calls: &[AppCall]) {
         for (index, (call, load)) in calls.iter().zip(self.harness.app.loads()).enumerate() {
             // A lease that is asking the store whether it stands has been let through already.
             let first = self.limits.iter().rposition(|&(since, _)| since + LONGEST_TRIP < call.started).unwrap_or(0);
             let limits = self.limits[first..].iter().filter(|&&(since, _)| since <= call.started);
             self.expect(Some(load) <= limits.map(|&(_, limit)| limit).max(), "`concurrency` was exceeded", &call.key);
-            let overlaps = |other: &Call| other.reference == call.reference && other.ended > call.started;
+            let overlaps = |other: &AppCall| other.reference == call.reference && other.ended > call.started;
             let alone = call.reference.is_none() || !calls[..index].iter().any(overlaps);
             self.expect(alone, "two of one reference were in flight", &call.key);
         }
@@ -223,7 +223,7 @@ impl SeededRun {
 
     /// No later event of its reference may start while it waits: in strict order until it is finished,
     /// and in serial order until an attempt may have reached the app.
-    fn check_nothing_overtook(&self, event: &Accepted, delivery: &Delivery, own: &[Call], calls: &[Call]) {
+    fn check_nothing_overtook(&self, event: &Accepted, delivery: &Delivery, own: &[AppCall], calls: &[AppCall]) {
         let waits: Vec<_> = match self.harness.destination.order {
             Order::Strict => {
                 let queued = [event.at].into_iter().chain(event.revived.iter().copied());

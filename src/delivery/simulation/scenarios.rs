@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::app::{ANSWER_TIME, Call};
+use super::app::{ANSWER_TIME, AppCall};
 use super::flaky_store::LONGEST_TRIP;
 use super::{Harness, MAX_AGE, seconds};
 use crate::delivery::reply::ReplyKind;
@@ -15,7 +15,7 @@ use crate::store::{NewEvent, Queue};
 const DAY: i64 = 86_400;
 
 /// From the start of each call to the start of the next, in whole seconds.
-fn gaps(calls: &[Call]) -> Vec<u64> {
+fn gaps(calls: &[AppCall]) -> Vec<u64> {
     calls.array_windows().map(|[call, next]| (next.started - call.started).as_secs()).collect()
 }
 

@@ -77,13 +77,10 @@ impl FromStr for EventTemplate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let placeholder = |name: &str| {
-            match name.strip_prefix("job.") {
+        const KNOWN: &str = "{jobId}, {status}, {reference}, {time}, {job} or {job.a.b}";
+        let placeholder = |name: &str| match name.strip_prefix("job.") {
             Some(path) => Ok(JobValue::Member(path.into())),
-            None => name.parse().map_err(|_| {
-                format!("`{{{name}}}` is not known; write {{jobId}}, {{status}}, {{reference}}, {{time}}, {{job}} or {{job.a.b}}")
-            }),
-        }
+            None => name.parse().map_err(|_| format!("`{{{name}}}` is not known; write {KNOWN}")),
         };
         JsonTemplate::strict(text, placeholder).map(Self)
     }

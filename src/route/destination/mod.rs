@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use http::Uri;
 
-pub use settings::{DeliverySettings, RetrySettings, SuccessSettings};
+pub use settings::{DeliverySettings, SuccessSettings};
 pub use success::{ReplyFault, Success};
 pub use values::AfterUnknown;
 
@@ -159,6 +159,8 @@ impl Destination {
         let sign_with = settings.sign_with.map(|source| problems.check("sign_with", source.read(files)));
         let (server, target) = settings.url.and_then(|url| problems.check("url", parse_url(&url))).unwrap_or_default();
         let shape = AppHints::of(target.as_ref().and_then(Uri::path_and_query).map_or(path, |target| target.as_str()));
+        let schedule = settings.retry.schedule.map(|steps| steps.into_iter().map(|step| step.0).collect());
+        let after_unknown = settings.retry.after_unknown.unwrap_or(AfterUnknown::Wait(Duration::from_mins(1)));
         Self {
             name,
             server,
@@ -174,17 +176,7 @@ impl Destination {
             sign_with: sign_with.flatten(),
             copy_signer: None,
             success: problems.within("success", |problems| Success::new(settings.success, shape, problems)),
-            retry: Retry::new(settings.retry),
-        }
-    }
-}
-
-impl Retry {
-    fn new(settings: RetrySettings) -> Self {
-        let schedule = settings.schedule.map(|steps| steps.into_iter().map(|step| step.0).collect());
-        Self {
-            schedule: schedule.unwrap_or(DEFAULT_SCHEDULE.into()),
-            after_unknown: settings.after_unknown.unwrap_or(AfterUnknown::Wait(Duration::from_mins(1))),
+            retry: Retry { schedule: schedule.unwrap_or(DEFAULT_SCHEDULE.into()), after_unknown },
         }
     }
 }
