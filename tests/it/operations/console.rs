@@ -9,7 +9,9 @@ fn the_login_link_sets_a_guarded_cookie_and_leads_only_to_the_console() {
     let response = knock(&hook, link("/dead").with("X-Forwarded-Proto", "https"));
     let cookie = response.header("set-cookie").unwrap();
     assert_eq!((response.status, response.header("location")), (303, Some("/dead")));
-    assert!(cookie.contains("HttpOnly; SameSite=Lax; Secure") && !cookie.contains(hook.admin_token()));
+    let attributes: Vec<_> = cookie.split("; ").skip(1).collect();
+    assert_eq!(attributes, ["HttpOnly", "SameSite=Lax", "Secure", "Path=/", "Max-Age=43200"]);
+    assert!(!cookie.contains(hook.admin_token()));
     for elsewhere in ["", "//other.example", "https://other.example", "/%5Cother.example", "/%09/other.example"] {
         assert_eq!(knock(&hook, link(elsewhere)).header("location"), Some("/"), "{elsewhere}");
     }
