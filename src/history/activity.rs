@@ -26,18 +26,14 @@ pub struct RouteActivity {
     pub last_delivered: BTreeMap<Name, Time>,
     /// When each secret last matched, the latest first.
     pub secrets: Vec<SecretMatch>,
-    recent: BTreeMap<Time, Counts>,
+    /// To the minute or finer within the last hour.
+    pub recent: BTreeMap<Time, Counts>,
 }
 
 impl RouteActivity {
     /// What was counted after `time`.
     pub fn after(&self, time: Time) -> Counts {
         self.recent.iter().filter(|&(&at, _)| at > time).map(|(_, &counts)| counts).sum()
-    }
-
-    /// The counts with their times, to the minute or finer within the last hour.
-    pub fn recent(&self) -> impl Iterator<Item = (Time, Counts)> {
-        self.recent.iter().map(|(&at, &counts)| (at, counts))
     }
 
     pub(super) fn record(&mut self, counts: Counts, now: Time) {

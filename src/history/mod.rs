@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use activity::RouteActivity;
 
-use crate::event::{Lane, Name, Time};
+use crate::event::{Name, Time};
 use crate::store::json::{decode, decode_all, encode};
 use crate::store::jumps::Jumps;
 use crate::store::{Result, Store, StoreError, Swap, within};
@@ -63,9 +63,6 @@ struct HistoryUpkeep {
 struct Unwritten {
     slots: BTreeMap<Time, ByRoute>,
     activities: BTreeMap<Name, RouteActivity>,
-    /// The meters as they were last read.
-    routes_read: ByRoute,
-    successes_read: BTreeMap<Lane, u64>,
 }
 
 impl History {
@@ -165,21 +162,19 @@ impl History {
     /// Puts what the meters have counted since the last call into the slot of `now`.
     async fn sample(&self, now: Time) {
         let unwritten = &mut *self.unwritten.lock().await;
-        for (route, total) in self.meters.counts() {
-            let new = total - unwritten.routes_read.insert(route.clone(), total).unwrap_or_default();
-            if new.is_empty() {
-                continue;
+        let mut counted = self.meters.take_route_counts();
+        for (lane, new) in self.meters.take_lane_counts() {
+            *counted.entry(lane.route.clone()).or_default() += new;
+            if new.delivered > 0 {
+                unwritten.activities.entry(lane.route).or_default().last_delivered.insert(lane.destination, now);
             }
+        }
+        for (route, new) in counted.into_iter().filter(|(_, new)| *new != Counts::default()) {
             *unwritten.slots.entry(floor(now, Self::SLOT)).or_default().entry(route.clone()).or_default() += new;
             let activity = unwritten.activities.entry(route.clone()).or_default();
             activity.record(new, now);
             activity.secrets = self.meters.route(&route).secret_matches();
             activity.coarsen(now);
-        }
-        for (lane, total) in self.meters.successes() {
-            if total > unwritten.successes_read.insert(lane.clone(), total).unwrap_or(0) {
-                unwritten.activities.entry(lane.route).or_default().last_delivered.insert(lane.destination, now);
-            }
         }
         unwritten.slots.retain(|&start, _| now.since(start) <= Self::KEPT);
     }

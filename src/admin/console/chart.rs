@@ -95,7 +95,7 @@ impl Chart {
         let first = v.now - into_last_bar - step * (count - 1);
 
         let moments: Vec<(Time, Counts)> = if step < History::SLOT {
-            history.activities(v.now).await?.values().flat_map(|activity| activity.recent()).collect()
+            history.activities(v.now).await?.into_values().flat_map(|activity| activity.recent).collect()
         } else {
             history.slots(first, v.now).await?.into_iter().collect()
         };

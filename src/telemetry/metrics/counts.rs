@@ -1,7 +1,7 @@
 //! One route's traffic over some stretch of time.
 
 use std::iter::Sum;
-use std::ops::{AddAssign, Sub};
+use std::ops::AddAssign;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
@@ -14,29 +14,21 @@ macro_rules! counts {
             $($(#[$doc])* #[serde(skip_serializing_if = "is_zero")] pub $field: u64,)*
         }
 
-        /// Running totals for the history and the alerts, which cannot read the exporter's handles.
+        /// What the history has yet to take. It cannot read the exporter's handles.
         #[derive(Default)]
         pub(super) struct AtomicCounts {
             $(pub $field: AtomicU64,)*
         }
 
         impl AtomicCounts {
-            pub(super) fn load(&self) -> Counts {
-                Counts { $($field: self.$field.load(Relaxed),)* }
+            pub(super) fn take(&self) -> Counts {
+                Counts { $($field: self.$field.swap(0, Relaxed),)* }
             }
         }
 
         impl AddAssign for Counts {
             fn add_assign(&mut self, other: Self) {
                 $(self.$field = self.$field.saturating_add(other.$field);)*
-            }
-        }
-
-        impl Sub for Counts {
-            type Output = Self;
-
-            fn sub(self, other: Self) -> Self {
-                Self { $($field: self.$field.saturating_sub(other.$field),)* }
             }
         }
     };
@@ -79,10 +71,6 @@ pub(super) fn increment(count: &AtomicU64) {
 }
 
 impl Counts {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
     /// Requests that are known to be the provider's.
     pub fn verified(&self) -> u64 {
         self.accepted + self.duplicate + self.observed

@@ -96,19 +96,14 @@ impl Meters {
         self.reload_failed.load(Relaxed)
     }
 
-    /// Each route's totals, with those of its lanes.
-    pub fn counts(&self) -> BTreeMap<Name, Counts> {
-        let mut counts: BTreeMap<_, _> =
-            self.routes.read().iter().map(|(name, meter)| (name.clone(), meter.counts.load())).collect();
-        for (lane, meter) in self.lanes.read().iter() {
-            *counts.entry(lane.route.clone()).or_default() += meter.counts.load();
-        }
-        counts
+    /// What has been counted of each route's requests since the last call.
+    pub fn take_route_counts(&self) -> BTreeMap<Name, Counts> {
+        self.routes.read().iter().map(|(name, meter)| (name.clone(), meter.counts.take())).collect()
     }
 
-    /// How many attempts have succeeded in each lane.
-    pub fn successes(&self) -> Vec<(Lane, u64)> {
-        self.lanes.read().iter().map(|(lane, meter)| (lane.clone(), meter.counts.load().delivered)).collect()
+    /// What has been counted of each lane's attempts since the last call.
+    pub fn take_lane_counts(&self) -> Vec<(Lane, Counts)> {
+        self.lanes.read().iter().map(|(lane, meter)| (lane.clone(), meter.counts.take())).collect()
     }
 
     /// The counters and histograms of the process, and of these lanes and their routes.
