@@ -110,7 +110,7 @@ impl Intake {
             meters,
             budget: Arc::default(),
             rejections: RejectionLog::default(),
-            outages: rejections::throttle(),
+            outages: Throttle::default(),
             observed_urls: ObservedUrls::default(),
         })
     }

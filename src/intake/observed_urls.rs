@@ -6,24 +6,19 @@ use std::hash::BuildHasher;
 use parking_lot::Mutex;
 use tracing::info;
 
-use super::{Head, rejections};
+use super::Head;
 use crate::route::Route;
 use crate::setting::mask;
 use crate::telemetry::log::Throttle;
 
 const MAX_REMEMBERED: usize = 1000;
 
+#[derive(Default)]
 pub(super) struct ObservedUrls {
     /// Hashes of what has been logged, so that each URL is logged once.
     listed: Mutex<HashSet<u64>>,
     /// For the URLs that there is no room to remember.
     overflow: Throttle,
-}
-
-impl Default for ObservedUrls {
-    fn default() -> Self {
-        Self { listed: Mutex::default(), overflow: rejections::throttle() }
-    }
 }
 
 impl ObservedUrls {

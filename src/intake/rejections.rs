@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
 use std::net::IpAddr;
-use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -36,6 +35,7 @@ pub struct RejectedRequest {
     pub observed: bool,
 }
 
+#[derive(Default)]
 pub(super) struct RejectionLog {
     routes: Mutex<HashMap<Name, RecentRejections>>,
     /// One for each cause, so that a flood of forgeries does not hide a skewed clock.
@@ -47,16 +47,6 @@ struct RecentRejections {
     rejections: VecDeque<RejectedRequest>,
     /// Whole requests, from which `tollhook detect` works out a signing scheme.
     captures: VecDeque<Request>,
-}
-
-pub(super) fn throttle() -> Throttle {
-    Throttle::new(30, Duration::from_secs(10))
-}
-
-impl Default for RejectionLog {
-    fn default() -> Self {
-        Self { routes: Mutex::default(), throttles: std::array::from_fn(|_| throttle()) }
-    }
 }
 
 impl RejectionLog {

@@ -19,6 +19,12 @@ struct ThrottleWindow {
     held: u64,
 }
 
+impl Default for Throttle {
+    fn default() -> Self {
+        Self::new(30, Duration::from_secs(10))
+    }
+}
+
 impl Throttle {
     pub const fn new(lines: u32, per: Duration) -> Self {
         Self { lines, per, window: Mutex::new(ThrottleWindow { opened: None, allowed: 0, held: 0 }) }
