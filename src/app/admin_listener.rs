@@ -7,18 +7,17 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
-use rustls::ServerConfig;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use crate::server::{self, ConnectionInfo, Handler};
+use crate::server::{self, ConnectionState, Handler};
 
 const CONNECTIONS: usize = 64;
 
 pub async fn serve(listener: TcpListener, router: Router, shutdown: CancellationToken) {
-    server::accept(listener, CONNECTIONS, &[Handle::current()], Routed(TowerToHyperService::new(router)), shutdown)
-        .await;
+    let handler = Routed(TowerToHyperService::new(router));
+    server::accept(listener, CONNECTIONS, vec![Handle::current()], handler, shutdown).await;
 }
 
 struct Routed(TowerToHyperService<Router>);
@@ -26,11 +25,7 @@ struct Routed(TowerToHyperService<Router>);
 impl Handler for Routed {
     type Body = axum::body::Body;
 
-    fn tls(&self) -> Option<Arc<ServerConfig>> {
-        None
-    }
-
-    async fn handle(&self, request: Request<Incoming>, _: &ConnectionInfo) -> Response<Self::Body> {
+    async fn handle(&self, request: Request<Incoming>, _: &Arc<ConnectionState>) -> Response<Self::Body> {
         let Ok(response) = self.0.call(request).await;
         response
     }

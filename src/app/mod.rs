@@ -84,7 +84,8 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     // only when it has sent its last alert.
     let [mut traffic, mut background, mut election] = <[Tasks; 3]>::default();
     election.spawn("the election", |end| leader.clone().run(end));
-    traffic.spawn("the proxy", |end| server::serve(public, workers, live.clone(), intake.clone(), meters.clone(), end));
+    let dispatcher = server::Dispatcher { live: live.clone(), intake: intake.clone(), meters: meters.clone() };
+    traffic.spawn("the proxy", |end| server::accept(public, server::connection_limit(), workers, dispatcher, end));
     traffic.spawn("delivery", |end| delivery::run(store.clone(), clock.clone(), live.clone(), meters.clone(), end));
     traffic.spawn("recovery", |end| reconciler.clone().run(end));
     background.spawn("expiry", |end| end.run_until_cancelled_owned(expiry::run(store.clone(), clock, live.clone())));

@@ -28,18 +28,8 @@ pub struct Body {
 /// How a streamed body is doing, so that the sender's faults are not blamed on the server.
 #[derive(Default)]
 pub struct Upload {
-    stalled: AtomicBool,
-    error: Mutex<Option<BoxError>>,
-}
-
-impl Upload {
-    pub fn is_stalled(&self) -> bool {
-        self.stalled.load(Relaxed)
-    }
-
-    pub fn take_error(&self) -> Option<BoxError> {
-        self.error.lock().take()
-    }
+    pub stalled: AtomicBool,
+    pub error: Mutex<Option<BoxError>>,
 }
 
 impl Body {

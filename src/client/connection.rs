@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
@@ -112,11 +112,13 @@ impl Connection {
         let outcome = poll_fn(|cx| self.drive(cx, upload.as_deref(), |cx| response.as_mut().poll(cx))).await;
         match outcome.map_err(ExchangeError::Sent)? {
             Ok(response) => Ok(response.map(|body| ReplyBody::new(body, self, upload, pool))),
-            Err(mut failure) => Err(match (failure.take_message(), upload.and_then(|upload| upload.take_error())) {
-                (Some(request), _) => ExchangeError::Unsent(Box::new(request)),
-                (None, Some(error)) => ExchangeError::Sent(Error::RequestBody(error)),
-                (None, None) => ExchangeError::Sent(failure.into_error().into()),
-            }),
+            Err(mut failure) => {
+                Err(match (failure.take_message(), upload.and_then(|upload| upload.error.lock().take())) {
+                    (Some(request), _) => ExchangeError::Unsent(Box::new(request)),
+                    (None, Some(error)) => ExchangeError::Sent(Error::RequestBody(error)),
+                    (None, None) => ExchangeError::Sent(failure.into_error().into()),
+                })
+            }
         }
     }
 
@@ -177,7 +179,7 @@ impl ConnectionInner {
         let limit = match self.timeout {
             Timeout::Total(limit) => limit,
             // The server has nothing to say until the sender goes on.
-            Timeout::Silence(_) if upload.is_some_and(Upload::is_stalled) => return Poll::Pending,
+            Timeout::Silence(_) if upload.is_some_and(|upload| upload.stalled.load(Relaxed)) => return Poll::Pending,
             Timeout::Silence(limit) => {
                 if std::mem::take(&mut self.progressed) {
                     self.restart_timer();

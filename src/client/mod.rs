@@ -123,12 +123,6 @@ impl Client {
     }
 }
 
-impl std::fmt::Debug for Client {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "client for {}", self.dialer.url.origin())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::io::{Read, Write};

@@ -51,7 +51,7 @@ pub fn connection_limit() -> usize {
 pub async fn accept(
     listener: TcpListener,
     limit: usize,
-    workers: &[Handle],
+    workers: Vec<Handle>,
     handler: impl Handler,
     shutdown: CancellationToken,
 ) {
@@ -66,7 +66,8 @@ pub async fn accept(
         };
         match accepted {
             Ok((stream, peer)) => {
-                worker.spawn(connection::serve(stream, connections.register(peer.ip()), handler.clone()));
+                let state = connections.register(peer.ip(), handler.tls());
+                worker.spawn(connection::serve(stream, state, handler.clone()));
             }
             Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
             Err(error) => {

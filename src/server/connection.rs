@@ -40,52 +40,46 @@ pub trait Handler: Send + Sync + 'static {
     type Body: Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin;
 
     /// Asked for each connection, so that a renewed certificate is used at once.
-    fn tls(&self) -> Option<Arc<ServerConfig>>;
+    fn tls(&self) -> Option<Arc<ServerConfig>> {
+        None
+    }
 
     fn handle(
         &self,
         request: Request<Incoming>,
-        info: &ConnectionInfo,
+        connection: &Arc<ConnectionState>,
     ) -> impl Future<Output = Response<Self::Body>> + Send;
-}
-
-/// The connection that a request came on.
-pub struct ConnectionInfo {
-    pub(super) state: Arc<ConnectionState>,
-    pub is_tls: bool,
 }
 
 struct ServerConnection<H> {
     handler: Arc<H>,
-    info: ConnectionInfo,
+    state: Arc<ConnectionState>,
 }
 
 pub async fn serve<H: Handler>(stream: std::net::TcpStream, state: Arc<ConnectionState>, handler: Arc<H>) {
     let Ok(stream) = TcpStream::from_std(stream) else { return };
-    let tls = handler.tls();
-    let connection =
-        Arc::new(ServerConnection { handler, info: ConnectionInfo { state: state.clone(), is_tls: tls.is_some() } });
+    let connection = Arc::new(ServerConnection { handler, state: state.clone() });
     tokio::select! {
         biased;
         () = state.closing(CloseMode::Immediate) => {}
         // A failure concerns this sender alone, and anyone can cause one.
-        _ = connection.run(stream, tls) => {}
+        _ = connection.run(stream) => {}
     }
 }
 
 impl<H: Handler> ServerConnection<H> {
     /// Each stage is boxed when it is reached, so that a silent connection holds no buffers.
-    async fn run(self: Arc<Self>, stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<()> {
+    async fn run(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
         let (stream, version) = tokio::select! {
             biased;
-            () = self.info.state.closing(CloseMode::TimedOut) => return Ok(()),
-            negotiated = negotiate(stream, tls) => negotiated?,
+            () = self.state.closing(CloseMode::TimedOut) => return Ok(()),
+            negotiated = negotiate(stream, self.state.tls.clone()) => negotiated?,
         };
         if version == Version::HTTP_2 { Box::pin(self.http2(stream)).await } else { Box::pin(self.http1(stream)).await }
     }
 
     async fn http1(self: Arc<Self>, stream: Box<dyn Stream>) -> io::Result<()> {
-        let state = &self.info.state;
+        let state = &self.state;
         let service = service_fn(|request: Request<Incoming>| {
             state.heads.lock().next_request(request.body().size_hint().exact());
             self.answer(request)
@@ -125,7 +119,7 @@ impl<H: Handler> ServerConnection<H> {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_send_buf_size(MAX_BUFFER)
             .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)));
-        drive(pin!(connection), &self.info.state, |connection| connection.graceful_shutdown()).await;
+        drive(pin!(connection), &self.state, |connection| connection.graceful_shutdown()).await;
         Ok(())
     }
 
@@ -137,11 +131,11 @@ impl<H: Handler> ServerConnection<H> {
     > + Send
     + use<H> {
         let connection = self.clone();
-        let in_flight = self.info.state.begin_request();
+        let in_flight = self.state.begin_request();
         async move {
-            let response = connection.handler.handle(request, &connection.info).await;
+            let response = connection.handler.handle(request, &connection.state).await;
             if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                connection.info.state.heads.lock().stop();
+                connection.state.heads.lock().stop();
             }
             // The body owns this closure, so the request is in flight until the body has been sent.
             let into_error = move |error: <H::Body as Body>::Error| -> BoxError {

@@ -15,10 +15,10 @@ use smallvec::SmallVec;
 use tracing::warn;
 
 use super::body::RequestBody;
-use super::connection::{ConnectionInfo, Handler};
+use super::connection::Handler;
 use super::decision::{RequestDecision, decide};
 use super::rejection::RequestRejection;
-use super::state::CloseMode;
+use super::state::{CloseMode, ConnectionState};
 use crate::client::{self, BoxError, ReplyBody};
 use crate::config::{Config, ConfigSnapshot, Live};
 use crate::event::Headers;
@@ -47,7 +47,7 @@ impl Handler for Dispatcher {
         self.live.current().tls.clone()
     }
 
-    async fn handle(&self, request: Request<Incoming>, connection: &ConnectionInfo) -> Response<Self::Body> {
+    async fn handle(&self, request: Request<Incoming>, connection: &Arc<ConnectionState>) -> Response<Self::Body> {
         let snapshot = self.live.snapshot();
         let config = &snapshot.config;
         // The app never sees `Tollhook-` headers from outside, so they are read before they are dropped.
@@ -73,7 +73,7 @@ impl Dispatcher {
         &self,
         snapshot: &ConfigSnapshot,
         request: Request<B>,
-        connection: &ConnectionInfo,
+        connection: &Arc<ConnectionState>,
     ) -> Response<PlainBody>
     where
         B: Body<Data = Bytes, Error: Into<BoxError> + 'static> + Send + 'static,
@@ -83,7 +83,7 @@ impl Dispatcher {
             Err(error) => return self.report_failure(error, connection),
         };
         if let Some(tunnel) = tunnel {
-            let state = connection.state.clone();
+            let state = connection.clone();
             let in_flight = state.begin_request();
             tokio::spawn(async move {
                 tunnel.run(state.closing(CloseMode::Graceful)).await;
@@ -99,7 +99,7 @@ impl Dispatcher {
         snapshot: &ConfigSnapshot,
         route: &Arc<Route>,
         request: Request<RequestBody>,
-        connection: &ConnectionInfo,
+        connection: &Arc<ConnectionState>,
     ) -> Response<UnsyncBoxBody<Bytes, BoxError>> {
         let head = head(&snapshot.config, route, &request, connection);
         let (parts, body) = request.into_parts();
@@ -108,7 +108,7 @@ impl Dispatcher {
         observation.answered(response).map(BodyExt::boxed_unsync)
     }
 
-    fn report_failure(&self, error: client::Error, connection: &ConnectionInfo) -> Response<PlainBody> {
+    fn report_failure(&self, error: client::Error, connection: &ConnectionState) -> Response<PlainBody> {
         if let client::Error::RequestBody(cause) = &error {
             return self.reject(cause.downcast_ref().unwrap_or(&RequestRejection::BrokenBody), connection);
         }
@@ -122,12 +122,12 @@ impl Dispatcher {
         }
     }
 
-    fn reject(&self, rejection: &RequestRejection, connection: &ConnectionInfo) -> Response<PlainBody> {
+    fn reject(&self, rejection: &RequestRejection, connection: &ConnectionState) -> Response<PlainBody> {
         for route in rejection.routes() {
             self.meters.route(route).refused(telemetry::RejectionCause::Ambiguous);
         }
         if let Some(held) = REJECTIONS.allow() {
-            warn!(cause = %rejection, peer = %connection.state.peer.address, held, "request refused");
+            warn!(cause = %rejection, peer = %connection.peer.address, held, "request refused");
         }
         plain(rejection.status(), &rejection.public_text())
     }
@@ -137,12 +137,12 @@ impl Dispatcher {
 async fn decision<'a>(
     config: &'a Arc<Config>,
     request: &mut Request<RequestBody>,
-    connection: &ConnectionInfo,
+    connection: &ConnectionState,
 ) -> Result<RequestDecision<'a>, RequestRejection> {
-    if connection.state.heads.lock().has_fragment() {
+    if connection.heads.lock().has_fragment() {
         return Err(Malformed::Target.into());
     }
-    match decide(config, request, &connection.state.peer, connection.is_tls)? {
+    match decide(config, request, &connection.peer, connection.tls.is_some())? {
         (decision, None) => Ok(decision),
         (_, Some(form)) => RequestDecision::of(config, request.body_mut().scan(form, config.clone()).await?),
     }
@@ -158,8 +158,8 @@ fn plain(status: StatusCode, text: &str) -> Response<PlainBody> {
 
 /// Names are spelled as they were sent. HTTP/2 has no spelling, so there they are as the provider
 /// documents them, or else in title case.
-fn head(config: &Config, route: &Route, request: &Request<RequestBody>, connection: &ConnectionInfo) -> Head {
-    let heads = connection.state.heads.lock();
+fn head(config: &Config, route: &Route, request: &Request<RequestBody>, connection: &ConnectionState) -> Head {
+    let heads = connection.heads.lock();
     let mut sent: SmallVec<[_; 32]> = heads.names().collect();
     let lines = request.headers().iter().map(|(name, value)| {
         let name = name.as_str();
@@ -176,7 +176,7 @@ fn head(config: &Config, route: &Route, request: &Request<RequestBody>, connecti
         uri: request.uri().clone(),
         label: route.label(&headers, &config.mask),
         headers,
-        client: proxy::client_address(request.headers(), &connection.state.peer, &config.trusted_proxies),
+        client: proxy::client_address(request.headers(), &connection.peer, &config.trusted_proxies),
         marks: DeliveryMarks::default(),
     }
 }

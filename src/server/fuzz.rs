@@ -19,7 +19,7 @@ use super::tracked::TrackedStream;
 /// The input is a chunk size in one byte, and what the client sends.
 pub fn heads(input: &[u8]) {
     let [size, wire @ ..] = input else { return };
-    let state = OpenConnections::new(1000).register(Ipv4Addr::LOCALHOST.into());
+    let state = OpenConnections::new(1000).register(Ipv4Addr::LOCALHOST.into(), None);
     let service = service_fn(|request: Request<Incoming>| {
         let mut heads = state.heads.lock();
         heads.next_request(request.body().size_hint().exact());

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
+use rustls::ServerConfig;
 use tokio::time::Instant;
 use tracing::warn;
 
@@ -59,6 +60,7 @@ pub struct OpenConnections {
 /// What a connection's task shares with the accept loop.
 pub struct ConnectionState {
     pub peer: Peer,
+    pub tls: Option<Arc<ServerConfig>>,
     pub heads: Mutex<HeadTracker>,
     activity: Mutex<Activity>,
     /// A `CloseMode`, or 0 until one is asked for.
@@ -105,11 +107,12 @@ impl OpenConnections {
         Arc::new(Self { limit, states: Mutex::default(), load_rises: AtomicUsize::new(0) })
     }
 
-    pub fn register(self: &Arc<Self>, peer: IpAddr) -> Arc<ConnectionState> {
+    pub fn register(self: &Arc<Self>, peer: IpAddr, tls: Option<Arc<ServerConfig>>) -> Arc<ConnectionState> {
         self.note_load_rise();
         let now = Instant::now();
         let state = Arc::new(ConnectionState {
             peer: Peer::new(peer),
+            tls,
             heads: Mutex::default(),
             activity: Mutex::new(Activity {
                 requests: 0,

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::body::RequestBody;
-use super::{ConnectionInfo, Handler, accept, listen};
+use super::{ConnectionState, Handler, accept, listen};
 
 const LARGE: usize = 32 << 20;
 
@@ -22,11 +22,7 @@ struct BodyReader;
 impl Handler for BodyReader {
     type Body = Full<Bytes>;
 
-    fn tls(&self) -> Option<Arc<rustls::ServerConfig>> {
-        None
-    }
-
-    async fn handle(&self, request: Request<Incoming>, _: &ConnectionInfo) -> Response<Full<Bytes>> {
+    async fn handle(&self, request: Request<Incoming>, _: &Arc<ConnectionState>) -> Response<Full<Bytes>> {
         let size = if request.uri() == "/large" { LARGE } else { 0 };
         let rejection = RequestBody::new(request.into_body()).collect().await.err();
         let response = Response::builder().status(rejection.map(|rejection| rejection.status()).unwrap_or_default());
@@ -39,7 +35,7 @@ async fn connect() -> TcpStream {
     let stream = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     stream.set_nonblocking(true).and_then(|()| stream.set_nodelay(true)).unwrap();
     tokio::spawn(async {
-        accept(listener, 100, &[tokio::runtime::Handle::current()], BodyReader, CancellationToken::new()).await
+        accept(listener, 100, vec![tokio::runtime::Handle::current()], BodyReader, CancellationToken::new()).await
     });
     // The clock jumps to the next timer whenever a socket is waited for, so keep the jumps short.
     tokio::spawn(async {
