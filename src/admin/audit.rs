@@ -34,12 +34,6 @@ pub struct AuditPage {
     pub next: Option<String>,
 }
 
-/// An entry that is in the trail.
-pub struct RecordedEntry {
-    name: String,
-    entry: AuditEntry,
-}
-
 impl AuditEntry {
     pub fn new(action: Action, who: Option<&str>, reason: &str, target: String) -> Result<Self> {
         let who = who.map(str::trim).filter(|who| !who.is_empty()).unwrap_or("api");
@@ -52,24 +46,18 @@ impl AuditEntry {
         Ok(Self { at: Time::now(), action, who: who.into(), reason: reason.into(), target, count: None })
     }
 
-    /// Call this before the action, so that a crash cannot leave one unrecorded.
-    pub async fn record(self, store: &dyn Store) -> Result<RecordedEntry> {
+    /// Writes the entry before `work` runs, so that a crash cannot leave that unrecorded, and adds its count after.
+    pub async fn record(mut self, store: &dyn Store, work: impl Future<Output = Option<u64>>) -> Result<()> {
         // Values are listed in byte order, and the newest must come first, so the names count down.
         let countdown = u64::MAX - u64::try_from(Timestamp::now().as_nanosecond()).unwrap_or(0);
         let name = format!("{PREFIX}{countdown:016x}{:08x}", fastrand::u32(..));
-        store.swap(vec![Swap { name: name.clone(), old: None, new: Some(encode(&self)) }]).await?;
-        Ok(RecordedEntry { name, entry: self })
-    }
-}
-
-impl RecordedEntry {
-    pub async fn finish(mut self, store: &dyn Store, count: Option<u64>) -> Result<()> {
-        let AuditEntry { action, who, reason, .. } = &self.entry;
+        let begun = Some(encode(&self));
+        store.swap(vec![Swap { name: name.clone(), old: None, new: begun.clone() }]).await?;
+        self.count = work.await;
+        let Self { action, who, reason, count, .. } = &self;
         tracing::info!(action = action.as_str(), who, reason, count, "action taken");
         if count.is_some() {
-            let old = Some(encode(&self.entry));
-            self.entry.count = count;
-            store.swap(vec![Swap { name: self.name, old, new: Some(encode(&self.entry)) }]).await?;
+            store.swap(vec![Swap { name, old: begun, new: Some(encode(&self)) }]).await?;
         }
         Ok(())
     }

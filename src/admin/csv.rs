@@ -1,33 +1,17 @@
 //! CSV that a spreadsheet shows as text.
 
-use std::io::{self, Write};
-
 use crate::telemetry::Escaped;
 
-/// CSV whose cells are [`Escaped`] and never formulas.
-pub struct Csv<W: Write>(csv::Writer<W>);
+/// The start of a file. Without its byte order mark, Excel misreads Thai.
+pub fn header(names: &[&str]) -> Vec<u8> {
+    ["\u{feff}".as_bytes(), &row(names)].concat()
+}
 
-impl<W: Write> Csv<W> {
-    /// Starts with a byte order mark, without which Excel misreads Thai.
-    pub fn new(mut out: W, header: &[&str]) -> io::Result<Self> {
-        out.write_all("\u{feff}".as_bytes())?;
-        let mut csv = Self::continuing(out);
-        csv.row(header)?;
-        Ok(csv)
-    }
-
-    /// For more rows of a file that has its header.
-    pub fn continuing(out: W) -> Self {
-        Self(csv::Writer::from_writer(out))
-    }
-
-    pub fn row(&mut self, cells: impl IntoIterator<Item: AsRef<str>>) -> io::Result<()> {
-        Ok(self.0.write_record(cells.into_iter().map(|cell| spreadsheet_text(cell.as_ref())))?)
-    }
-
-    pub fn finish(self) -> io::Result<W> {
-        self.0.into_inner().map_err(csv::IntoInnerError::into_error)
-    }
+/// One line, whose cells are [`Escaped`] and never formulas.
+pub fn row(cells: &[impl AsRef<str>]) -> Vec<u8> {
+    let mut line = csv::Writer::from_writer(Vec::new());
+    line.write_record(cells.iter().map(|cell| spreadsheet_text(cell.as_ref()))).expect("memory takes any write");
+    line.into_inner().expect("memory takes any write")
 }
 
 /// Where the list separator is a semicolon, a spreadsheet starts a new cell after one.

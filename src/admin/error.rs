@@ -35,23 +35,18 @@ pub struct ErrorBody {
     pub error: String,
 }
 
-impl AdminError {
-    pub fn status(&self) -> StatusCode {
-        match self {
+impl IntoResponse for AdminError {
+    fn into_response(self) -> Response {
+        let status = match self {
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::Conflict(_) => StatusCode::CONFLICT,
             Self::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
-        }
-    }
-}
-
-impl IntoResponse for AdminError {
-    fn into_response(self) -> Response {
+        };
         let failure = ErrorBody { error: self.to_string() };
         // The console makes a page of the extension.
-        (self.status(), Extension(failure.clone()), Json(failure)).into_response()
+        (status, Extension(failure.clone()), Json(failure)).into_response()
     }
 }
 

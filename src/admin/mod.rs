@@ -26,7 +26,6 @@ use http::StatusCode;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-pub use self::csv::Csv;
 pub use error::{AdminError, ErrorBody, Result};
 pub use time::parse_time;
 

@@ -1,8 +1,6 @@
 //! The report as rows, for a terminal or a spreadsheet.
 
-use std::io;
-
-use super::Csv;
+use super::csv;
 use crate::reconcile::report::{Overdue, Report, RouteDay};
 
 pub const OVERDUE_COLUMNS: [&str; 7] =
@@ -25,9 +23,9 @@ pub fn overdue_row(order: &Overdue) -> Vec<String> {
 }
 
 /// One table, so that any program can read it: a `counts` row for each route, an `overdue` row for each order.
-pub fn csv(report: &Report) -> io::Result<Vec<u8>> {
+pub fn csv(report: &Report) -> Vec<u8> {
     let header = [&["date", "row", "route"][..], &RouteDay::COUNTS, &OVERDUE_COLUMNS[1..]].concat();
-    let mut csv = Csv::new(Vec::new(), &header)?;
+    let mut file = csv::header(&header);
     let counts = report.routes.iter().map(|day| ("counts", counts_row(day)));
     let overdue = report.overdue.iter().map(overdue_row).map(|mut cells| {
         cells.splice(1..1, RouteDay::COUNTS.map(|_| String::new()));
@@ -36,7 +34,7 @@ pub fn csv(report: &Report) -> io::Result<Vec<u8>> {
     for (kind, mut cells) in counts.chain(overdue) {
         cells.splice(..0, [report.date.to_string(), kind.into()]);
         cells.resize(header.len(), String::new());
-        csv.row(cells)?;
+        file.extend(csv::row(&cells));
     }
-    csv.finish()
+    file
 }

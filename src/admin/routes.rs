@@ -38,7 +38,7 @@ pub async fn set_paused(
     // Set in any case: this replica may not have heard of another's change yet.
     admin.store.set_paused(&route, paused).await?;
     if changed {
-        entry.record(&*admin.store).await?.finish(&*admin.store, None).await?;
+        entry.record(&*admin.store, async { None }).await?;
     }
     Ok(PauseResult { route, paused, changed })
 }

@@ -38,7 +38,7 @@ pub async fn run(args: ReportArgs, config: &ConfigArg) -> Result<()> {
     if args.json {
         output::json(&report)?;
     } else if args.csv {
-        output::raw(&csv(&report)?)?;
+        output::raw(&csv(&report))?;
     } else {
         show(&report)?;
     }

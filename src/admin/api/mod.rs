@@ -1,6 +1,5 @@
 //! The JSON API. A file's handlers describe themselves, and [`router`] makes the OpenAPI document of that.
 
-mod detect;
 mod events;
 pub mod reconcile;
 mod routes;
@@ -38,7 +37,7 @@ pub(super) fn router(admin: &Arc<AdminContext>) -> Router<Arc<AdminContext>> {
         .routes(routes!(events::erase))
         .routes(routes!(routes::pause))
         .routes(routes!(routes::resume))
-        .routes(routes!(detect::detect))
+        .routes(routes!(routes::detect))
         .routes(routes!(status::audit))
         .routes(routes!(store::backup))
         .routes(routes!(store::repair))

@@ -6,20 +6,21 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::rejection::{BytesRejection, JsonRejection, QueryRejection};
-use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::extract::{DefaultBodyLimit, Path, Query};
 use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
-use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::JSON_LINES;
-use crate::admin::{AdminContext, AdminError, Result, parse_time};
+use crate::admin::{AdminContext, AdminError, AdminState, Result, parse_time};
 use crate::event::Time;
 use crate::reconcile::report::Report;
 use crate::reconcile::{self, ExpectedJob, JobList, ReconcileLine, RunOptions};
+
+type ListBody = Result<Bytes, BytesRejection>;
 
 pub(super) fn router() -> OpenApiRouter<Arc<AdminContext>> {
     OpenApiRouter::new()
@@ -59,7 +60,7 @@ pub struct ReportRequest {
 #[into_params(parameter_in = Query)]
 pub struct ReportQuery {
     /// Such as `2027-01-31` or `yesterday`. Default: today.
-    date: Option<String>,
+    pub date: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -82,7 +83,7 @@ pub struct JobsChanged {
     responses((status = OK, body = ReconcileLine, content_type = "application/x-ndjson",
         description = "The last line is the summary, whose `error` tells a failed run. Hanging up stops the run.")))]
 pub async fn run(
-    State(admin): State<Arc<AdminContext>>,
+    admin: AdminState,
     Path(route): Path<String>,
     search: Result<Option<Json<ReconcileRequest>>, JsonRejection>,
 ) -> Result<Response> {
@@ -105,7 +106,7 @@ pub async fn run(
 #[utoipa::path(get, path = "/routes/{route}/jobs", params(("route" = String, Path), JobsQuery),
     responses((status = OK, description = "One page; the last is empty", body = Vec<ExpectedJob>)))]
 pub async fn expected(
-    State(admin): State<Arc<AdminContext>>,
+    admin: AdminState,
     Path(route): Path<String>,
     page: Result<Query<JobsQuery>, QueryRejection>,
 ) -> Result<Json<Vec<ExpectedJob>>> {
@@ -116,11 +117,7 @@ pub async fn expected(
 #[utoipa::path(post, path = "/routes/{route}/jobs", params(("route" = String, Path)),
     request_body(description = "Job ids, as lines, CSV or a JSON array", content((String = "text/csv"), (Vec<String> = "application/json"))),
     responses((status = OK, description = "They are stored", body = JobsChanged)))]
-pub async fn expect(
-    State(admin): State<Arc<AdminContext>>,
-    Path(route): Path<String>,
-    list: Result<Bytes, BytesRejection>,
-) -> Result<Json<JobsChanged>> {
+pub async fn expect(admin: AdminState, Path(route): Path<String>, list: ListBody) -> Result<Json<JobsChanged>> {
     let list = JobList::read(list?).await?;
     Ok(JobsChanged::of(&list, admin.reconciler.expect(&route, &list).await?))
 }
@@ -129,45 +126,29 @@ pub async fn expect(
 #[utoipa::path(post, path = "/routes/{route}/jobs/forget", params(("route" = String, Path)),
     request_body(description = "Job ids, as lines, CSV or a JSON array", content((String = "text/csv"), (Vec<String> = "application/json"))),
     responses((status = OK, description = "They are no longer expected", body = JobsChanged)))]
-pub async fn forget(
-    State(admin): State<Arc<AdminContext>>,
-    Path(route): Path<String>,
-    list: Result<Bytes, BytesRejection>,
-) -> Result<Json<JobsChanged>> {
+pub async fn forget(admin: AdminState, Path(route): Path<String>, list: ListBody) -> Result<Json<JobsChanged>> {
     let list = JobList::read(list?).await?;
     Ok(JobsChanged::of(&list, admin.reconciler.forget(&route, &list).await?))
 }
 
 /// One day's counts, and the orders that are overdue.
 #[utoipa::path(get, path = "/report", params(ReportQuery), responses((status = OK, description = "The report", body = Report)))]
-pub async fn report(
-    State(admin): State<Arc<AdminContext>>,
-    query: Result<Query<ReportQuery>, QueryRejection>,
-) -> Result<Json<Report>> {
-    query?.report(&admin).await.map(Json)
+pub async fn report(admin: AdminState, query: Result<Query<ReportQuery>, QueryRejection>) -> Result<Json<Report>> {
+    admin.report(query?.0.date, None).await.map(Json)
 }
 
 /// The report, with the overdue orders of a job list.
 #[utoipa::path(post, path = "/report", request_body = ReportRequest,
     responses((status = OK, description = "The report", body = Report)))]
-pub async fn report_on(
-    State(admin): State<Arc<AdminContext>>,
-    order: Result<Json<ReportRequest>, JsonRejection>,
-) -> Result<Json<Report>> {
+pub async fn report_on(admin: AdminState, order: Result<Json<ReportRequest>, JsonRejection>) -> Result<Json<Report>> {
     let ReportRequest { date, jobs, route } = order?.0;
     let jobs = read_jobs(jobs).await?.map(|list| (list, route));
-    Ok(Json(admin.reconciler.report(admin.day(date.as_deref())?, jobs).await?))
+    admin.report(date, jobs).await.map(Json)
 }
 
 async fn read_jobs(text: Option<String>) -> Result<Option<JobList>> {
     let Some(text) = text else { return Ok(None) };
     Ok(Some(JobList::read(text).await?))
-}
-
-impl ReportQuery {
-    pub(in crate::admin) async fn report(&self, admin: &AdminContext) -> Result<Report> {
-        Ok(admin.reconciler.report(admin.day(self.date.as_deref())?, None).await?)
-    }
 }
 
 impl JobsChanged {
@@ -181,12 +162,13 @@ impl AdminContext {
         Ok(parse_time(text, &self.live.current().time_zone, Time::now())?)
     }
 
-    /// The day in the shop's time zone that a person means.
-    fn day(&self, text: Option<&str>) -> Result<Date> {
-        let time = self.time(text.unwrap_or("today"))?;
+    /// The report on the day in the shop's time zone that a person means. `jobs` is a list, and its route if given.
+    pub async fn report(&self, day: Option<String>, jobs: Option<(JobList, Option<String>)>) -> Result<Report> {
+        let time = self.time(day.as_deref().unwrap_or("today"))?;
         if time > Time::now() {
             return Err(AdminError::Invalid("that day has not begun in the shop's time zone".into()));
         }
-        Ok(self.live.current().time_zone.to_datetime(time.timestamp()).date())
+        let date = self.live.current().time_zone.to_datetime(time.timestamp()).date();
+        Ok(self.reconciler.report(date, jobs).await?)
     }
 }

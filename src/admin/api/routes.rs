@@ -1,32 +1,55 @@
-//! Pausing and resuming, over the API.
+//! Pausing and resuming a route and finding its signature scheme, over the API.
 
 use axum::Json;
 use axum::extract::Path;
 use axum::extract::rejection::JsonRejection;
 
 use crate::admin::routes::{PauseRequest, PauseResult, set_paused};
-use crate::admin::{AdminState, Result};
+use crate::admin::{AdminError, AdminState, Result};
+use crate::event::Request;
+use crate::route::Route;
+use crate::signature::RouteUrl;
+use crate::signature::detect::{self, Detected, NOT_FOUND};
 
-type OptionalPauseRequest = Result<Option<Json<PauseRequest>>, JsonRejection>;
+type PauseBody = Result<Option<Json<PauseRequest>>, JsonRejection>;
 
 /// Stops a route's deliveries, across restarts. It goes on accepting events.
 #[utoipa::path(post, path = "/routes/{route}/pause", params(("route" = String, Path)), request_body = Option<PauseRequest>,
     responses((status = OK, description = "It is paused", body = PauseResult)))]
-pub async fn pause(
-    admin: AdminState,
-    Path(route): Path<String>,
-    request: OptionalPauseRequest,
-) -> Result<Json<PauseResult>> {
-    set_paused(&admin, route, true, request?.unwrap_or_default().0).await.map(Json)
+pub async fn pause(admin: AdminState, Path(route): Path<String>, body: PauseBody) -> Result<Json<PauseResult>> {
+    set_paused(&admin, route, true, body?.unwrap_or_default().0).await.map(Json)
 }
 
 /// Lets a paused route deliver again.
 #[utoipa::path(post, path = "/routes/{route}/resume", params(("route" = String, Path)), request_body = Option<PauseRequest>,
     responses((status = OK, description = "It is not paused", body = PauseResult)))]
-pub async fn resume(
-    admin: AdminState,
-    Path(route): Path<String>,
-    request: OptionalPauseRequest,
-) -> Result<Json<PauseResult>> {
-    set_paused(&admin, route, false, request?.unwrap_or_default().0).await.map(Json)
+pub async fn resume(admin: AdminState, Path(route): Path<String>, body: PauseBody) -> Result<Json<PauseResult>> {
+    set_paused(&admin, route, false, body?.unwrap_or_default().0).await.map(Json)
+}
+
+/// Works out how the requests that a route lately refused were signed. They stay in the server, as do the secrets.
+#[utoipa::path(get, path = "/routes/{route}/detect", params(("route" = String, Path)),
+    responses((status = OK, description = "A scheme under which one of them verifies", body = Detected)))]
+pub async fn detect(admin: AdminState, Path(name): Path<String>) -> Result<Json<Detected>> {
+    let route = admin.live.current().route(&name).cloned();
+    let route = route.ok_or_else(|| AdminError::NotFound(format!("there is no route `{name}`")))?;
+    let captures = admin.intake.captures(&name);
+    if captures.is_empty() {
+        return Err(AdminError::NotFound(format!(
+            "route {name} has refused no signature since tollhook started; have the provider send a test event"
+        )));
+    }
+    let found = tokio::task::spawn_blocking(move || captures.iter().find_map(|request| scheme_of(&route, request)));
+    found.await.ok().flatten().map(Json).ok_or_else(|| AdminError::NotFound(NOT_FOUND.into()))
+}
+
+fn scheme_of(route: &Route, request: &Request) -> Option<Detected> {
+    let host = request.headers.get("host").map(String::from_utf8_lossy);
+    let url = route.public_url.clone().or_else(|| Some(format!("https://{}{}", host?, route.path)));
+    let secrets: Vec<_> = route.secrets().cloned().collect();
+    let mut detected = detect::detect(request, RouteUrl { path: &route.path, public_url: url.as_deref() }, &secrets)?;
+    if route.verifier.as_ref().is_some_and(|verifier| verifier.scheme.verify(verifier.keys(), request).is_ok()) {
+        detected.notes.push("The route has this scheme already. If it still refuses, compare the two clocks.".into());
+    }
+    Some(detected)
 }

@@ -11,8 +11,7 @@ use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use super::page;
 use super::viewer::Viewer;
 use crate::admin::events::{self, Listing, Paging, Selection, Summary};
-use crate::admin::{AdminContext, AdminState, Result, parse_time};
-use crate::client::BoxError;
+use crate::admin::{AdminContext, AdminError, AdminState, Result, parse_time};
 use crate::event::{self, EventId};
 
 const ROWS: usize = 50;
@@ -72,12 +71,12 @@ pub async fn export(admin: AdminState, v: Extension<Viewer>, fields: QueryFields
         let admin = admin.clone();
         let selection = selection.clone();
         async move {
-            let Some(cursor) = cursor else { return Ok::<_, BoxError>(None) };
+            let Some(cursor) = cursor else { return Ok::<_, AdminError>(None) };
             let page = events::list(&admin, selection, &paging(Some(cursor))).await?;
-            Ok(Some((Summary::csv(&page.events, false)?, page.next)))
+            Ok(Some((Summary::csv(&page.events, false), page.next)))
         }
     });
-    let parts = stream::iter([Summary::csv(&first.events, true).map_err(BoxError::from)]).chain(rest);
+    let parts = stream::iter([Ok(Summary::csv(&first.events, true))]).chain(rest);
     let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, "attachment; filename=events.csv")];
     Ok((headers, Body::from_stream(parts)).into_response())
 }

@@ -46,7 +46,7 @@ pub async fn by_form(admin: AdminState, request: Parts, Form(login): Form<Login>
 async fn log_in(admin: &AdminContext, request: &Parts, login: Login) -> Response {
     let config = admin.live.current();
     // A link's token must not be repeated in the page.
-    let v = Viewer { url: "/login".into(), ..Viewer::new(request, &config, Session::default()) };
+    let v = Viewer { url: "/login".into(), ..Viewer::new(request, &config) };
     let Some(offered) = login.token else { return page(&LoginTemplate { v: &v, back: &login.back, was_wrong: false }) };
     let Some(token) = token::current(config).await.filter(|token| token::matches(token, offered.as_bytes())) else {
         let page = page(&LoginTemplate { v: &v, back: &login.back, was_wrong: true });
@@ -65,7 +65,7 @@ pub async fn log_out(v: Extension<Viewer>) -> impl IntoResponse {
 pub async fn require_session(admin: AdminState, request: Request, next: Next) -> Response {
     let (mut request, body) = request.into_parts();
     let config = admin.live.current();
-    let mut v = Viewer::new(&request, &config, Session::default());
+    let mut v = Viewer::new(&request, &config);
     let session = token::current(config).await.and_then(|token| match CookieName::Session.read(&request.headers) {
         _ if token::has_bearer_token(&token, &request.headers) => Some(Session::of_bearer(&token)),
         cookie => Session::resume(&token, &cookie?, v.now),

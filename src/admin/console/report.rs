@@ -4,7 +4,6 @@ use askama::Template;
 use axum::Extension;
 use axum::extract::Query;
 use axum::response::{IntoResponse, Response};
-use http::StatusCode;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 
 use super::page;
@@ -43,14 +42,14 @@ impl ReportTemplate<'_> {
 }
 
 pub async fn show(admin: AdminState, v: Extension<Viewer>, Query(query): Query<ReportQuery>) -> Result<Response> {
-    let report = query.report(&admin).await?;
+    let report = admin.report(query.date, None).await?;
     let follows_jobs = admin.live.current().routes.iter().any(|route| route.reconciles_jobs());
     Ok(page(&ReportTemplate { v: &v, report, follows_jobs }))
 }
 
 pub async fn export(admin: AdminState, Query(query): Query<ReportQuery>) -> Result<Response> {
-    let report = query.report(&admin).await?;
+    let report = admin.report(query.date, None).await?;
     let attachment = format!("attachment; filename=report-{}.csv", report.date);
     let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, &*attachment)];
-    Ok(report::csv(&report).map(|csv| (headers, csv)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response())
+    Ok((headers, report::csv(&report)).into_response())
 }

@@ -64,7 +64,7 @@ impl CookieName {
 }
 
 impl Viewer {
-    pub fn new(request: &Parts, config: &Config, session: Session) -> Self {
+    pub fn new(request: &Parts, config: &Config) -> Self {
         let headers = &request.headers;
         let accepted = headers.get(ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok());
         let t = words(CookieName::Language.read(headers).as_deref().or(accepted).unwrap_or_default());
@@ -75,7 +75,7 @@ impl Viewer {
             zone: zone.unwrap_or_else(|| config.time_zone.clone()),
             now: Time::now(),
             url: url.map_or("/", |url| url.as_str()).into(),
-            session,
+            session: Session::default(),
             flash: None,
             is_https: headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https"),
         };

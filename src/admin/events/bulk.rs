@@ -150,16 +150,16 @@ fn target(action: Action, selection: &Selection) -> String {
 
 impl BulkJob {
     async fn run(self, store: Arc<dyn Store>, filter: Filter, entry: Option<AuditEntry>) -> Result<BulkReport> {
-        let recorded = match entry {
-            Some(entry) => Some(entry.record(&*store).await?),
-            None => None,
+        let mut walked = Ok(());
+        let work = async {
+            walked = self.walk(&*store, filter).await;
+            Some(self.progress.borrow().count)
         };
-        let walked = self.walk(&*store, filter).await;
-        let report = BulkReport { done: true, ..self.progress.borrow().clone() };
-        if let Some(recorded) = recorded {
-            recorded.finish(&*store, Some(report.count)).await?;
+        match entry {
+            Some(entry) => entry.record(&*store, work).await?,
+            None => _ = work.await,
         }
-        walked.map(|()| report)
+        walked.map(|()| BulkReport { done: true, ..self.progress.borrow().clone() })
     }
 
     /// A count goes newest first, and so never meets an event that arrives meanwhile. The action then

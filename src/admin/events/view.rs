@@ -9,7 +9,7 @@ use flate2::read::GzDecoder;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::admin::Csv;
+use crate::admin::csv;
 use crate::config::Config;
 use crate::event::{Action, Attempt, Cause, Delivery, Event, EventId, Origin, Outcome, Request, State, Time};
 use crate::setting::mask::{self, Mask};
@@ -208,12 +208,12 @@ impl Summary {
     }
 
     /// One piece of a CSV file.
-    pub fn csv(events: &[Self], is_first: bool) -> std::io::Result<Vec<u8>> {
+    pub fn csv(events: &[Self], is_first: bool) -> Vec<u8> {
         let header =
             ["id", "received", "route", "key", "reference", "type", "state", "cause", "attempts", "last_status"];
-        let mut csv = if is_first { Csv::new(Vec::new(), &header)? } else { Csv::continuing(Vec::new()) };
-        events.iter().try_for_each(|event| csv.row(event.csv_row()))?;
-        csv.finish()
+        let mut piece = if is_first { csv::header(&header) } else { Vec::new() };
+        piece.extend(events.iter().flat_map(|event| csv::row(&event.csv_row())));
+        piece
     }
 
     fn csv_row(&self) -> [String; 10] {

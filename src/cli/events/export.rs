@@ -27,7 +27,7 @@ pub async fn run(args: ExportArgs, config: &ConfigArg) -> Result<()> {
         read_pages(&api, "/events/export", &selection, None, print).await?;
     } else {
         let mut is_first = true;
-        let print = |events: Vec<Summary>| output::raw(&Summary::csv(&events, std::mem::take(&mut is_first))?);
+        let print = |events: Vec<Summary>| output::raw(&Summary::csv(&events, std::mem::take(&mut is_first)));
         read_pages(&api, "/events", &selection, None, print).await?;
     }
     Ok(())
