@@ -51,6 +51,7 @@ pub struct Counted {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = Tally)]
 pub struct BulkReport {
+    #[schema(value_type = BulkAction)]
     pub action: Action,
     pub dry_run: bool,
     /// False in the lines that show progress.
@@ -64,6 +65,15 @@ pub struct BulkReport {
     /// A few of them: the newest in a first count, else the oldest.
     pub sample: Vec<Summary>,
     pub counted: Counted,
+}
+
+#[derive(ToSchema)]
+#[schema(as = Action, rename_all = "snake_case")]
+#[expect(dead_code, reason = "it tells the OpenAPI document which of the actions apply to events")]
+enum BulkAction {
+    Replay,
+    Discard,
+    Erase,
 }
 
 /// Work that goes on for as long as somebody holds `progress`.

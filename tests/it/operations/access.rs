@@ -75,6 +75,16 @@ fn the_openapi_document_defines_every_schema_that_it_names() {
 }
 
 #[test]
+fn the_openapi_document_tells_actions_on_events_from_those_in_the_audit_trail() {
+    let hook = Tollhook::start(&Shop::down(), "");
+    let schemas = &hook.admin(Request::get("/api/v1/openapi.json")).json()["components"]["schemas"];
+    assert_eq!(schemas["Tally"]["properties"]["action"]["$ref"], "#/components/schemas/Action");
+    assert_eq!(schemas["Action"]["enum"], serde_json::json!(["replay", "discard", "erase"]));
+    assert_eq!(schemas["AuditEntry"]["properties"]["action"]["$ref"], "#/components/schemas/Deed");
+    assert_eq!(schemas["Deed"]["enum"], serde_json::json!(["replay", "discard", "erase", "pause", "resume"]));
+}
+
+#[test]
 fn a_generated_token_is_private_lasts_and_is_found_without_the_routes_secrets() {
     let shop = Shop::start();
     let mut hook = without_a_configured_token(&shop, "");
