@@ -35,7 +35,7 @@ use tasks::Tasks;
 /// How long requests and deliveries may take to finish. With `CLOSE_TIMEOUT`, it is below Kubernetes' 30 s.
 const GRACE_PERIOD: Duration = Duration::from_secs(25);
 
-/// How long the last counts and the store then get to be written.
+/// How long the last counts and the store then get to be written. The leader gets an eighth more to step down.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Serves until a signal says to stop, or a part that tollhook cannot do without has failed.
