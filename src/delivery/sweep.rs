@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::STORE_RETRY_DELAY;
 use crate::clock::{Clock, SMALLEST_JUMP};
-use crate::event::{Command, Event, EventId, Lane, State, Time};
+use crate::event::{Command, EventId, Lane, State, Time};
 use crate::store::{Filter, Query, Queue, Result};
 
 const PAGE: usize = 500;
@@ -82,16 +82,12 @@ async fn rebase_page(store: &dyn Queue, now: Time, jump: Duration, cursor: Optio
     let page = store.find(pending_since(now + SMALLEST_JUMP, Filter::default(), cursor)).await?;
     let mut batches = BTreeMap::<Time, Vec<EventId>>::new();
     for found in &page.events {
-        batches.entry((last_change(&found.event) - jump).min(now)).or_default().push(found.event.id);
+        // Rounded up to the second, so that many events share a command.
+        let changed = Time::from_seconds(found.event.progress.last_change().seconds() + 1);
+        batches.entry((changed - jump).min(now)).or_default().push(found.event.id);
     }
     try_join_all(batches.into_iter().map(|(now, ids)| store.apply(ids, Command::Rebase { now }))).await?;
     Ok(page.next)
-}
-
-/// Rounded up to the second, so that many events share a command.
-fn last_change(event: &Event) -> Time {
-    let changed = event.progress.deliveries.iter().map(|delivery| delivery.changed).max();
-    Time::from_seconds(changed.unwrap_or_default().seconds() + 1)
 }
 
 fn pending_since(since: Time, filter: Filter, cursor: Option<u64>) -> Query {

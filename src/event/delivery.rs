@@ -142,13 +142,6 @@ pub enum Next {
     Dead(Cause),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum LeaseStart {
-    Fresh,
-    /// The lease before was never settled, so its attempt may have reached the destination.
-    TakenOver,
-}
-
 impl Delivery {
     pub fn pending(destination: Name, now: Time, due: Time) -> Self {
         Self {
@@ -175,13 +168,12 @@ impl Delivery {
         Self { state: State::Dead, cause: Some(cause), ..Self::pending(destination, now, now) }
     }
 
-    pub fn lease(&mut self, now: Time) -> LeaseStart {
+    /// Taking over a lease that was never settled keeps the time at which its attempt began.
+    pub fn lease(&mut self, now: Time) {
         self.lease_generation = self.lease_generation.wrapping_add(1);
-        if self.state == State::Delivering {
-            return LeaseStart::TakenOver;
+        if self.state != State::Delivering {
+            self.enter(State::Delivering, None, now);
         }
-        self.enter(State::Delivering, None, now);
-        LeaseStart::Fresh
     }
 
     pub fn is_leased(&self, generation: u32) -> bool {

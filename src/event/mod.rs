@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use command::{Action, Command, Note, Scope};
-pub use delivery::{Attempt, Cause, Delivery, LeaseStart, Next, Outcome, State};
+pub use delivery::{Attempt, Cause, Delivery, Next, Outcome, State};
 pub use id::EventId;
 pub use progress::{Progress, Resend};
 pub use request::{Headers, Request, VIA, reads_as, without_bom};
@@ -47,16 +47,10 @@ pub struct Event {
 }
 
 /// What an operation did to an event. Only a changed event needs to be written.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumIs)]
 pub enum Effect {
     Changed,
     Unchanged,
-}
-
-impl Effect {
-    pub fn is_changed(self) -> bool {
-        self == Self::Changed
-    }
 }
 
 /// What is fixed when an event is accepted.

@@ -37,6 +37,10 @@ impl Progress {
         self.state().is_none_or(State::is_finished)
     }
 
+    pub fn last_change(&self) -> Time {
+        self.deliveries.iter().map(|delivery| delivery.changed).max().unwrap_or_default()
+    }
+
     pub fn delivery(&self, destination: &str) -> Option<&Delivery> {
         self.deliveries.iter().find(|delivery| &*delivery.destination == destination)
     }

@@ -14,7 +14,7 @@ use serde_with::As;
 
 use super::embedded::repair::DAMAGE_VALUES;
 use super::format::Format2;
-use super::{Catalog, Filter, Purpose, Query, Store, StoreError, StoredEvent, Swap};
+use super::{Catalog, Filter, NamedValues, Purpose, Query, Queue, Store, StoreError, StoredEvent, Swap};
 use crate::event::{Event, Name, Request, Time, without_bom};
 
 /// Version 1 differs only in the names of some fields, which are read too.
@@ -100,18 +100,18 @@ pub struct Contents {
 
 enum Stage {
     Head,
-    /// Before the events, so that no cursor among them is ahead of the events.
-    Values {
-        after: Option<String>,
-    },
-    /// The second round takes what came during the first, which may have replaced a recovered event.
-    Events {
-        cursor: Option<u64>,
-        until: u64,
-        last_round: bool,
-    },
+    /// Those after this name. They come before the events, so that no cursor among them is ahead of the events.
+    Values(Option<String>),
+    Events(EventRound),
     End,
     Done,
+}
+
+/// The second round takes what came during the first, which may have replaced a recovered event.
+struct EventRound {
+    cursor: Option<u64>,
+    until: u64,
+    is_last: bool,
 }
 
 /// The backup, piece by piece. It holds every event that was accepted before it began, each one
@@ -121,13 +121,11 @@ pub fn write(store: Arc<dyn Store>) -> impl Stream<Item = Result<Bytes, BackupEr
         let (lines, next) = match stage {
             Stage::Head => {
                 let catalog = store.as_ref().overview().await?.catalog;
-                (
-                    vec![BackupLine::TollhookBackup { version: VERSION, taken: Time::now(), catalog }],
-                    Stage::Values { after: None },
-                )
+                let head = BackupLine::TollhookBackup { version: VERSION, taken: Time::now(), catalog };
+                (vec![head], Stage::Values(None))
             }
-            Stage::Values { after } => values(store.as_ref(), after).await?,
-            Stage::Events { cursor, until, last_round } => events(store.as_ref(), cursor, until, last_round).await?,
+            Stage::Values(after) => values(store.as_ref(), after).await?,
+            Stage::Events(round) => events(store.as_ref(), round).await?,
             Stage::End => (vec![BackupLine::End { checksum: hasher.clone().finalize() }], Stage::Done),
             Stage::Done => return Ok(None),
         };
@@ -145,33 +143,31 @@ fn everything(limit: usize) -> Query {
     Query::new(Filter { with_observed: true, ..Filter::default() }, limit)
 }
 
-async fn newest_serial(store: &dyn Store) -> Result<Option<u64>, StoreError> {
+async fn newest_serial(store: &dyn Queue) -> Result<Option<u64>, StoreError> {
     Ok(everything(1).fill(store).await?.first().map(|event| event.id.serial))
 }
 
 async fn values(store: &dyn Store, after: Option<String>) -> Result<(Vec<BackupLine>, Stage), StoreError> {
     let values = store.values("", after.as_deref(), PAGE).await?;
     let next = match values.last() {
-        Some((name, _)) => Stage::Values { after: Some(name.clone()) },
-        None => Stage::Events { cursor: None, until: newest_serial(store).await?.unwrap_or(0), last_round: false },
+        Some((name, _)) => Stage::Values(Some(name.clone())),
+        None => begin_round(store, None, false).await?,
     };
     // Reports of damage are about this store's files, and would be false of any other.
     let values = values.into_iter().filter(|(name, _)| !name.starts_with(DAMAGE_VALUES));
     Ok((values.map(|(name, value)| BackupLine::Value { name, value }).collect(), next))
 }
 
-async fn events(
-    store: &dyn Store,
-    cursor: Option<u64>,
-    until: u64,
-    last_round: bool,
-) -> Result<(Vec<BackupLine>, Stage), StoreError> {
-    let page = store.find(Query { cursor, oldest_first: true, with_requests: true, ..everything(PAGE) }).await?;
+async fn begin_round(store: &dyn Queue, cursor: Option<u64>, is_last: bool) -> Result<Stage, StoreError> {
+    Ok(Stage::Events(EventRound { cursor, until: newest_serial(store).await?.unwrap_or(0), is_last }))
+}
+
+async fn events(store: &dyn Queue, round: EventRound) -> Result<(Vec<BackupLine>, Stage), StoreError> {
+    let query = Query { cursor: round.cursor, oldest_first: true, with_requests: true, ..everything(PAGE) };
+    let page = store.find(query).await?;
     let next = match page.next {
-        Some(next) if next < until => Stage::Events { cursor: page.next, until, last_round },
-        Some(_) if !last_round => {
-            Stage::Events { cursor: page.next, until: newest_serial(store).await?.unwrap_or(0), last_round: true }
-        }
+        Some(next) if next < round.until => Stage::Events(EventRound { cursor: page.next, ..round }),
+        Some(_) if !round.is_last => begin_round(store, page.next, true).await?,
         _ => Stage::End,
     };
     let line = |StoredEvent { event, request }| BackupLine::Event { event: Box::new(event), request };
@@ -206,18 +202,18 @@ impl<R: BufRead> BackupReader<R> {
         Ok((Self { source, buffer: head, lines: 1, hasher: crc32fast::Hasher::new(), contents }, catalog))
     }
 
-    fn next(&mut self) -> Result<Option<BackupItem>, BackupError> {
+    fn next(&mut self) -> Result<Option<BackupLine>, BackupError> {
         self.hasher.update(self.buffer.trim_ascii_end());
         self.hasher.update(b"\n");
         self.buffer.clear();
         self.source.read_until(b'\n', &mut self.buffer)?;
         self.lines += 1;
         match serde_json::from_slice(&self.buffer) {
-            Ok(BackupLine::Value { name, value }) => Ok(Some(BackupItem::Value(name, value))),
+            Ok(value @ BackupLine::Value { .. }) => Ok(Some(value)),
             Ok(BackupLine::Event { event, request }) => {
                 self.contents.events += u64::from(event.progress.state().is_some());
                 self.contents.open += u64::from(!event.progress.is_finished());
-                Ok(Some(BackupItem::Event(Box::new(StoredEvent { event: *event, request }))))
+                Ok(Some(BackupLine::Event { event, request }))
             }
             Ok(BackupLine::End { checksum }) if checksum == self.hasher.clone().finalize() => {
                 self.contents.checksum = checksum;
@@ -228,11 +224,6 @@ impl<R: BufRead> BackupReader<R> {
             Ok(BackupLine::TollhookBackup { .. }) | Err(_) => Err(BackupError::Garbled(self.lines)),
         }
     }
-}
-
-enum BackupItem {
-    Value(String, String),
-    Event(Box<StoredEvent>),
 }
 
 /// Reads the whole backup, and fails unless it is complete and intact.
@@ -267,15 +258,14 @@ pub async fn restore(
     let mut more = true;
     while more {
         match reader.next()? {
-            Some(BackupItem::Value(name, _)) if name == RESTORING || name == super::leader::NAME => {}
-            Some(BackupItem::Value(name, value)) => {
+            Some(BackupLine::Value { name, value }) if name != RESTORING && name != super::leader::NAME => {
                 swaps.push(Swap { old: existing.remove(&name), name, new: Some(value) })
             }
-            Some(BackupItem::Event(found)) => {
-                bytes += found.request.as_ref().map_or(0, |request| request.body.len() as u64);
-                events.push(*found);
+            Some(BackupLine::Event { event, request }) => {
+                bytes += request.as_ref().map_or(0, |request| request.body.len() as u64);
+                events.push(StoredEvent { event: *event, request });
             }
-            None => more = false,
+            other => more = other.is_some(),
         }
         if !more || swaps.len() + events.len() >= PAGE || bytes >= IMPORT_BYTES {
             swap_alone(store, std::mem::take(&mut swaps)).await?;
@@ -307,7 +297,7 @@ async fn close_for_restore(store: &dyn Store, checksum: u32) -> Result<String, B
     Ok(mark)
 }
 
-async fn swap_alone(store: &dyn Store, swaps: Vec<Swap>) -> Result<(), StoreError> {
+async fn swap_alone(store: &dyn NamedValues, swaps: Vec<Swap>) -> Result<(), StoreError> {
     let contested = || StoreError::Unavailable("another tollhook is using it; stop that one first".into());
     store.swap(swaps).await?.is_swapped().then_some(()).ok_or_else(contested)
 }

@@ -15,15 +15,12 @@ pub fn encode(value: &impl Serialize) -> String {
 }
 
 /// Decodes the text that was just read under `name`. No value gives the default.
-pub async fn decode<T: Default + DeserializeOwned>(
-    store: &dyn NamedValues,
-    name: &str,
-    text: Option<&str>,
-) -> Result<T> {
-    match text {
-        Some(text) => decode_text(store, name, text).await,
-        None => Ok(T::default()),
-    }
+pub async fn decode<T>(store: &dyn NamedValues, name: &str, text: Option<&str>) -> Result<T>
+where
+    T: Default + DeserializeOwned,
+{
+    let Some(text) = text else { return Ok(T::default()) };
+    decode_text(store, name, text).await
 }
 
 /// Decodes what [`NamedValues::values`] gave. All that do not decode are set aside in this one call.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Result, Store, json};
+use super::{NamedValues, Result, json};
 use crate::clock::{Jump, JumpKind};
 use crate::event::Time;
 
@@ -58,7 +58,7 @@ impl Jumps {
         Self { seen: now, jumps: Vec::new() }
     }
 
-    pub async fn read(store: &dyn Store) -> Result<Self> {
+    pub async fn read(store: &dyn NamedValues) -> Result<Self> {
         json::read(store, Self::NAME).await
     }
 
@@ -101,18 +101,13 @@ impl Jumps {
             !earlier.is_forward() || earlier.from < earlier.to
         });
         if self.jumps.len() >= MOST_REMEMBERED {
-            self.forget_shortest();
+            // The shortest then counts as having passed. A jump back goes first, since it holds no event.
+            let shortest =
+                (0..self.jumps.len()).min_by_key(|&index| self.jumps[index].to.since(self.jumps[index].from));
+            self.jumps.remove(shortest.unwrap_or_default());
         }
         self.jumps.push(jump);
         Some(jump)
-    }
-
-    /// Its time then counts as having passed. A jump back goes first, since it holds no event.
-    fn forget_shortest(&mut self) {
-        let shortest = self.jumps.iter().enumerate().min_by_key(|(_, jump)| jump.to.since(jump.from));
-        if let Some((index, _)) = shortest {
-            self.jumps.remove(index);
-        }
     }
 
     /// Drops the jumps that no period of up to `longest` reaches back to.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Result, Store, StoreError, Swap, within};
+use super::{NamedValues, Result, Store, StoreError, Swap, within};
 
 pub(super) const NAME: &str = "leader";
 const TERM: Duration = Duration::from_secs(20);
@@ -73,7 +73,7 @@ impl Leader {
         let _ = timeout(Duration::from_secs(1), self.step_down(store)).await;
     }
 
-    async fn campaign(&self, store: &dyn Store) -> Result<()> {
+    async fn campaign(&self, store: &dyn NamedValues) -> Result<()> {
         let old = store.value(NAME).await?;
         let began = Instant::now();
         if !self.is_vacant(&old, began) {
@@ -89,7 +89,6 @@ impl Leader {
         state.leads_until = won.then_some(began + TERM);
         if won {
             state.seen = new;
-            state.seen_since = began;
         }
         Ok(())
     }
@@ -103,7 +102,7 @@ impl Leader {
         value.as_deref().is_none_or(|value| self.is_mine(value)) || now >= state.seen_since + TERM
     }
 
-    async fn step_down(&self, store: &dyn Store) -> Result<()> {
+    async fn step_down(&self, store: &dyn NamedValues) -> Result<()> {
         if let Some(mine) = store.value(NAME).await?.filter(|value| self.is_mine(value)) {
             store.swap(vec![Swap { name: NAME.into(), old: Some(mine), new: None }]).await?;
         }

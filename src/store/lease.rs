@@ -1,7 +1,7 @@
 //! Taking deliveries from the queue and giving them back.
 
 use super::Order;
-use crate::event::{Attempt, Delivery, EventId, Lane, LeaseStart, Metadata, Next, Progress, Request, Time};
+use crate::event::{Attempt, Delivery, EventId, Lane, Metadata, Next, Progress, Request, State, Time};
 
 #[derive(Clone, Debug)]
 pub struct Claim {
@@ -72,7 +72,8 @@ impl Claim {
         request: Option<Request>,
         delivery: &mut Delivery,
     ) -> Lease {
-        let abandoned = delivery.lease(self.now) == LeaseStart::TakenOver;
+        let abandoned = delivery.state == State::Delivering;
+        delivery.lease(self.now);
         let id = LeaseId { lane: self.lane.clone(), event, generation: delivery.lease_generation };
         Lease { id, metadata, request: request.unwrap_or_default(), delivery: delivery.clone(), abandoned }
     }

@@ -84,7 +84,10 @@ pub trait Queue: Send + Sync {
 /// Text under a name, for whatever is not an event: cursors, the audit trail, counts.
 #[async_trait]
 pub trait NamedValues: Send + Sync {
-    async fn value(&self, name: &str) -> Result<Option<String>>;
+    async fn value(&self, name: &str) -> Result<Option<String>> {
+        // A name sorts before all the longer ones that it begins.
+        Ok(self.values(name, None, 1).await?.pop().filter(|(found, _)| found == name).map(|(_, value)| value))
+    }
 
     /// Up to `limit` values whose names have the prefix and come after `after`, in byte order.
     async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>>;
@@ -171,17 +174,11 @@ pub struct Swap {
     pub new: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIs)]
 pub enum SwapOutcome {
     Swapped,
     /// A value was not as its swap's `old` said, so nothing was changed.
     Conflict,
-}
-
-impl SwapOutcome {
-    pub fn is_swapped(self) -> bool {
-        self == Self::Swapped
-    }
 }
 
 #[derive(Clone, Debug, Default)]

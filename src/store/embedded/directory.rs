@@ -36,7 +36,7 @@ pub struct DirectoryOpener {
 /// another must not start, from a command or a stopping server, which is worth waiting for.
 enum ServerLock {
     Wanted,
-    HeldLeases(Lock),
+    Held(Lock),
     Unwanted,
 }
 
@@ -58,8 +58,8 @@ impl DirectoryOpener {
     fn take_server_lock(&mut self) -> Result<()> {
         match &self.server {
             ServerLock::Unwanted => {}
-            ServerLock::HeldLeases(lock) if confirm_in_place(&lock.0, &self.root).is_ok() => {}
-            _ => self.server = ServerLock::HeldLeases(Lock::on_directory(&self.root)?.ok_or_else(|| self.refusal())?),
+            ServerLock::Held(lock) if confirm_in_place(&lock.0, &self.root).is_ok() => {}
+            _ => self.server = ServerLock::Held(Lock::on_directory(&self.root)?.ok_or_else(|| self.refusal())?),
         }
         Ok(())
     }
@@ -145,12 +145,7 @@ fn read_format(root: &Path) -> Result<Option<u32>> {
 }
 
 fn write_format(root: &Path) -> io::Result<()> {
-    // Written in place, so that it needs no new block of a full disk.
-    let text = format!("{FORMAT}\n");
-    let file = private_file().open(root.join("format"))?;
-    file.write_all_at(text.as_bytes(), 0)?;
-    file.set_len(text.len() as u64)?;
-    file.sync_all()?;
+    overwrite(&private_file().open(root.join("format"))?, &FORMAT.to_string())?.sync_all()?;
     // The journal is no safer than the entries that lead to it. Directories that we may not read
     // are not ones that we made.
     let root = fs::canonicalize(root)?;
@@ -159,6 +154,12 @@ fn write_format(root: &Path) -> io::Result<()> {
         let _ = parent.sync_all();
     }
     Ok(())
+}
+
+/// Makes the line the file's whole text. It is written in place, so that it needs no new block of a full disk.
+pub fn overwrite<'a>(file: &'a fs::File, line: &str) -> io::Result<&'a fs::File> {
+    file.write_all_at(format!("{line}\n").as_bytes(), 0)?;
+    file.set_len(line.len() as u64 + 1).map(|()| file)
 }
 
 pub fn create_private_directory(path: &Path) -> io::Result<()> {

@@ -34,6 +34,12 @@ pub trait Disk: Send + Sync {
     /// The file's full path, for messages.
     fn path(&self, name: &str) -> PathBuf;
     fn page_store(&self, start: IndexStart) -> Result<Box<dyn PageStore>>;
+
+    /// Creates a file with these bytes, and syncs it, though not its entry in the directory.
+    fn put(&self, name: &str, bytes: &[u8]) -> io::Result<Arc<dyn File>> {
+        let file = self.create(name)?;
+        file.write(bytes, 0).and_then(|()| file.sync()).map(|()| file)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

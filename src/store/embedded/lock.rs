@@ -5,10 +5,10 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::directory::private_file;
+use super::directory::{overwrite, private_file};
 use super::fault::{Fault, Result};
 use crate::store::Purpose;
 
@@ -29,9 +29,8 @@ impl Lock {
         let path = root.join(HOLDER_FILE);
         let lock = private_file().open(&path).and_then(Self::take).map_err(Fault::disk(&path))?;
         if let Some(Self(file)) = &lock {
-            let holder = format!("{}\n", this_holder(purpose));
             // The name is not what keeps others out, so a full disk is no reason to stop.
-            let _ = file.write_all_at(holder.as_bytes(), 0).and_then(|()| file.set_len(holder.len() as u64));
+            let _ = overwrite(file, &this_holder(purpose));
         }
         Ok(lock)
     }

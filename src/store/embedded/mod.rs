@@ -87,7 +87,7 @@ impl Runner for WriterThread {
 
 impl Drop for WriterThread {
     fn drop(&mut self) {
-        self.send(Message::Close(oneshot::channel().0));
+        self.send(Message::Control(Box::new(Supervisor::close)));
     }
 }
 
@@ -133,6 +133,13 @@ impl<R: Runner> Embedded<R> {
         answer.await.unwrap_or(Err(StoreError::Closed))
     }
 
+    /// Unlike a call, this is done even while the store is not usable.
+    async fn control<T: Send + 'static>(&self, work: impl FnOnce(&mut Supervisor) -> T + Send + 'static) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.runner.send(Message::Control(Box::new(|supervisor| drop(reply.send(work(supervisor))))));
+        answer.await.map_err(|_| StoreError::Closed)
+    }
+
     /// Calls `step` in one job after another until it is done, so that other calls pass between them.
     async fn repeat<S: Send + 'static>(
         &self,
@@ -143,6 +150,15 @@ impl<R: Runner> Embedded<R> {
         while completion == Completion::Partial {
             let job = move |engine: &mut Engine| Ok((engine.despite_damage(|engine| step(engine, &mut state))?, state));
             (completion, state) = self.call(job).await?;
+        }
+        Ok(())
+    }
+
+    /// Checks each segment in a job of its own, so that acknowledgements pass between them.
+    async fn check_segments(&self) -> Result<()> {
+        waiting::opened(&self.shared.condition).await?;
+        for number in self.call(|engine| Ok(Vec::from_iter(engine.journal.segments().keys().copied()))).await? {
+            self.call(move |engine| engine.set_aside(number)).await?;
         }
         Ok(())
     }
@@ -208,11 +224,6 @@ impl<R: Runner> Queue for Embedded<R> {
 
 #[async_trait]
 impl<R: Runner> NamedValues for Embedded<R> {
-    async fn value(&self, name: &str) -> Result<Option<String>> {
-        let name = name.to_owned();
-        self.call(move |engine| engine.value(&name)).await
-    }
-
     async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
         let prefix = prefix.to_owned();
         let after = after.map(str::to_owned);
@@ -258,7 +269,7 @@ impl<R: Runner> Administration for Embedded<R> {
 
     async fn set_paused(&self, route: &str, paused: bool) -> Result<()> {
         let route = route.to_owned();
-        self.call(move |engine| engine.set_paused(&route, paused)).await
+        self.call(move |engine| engine.change_catalog(|catalog| catalog.set_paused(&route, paused))).await
     }
 
     async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
@@ -277,7 +288,15 @@ impl<R: Runner> Administration for Embedded<R> {
     }
 
     async fn repair(&self) -> Result<Repaired> {
-        self.check_and_repair().await
+        let _compacting = self.compacting.lock().await;
+        let mut repaired = match self.check_segments().await {
+            Err(StoreError::Damaged { .. }) => self.control(|supervisor| supervisor.repair(Time::now())).await??,
+            checked => checked.map(|()| Repaired::default())?,
+        };
+        self.call(Engine::mark_damaged_for_deletion).await?;
+        self.compact(None).await?;
+        self.call(Engine::close_damage_reports).await?.into_iter().for_each(|damage| repaired.add_set_aside(damage));
+        Ok(repaired)
     }
 
     fn admit_successor(&self) {
@@ -285,8 +304,6 @@ impl<R: Runner> Administration for Embedded<R> {
     }
 
     async fn close(&self) {
-        let (done, closed) = oneshot::channel();
-        self.runner.send(Message::Close(done));
-        let _ = closed.await;
+        let _ = self.control(Supervisor::close).await;
     }
 }

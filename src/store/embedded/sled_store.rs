@@ -5,10 +5,9 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::directory::{create_private_directory, private_file};
+use super::directory::{create_private_directory, overwrite, private_file};
 use super::disk::{EntryChange, EntryVisitor, IndexStart, PageStore};
 use super::fault::{Fault, Result};
 
@@ -41,12 +40,8 @@ impl Marker {
 
     /// Always of one length, so that it can be rewritten on a full disk.
     fn set(&self, text: &str) -> Result<()> {
-        let write = || {
-            let file = private_file().open(&self.0)?;
-            file.write_all_at(format!("{text:40}\n").as_bytes(), 0)?;
-            file.sync_data()
-        };
-        write().map_err(Fault::disk(&self.0))
+        let write = |file| overwrite(&file, &format!("{text:40}"))?.sync_data();
+        private_file().open(&self.0).and_then(write).map_err(Fault::disk(&self.0))
     }
 }
 

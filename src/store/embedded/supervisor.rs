@@ -77,7 +77,7 @@ pub struct Supervisor {
     shared: Arc<SharedState>,
     purpose: Purpose,
     opener: Box<dyn Opener>,
-    disk: Option<Arc<dyn Disk>>,
+    pub disk: Option<Arc<dyn Disk>>,
     engine: Option<Engine>,
     /// The journal while there is no engine. Only this process knows which of its writes failed, so
     /// after a fault the journal is not read anew.
@@ -108,8 +108,8 @@ impl Supervisor {
         }
     }
 
-    pub fn disk(&self) -> Option<Arc<dyn Disk>> {
-        self.disk.clone()
+    pub fn is_closed(&self) -> bool {
+        *self.shared.condition.borrow() == Err(StoreError::Closed)
     }
 
     pub fn should_open(&self) -> bool {
@@ -174,7 +174,7 @@ impl Supervisor {
         let result = self.with_engine(|engine| {
             for job in &mut jobs {
                 batch.push_mut(job).run(engine)?;
-                if engine.journal().unsynced() >= BATCH_BYTES {
+                if engine.journal.unsynced() >= BATCH_BYTES {
                     break;
                 }
             }

@@ -19,24 +19,22 @@ const LONGEST_RETRY: Duration = Duration::from_secs(2);
 pub enum Message {
     Job(Box<dyn Job>),
     Control(Control),
-    /// The sender is dropped once the store is closed.
-    Close(tokio::sync::oneshot::Sender<()>),
 }
 
 pub fn run(mut supervisor: Supervisor, receiver: &Receiver<Message>, sender: &Sender<Message>) {
     let mut retry_at = Instant::now();
     let mut pause = FIRST_RETRY;
-    let mut closing = None;
-    while closing.is_none() {
+    while !supervisor.is_closed() {
         if supervisor.should_open() && Instant::now() >= retry_at {
             supervisor.open(Time::now());
             pause = if supervisor.should_open() { (pause * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
             retry_at = Instant::now() + pause;
-            if let Some(disk) = supervisor.disk().filter(|_| !supervisor.unchecked.is_empty()) {
-                let disk = Arc::downgrade(&disk);
+            if let Some(disk) =
+                supervisor.disk.as_ref().map(Arc::downgrade).filter(|_| !supervisor.unchecked.is_empty())
+            {
                 let segments = std::mem::take(&mut supervisor.unchecked);
                 let sender = sender.clone();
-                thread::spawn(move || redact(&disk, segments, &sender));
+                thread::spawn(move || check_old_segments(&disk, segments, &sender));
             }
         }
         let timeout = if supervisor.should_open() {
@@ -49,32 +47,26 @@ pub fn run(mut supervisor: Supervisor, receiver: &Receiver<Message>, sender: &Se
         match receiver.recv_timeout(timeout) {
             Ok(first) => {
                 let mut control = None;
-                supervisor.run_batch([first].into_iter().chain(receiver.try_iter()).map_while(
-                    |message| match message {
-                        Message::Job(job) => Some(job),
-                        Message::Control(work) => {
-                            control = Some(work);
-                            None
-                        }
-                        Message::Close(done) => {
-                            closing = Some(done);
-                            None
-                        }
-                    },
-                ));
+                let jobs = [first].into_iter().chain(receiver.try_iter()).map_while(|message| match message {
+                    Message::Job(job) => Some(job),
+                    Message::Control(work) => {
+                        control = Some(work);
+                        None
+                    }
+                });
+                supervisor.run_batch(jobs);
                 if let Some(work) = control {
                     work(&mut supervisor);
                 }
             }
             Err(RecvTimeoutError::Timeout) => supervisor.checkpoint(),
-            Err(RecvTimeoutError::Disconnected) => break,
+            Err(RecvTimeoutError::Disconnected) => supervisor.close(),
         }
     }
-    supervisor.close();
 }
 
 /// Reads old segments at a gentle pace, so that damage shows before the event in it is needed.
-fn redact(disk: &Weak<dyn Disk>, segments: Vec<(SegmentNumber, u32)>, sender: &Sender<Message>) {
+fn check_old_segments(disk: &Weak<dyn Disk>, segments: Vec<(SegmentNumber, u32)>, sender: &Sender<Message>) {
     for (number, length) in segments.into_iter().rev() {
         let started = Instant::now();
         let Some(disk) = disk.upgrade() else { return };

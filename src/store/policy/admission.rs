@@ -9,7 +9,7 @@ pub struct KeyOwners<Id> {
     pub newest: Id,
 }
 
-pub enum Decision<Id> {
+pub enum KeyDecision<Id> {
     /// The event is stored, after it has been offered to [`pair`] with this earlier one.
     New { first_with_alias: Option<Id> },
     /// The event is not stored, and this earlier one takes note of its [`resend`].
@@ -23,7 +23,7 @@ pub fn decide<Key, Id: Copy, E>(
     keys: impl IntoIterator<Item = Key>,
     alias: impl IntoIterator<Item = Key>,
     mut look_up: impl FnMut(Key) -> Result<Option<KeyOwners<Id>>, E>,
-) -> Result<Decision<Id>, E> {
+) -> Result<KeyDecision<Id>, E> {
     let mut original = None;
     for key in keys {
         let Some(owners) = look_up(key)? else {
@@ -33,12 +33,12 @@ pub fn decide<Key, Id: Copy, E>(
         original.get_or_insert(owners.newest);
     }
     if let Some(original) = original {
-        return Ok(Decision::Duplicate(original));
+        return Ok(KeyDecision::Duplicate(original));
     }
     Ok(match alias.into_iter().next().map_or(Ok(None), look_up)? {
-        Some(owners) if origin == Origin::Recovered => Decision::Duplicate(owners.newest),
+        Some(owners) if origin == Origin::Recovered => KeyDecision::Duplicate(owners.newest),
         // A recovered event is stored only under an unknown alias, so only the oldest can be one.
-        owners => Decision::New { first_with_alias: owners.map(|owners| owners.oldest) },
+        owners => KeyDecision::New { first_with_alias: owners.map(|owners| owners.oldest) },
     })
 }
 

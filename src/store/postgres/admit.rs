@@ -12,14 +12,34 @@ use super::changes::Changes;
 use super::database::{Database, Step, TxError, TxResult, column, step};
 use super::row::{EventRecord, LookupKey, LookupKind};
 use crate::event::{Event, EventId, Origin, Progress};
-use crate::store::policy::admission::{self, Decision, KeyOwners};
+use crate::store::policy::admission::{self, KeyDecision, KeyOwners};
 use crate::store::{Admission, NewEvent, RouteNumber};
 
-/// The rows of `tollhook_names` for one key or alias.
-#[derive(Clone, Copy)]
-pub struct KnownKey {
-    pub last_rank: i64,
-    owners: KeyOwners<i64>,
+/// What `tollhook_names` has for some keys and aliases: the last rank of each, and its events.
+#[derive(Default)]
+pub struct KnownKeys(HashMap<LookupKey, (i64, KeyOwners<i64>)>);
+
+impl KnownKeys {
+    /// Reads the rows that [`look_up`] gave for these lookup keys.
+    pub fn read(lookup_keys: &[LookupKey], rows: &[Row]) -> Self {
+        let known = |row: &Row| (row.get(1), KeyOwners { newest: row.get(2), oldest: row.get(3) });
+        Self(rows.iter().map(|row| (lookup_keys[row.get::<_, i64>(0) as usize - 1], known(row))).collect())
+    }
+
+    fn decide(&self, origin: Origin, lookup_keys: &[LookupKey]) -> KeyDecision<i64> {
+        let of_kind = |kind| lookup_keys.iter().filter(move |lookup_key| lookup_key.kind == kind);
+        let look_up = |lookup_key: &LookupKey| Ok::<_, Infallible>(self.0.get(lookup_key).map(|&(_, owners)| owners));
+        let Ok(decision) = admission::decide(origin, of_kind(LookupKind::Key), of_kind(LookupKind::Alias), look_up);
+        decision
+    }
+
+    /// Makes the event the newest under this key, and gives its rank there.
+    pub fn add(&mut self, lookup_key: LookupKey, serial: i64) -> i64 {
+        let (rank, owners) = self.0.entry(lookup_key).or_insert((0, KeyOwners { oldest: serial, newest: serial }));
+        *rank += 1;
+        owners.newest = serial;
+        *rank
+    }
 }
 
 /// The catalog must have the events' routes.
@@ -36,8 +56,8 @@ pub async fn admit(database: &Database, events: &[NewEvent]) -> TxResult<Vec<Adm
     let number = step!("SELECT nextval('tollhook_serials') FROM generate_series(1, $1::int8)", events.len() as i64);
     let [found, serials] = tx.run([look_up(&lookup_keys), number]).await?;
 
-    let mut batch = Batch { known: known_keys(&lookup_keys, &found), ..Batch::default() };
-    let owners = batch.known.values().flat_map(|known| [known.owners.newest, known.owners.oldest]).collect();
+    let mut batch = Batch { known: KnownKeys::read(&lookup_keys, &found), ..Batch::default() };
+    let owners = batch.known.0.values().flat_map(|(_, owners)| [owners.newest, owners.oldest]).collect();
     batch.records = tx.lock_events(owners).await?.into_iter().map(|record| (record.serial(), record)).collect();
     let mut admissions = Vec::with_capacity(events.len());
     for ((event, (route, lookup_keys)), serial) in events.iter().zip(&routes).zip(&serials) {
@@ -59,22 +79,8 @@ pub async fn knows(database: &Database, route: &str, keys: &[String], alias: Opt
     let Some(route) = tx.catalog.number(route) else { return tx.commit().await.map(|()| false) };
     let mut lookup_keys = column(keys, |key| LookupKey::new(route, LookupKind::Key, key));
     lookup_keys.extend(alias.map(|alias| LookupKey::new(route, LookupKind::Alias, alias)));
-    let known = known_keys(&lookup_keys, &tx.query(look_up(&lookup_keys)).await?);
-    tx.commit().await.map(|()| matches!(decide(Origin::Recovered, &lookup_keys, &known), Decision::Duplicate(_)))
-}
-
-fn decide(origin: Origin, lookup_keys: &[LookupKey], known: &HashMap<LookupKey, KnownKey>) -> Decision<i64> {
-    let of_kind = |kind| lookup_keys.iter().filter(move |lookup_key| lookup_key.kind == kind);
-    let look_up = |lookup_key: &LookupKey| Ok::<_, Infallible>(known.get(lookup_key).map(|known| known.owners));
-    let Ok(decision) = admission::decide(origin, of_kind(LookupKind::Key), of_kind(LookupKind::Alias), look_up);
-    decision
-}
-
-/// Reads the rows that [`look_up`] gave for these lookup keys.
-pub fn known_keys(lookup_keys: &[LookupKey], rows: &[Row]) -> HashMap<LookupKey, KnownKey> {
-    let known =
-        |row: &Row| KnownKey { last_rank: row.get(1), owners: KeyOwners { newest: row.get(2), oldest: row.get(3) } };
-    rows.iter().map(|row| (lookup_keys[row.get::<_, i64>(0) as usize - 1], known(row))).collect()
+    let known = KnownKeys::read(&lookup_keys, &tx.query(look_up(&lookup_keys)).await?);
+    tx.commit().await.map(|()| matches!(known.decide(Origin::Recovered, &lookup_keys), KeyDecision::Duplicate(_)))
 }
 
 /// A row for each lookup key that is known. Only an alias needs its oldest event.
@@ -96,7 +102,7 @@ pub fn look_up(lookup_keys: &[LookupKey]) -> Step<'static> {
 /// The part of the store that a batch touches, so that its events also meet each other.
 #[derive(Default)]
 struct Batch<'a> {
-    known: HashMap<LookupKey, KnownKey>,
+    known: KnownKeys,
     records: BTreeMap<i64, EventRecord>,
     changes: Changes<'a>,
 }
@@ -111,9 +117,9 @@ impl<'a> Batch<'a> {
         serial: i64,
     ) -> Option<Admission> {
         let NewEvent { route, metadata, request, deliveries, label } = event;
-        let first_with_alias = match decide(metadata.origin, lookup_keys, &self.known) {
-            Decision::New { first_with_alias } => first_with_alias,
-            Decision::Duplicate(original) => {
+        let first_with_alias = match self.known.decide(metadata.origin, lookup_keys) {
+            KeyDecision::New { first_with_alias } => first_with_alias,
+            KeyDecision::Duplicate(original) => {
                 let original = &mut self.records.get_mut(&original)?.event;
                 if let Some(resend) = admission::resend(metadata, label.clone()) {
                     original.progress.resent(resend);
@@ -128,7 +134,7 @@ impl<'a> Batch<'a> {
         }
         for &lookup_key in lookup_keys {
             let rank =
-                if lookup_key.kind == LookupKind::Reference { serial } else { self.next_rank(lookup_key, serial) };
+                if lookup_key.kind == LookupKind::Reference { serial } else { self.known.add(lookup_key, serial) };
             self.changes.add_name(lookup_key, rank, serial);
         }
         if let Some(request) = request {
@@ -139,13 +145,5 @@ impl<'a> Batch<'a> {
             Event { id, route: route.clone(), metadata: metadata.clone(), progress, has_request: request.is_some() };
         self.records.insert(serial, EventRecord { route: number, event, stored: None });
         Some(Admission::New(id))
-    }
-
-    fn next_rank(&mut self, lookup_key: LookupKey, serial: i64) -> i64 {
-        let owners = KeyOwners { oldest: serial, newest: serial };
-        let known = self.known.entry(lookup_key).or_insert(KnownKey { last_rank: 0, owners });
-        known.last_rank += 1;
-        known.owners.newest = serial;
-        known.last_rank
     }
 }

@@ -249,9 +249,7 @@ fn add_events(records: &[&EventRecord]) -> Step<'static> {
         column(&events, |event| encode(&event.metadata)),
         column(&events, |event| encode(&event.progress)),
         column(&events, |event| event.metadata.received.millis()),
-        column(&events, |event| {
-            event.progress.deliveries.iter().map(|delivery| delivery.changed).fold(Time::MIN, Time::max).millis()
-        }),
+        column(&events, |event| event.progress.last_change().millis()),
         column(&events, |event| event_finished_at(event).map(Time::millis)),
         column(&events, |event| state_bits(event.progress.deliveries.iter().map(|delivery| delivery.state))),
         column(&events, |event| event.progress.state() == Some(State::Dead)),

@@ -48,23 +48,19 @@ const SESSION: &str = "
     SET enable_sort = off;
     SET jit = off";
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum TxError {
-    /// Another transaction took a key first, or an event has just expired. Starting over settles it.
+    /// Starting over settles it.
+    #[error("another transaction took a key first, or an event has just expired")]
     Conflict,
-    Store(StoreError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }
 
 pub type TxResult<T> = std::result::Result<T, TxError>;
 
 pub fn unavailable(why: impl std::fmt::Display) -> StoreError {
     StoreError::Unavailable(format!("PostgreSQL: {why}"))
-}
-
-impl From<StoreError> for TxError {
-    fn from(error: StoreError) -> Self {
-        Self::Store(error)
-    }
 }
 
 impl From<tokio_postgres::Error> for TxError {

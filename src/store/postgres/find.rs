@@ -35,18 +35,13 @@ macro_rules! candidates {
 
 pub async fn find(database: &Database, query: &Query) -> TxResult<EventPage> {
     let tx = database.begin().await?;
-    let page = page(&tx, query).await?;
-    tx.commit().await.map(|()| page)
-}
-
-async fn page(tx: &Transaction, query: &Query) -> TxResult<EventPage> {
     let mut filter = query.filter.clone();
     let route = filter.route.take().map(|name| tx.catalog.number(&name).map_or(-1, u32::cast_signed));
     let scans_bodies = matches!(filter.search, Some(Search::Text(_)));
     let is_loose = scans_bodies || filter.secret.is_some() || filter.destination.is_some();
     let most = query.limit.saturating_add(1).clamp(if is_loose { SCAN_CANDIDATES } else { 1 }, MOST_CANDIDATES);
 
-    let (SerialRange { sql, low, high, source }, mut next) = serial_range(tx, query, most).await?;
+    let (SerialRange { sql, low, high, source }, mut next) = serial_range(&tx, query, most).await?;
     let mut step = step!(
         sql[usize::from(query.oldest_first)],
         low,
@@ -77,8 +72,9 @@ async fn page(tx: &Transaction, query: &Query) -> TxResult<EventPage> {
         let fitting = events.iter().take_while(fits).count();
         is_cut |= fitting < events.len();
         events.truncate(fitting);
-        requests = load_requests(tx, &events).await?;
+        requests = load_requests(&tx, &events).await?;
     }
+    tx.commit().await?;
     if is_cut {
         next = events.last().map(|event| event.id.serial);
     }

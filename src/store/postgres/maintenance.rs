@@ -4,8 +4,7 @@ use super::changes::{Changes, notify};
 use super::database::{Database, TxError, TxResult, column, lock, step};
 use super::row::{EventRecord, LookupKey};
 use crate::event::{Effect, Event, EventId, Time};
-use crate::store::format::decode;
-use crate::store::format::encode;
+use crate::store::format::{decode, encode};
 use crate::store::policy::retention::{Expired, event_finished_at};
 use crate::store::{Catalog, Result, Retention, RouteNumber, StoredEvent};
 

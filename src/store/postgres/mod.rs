@@ -176,10 +176,6 @@ impl Queue for PostgresStore {
 
 #[async_trait]
 impl NamedValues for PostgresStore {
-    async fn value(&self, name: &str) -> Result<Option<String>> {
-        self.call(SHORT_TIMEOUT, |database| values::value(database, name)).await
-    }
-
     async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
         self.call(SHORT_TIMEOUT, |database| values::values(database, prefix, after, limit)).await
     }

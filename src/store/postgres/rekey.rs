@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::admit::{known_keys, look_up};
+use super::admit::{KnownKeys, look_up};
 use super::changes::Changes;
 use super::database::{Database, TxResult, column, step};
 use super::row::LookupKey;
@@ -29,12 +29,9 @@ pub async fn rekey(database: &Database, wanted: &[Rekey]) -> TxResult<()> {
     }
 
     let lookup_keys = column(&gained, |&(lookup_key, _)| lookup_key);
-    let known = known_keys(&lookup_keys, &tx.query(look_up(&lookup_keys)).await?);
-    let mut ranks: HashMap<_, _> = known.into_iter().map(|(lookup_key, known)| (lookup_key, known.last_rank)).collect();
+    let mut known = KnownKeys::read(&lookup_keys, &tx.query(look_up(&lookup_keys)).await?);
     for (lookup_key, serial) in gained {
-        let rank = ranks.entry(lookup_key).or_default();
-        *rank += 1;
-        changes.add_name(lookup_key, *rank, serial);
+        changes.add_name(lookup_key, known.add(lookup_key, serial), serial);
     }
     let mut steps = changes.into_steps();
     steps.push(step!(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tokio_postgres::Row;
 
-use super::database::{Database, Step, TxResult, column, lock, step};
+use super::database::{Database, TxResult, column, lock, step};
 use super::row::digest;
 use crate::store::{Swap, SwapOutcome};
 
@@ -14,22 +14,6 @@ fn head(name: &str) -> &[u8] {
 
 fn text(row: &Row, index: usize) -> Option<String> {
     row.get::<_, Option<&[u8]>>(index).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
-}
-
-/// A row for each name, in order.
-fn read<'a>(names: &[&'a str]) -> Step<'a> {
-    step!(
-        "SELECT (SELECT value FROM tollhook_values WHERE (head, digest) = (wanted.head, wanted.digest))
-         FROM unnest($1::bytea[], $2::bytea[]) WITH ORDINALITY AS wanted (head, digest, position) ORDER BY position",
-        column(names, |&name| head(name)),
-        column(names, |&name| digest(&[name]).to_vec()),
-    )
-}
-
-pub async fn value(database: &Database, name: &str) -> TxResult<Option<String>> {
-    let tx = database.begin().await?;
-    let rows = tx.query(read(&[name])).await?;
-    tx.commit().await.map(|()| text(&rows[0], 0))
 }
 
 pub async fn values(
@@ -61,8 +45,14 @@ pub async fn values(
 
 pub async fn swap(database: &Database, swaps: &[Swap]) -> TxResult<SwapOutcome> {
     let tx = database.begin().await?;
+    let read = step!(
+        "SELECT (SELECT value FROM tollhook_values WHERE (head, digest) = (wanted.head, wanted.digest))
+         FROM unnest($1::bytea[], $2::bytea[]) WITH ORDINALITY AS wanted (head, digest, position) ORDER BY position",
+        column(swaps, |swap| head(&swap.name)),
+        column(swaps, |swap| digest(&[&swap.name]).to_vec()),
+    );
     // Row locks would not cover the names that have no value yet.
-    let [_, found] = tx.run([lock("values"), read(&column(swaps, |swap| swap.name.as_str()))]).await?;
+    let [_, found] = tx.run([lock("values"), read]).await?;
     if swaps.iter().zip(&found).any(|(swap, row)| swap.old != text(row, 0)) {
         return tx.roll_back().await.map(|()| SwapOutcome::Conflict);
     }

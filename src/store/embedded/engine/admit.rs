@@ -2,9 +2,10 @@
 
 use super::{Engine, Tracked};
 use crate::event::{EventId, Origin, Progress};
+use crate::store::embedded::disk::Space;
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::index::row::KeyDigest;
-use crate::store::policy::admission::{self, Decision, KeyOwners};
+use crate::store::policy::admission::{self, KeyDecision, KeyOwners};
 use crate::store::{Admission, DiskSpace, NewEvent, RouteNumber, StoreError};
 
 /// Room for a waiting delivery's lease and result, and for its row to be saved again.
@@ -15,8 +16,8 @@ impl Engine {
         let NewEvent { route, metadata, request, deliveries, label } = event;
         let route = self.enrol(&route)?;
         let first_with_alias = match self.decide(route, metadata.origin, &metadata.keys, metadata.alias.as_deref())? {
-            Decision::New { first_with_alias } => first_with_alias,
-            Decision::Duplicate(original) => {
+            KeyDecision::New { first_with_alias } => first_with_alias,
+            KeyDecision::Duplicate(original) => {
                 if let Some(resend) = admission::resend(&metadata, label)
                     && let Some(mut tracked) = self.progress(original)?
                     && tracked.progress.resent(resend).is_changed()
@@ -42,7 +43,7 @@ impl Engine {
 
     pub fn knows(&mut self, route: &str, keys: &[String], alias: Option<&str>) -> Result<bool> {
         let Some(route) = self.index.head.catalog.number(route) else { return Ok(false) };
-        Ok(matches!(self.decide(route, Origin::Recovered, keys, alias)?, Decision::Duplicate(_)))
+        Ok(matches!(self.decide(route, Origin::Recovered, keys, alias)?, KeyDecision::Duplicate(_)))
     }
 
     fn decide(
@@ -51,7 +52,7 @@ impl Engine {
         origin: Origin,
         keys: &[String],
         alias: Option<&str>,
-    ) -> Result<Decision<EventId>> {
+    ) -> Result<KeyDecision<EventId>> {
         let keys = keys.iter().map(|key| KeyDigest::of_key(route, key));
         let alias = alias.into_iter().map(|alias| KeyDigest::of_alias(route, alias));
         admission::decide(origin, keys, alias, |digest| {
@@ -61,29 +62,26 @@ impl Engine {
     }
 
     pub(super) fn check_room(&mut self, bytes: u64) -> Result<()> {
-        let free = self.free_space()?.free;
-        let reserve = self.reserve()?;
-        let fits = free > reserve + self.journal.unsynced() as u64 + bytes;
+        let Space { total, free } = self.free_space()?;
+        let fits = free > self.reserve(total) + self.journal.unsynced() as u64 + bytes;
         if fits { Ok(()) } else { Err(Fault::Refused(StoreError::Full)) }
     }
 
-    fn free_space(&mut self) -> Result<crate::store::embedded::disk::Space> {
-        let disk = self.journal.disk();
-        match self.space {
-            Some(space) => Ok(space),
-            None => Ok(*self.space.insert(disk.space().map_err(Fault::disk(disk.path("")))?)),
-        }
+    fn free_space(&mut self) -> Result<Space> {
+        let disk = &self.journal.disk;
+        let space = self.space.map_or_else(|| disk.space().map_err(Fault::disk(disk.path(""))), Ok)?;
+        Ok(*self.space.insert(space))
     }
 
     /// Enough to drain the backlog, to copy a segment forward, and for sled to move its pages.
-    fn reserve(&mut self) -> Result<u64> {
-        let for_index = (self.free_space()?.total / 6).min(16 << 20);
-        Ok(self.index.lanes.waiting * RESERVE_PER_WAITING + 2 * u64::from(self.journal.segment_size()) + for_index)
+    fn reserve(&self, disk_size: u64) -> u64 {
+        let for_index = (disk_size / 6).min(16 << 20);
+        self.index.lanes.waiting * RESERVE_PER_WAITING + 2 * u64::from(self.journal.segment_size) + for_index
     }
 
     pub(super) fn disk_space(&mut self) -> Result<DiskSpace> {
-        let space = self.free_space()?;
+        let Space { total, free } = self.free_space()?;
         let used = self.journal.segments().values().map(|&length| u64::from(length)).sum();
-        Ok(DiskSpace { total: space.total, free: space.free, used, reserve: self.reserve()? })
+        Ok(DiskSpace { total, free, used, reserve: self.reserve(total) })
     }
 }

@@ -2,7 +2,6 @@
 //! what each still holds and deletes it. Each step is short, so that acknowledgements pass between them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 
 use super::{Completion, Engine};
 use crate::event::{EventId, Time};
@@ -85,12 +84,11 @@ impl Engine {
     pub fn scan_usage(&mut self, scan: &mut UsageScan) -> Result<Completion> {
         scan.growing.get_or_insert(self.journal.end().segment);
         for _ in 0..PAGES_SCANNED {
-            let Some(number) = self.index.pages.seek(scan.next.., false, |_, _| true) else {
-                self.index.values.rows_from(Bound::Unbounded).for_each(|(_, row)| scan.need(row.location));
+            let Some(page) = self.index.pages.next(&mut scan.next, |_| true)? else {
+                self.index.values.rows().for_each(|(_, row)| scan.need(row.location));
                 return self.mark_wasteful(scan).map(|()| Completion::Done);
             };
-            scan.next = number + 1;
-            for (_, row) in self.index.pages.page(number)?.rows() {
+            for (_, row) in page.rows() {
                 match scan.cutoff.expired(row, &self.index.head) {
                     Expired::Nothing => row.locations().for_each(|location| scan.need(location)),
                     Expired::Request => [row.event, row.progress].into_iter().for_each(|location| scan.need(location)),
@@ -117,8 +115,7 @@ impl Engine {
             }
         }
         // Every deletion begins a segment, so without a least waste an idle store would compact for ever.
-        let is_due =
-            scan.segments.values().any(|usage| usage.has_overdue) || waste >= self.journal.segment_size().into();
+        let is_due = scan.segments.values().any(|usage| usage.has_overdue) || waste >= self.journal.segment_size.into();
         if is_due { self.mark_for_deletion(marked) } else { Ok(()) }
     }
 
@@ -158,16 +155,17 @@ impl Engine {
     fn copy_events(&mut self, compaction: &mut Compaction) -> Result<Completion> {
         let segment = compaction.segment;
         for _ in 0..PAGES_COPIED {
-            let page = self.index.pages.seek(compaction.next.., false, |_, page| page.segments.contains(&segment));
-            let Some(number) = page else { return Ok(Completion::Done) };
-            let rows = self.index.pages.page(number)?.rows().filter(|(_, row)| row.is_in(segment));
-            for (serial, row) in rows.map(|(serial, row)| (serial, row.clone())).collect::<Vec<_>>() {
+            let mut next = compaction.next;
+            let page = self.index.pages.next(&mut next, |page| page.segments.contains(&segment))?;
+            let Some(page) = page else { return Ok(Completion::Done) };
+            let rows = page.rows().filter(|(_, row)| row.is_in(segment));
+            for (id, row) in rows.map(|(id, row)| (id, row.clone())).collect::<Vec<_>>() {
                 if self.journal.unsynced() > BYTES_COPIED {
                     return Ok(Completion::Partial);
                 }
-                self.copy_forward(EventId { serial, salt: row.salt }, &row, compaction)?;
+                self.copy_forward(id, &row, compaction)?;
             }
-            compaction.next = number + 1;
+            compaction.next = next;
         }
         Ok(Completion::Partial)
     }
@@ -190,8 +188,7 @@ impl Engine {
     }
 
     fn copy_values(&mut self, segment: SegmentNumber) -> Result<Completion> {
-        let rows =
-            self.index.values.rows_from(Bound::Unbounded).filter(|(_, row)| row.location.start.segment == segment);
+        let rows = self.index.values.rows().filter(|(_, row)| row.location.start.segment == segment);
         let rows: Vec<_> = rows.take(VALUES_COPIED).map(|(name, row)| (name.to_owned(), *row)).collect();
         for (name, row) in &rows {
             // The record of a removal is needed only while another segment may hold the value.

@@ -1,7 +1,7 @@
 //! Searching. The engine only narrows the candidates by the index; the records are read on another
 //! thread, so that a search through bodies does not hold up acknowledgements.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -11,8 +11,7 @@ use crate::store::embedded::fault::Result;
 use crate::store::embedded::index::pages::{PageNumber, PageSummary, page_of};
 use crate::store::embedded::index::row::{KeyDigest, Row, reference_hash};
 use crate::store::embedded::index::{Checkpoint, Index};
-use crate::store::embedded::journal::{Location, Segment};
-use crate::store::embedded::record::Record;
+use crate::store::embedded::journal::{Location, Segment, SegmentNumber};
 use crate::store::policy::order::ReferenceHash;
 use crate::store::{EventPage, Filter, Query, RouteNumber, Search, StoredEvent};
 
@@ -22,26 +21,12 @@ const SEGMENTS_OPENED: usize = 64;
 const BYTES_READ: u64 = 16 << 20;
 const BYTES_RETURNED: u64 = 4 << 20;
 
+/// The events that the index lets through, with the open segments that hold their records.
 pub struct Candidates {
     query: Query,
-    events: Vec<Candidate>,
+    events: Vec<(EventId, Name, Row)>,
+    segments: HashMap<SegmentNumber, Arc<Segment>>,
     next: Option<u64>,
-}
-
-struct Candidate {
-    id: EventId,
-    route: Name,
-    event: RecordHandle,
-    request: Option<RecordHandle>,
-    progress: RecordHandle,
-}
-
-struct RecordHandle(Arc<Segment>, Location);
-
-impl RecordHandle {
-    fn read(&self) -> Result<Record<'static>> {
-        self.0.record(self.1)
-    }
 }
 
 /// The part of a filter that the index can answer. It may let too much through, never too little.
@@ -118,76 +103,61 @@ impl Query {
 }
 
 impl Engine {
-    pub fn candidates(&mut self, mut query: Query) -> Result<Candidates> {
-        let (events, next) = self.select(&query)?;
-        // A former name finds the route too.
-        if let Some(candidate) = events.first().filter(|_| query.filter.route.is_some()) {
-            query.filter.route = Some(candidate.route.clone());
-        }
-        Ok(Candidates { query, events, next })
-    }
-
-    fn select(&mut self, query: &Query) -> Result<(Vec<Candidate>, Option<u64>)> {
+    pub fn candidates(&mut self, query: Query) -> Result<Candidates> {
         let index_filter = IndexFilter::new(&query.filter, &mut self.index)?;
         let Index { pages, head, .. } = &mut self.index;
         let scans = query.filter.secret.is_some() || matches!(query.filter.search, Some(Search::Text(_)));
         let wanted = if scans { usize::MAX } else { query.limit.max(1) };
         let mut events = Vec::new();
-        let mut segments = BTreeSet::new();
+        let mut segments = HashMap::new();
         let mut bytes = 0;
-        let mut looked_at = query.cursor;
+        let mut next = query.cursor;
         let mut start = query.cursor.map_or(Bound::Unbounded, |cursor| Bound::Included(page_of(cursor)));
-        for _ in 0..PAGES_READ {
+        'pages: for _ in 0..PAGES_READ {
             let range = if query.oldest_first { (start, Bound::Unbounded) } else { (Bound::Unbounded, start) };
-            let Some(number) =
-                pages.seek(range, !query.oldest_first, |n, summary| index_filter.passes_page(n, summary, head))
-            else {
-                return Ok((events, None));
-            };
+            let page = pages.seek(range, !query.oldest_first, |n, summary| index_filter.passes_page(n, summary, head));
+            let Some(number) = page else { return Ok(Candidates { query, events, segments, next: None }) };
             start = Bound::Excluded(number);
             let mut rows: Vec<_> =
-                pages.page(number)?.rows().filter(|&(serial, _)| query.is_past_cursor(serial)).collect();
+                pages.page(number)?.rows().filter(|(id, _)| query.is_past_cursor(id.serial)).collect();
             if !query.oldest_first {
                 rows.reverse();
             }
-            for (serial, row) in rows {
-                if index_filter.passes_row(serial, row, head) {
+            for (id, row) in rows {
+                if index_filter.passes_row(id.serial, row, head) {
                     if events.len() >= wanted || bytes > BYTES_READ || segments.len() > SEGMENTS_OPENED {
-                        return Ok((events, looked_at));
+                        break 'pages;
                     }
                     bytes += row.request.filter(|_| query.reads_requests()).map_or(0, |request| request.length.into());
-                    segments.extend(row.locations().map(|location| location.start.segment));
-                    let mut handle =
-                        |at: Location| self.journal.segment(at.start.segment).map(|segment| RecordHandle(segment, at));
-                    events.push(Candidate {
-                        id: EventId { serial, salt: row.salt },
-                        route: head.route_name(row.route),
-                        event: handle(row.event)?,
-                        request: row.request.map(&mut handle).transpose()?,
-                        progress: handle(row.progress)?,
-                    });
+                    for Location { start, .. } in row.locations() {
+                        segments.insert(start.segment, self.journal.segment(start.segment)?);
+                    }
+                    events.push((id, head.route_name(row.route), row.clone()));
                 }
-                looked_at = Some(serial);
+                next = Some(id.serial);
             }
         }
-        Ok((events, looked_at))
+        Ok(Candidates { query, events, segments, next })
     }
 }
 
 impl Candidates {
     pub fn read(self) -> Result<EventPage> {
-        let Self { query, events: candidates, next } = self;
+        let Self { mut query, events: candidates, segments, next } = self;
+        // The index has matched the route, which it also knows by its former names.
+        query.filter.route = None;
+        let read = |location: Location| segments[&location.start.segment].record(location);
         let mut events = Vec::<StoredEvent>::new();
         let mut bytes = 0;
-        for Candidate { id, route, event, request, progress } in candidates {
+        for (id, route, row) in candidates {
             if let Some(last) = events.last().filter(|_| events.len() >= query.limit || bytes > BYTES_RETURNED) {
                 return Ok(EventPage { next: Some(last.event.id.serial), events });
             }
-            let metadata = event.read()?.into_metadata(id)?;
-            let (progress, _) = progress.read()?.into_progress(id)?;
-            let event = Event { id, route, metadata, progress, has_request: request.is_some() };
-            let request = request.filter(|_| query.reads_requests());
-            let request = request.map(|handle| handle.read()?.into_request(id)).transpose()?;
+            let metadata = read(row.event)?.into_metadata(id)?;
+            let (progress, _) = read(row.progress)?.into_progress(id)?;
+            let event = Event { id, route, metadata, progress, has_request: row.request.is_some() };
+            let request = row.request.filter(|_| query.reads_requests());
+            let request = request.map(|location| read(location)?.into_request(id)).transpose()?;
             if query.filter.matches(&event, request.as_ref()) {
                 let request = request.filter(|_| query.with_requests);
                 bytes += request.as_ref().map_or(0, |request| request.body.len() as u64);

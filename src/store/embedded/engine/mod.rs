@@ -10,7 +10,6 @@ pub mod compaction;
 pub mod find;
 mod lease;
 mod overview;
-mod rekey;
 mod replay;
 mod rewrite;
 mod set_aside;
@@ -44,7 +43,7 @@ pub type HeldLeases = HashSet<HeldLease>;
 type HeldLease = (RouteNumber, Name, u64);
 
 pub struct Engine {
-    journal: Journal,
+    pub journal: Journal,
     index: Index,
     held: HeldLeases,
     /// These join `held` when the batch succeeds.
@@ -89,7 +88,8 @@ impl Engine {
     }
 
     pub fn new(mut journal: Journal, index: Index, held: HeldLeases) -> Self {
-        journal.set_catalog(index.head.catalog.clone());
+        // Damage may have hidden the latest catalog from the journal, while the index still has it.
+        journal.catalog = index.head.catalog.clone();
         let mut engine = Self {
             journal,
             index,
@@ -111,10 +111,6 @@ impl Engine {
             Ok(())
         });
         (self.journal, self.held)
-    }
-
-    pub fn journal(&self) -> &Journal {
-        &self.journal
     }
 
     pub fn commit(&mut self) -> Result<()> {
@@ -145,7 +141,7 @@ impl Engine {
 
     pub fn checkpoint(&mut self) -> Result<()> {
         self.commit()?;
-        self.index.checkpoint(self.journal.identity(), self.journal.end())
+        self.index.checkpoint(self.journal.identity, self.journal.end())
     }
 
     pub fn close(mut self) -> Result<()> {
@@ -160,19 +156,14 @@ impl Engine {
         self.write_catalog(catalog)
     }
 
-    pub fn set_paused(&mut self, route: &str, paused: bool) -> Result<()> {
+    pub fn change_catalog<T>(&mut self, change: impl FnOnce(&mut Catalog) -> T) -> Result<T> {
         let mut catalog = self.index.head.catalog.clone();
-        catalog.set_paused(route, paused);
-        self.write_catalog(catalog)
+        let result = change(&mut catalog);
+        self.write_catalog(catalog).map(|()| result)
     }
 
     fn enrol(&mut self, route: &str) -> Result<RouteNumber> {
-        if let Some(number) = self.index.head.catalog.number(route) {
-            return Ok(number);
-        }
-        let mut catalog = self.index.head.catalog.clone();
-        let number = catalog.enrol(route);
-        self.write_catalog(catalog).map(|()| number)
+        self.index.head.catalog.number(route).map_or_else(|| self.change_catalog(|catalog| catalog.enrol(route)), Ok)
     }
 
     pub fn write_catalog(&mut self, catalog: Catalog) -> Result<()> {
@@ -242,10 +233,8 @@ impl Engine {
     fn read_event(&mut self, id: EventId, row: &Row) -> Result<(Event, Vec<SegmentNumber>)> {
         let Tracked { progress, older_segments, .. } = self.read_progress(id, row.progress)?;
         let route = self.index.head.route_name(row.route);
-        Ok((
-            Event { id, route, metadata: self.read_metadata(id, row)?, progress, has_request: row.request.is_some() },
-            older_segments,
-        ))
+        let metadata = self.read_metadata(id, row)?;
+        Ok((Event { id, route, metadata, progress, has_request: row.request.is_some() }, older_segments))
     }
 }
 

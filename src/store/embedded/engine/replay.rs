@@ -37,9 +37,9 @@ enum Hidden {
 }
 
 pub fn catch_up(journal: &mut Journal, from: IndexStart, now: Time) -> Result<Index> {
-    let index = Index::load(journal.disk().page_store(from)?, now)?;
+    let index = Index::load(journal.disk.page_store(from)?, now)?;
     let start = resume_point(journal, &index)?;
-    let mut replay = Replay { index, identity: journal.identity(), start, open_event: None, unexplained: Vec::new() };
+    let mut replay = Replay { index, identity: journal.identity, start, open_event: None, unexplained: Vec::new() };
     for (number, length) in journal.segments().range(start.segment..).map(|(&n, &l)| (n, l)).collect::<Vec<_>>() {
         let segment = journal.segment(number)?;
         let intact = segment.scan(length, |records, end| {
@@ -63,7 +63,7 @@ pub fn catch_up(journal: &mut Journal, from: IndexStart, now: Time) -> Result<In
     }
     let mut index = replay.index;
     index.head.to_compact.retain(|segment| journal.segments().contains_key(segment));
-    index.checkpoint(journal.identity(), journal.end())?;
+    index.checkpoint(journal.identity, journal.end())?;
     if index.segments_needed().iter().any(|segment| !journal.segments().contains_key(segment)) {
         return Err(Fault::Index("is older than the last expiry".into()));
     }
@@ -90,12 +90,10 @@ impl Replay {
             match fragment {
                 Fragment::Record(record, location) if location.end() > self.start => self.apply(&record, location)?,
                 Fragment::Gap(gap) if gap.end() > self.start => {
-                    let next_event = match fragments.peek() {
-                        Some(Fragment::Record(Record::Request { id, .. } | Record::Progress { id, .. }, _)) => {
-                            Some(*id)
-                        }
+                    let next_event = fragments.peek().and_then(|next| match next {
+                        Fragment::Record(Record::Request { id, .. } | Record::Progress { id, .. }, _) => Some(*id),
                         _ => None,
-                    };
+                    });
                     self.apply_gap(gap, region.content_of(gap), next_event)?;
                 }
                 _ => {}
@@ -105,25 +103,17 @@ impl Replay {
     }
 
     fn apply_gap(&mut self, gap: Location, content: GapContent, next_event: Option<EventId>) -> Result<()> {
+        use GapContent::{FrameHead, Record as Held};
+        use RecordKind as Kind;
         let hidden = match (content, self.open_event) {
-            (GapContent::Record(RecordKind::Request), Some((id, _))) => {
+            (Held(Kind::Request), Some((id, _))) => {
                 return self.apply(&Record::Request { id, route: 0, request: Cow::default() }, gap);
             }
-            (GapContent::Record(RecordKind::Progress), Some((id, origin))) => {
-                return self.apply_first_progress(id, origin, gap);
-            }
+            (Held(Kind::Progress), Some((id, origin))) => return self.apply_first_progress(id, origin, gap),
             // Without a later progress or value, the one before it stands.
-            (
-                GapContent::FrameHead
-                | GapContent::Record(
-                    RecordKind::Manifest | RecordKind::Progress | RecordKind::Value | RecordKind::Compact,
-                ),
-                None,
-            ) => {
-                return Ok(());
-            }
-            (GapContent::Record(RecordKind::Event), None) => next_event.map_or(Hidden::Anything, Hidden::Event),
-            (GapContent::Record(RecordKind::Catalog), None) => Hidden::Catalog,
+            (FrameHead | Held(Kind::Manifest | Kind::Progress | Kind::Value | Kind::Compact), None) => return Ok(()),
+            (Held(Kind::Event), None) => next_event.map_or(Hidden::Anything, Hidden::Event),
+            (Held(Kind::Catalog), None) => Hidden::Catalog,
             _ => Hidden::Anything,
         };
         self.open_event = None;
@@ -142,10 +132,8 @@ impl Replay {
             }
             _ => vec![Delivery::dead(APP.into(), row.received, Cause::Damaged)],
         };
-        self.apply(
-            &Record::Progress { id, older_segments: Vec::new(), progress: Cow::Owned(Progress::new(deliveries)) },
-            gap,
-        )
+        let progress = Cow::Owned(Progress::new(deliveries));
+        self.apply(&Record::Progress { id, older_segments: Vec::new(), progress }, gap)
     }
 
     /// A gap that was once set aside is known to hide nothing.
@@ -167,7 +155,7 @@ fn resume_point(journal: &Journal, index: &Index) -> Result<Position> {
         return Ok(Position::default());
     };
     let length = journal.segments().get(&position.segment).copied();
-    if identity != journal.identity() && !journal.segments().is_empty() {
+    if identity != journal.identity && !journal.segments().is_empty() {
         Err(Fault::Index("belongs to another journal".into()))
     } else if position > journal.end() {
         Err(journal.lacks(position.segment, position.offset - length.unwrap_or(0)))

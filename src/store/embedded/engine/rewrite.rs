@@ -14,11 +14,8 @@ impl Engine {
         let mut damaged = Vec::new();
         let mut from = 0;
         self.journal.roll(None)?;
-        while let Some(number) = self.index.pages.seek(from.., false, |_, _| true) {
-            let rows = self.index.pages.page(number)?.rows();
-            for (id, row) in
-                rows.map(|(serial, row)| (EventId { serial, salt: row.salt }, row.clone())).collect::<Vec<_>>()
-            {
+        while let Some(page) = self.index.pages.next(&mut from, |_| true)? {
+            for (id, row) in page.rows().map(|(id, row)| (id, row.clone())).collect::<Vec<_>>() {
                 let stateless = row.progress == row.event;
                 let lost = match row.request {
                     None if stateless || row.finished().is_none() => Lost::Request,
@@ -26,22 +23,15 @@ impl Engine {
                     _ if stateless => Lost::State,
                     _ => continue,
                 };
-                damaged.extend(self.rewrite_salvaged_event(id, &row, lost, now)?);
+                damaged.extend(self.rewrite_one(id, &row, lost, now)?);
             }
             self.commit()?;
             self.checkpoint_if_due()?;
-            from = number + 1;
         }
         Ok(damaged)
     }
 
-    fn rewrite_salvaged_event(
-        &mut self,
-        id: EventId,
-        row: &Row,
-        lost: Lost,
-        now: Time,
-    ) -> Result<Option<DamagedEvent>> {
+    fn rewrite_one(&mut self, id: EventId, row: &Row, lost: Lost, now: Time) -> Result<Option<DamagedEvent>> {
         let metadata = self.read_metadata(id, row)?;
         let origin = metadata.origin;
         let tracked = if row.progress == row.event {

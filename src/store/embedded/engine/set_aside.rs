@@ -6,7 +6,6 @@
 //! are left cannot be replaced: nothing would tell a person which event to have resent.
 
 use std::collections::BTreeSet;
-use std::ops::Bound;
 
 use tracing::error;
 
@@ -64,7 +63,7 @@ impl Engine {
         self.commit()?;
         let Some(&length) = self.journal.segments().get(&number) else { return Ok(()) };
         let segment = self.journal.segment(number)?;
-        let damaged = segment.damage(length, self.journal.disk().sector())?;
+        let damaged = segment.damage(length, self.journal.disk.sector())?;
         if damaged.is_empty() {
             return Ok(());
         }
@@ -81,18 +80,15 @@ impl Engine {
         let is_damaged = |location| gaps.iter().any(|gap| gap.overlaps(location));
         let mut events = Vec::new();
         let mut from = 0;
-        while let Some(number) = self.index.pages.seek(from.., false, |_, page| page.segments.contains(&segment.number))
-        {
-            for (serial, row) in self.index.pages.page(number)?.rows() {
-                let awaits_app = (row.deliveries.iter()).any(|indexed| {
-                    !indexed.state.is_finished() && self.index.head.destination(indexed.destination) == APP
-                });
+        while let Some(page) = self.index.pages.next(&mut from, |page| page.segments.contains(&segment.number))? {
+            for (id, row) in page.rows() {
+                let is_app = |(_, destination)| self.index.head.destination(destination) == APP;
+                let awaits_app = row.states().any(|(lane, state)| is_app(lane) && !state.is_finished());
                 if awaits_app && is_damaged(row.event) && row.request.is_some_and(is_damaged) {
                     return Err(segment.damaged_at(row.event.start.offset));
                 }
-                events.extend(row.locations().any(is_damaged).then_some(EventId { serial, salt: row.salt }));
+                events.extend(row.locations().any(is_damaged).then_some(id));
             }
-            from = number + 1;
         }
         Ok(events)
     }
@@ -117,7 +113,7 @@ impl Engine {
                 damaged.push(self.replace_records(id, &row, gap, now)?);
             }
         }
-        let values = self.index.values.rows_from(Bound::Unbounded).filter(|(_, row)| gap.overlaps(row.location));
+        let values = self.index.values.rows().filter(|(_, row)| gap.overlaps(row.location));
         let mut values: Vec<_> = values.map(|(name, row)| (name.to_owned(), row.removed)).collect();
         for (name, _) in &values {
             self.write(&Record::Value { name: name.into(), value: None })?;

@@ -8,10 +8,9 @@ pub mod row;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 
 use lanes::Lanes;
-use pages::{FoundPages, IndexPages, PageNumber, corrupt, page_of};
+use pages::{IndexPages, PageNumber, corrupt, page_of};
 use row::{DeliveryRow, DestinationNumber, KeyDigest, LaneNumber, Row, reference_hash};
 use serde::{Deserialize, Serialize};
 use serde_with::As;
@@ -60,27 +59,21 @@ pub struct Index {
 impl Index {
     pub fn load(page_store: Box<dyn PageStore>, now: Time) -> Result<Self> {
         let mut head = Checkpoint::default();
-        let mut found = FoundPages::default();
         let mut values = Values::default();
         let mut lanes = Lanes { opened: now, ..Lanes::default() };
         let mut pointers = BTreeSet::new();
         let mut rows = BTreeMap::new();
-        page_store.scan(&mut |key, bytes| {
-            match key.first() {
-                Some(&values::KEY_PREFIX) => values.load(key, bytes)?,
-                Some(&pages::KEY_PREFIX) => {
-                    for (serial, row) in found.add(key, bytes)?.rows() {
-                        *rows.entry(row.route).or_default() += 1;
-                        pointers.extend(row.keys.iter().map(|key| (key.fingerprint(), page_of(serial))));
-                        row.deliveries.iter().for_each(|delivery| lanes.change(serial, row, None, Some(delivery)));
-                    }
-                }
-                _ if key == CHECKPOINT_KEY => head = decode_checkpoint(bytes).ok_or_else(corrupt)?,
-                _ => return Err(Fault::Index("has the layout of another release".into())),
-            }
-            Ok(())
+        let add_row = |serial, row: &Row| {
+            *rows.entry(row.route).or_default() += 1;
+            pointers.extend(row.keys.iter().map(|key| (key.fingerprint(), page_of(serial))));
+            row.deliveries.iter().for_each(|delivery| lanes.change(serial, row, None, Some(delivery)));
+        };
+        let pages = IndexPages::load(page_store, add_row, &mut |key, bytes| match key {
+            [values::KEY_PREFIX, ..] => values.load(key, bytes),
+            CHECKPOINT_KEY => decode_checkpoint(bytes).map(|saved| head = saved).ok_or_else(corrupt),
+            _ => Err(Fault::Index("has the layout of another release".into())),
         })?;
-        let index = Self { head, pages: IndexPages::new(page_store, found), values, lanes, rows, pointers };
+        let index = Self { head, pages, values, lanes, rows, pointers };
         if index.head.checksum == index.checksum() { Ok(index) } else { Err(corrupt()) }
     }
 
@@ -193,17 +186,14 @@ impl Index {
         let mut ids = SmallVec::new();
         for &(_, page) in self.pointers.range((key.fingerprint(), 0)..=(key.fingerprint(), PageNumber::MAX)) {
             let rows = self.pages.page(page)?.rows().filter(|(_, row)| row.keys.contains(&key));
-            ids.extend(rows.map(|(serial, row)| EventId { serial, salt: row.salt }));
+            ids.extend(rows.map(|(id, _)| id));
         }
         Ok(ids)
     }
 
     /// The segments that anything points into. Call after a checkpoint.
     pub fn segments_needed(&self) -> BTreeSet<SegmentNumber> {
-        let mut needed = BTreeSet::new();
-        needed.extend(self.pages.segments());
-        needed.extend(self.values.rows_from(Bound::Unbounded).map(|(_, row)| row.location.start.segment));
-        needed
+        self.pages.segments().chain(self.values.rows().map(|(_, row)| row.location.start.segment)).collect()
     }
 }
 

@@ -6,15 +6,15 @@ use std::collections::{BTreeMap, btree_map};
 use smallvec::SmallVec;
 
 use super::row::{LaneNumber, Row};
-use crate::event::{State, Time};
-use crate::store::embedded::disk::{EntryChange, PageStore};
+use crate::event::{EventId, State, Time};
+use crate::store::embedded::disk::{EntryChange, EntryVisitor, PageStore};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::journal::SegmentNumber;
 use crate::store::policy::order::ReferenceHash;
 
 pub type PageNumber = u32;
 
-pub const KEY_PREFIX: u8 = b'p';
+const KEY_PREFIX: u8 = b'p';
 const ROWS: usize = 32;
 const CLEAN_PAGES_CACHED: usize = 128;
 
@@ -29,9 +29,10 @@ pub struct IndexPage {
 }
 
 impl IndexPage {
-    pub fn rows(&self) -> impl DoubleEndedIterator<Item = (u64, &Row)> {
+    pub fn rows(&self) -> impl DoubleEndedIterator<Item = (EventId, &Row)> {
         let first = u64::from(self.number) * ROWS as u64;
-        self.rows.iter().enumerate().filter_map(move |(index, row)| Some((first + index as u64, row.as_ref()?)))
+        let places = self.rows.iter().enumerate();
+        places.filter_map(move |(index, row)| row.as_ref().map(|row| (row.id(first + index as u64), row)))
     }
 
     fn decode(number: PageNumber, bytes: &[u8]) -> Result<Self> {
@@ -111,23 +112,30 @@ pub struct IndexPages {
     pub checksum: u64,
 }
 
-/// The pages that the page store holds, as they are found at start-up.
-#[derive(Default)]
-pub struct FoundPages(BTreeMap<PageNumber, Option<Box<PageSummary>>>);
-
-impl FoundPages {
-    pub fn add(&mut self, key: &[u8], bytes: &[u8]) -> Result<IndexPage> {
-        let number = PageNumber::from_be_bytes(key[1..].try_into().map_err(|_| corrupt())?);
-        let page = IndexPage::decode(number, bytes)?;
-        self.0.insert(number, Some(PageSummary::new(&page, checksum(key, bytes))));
-        Ok(page)
-    }
-}
-
 impl IndexPages {
-    pub fn new(page_store: Box<dyn PageStore>, FoundPages(summaries): FoundPages) -> Self {
+    /// Reads the whole page store. Each row goes to `visit_row`, and each entry that is no page to `visit_other`.
+    pub fn load(
+        page_store: Box<dyn PageStore>,
+        mut visit_row: impl FnMut(u64, &Row),
+        visit_other: EntryVisitor,
+    ) -> Result<Self> {
+        let mut summaries = BTreeMap::new();
+        page_store.scan(&mut |key, bytes| {
+            let [KEY_PREFIX, number @ ..] = key else { return visit_other(key, bytes) };
+            let page = IndexPage::decode(PageNumber::from_be_bytes(number.try_into().map_err(|_| corrupt())?), bytes)?;
+            page.rows().for_each(|(id, row)| visit_row(id.serial, row));
+            summaries.insert(page.number, Some(PageSummary::new(&page, checksum(key, bytes))));
+            Ok(())
+        })?;
         let checksum = summaries.values().flatten().map(|summary| u64::from(summary.checksum)).sum();
-        Self { page_store, summaries, cache: BTreeMap::new(), dirty: Vec::new(), checksum }
+        Ok(Self { page_store, summaries, cache: BTreeMap::new(), dirty: Vec::new(), checksum })
+    }
+
+    /// Reads the next page that may be wanted, and moves `from` past it.
+    pub fn next(&mut self, from: &mut PageNumber, wanted: impl Fn(&PageSummary) -> bool) -> Result<Option<&IndexPage>> {
+        let Some(number) = self.seek(*from.., false, |_, summary| wanted(summary)) else { return Ok(None) };
+        *from = number + 1;
+        Ok(Some(self.page(number)?))
     }
 
     /// The first page in `range`, or the last if `backwards`, that is worth reading.

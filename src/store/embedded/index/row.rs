@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
-use crate::event::{Metadata, Origin, State, Time};
+use crate::event::{EventId, Metadata, Origin, State, Time};
 use crate::store::RouteNumber;
 use crate::store::embedded::journal::{Location, SegmentNumber};
 use crate::store::policy::order::{QueueEntry, ReferenceHash, Wait};
@@ -42,14 +42,17 @@ pub struct DeliveryRow {
 }
 
 impl Row {
+    pub fn id(&self, serial: u64) -> EventId {
+        EventId { serial, salt: self.salt }
+    }
+
     pub fn waiting(&self, serial: u64, delivery: &DeliveryRow) -> QueueEntry {
-        QueueEntry::new(
-            serial,
-            self.happened,
-            self.reference,
-            delivery.due,
-            Wait::of(delivery.tried, delivery.changed, delivery.due),
-        )
+        let wait = Wait::of(delivery.tried, delivery.changed, delivery.due);
+        QueueEntry::new(serial, self.happened, self.reference, delivery.due, wait)
+    }
+
+    pub fn states(&self) -> impl Iterator<Item = (LaneNumber, State)> {
+        self.deliveries.iter().map(|delivery| ((self.route, delivery.destination), delivery.state))
     }
 
     pub fn locations(&self) -> impl Iterator<Item = Location> {

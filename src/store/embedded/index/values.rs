@@ -49,7 +49,11 @@ impl Values {
         self.rows.get(name).filter(|row| !row.removed).map(|row| row.location)
     }
 
-    /// The rows from `start` on, with those of removed values.
+    /// With those of removed values.
+    pub fn rows(&self) -> impl Iterator<Item = (&str, &ValueRow)> {
+        self.rows_from(Bound::Unbounded)
+    }
+
     pub fn rows_from(&self, start: Bound<&str>) -> impl Iterator<Item = (&str, &ValueRow)> {
         self.rows.range::<str, _>((start, Bound::Unbounded)).map(|(name, row)| (&**name, row))
     }

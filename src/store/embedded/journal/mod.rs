@@ -33,16 +33,16 @@ pub const REPAIR_MARK: &str = "repair.unfinished";
 pub const CUT_WRITE: &str = ".last-write.damaged";
 
 pub struct Journal {
-    disk: Arc<dyn Disk>,
-    identity: u64,
+    pub disk: Arc<dyn Disk>,
+    pub identity: u64,
     /// Each segment's valid length.
     segments: BTreeMap<SegmentNumber, u32>,
     next_number: SegmentNumber,
-    segment_size: u32,
+    pub segment_size: u32,
     /// None until the first write, and after any failure: what follows goes to a new segment.
     active: Option<Active>,
     /// The latest catalog that is synced. Each new segment begins with it.
-    catalog: Catalog,
+    pub catalog: Catalog,
     unsynced_catalog: Option<Catalog>,
     open_files: HashMap<SegmentNumber, Arc<Segment>>,
     /// Segments that must be checked before the store opens.
@@ -95,11 +95,12 @@ impl Journal {
     fn read_newest(&mut self, number: SegmentNumber) -> Result<()> {
         let newest = Segment::open(&*self.disk, number)?;
         let size = newest.size()?;
-        let mut heads = Vec::new();
-        let mut note = |record, location: Location| {
-            if matches!(record, Record::Manifest(_) | Record::Catalog(_)) {
-                heads.push((record, location.start.offset));
-            }
+        let mut manifests = Vec::new();
+        let mut catalogs = Vec::new();
+        let mut note = |record: Record<'static>, location: Location| match record {
+            Record::Manifest(manifest) => manifests.push((manifest, location.start.offset)),
+            Record::Catalog(catalog) => catalogs.push((catalog.into_owned(), location.start.offset)),
+            _ => {}
         };
         let intact = newest.scan(size, |records, _| {
             for &(payload, location) in records {
@@ -116,16 +117,9 @@ impl Journal {
         }
         let torn = if intact < size { rest.torn_write(self.disk.sector()) } else { None };
         let end = torn.map_or(size, |torn| torn.offset);
-        let mut manifest = None;
-        let mut catalog = None;
-        for (record, _) in heads.into_iter().filter(|&(_, offset)| offset < end) {
-            match record {
-                Record::Manifest(found) => manifest = Some(found),
-                Record::Catalog(found) => catalog = Some(found.into_owned()),
-                _ => {}
-            }
-        }
-        let (manifest, catalog) = manifest.zip(catalog).ok_or_else(|| newest.damaged_at(intact))?;
+        let manifest = manifests.into_iter().rfind(|&(_, offset)| offset < end);
+        let catalog = catalogs.into_iter().rfind(|&(_, offset)| offset < end);
+        let ((manifest, _), (catalog, _)) = manifest.zip(catalog).ok_or_else(|| newest.damaged_at(intact))?;
         self.identity = manifest.identity;
         self.catalog = catalog;
         self.segments.extend(manifest.segments);
@@ -159,34 +153,14 @@ impl Journal {
         Fault::damaged(self.disk.path(&file_name(number)), what)
     }
 
-    pub fn disk(&self) -> &Arc<dyn Disk> {
-        &self.disk
-    }
-
-    /// For a catalog that damage hid from [`open`](Self::open), and that the index still has.
-    pub fn set_catalog(&mut self, catalog: Catalog) {
-        self.catalog = catalog;
-    }
-
     /// Writes a file beside the segments, for a person.
     pub fn keep(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
-        let write = || {
-            let file = self.disk.create(name)?;
-            file.write(bytes, 0).and_then(|()| file.sync()).and_then(|()| self.disk.sync())
-        };
-        write().map(|()| self.disk.path(name)).map_err(Fault::disk(self.disk.path(name)))
-    }
-
-    pub fn identity(&self) -> u64 {
-        self.identity
+        let path = self.disk.path(name);
+        self.disk.put(name, bytes).and_then(|_| self.disk.sync()).map_err(Fault::disk(&path)).map(|()| path)
     }
 
     pub fn segments(&self) -> &BTreeMap<SegmentNumber, u32> {
         &self.segments
-    }
-
-    pub fn segment_size(&self) -> u32 {
-        self.segment_size
     }
 
     /// The position up to which the journal is synced.
@@ -277,8 +251,7 @@ impl Journal {
         let draft = "next.draft";
         let name = file_name(number);
         let path = self.disk.path(&name);
-        let file = self.disk.create(draft).map_err(Fault::disk(&path))?;
-        file.write(frame.seal(), 0).and_then(|()| file.sync()).map_err(Fault::disk(&path))?;
+        let file = self.disk.put(draft, frame.seal()).map_err(Fault::disk(&path))?;
         self.next_number += 1;
         self.disk.rename(draft, &name).and_then(|()| self.disk.sync()).map_err(Fault::disk(&path))?;
 
@@ -294,12 +267,10 @@ impl Journal {
 
     /// Deletes the files of segments that the manifest no longer lists or never did, and what was cut from them.
     fn remove_stale_files(&self) -> Result<()> {
-        let is_stale = |name: &&String| {
-            let number =
-                name.strip_suffix(".journal").or(name.strip_suffix(".torn")).and_then(|number| number.parse().ok());
-            number.is_some_and(|number| !self.segments.contains_key(&number))
-        };
-        self.remove_files(is_stale)
+        self.remove_files(|name| {
+            let number = name.strip_suffix(".journal").or(name.strip_suffix(".torn"));
+            number.and_then(|number| number.parse().ok()).is_some_and(|number| !self.segments.contains_key(&number))
+        })
     }
 
     pub fn remove_cut_writes(&self) -> Result<()> {

@@ -216,13 +216,13 @@ fn a_segment_is_scanned_whole_however_its_frames_lie_in_the_pieces_read() {
 fn a_journal_keeps_an_identity_of_its_own() {
     let (disk, mut journal) = fresh();
     write(&mut journal, "text");
-    assert_eq!(open(&disk).unwrap().identity(), journal.identity());
-    assert_ne!(fresh().1.identity(), journal.identity());
+    assert_eq!(open(&disk).unwrap().identity, journal.identity);
+    assert_ne!(fresh().1.identity, journal.identity);
 }
 
 #[test]
 fn segments_suit_the_size_of_the_disk() {
-    let sizes = [1 << 10, 1 << 20, 1 << 40].map(|total| open(&MemoryDisk::new(total)).unwrap().segment_size());
+    let sizes = [1 << 10, 1 << 20, 1 << 40].map(|total| open(&MemoryDisk::new(total)).unwrap().segment_size);
     assert_eq!(sizes, [1 << 10, 32 << 10, 16 << 20]);
 }
 

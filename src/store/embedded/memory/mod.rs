@@ -32,7 +32,6 @@ impl Runner for Inline {
         let mut jobs = match message {
             Message::Job(job) => vec![job],
             Message::Control(control) => return control(supervisor),
-            Message::Close(_done) => return supervisor.close(),
         };
         if self.fails_after_commit.swap(false, Relaxed) {
             let fail = |engine: &mut Engine| engine.commit().and(Err(Fault::disk("")(ErrorKind::Other.into())));

@@ -1,7 +1,6 @@
 //! Makes a journal whole again after damage that the store could not set aside, with every record
 //! that is still intact.
 
-mod online;
 mod report;
 mod salvage;
 
@@ -29,34 +28,31 @@ pub(super) fn repair_disk(disk: &Arc<dyn Disk>, now: Time) -> Result<Repaired> {
         Err(Fault::Lasting(StoreError::Damaged { file, what })) => (file, what),
         Err(fault) => return Err(fault),
     };
-    let mut repaired = Repaired { fault: Some(format!("{} {what}", file.display())), ..Repaired::default() };
     disk.create(REPAIR_MARK).and_then(|_| disk.sync()).map_err(Fault::disk(disk.path(REPAIR_MARK)))?;
     let found = segment::list(&**disk)?;
     let mut segments = BTreeMap::new();
     let mut salvage = Salvage::new(now);
+    salvage.repaired.fault = Some(format!("{} {what}", file.display()));
     for (number, length) in expected_segments(&**disk, &found)? {
         if found.contains(&number) {
-            segments.insert(number, salvage.segment(&**disk, number, length, &mut repaired)?);
+            segments.insert(number, salvage.segment(&**disk, number, length)?);
         } else {
-            salvage.gap(disk.path(&segment::file_name(number)), 0, length, &mut repaired);
+            salvage.gap(disk.path(&segment::file_name(number)), 0, length);
         }
     }
-    if repaired.gaps.is_empty() {
+    if salvage.repaired.gaps.is_empty() {
         // Only the index knew that the journal used to be longer.
-        let offset = segments
-            .last_key_value()
-            .filter(|(n, _)| disk.path(&segment::file_name(**n)) == file)
-            .map_or(0, |(_, &end)| end);
-        salvage.gap(file, offset, None, &mut repaired);
+        let newest = segments.last_key_value().filter(|&(&number, _)| disk.path(&segment::file_name(number)) == file);
+        salvage.gap(file, newest.map_or(0, |(_, &end)| end), None);
     }
     let catalog = salvage.catalog.take().unwrap_or_default();
     let mut journal = Journal::of_segments(disk.clone(), found.last().copied(), segments, catalog)?;
     let index = Engine::load_index(&mut journal, Some("the journal was repaired".into()), now)?;
     let mut engine = Engine::new(journal, index, HeldLeases::new());
-    repaired.events = engine.rewrite_salvaged(&salvage.keyless, now)?;
+    salvage.repaired.events = engine.rewrite_salvaged(&salvage.keyless, now)?;
     engine.close()?;
     disk.remove(REPAIR_MARK).and_then(|()| disk.sync()).map_err(Fault::disk(disk.path(REPAIR_MARK)))?;
-    Ok(repaired)
+    Ok(salvage.repaired)
 }
 
 fn check(disk: &Arc<dyn Disk>, now: Time) -> Result<()> {

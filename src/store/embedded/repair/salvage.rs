@@ -16,8 +16,10 @@ use crate::store::embedded::record::Record;
 use crate::store::{Catalog, format};
 
 /// What is learnt from the segments, as they are read oldest first.
+#[derive(Default)]
 pub struct Salvage {
     now: Time,
+    pub repaired: Repaired,
     pub catalog: Option<Catalog>,
     /// Events whose request was intact, but not their keys.
     pub keyless: HashSet<EventId>,
@@ -32,66 +34,56 @@ pub fn first_record(segment: &Segment) -> Result<Option<Record<'static>>> {
 
 impl Salvage {
     pub fn new(now: Time) -> Self {
-        Self { now, catalog: None, keyless: HashSet::new(), last_event: None }
+        Self { now, ..Self::default() }
     }
 
-    pub fn gap(&self, file: PathBuf, offset: u32, bytes: Option<u32>, repaired: &mut Repaired) {
-        repaired.gaps.push(Gap { file, offset, bytes, after: self.last_event.map(|(_, time)| time), before: None });
+    pub fn gap(&mut self, file: PathBuf, offset: u32, bytes: Option<u32>) {
+        let after = self.last_event.map(|(_, time)| time);
+        self.repaired.gaps.push(Gap { file, offset, bytes, after, before: None });
     }
 
     /// Rewrites the segment if it is damaged, and gives its valid length from now on.
-    pub fn segment(
-        &mut self,
-        disk: &dyn Disk,
-        number: SegmentNumber,
-        length: Option<u32>,
-        repaired: &mut Repaired,
-    ) -> Result<u32> {
+    pub fn segment(&mut self, disk: &dyn Disk, number: SegmentNumber, length: Option<u32>) -> Result<u32> {
         let segment = Segment::open(disk, number)?;
         let size = segment.size()?;
         let length = length.unwrap_or(size);
         let bytes = segment.bytes(0, length.min(size) as usize)?;
         let mut saved = Frame::first(number);
         let mut end = bytes.len() as u32;
-        let earlier_gaps = repaired.gaps.len();
+        let earlier_gaps = self.repaired.gaps.len();
         for fragment in (Region { bytes: &bytes, start: segment.position(0) }).fragments() {
             match fragment {
                 Fragment::Head { .. } => {}
-                Fragment::Record(record, _) => self.save(record, &mut saved, repaired),
+                Fragment::Record(record, _) => self.save(record, &mut saved),
                 // One gap with whatever is missing from the file's end.
                 Fragment::Gap(gap) if gap.end().offset == end => end = gap.start.offset,
-                Fragment::Gap(gap) => self.gap(segment.path.clone(), gap.start.offset, Some(gap.length), repaired),
+                Fragment::Gap(gap) => self.gap(segment.path.clone(), gap.start.offset, Some(gap.length)),
             }
         }
         if end < length {
-            self.gap(segment.path.clone(), end, Some(length - end), repaired);
+            self.gap(segment.path.clone(), end, Some(length - end));
         }
-        if repaired.gaps.len() == earlier_gaps && segment.scan(length, |_, _| Ok(()))? == length {
+        if self.repaired.gaps.len() == earlier_gaps && segment.scan(length, |_, _| Ok(()))? == length {
             return Ok(length);
         }
 
         let name = file_name(number);
         let original = format!("{number:010}.{}.damaged", self.now.seconds());
-        let write = |name: &str, bytes: &[u8]| {
-            let file = disk.create(name)?;
-            file.write(bytes, 0)?;
-            file.sync()
-        };
         let saved = saved.seal();
-        (write(&original, &bytes).and_then(|()| write("repair.draft", saved)).and_then(|()| disk.sync()))
+        (disk.put(&original, &bytes).and_then(|_| disk.put("repair.draft", saved)).and_then(|_| disk.sync()))
             .and_then(|()| disk.rename("repair.draft", &name))
             .map_err(Fault::disk(&segment.path))?;
-        repaired.originals.push(disk.path(&original));
+        self.repaired.originals.push(disk.path(&original));
         Ok(saved.len() as u32)
     }
 
-    fn save(&mut self, record: Record, saved: &mut Frame, repaired: &mut Repaired) {
+    fn save(&mut self, record: Record, saved: &mut Frame) {
         match &record {
             Record::Catalog(catalog) => self.catalog = Some(catalog.clone().into_owned()),
             Record::Event { id, metadata, .. } => {
                 self.keyless.remove(id);
                 self.last_event = Some((*id, metadata.received));
-                for gap in repaired.gaps.iter_mut().rev().take_while(|gap| gap.before.is_none()) {
+                for gap in self.repaired.gaps.iter_mut().rev().take_while(|gap| gap.before.is_none()) {
                     gap.before = Some(metadata.received);
                 }
             }
