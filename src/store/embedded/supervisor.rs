@@ -170,7 +170,8 @@ impl Supervisor {
     /// Runs as many of the jobs as fit one batch, syncs once, and then answers them.
     pub fn run_batch(&mut self, jobs: impl Iterator<Item = Box<dyn Job>>) {
         let mut batch = Vec::with_capacity(64);
-        let mut jobs = jobs.take(BATCH_JOBS);
+        // Fused, since what follows the end of the jobs may be a job of the next batch.
+        let mut jobs = jobs.fuse().take(BATCH_JOBS);
         let result = self.with_engine(|engine| {
             for job in &mut jobs {
                 batch.push_mut(job).run(engine)?;

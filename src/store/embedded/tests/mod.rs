@@ -14,7 +14,8 @@ use super::disk::Disk;
 use super::engine::Engine;
 use super::fault::Fault;
 use super::memory::disk::MemoryDisk;
-use super::supervisor::Call;
+use super::supervisor::{Call, Supervisor};
+use super::writer::Message;
 use crate::event::{
     APP, Action, Attempt, Delivery, EventId, Lane, Metadata, Next, Note, Outcome, Request, State, Time,
 };
@@ -277,6 +278,19 @@ fn a_lease_that_was_written_but_never_handed_out_comes_back() {
     store.run_together(vec![claiming, failing]);
     assert!(now(claimed).unwrap().is_err());
     assert_eq!(deliver(&store, Time::MIN, Next::Delivered), Ok(Some("one".into())));
+}
+
+#[test]
+fn messages_that_queue_behind_a_control_message_are_all_handled() {
+    let disk = Box::new(MemoryDisk::new(SMALL_DISK));
+    let supervisor = Supervisor::new(super::shared(Vec::new()), Purpose::Serve, disk);
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let (admitting, admitted) = Call::new(|engine: &mut Engine| engine.admit(event("one", Time::MIN)));
+    sender.send(Message::Control(Box::new(Supervisor::admit_successor))).unwrap();
+    sender.send(Message::Job(admitting)).unwrap();
+    sender.send(Message::Control(Box::new(Supervisor::close))).unwrap();
+    super::writer::run(supervisor, &receiver, &sender);
+    assert!(matches!(now(admitted).unwrap(), Ok(Admission::New(_))));
 }
 
 #[test]
