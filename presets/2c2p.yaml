@@ -8,4 +8,5 @@ max_body: 1MiB
 dedupe: {key: [body.invoiceNo, body.tranRef, body.respCode]}
 type: body.respCode
 reference: body.invoiceNo
+pays: {body.respCode: "0000"}
 sample: {type: "0000"}

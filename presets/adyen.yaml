@@ -26,6 +26,13 @@ dedupe:
 type: item.NotificationRequestItem.eventCode
 reference: item.NotificationRequestItem.merchantReference
 created: item.NotificationRequestItem.eventDate
+pays: {item.NotificationRequestItem.eventCode: AUTHORISATION, item.NotificationRequestItem.success: "true"}
+reverses:
+  - item.NotificationRequestItem.eventCode: [CANCELLATION, CANCEL_OR_REFUND, TECHNICAL_CANCEL, REFUND, CAPTURE_FAILED]
+    item.NotificationRequestItem.success: "true"
+  - item.NotificationRequestItem.eventCode: [NOTIFICATION_OF_CHARGEBACK, CHARGEBACK, SECOND_CHARGEBACK]
+# Some notices of a report come with no signature.
+ignore: [{item.NotificationRequestItem.eventCode: REPORT_AVAILABLE}, {form.eventCode: REPORT_AVAILABLE}]
 sample:
   type: AUTHORISATION
   body:

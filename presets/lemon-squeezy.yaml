@@ -6,4 +6,6 @@ signature: {header: X-Signature}
 dedupe: {key: [body.meta.event_name, body_hash], resent_for: 3m}
 type: body.meta.event_name
 reference: {first_of: [body.meta.custom_data.order_id, body.data.attributes.order_number]}
+pays: {body.meta.event_name: order_created, body.data.attributes.status: paid}
+reverses: {body.meta.event_name: order_refunded}
 sample: {type: order_created}

@@ -17,6 +17,10 @@ dedupe:
   resent_for: 6h
 type: body.transaction_status
 reference: body.order_id
+pays: [{body.transaction_status: settlement}, {body.transaction_status: capture, body.fraud_status: accept}]
+reverses: {body.transaction_status: [cancel, deny, refund, partial_refund, chargeback, partial_chargeback]}
+# Shoppers return to the same URL by a GET, or from some banks by a form. A notification is JSON.
+except: [{method: GET}, {form.response: "*"}, {form.id: "*"}]
 sample:
   type: settlement
   body: {status_code: "200", gross_amount: "0.00", fraud_status: accept, signature_key: ""}

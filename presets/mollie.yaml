@@ -7,6 +7,7 @@ dedupe: {key: body.id, resent_for: 26h}
 type: body.type
 reference: body.entityId
 created: body.createdAt
+pays: {body.type: [payment.paid, payment-link.paid]}
 sample:
   type: payment-link.paid
   body: {resource: event}

@@ -12,6 +12,8 @@ dedupe: {key: body.event_id, resent_for: 3d}
 type: body.event_type
 reference: {first_of: [body.data.custom_data.order_id, body.data.id]}
 created: body.occurred_at
+pays: {body.event_type: [transaction.paid, transaction.completed]}
+reverses: {body.event_type: adjustment.*, body.data.action: [refund, chargeback]}
 sample: {type: transaction.completed}
 delivery:
   retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d, 1d]}

@@ -17,6 +17,8 @@ dedupe:
   resent_for: 3d
 type: body.event
 reference: body.data.reference
+pays: {body.event: charge.success}
+reverses: {body.event: [refund.pending, refund.processing, refund.processed, charge.dispute.*]}
 sample: {type: charge.success}
 delivery:
   retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d, 1d]}

@@ -10,6 +10,9 @@ type: body.event
 reference: {first_of: [body.payload.payment.entity.order_id, body.payload.order.entity.id]}
 created: body.created_at
 log_headers: [X-Razorpay-Event-Id]
+# Its WooCommerce plugin pays on `payment.authorized`, and captures the payment itself.
+pays: {body.event: [payment.authorized, payment.captured, order.paid]}
+reverses: {body.event: [refund.created, refund.processed, payment.dispute.*]}
 sample:
   type: payment.captured
   body: {entity: event, created_at: "{seconds}"}

@@ -12,6 +12,8 @@ type: body.event.type
 created: body.event_time
 handshake: slack
 log_headers: [X-Slack-Retry-Num]
+# Slack's check of the certificate has no signature.
+ignore: {form.ssl_check: "1"}
 sample:
   type: app_mention
   body: {type: event_callback, event_time: "{seconds}"}

@@ -8,6 +8,8 @@ dedupe: {key: body.event_id, resent_for: 3d}
 type: body.type
 reference: {first_of: [body.data.object.payment.reference_id, body.data.object.payment.order_id, body.data.id]}
 created: body.created_at
+pays: {body.type: [payment.created, payment.updated], body.data.object.payment.status: COMPLETED}
+reverses: {body.type: [refund.*, dispute.*]}
 sample: {type: payment.updated}
 delivery:
   retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d, 1d]}

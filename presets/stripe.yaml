@@ -19,6 +19,15 @@ reference:
     - body.data.object.payment_intent
     - body.data.object.id
 created: body.created
+# For cards `charge.succeeded` pays nothing, and it comes for mere authorisations too. WooCommerce's plugin pays an order
+# that is on hold, for a debit or a manual capture, on the charge's events.
+pays:
+  - body.type: [payment_intent.succeeded, checkout.session.async_payment_succeeded, charge.captured]
+  - {body.type: checkout.session.completed, body.data.object.payment_status: paid}
+  - body.type: charge.succeeded
+    body.data.object.captured: "true"
+    body.data.object.payment_method_details.type: ["*_debit", us_bank_account]
+reverses: {body.type: [charge.refunded, charge.dispute.*]}
 sample:
   type: checkout.session.completed
   body:

@@ -16,6 +16,9 @@ dedupe:
 type: {first_of: [body.event, body.status]}
 reference: {first_of: [body.data.reference_id, body.data.data.reference_id, body.external_id]}
 log_headers: [webhook-id]
+# An invoice has no `event`.
+pays: [{body.status: [PAID, SETTLED]}, {body.event: [payment.succeeded, payment.capture]}]
+reverses: {body.event: refund.succeeded}
 sample:
   type: payment.capture
   body: {data: {payment_id: "py_{id}"}}

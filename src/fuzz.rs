@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::event::{Request, Time};
-use crate::route::guard::{FormScanner, Guard, RouteUrls, Verdict};
+use crate::route::guard::{BodyScanner, Guard, GuardSettings, RouteUrls, Verdict};
 use crate::route::select::{Content, FieldReader, Selector};
 pub use crate::server::fuzz::heads;
 use crate::setting::Problems;
@@ -18,18 +18,22 @@ pub(crate) fn split_line(input: &[u8]) -> (&[u8], &[u8]) {
     memchr::memchr(b'\n', input).map_or((input, &[]), |at| (&input[..at], &input[at + 1..]))
 }
 
-/// A form gets one verdict however it is split, and a readable one is handed on whole.
+/// A form or JSON gets one verdict however it is split, and a readable one is handed on whole.
 /// The input is a chunk size in one byte, a line with the `Content-Type`, and the body.
 pub fn multipart(input: &[u8]) {
     static GUARD: LazyLock<Arc<Guard>> = LazyLock::new(|| {
         let problems = &mut Problems::default();
-        Guard::new(&["/?k=hit", "/?wc-api=pay"].map(|path| RouteUrls::new(path, None, &[], &[], problems)), problems)
+        let also: Vec<_> = crate::setting::yaml::from_str("[{body.a.0: hit}, {body.b: '*'}]").unwrap();
+        let routes = [("/?k=hit", &also[..]), ("/?wc-api=pay", &[])];
+        let urls =
+            routes.map(|(path, also)| RouteUrls::new(GuardSettings { path, also, ..Default::default() }, problems));
+        Guard::new(&urls, problems)
     });
     let [size, input @ ..] = input else { return };
     let (content_type, body) = split_line(input);
     let Ok(request) = http::Request::post("/").header("content-type", content_type).body(()) else { return };
     let verdict = |size: usize| -> Option<Verdict> {
-        let mut form = FormScanner::new(GUARD.inspect(&request, true)?, request.headers()).ok()??;
+        let mut form = BodyScanner::new(GUARD.inspect(&request, true)?, request.headers()).ok()??;
         let mut passed = Vec::new();
         for chunk in body.chunks(size) {
             passed.extend_from_slice(&form.read(chunk, false).ok()?);

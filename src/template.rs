@@ -87,6 +87,10 @@ impl<P> JsonTemplate<P> {
         Ok(template)
     }
 
+    pub fn as_text(&self) -> &Template<P> {
+        &self.0
+    }
+
     /// `json` gives each value as JSON, whose bytes are kept. Within a string, null is empty and all else is its text.
     pub fn fill(&self, json: impl Fn(&P) -> String) -> String {
         let mut filled = String::new();

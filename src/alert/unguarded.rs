@@ -78,7 +78,7 @@ impl GuardedAddress {
         let handler = route.app.handler_on(&config.upstream).map(ToString::to_string);
         route.urls.addresses().chain(handler).map(|target| Self {
             route: route.name.clone(),
-            host: route.host.clone(),
+            host: route.hosts.first().cloned(),
             target,
             exceptions: route.urls.exceptions().collect(),
             checks: SenderChecks::of(route),
@@ -105,13 +105,13 @@ impl GuardedAddress {
 
     fn weakness(&self, route: &Route) -> Option<String> {
         let added: Vec<_> = route.urls.exceptions().filter(|it| !self.exceptions.contains(it)).collect();
-        Some(match &route.host {
+        Some(match route.hosts.first() {
             _ if route.mode == Mode::Observe => "its route only observes".into(),
             _ if SenderChecks::of(route).are_weaker_than(self.checks) => {
                 "its route checks less of who sent a request".into()
             }
             _ if !added.is_empty() => format!("`except` frees {}", mask::addresses(&added.join(" and "))),
-            Some(host) if route.host != self.host => format!("its route is for the host {host} alone"),
+            Some(host) if Some(host) != self.host.as_ref() => format!("its route is for the host {host} alone"),
             _ => return None,
         })
     }

@@ -10,9 +10,10 @@ use serde::Serialize;
 
 use super::{ConfigArg, output};
 use crate::config::Config;
+use crate::event;
 use crate::proxy::Peer;
 use crate::route::Route;
-use crate::route::guard::RouteMatch;
+use crate::route::guard::{MatchKind, RouteMatch};
 use crate::server::{self, RequestDecision, RequestRejection};
 
 #[derive(clap::Args)]
@@ -48,6 +49,7 @@ enum ExplainedAction {
     Pass,
     Enforce,
     Observe,
+    Ignore,
     Refuse,
 }
 
@@ -124,13 +126,9 @@ fn explain(config: &Config, mut request: Request<String>) -> Explanation {
             let summary = format!("Route {}, in observe mode: passed through, and recorded.", route.name);
             (Some(route), ExplainedAction::Observe, summary)
         }
-        Ok(RequestDecision::Enforce(route)) if route.check_token(request.uri().query()).is_err() => {
-            (Some(route), ExplainedAction::Refuse, format!("Route {}: refused with 401.", route.name))
-        }
         Ok(RequestDecision::Enforce(route)) => {
-            let check = if route.verifier.is_some() { "verified" } else { "taken without a signature" };
-            let summary = format!("Route {}: {check}, stored, and then delivered to {}.", route.name, route.path);
-            (Some(route), ExplainedAction::Enforce, summary)
+            let (action, outcome) = enforced(route, &stored(&request), &mut reasons);
+            (Some(route), action, format!("Route {}: {outcome}.", route.name))
         }
         Err(RequestRejection::TwoRoutes(_)) => {
             reasons.push("a request may name one route only; a `Host` picks among routes that share a path".into());
@@ -142,11 +140,63 @@ fn explain(config: &Config, mut request: Request<String>) -> Explanation {
     Explanation { action, route: route.map(|route| route.name.to_string()), summary, reasons }
 }
 
+/// What intake would do, as far as that can be told without a secret. Adds the reasons that the route's conditions give.
+fn enforced(route: &Route, request: &event::Request, reasons: &mut Vec<String>) -> (ExplainedAction, String) {
+    if route.check_token(request.query.as_deref()).is_err() {
+        return (ExplainedAction::Refuse, "refused with 401".into());
+    }
+    if let Some(ignore) = route.ignore.as_ref().filter(|_| route.is_unsigned(request) && route.ignores(request)) {
+        reasons.push(format!("it has no signature, and meets `ignore`: {ignore}"));
+        return (ExplainedAction::Ignore, "acknowledged, counted and dropped".into());
+    }
+    let has_event = !request.body.is_empty() || request.method != Method::POST.as_str();
+    let content = route.content(request);
+    let fields = route.reader.read(&content);
+    if let Some(require) = &route.require {
+        if has_event && !route.meets_require(&fields) {
+            reasons.push(format!("it does not meet `require`: {require}"));
+            return (ExplainedAction::Refuse, "refused with 401".into());
+        }
+        reasons.push(format!("it must meet `require`: {require}"));
+    }
+    let target = match route.target_for(request) {
+        Ok(target) => percent_decode_str(&target).decode_utf8_lossy().into_owned(),
+        Err(cause) => {
+            reasons.push(cause.to_string());
+            return (ExplainedAction::Refuse, "refused with 400".into());
+        }
+    };
+    for (key, condition) in [("pays", &route.pays), ("reverses", &route.reverses)] {
+        let is_met = condition.as_ref().is_some_and(|condition| route.first_item(condition, &fields).is_some());
+        reasons.extend(is_met.then(|| format!("it meets `{key}`")));
+    }
+    let deliveries = route.deliveries(request, &route.metadata(request, route.identity.origin));
+    let skipped = deliveries.iter().filter(|delivery| has_event && delivery.state == event::State::Skipped);
+    reasons.extend(skipped.map(|it| format!("its delivery to {} is skipped, for `types` or `when`", it.destination)));
+    let check = if route.verifier.is_some() { "verified" } else { "taken without a signature" };
+    let end = if has_event && deliveries[0].state == event::State::Skipped { "not" } else { "then" };
+    (ExplainedAction::Enforce, format!("{check}, stored, and {end} delivered to {target}"))
+}
+
+fn stored(request: &Request<String>) -> event::Request {
+    event::Request {
+        method: request.method().to_string(),
+        path: Some(request.uri().path().into()),
+        query: request.uri().query().map(Into::into),
+        headers: request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect(),
+        body: request.body().clone().into(),
+    }
+}
+
 fn reason(route: &Route, found: &RouteMatch) -> String {
-    let how = if found.is_exact { "it is" } else { "the app could take it for" };
+    let how = match found.kind {
+        MatchKind::Exact => "it is",
+        MatchKind::Respelled => "the app could take it for",
+        MatchKind::Condition => "it meets",
+    };
     let is_own = percent_decode_str(&found.address).eq(percent_decode_str(&route.path));
     let what = if is_own { "the path" } else { "an alias" };
-    let host = route.host.as_ref().map(|host| format!(" (host {host})")).unwrap_or_default();
+    let host = if route.hosts.is_empty() { String::new() } else { format!(" (host {})", route.hosts.join(", ")) };
     let freed = found.exception.as_ref().map(|rule| format!(", but the exception `{rule}` frees it"));
     format!("{how} {}, {what} of the route {}{host}{}", found.address, route.name, freed.unwrap_or_default())
 }

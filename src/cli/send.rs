@@ -15,7 +15,6 @@ use crate::client::{Client, Timeout, Trust, Url, spelled_request};
 use crate::config::{ConfigSettings, DEFAULT_LISTEN};
 use crate::event::{Origin, Request, Time};
 use crate::intake::new_event;
-use crate::route::guard::as_sent;
 use crate::route::{Route, TestEvent};
 use crate::setting::Files;
 use crate::signature::header_name;
@@ -95,13 +94,13 @@ async fn post(
     url: Option<Url>,
     request: Request,
 ) -> anyhow::Result<(StatusCode, Bytes)> {
-    let path = as_sent(route.path.split('?').next().unwrap_or_default());
+    let path = request.path.as_deref().unwrap_or("/");
     let target = match (url.as_ref().map(Url::target).filter(|target| target != "/"), &request.query) {
         (Some(target), _) => target,
         (None, Some(query)) => format!("{path}?{query}").parse()?,
         (None, None) => path.parse()?,
     };
-    let host = route.host.as_ref().filter(|_| url.is_none() && request.headers.get("host").is_none());
+    let host = route.hosts.first().filter(|_| url.is_none() && request.headers.get("host").is_none());
     let lines = host.map(|host| ("Host", host.as_bytes())).into_iter().chain(request.headers.iter());
     // An app may look a header up in the provider's spelling, which only the client of deliveries keeps.
     let outgoing = spelled_request(Method::POST, target, lines, request.body.clone())?;

@@ -60,7 +60,7 @@ fn check_routes(config: &Config, problems: &mut Problems) {
             if !route.name.is_empty() && !names.insert(&route.name) {
                 problems.add("name", format_args!("an earlier route is named `{}` too; give each its own", route.name));
             }
-            if !route.path.is_empty() && !addresses.insert(route.address()) {
+            if !route.path.is_empty() && !route.urls.hosts_or_any().all(|host| addresses.insert((host, &route.path))) {
                 problems.add("path", "an earlier route has this path too; change one, or give each its own `host`");
             }
             match &route.renamed_from {

@@ -2,8 +2,8 @@
 //! them, and its error page can show any of its settings.
 
 use crate::route::{Route, RouteSettings};
-use crate::setting::Files;
 use crate::setting::mask::{self, Mask};
+use crate::setting::{Files, TextOr};
 
 /// Adds what a route has in its built form.
 pub fn add_route(mask: &mut Mask, route: &Route) {
@@ -23,7 +23,11 @@ pub fn add_route(mask: &mut Mask, route: &Route) {
 
 /// Adds what a built route keeps only in another form.
 pub fn add_settings(mask: &mut Mask, route: &RouteSettings, files: &Files) {
-    route.also.iter().flat_map(|aliases| &aliases.0).for_each(|alias| mask.add_address(alias));
+    for alias in route.also.iter().flat_map(|aliases| &aliases.0) {
+        if let TextOr::Text(address) = alias {
+            mask.add_address(address);
+        }
+    }
     if let Some(key) = route.reconcile.as_ref().and_then(|reconcile| reconcile.api_key.as_ref()?.read(files).ok()) {
         mask.add_secret(key.expose().as_bytes());
     }

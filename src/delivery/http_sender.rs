@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use http::Uri;
 use http::uri::PathAndQuery;
 
@@ -11,12 +11,12 @@ use super::reply::{Reply, ReplyKind};
 use crate::client::{AGENT, Body, Client, Timeout, spelled_request};
 use crate::config::Config;
 use crate::event::{Headers, Origin, Request, VIA, reads_as};
-use crate::route::Route;
 use crate::route::destination::Destination;
-use crate::route::guard::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS, as_sent};
+use crate::route::guard::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS, Verdict, as_sent};
+use crate::route::{NoSegment, Route};
 
-/// All that a copy gets of the stored headers, since any other may hold a credential.
-const COPIED: [&str; 3] = ["content-type", "content-encoding", VIA];
+/// All that a copy gets of the stored headers, with [`VIA`], since any other may hold a credential.
+const COPIED: [&str; 2] = ["content-type", "content-encoding"];
 
 type HeaderLines<'a> = Vec<(&'a str, &'a [u8])>;
 
@@ -32,8 +32,11 @@ impl Sender for HttpSender {
     async fn send(&self, outbound: Outbound<'_>) -> Reply {
         let request = match self.request(&outbound) {
             Ok(request) => request,
-            // A stored request that is not valid HTTP fails by itself. As `NotSent` it would hold up the lane.
-            Err(error) if error.is::<http::Error>() => return Reply::none(ReplyKind::Failure, error),
+            // A stored request that is not valid HTTP, or fits no path, fails by itself. As `NotSent` it would hold
+            // up the lane.
+            Err(error) if error.is::<http::Error>() || error.is::<NoSegment>() => {
+                return Reply::none(ReplyKind::Failure, error);
+            }
             Err(error) => return Reply::none(ReplyKind::NotSent, error),
         };
         // The reply may repeat the request's credentials, this attempt's signature among them.
@@ -75,7 +78,9 @@ impl HttpSender {
     /// The provider's own request, as if it were sent just now.
     fn for_app(&self, outbound: &Outbound) -> Result<http::Request<Body>> {
         let mut request = outbound.request.clone();
-        let target = self.target_with(request.query.as_deref(), outbound.metadata.origin)?;
+        let filled = self.route.fills_target.then(|| self.filled_target(&request)).transpose()?;
+        let configured = filled.as_ref().unwrap_or(&self.target);
+        let target = self.target_with(configured, request.query.as_deref(), outbound.metadata.origin)?;
         // Some signatures cover the URL.
         request.query = target.query().map(Into::into);
         let request = self.route.sign(request, outbound.metadata, outbound.now)?;
@@ -83,8 +88,9 @@ impl HttpSender {
         let mut lines = HeaderLines::with_capacity(24);
         lines.extend(request.headers.iter().filter(|(name, _)| !is_override(name)));
         // The guard gives a request with an unknown `Host` to this route, but at the app that name may be another site.
-        if let Some(host) = &self.route.host
-            && !request.headers.get("host").is_some_and(|sent| names_host(sent, host))
+        let hosts = &self.route.hosts;
+        if let Some(host) = hosts.first()
+            && !request.headers.get("host").is_some_and(|sent| hosts.iter().any(|host| names_host(sent, host)))
         {
             set(&mut lines, "Host", host.as_bytes());
         }
@@ -92,7 +98,8 @@ impl HttpSender {
     }
 
     fn for_copy(&self, outbound: &Outbound) -> Result<http::Request<Body>> {
-        let request = outbound.request;
+        let own = self.route.own_request(&self.destination, outbound.id, outbound.metadata, outbound.request);
+        let request = own.as_ref().unwrap_or(outbound.request);
         // An event whose metadata was damaged counts as verified, but names no secret. Only its route tells if it was.
         let is_guess = outbound.metadata.origin == Origin::Verified && outbound.metadata.secret.is_none();
         let origin = if is_guess { self.route.identity.origin } else { outbound.metadata.origin };
@@ -101,6 +108,7 @@ impl HttpSender {
         let kind = outbound.metadata.kind.as_ref().filter(|kind| kind.bytes().all(|byte| byte.is_ascii_graphic()));
 
         let mut lines: HeaderLines = request.headers.iter().filter(|(name, _)| is_among(name, &COPIED)).collect();
+        lines.extend(outbound.request.headers.iter().filter(|(name, _)| reads_as(name, VIA)));
         lines.push(("User-Agent", AGENT.as_bytes()));
         lines.push(("Tollhook-Route", self.route.name.as_bytes()));
         lines.extend(kind.map(|kind| ("Tollhook-Event-Type", kind.as_bytes())));
@@ -132,17 +140,34 @@ impl HttpSender {
         Ok(spelled_request(method, target, lines, request.body.clone())?)
     }
 
-    fn target_with(&self, sent: Option<&str>, origin: Origin) -> Result<Uri, http::Error> {
-        if sent == self.target.query() {
-            return Ok(self.target.clone());
+    /// What a `*` stands for is the caller's choice, so the result must not be another route's handler.
+    fn filled_target(&self, request: &Request) -> Result<Uri> {
+        let target = self.route.target_for(request)?;
+        let host = request.headers.get("host").and_then(|host| str::from_utf8(host).ok());
+        let is_own = match self.config.guard.verdict_on_post(&target, host.unwrap_or_default()) {
+            Verdict::Pass => true,
+            Verdict::Route(index) => self.config.routes[index].name == self.route.name,
+            Verdict::Several(..) => false,
+        };
+        let is_guarded_app =
+            self.destination.server.as_ref().is_none_or(|it| it.origin() == self.config.upstream.origin());
+        if is_guarded_app && !is_own {
+            return Err(anyhow!(NoSegment).context("with its `*` filled in, the path names another route"));
         }
-        let own = self.target.query().unwrap_or_default();
+        Ok(target.parse().map_err(http::Error::from)?)
+    }
+
+    fn target_with(&self, target: &Uri, sent: Option<&str>, origin: Origin) -> Result<Uri, http::Error> {
+        if sent == target.query() {
+            return Ok(target.clone());
+        }
+        let own = target.query().unwrap_or_default();
         // A recovered event is tollhook's own request, and the query of a `url` is there to be added.
         let is_callers = origin != Origin::Recovered && self.destination.target.is_none();
         let is_missing = |pair: &str| is_callers && self.route.urls.tokens.is_missing(pair, sent.unwrap_or_default());
         let query = merge_query(own, sent, is_missing, |pair| self.config.guard.can_reroute(pair, own));
         let mark = if query.is_empty() && sent != Some("") { "" } else { "?" };
-        Ok(PathAndQuery::try_from(format!("{}{mark}{query}", self.target.path()))?.into())
+        Ok(PathAndQuery::try_from(format!("{}{mark}{query}", target.path()))?.into())
     }
 }
 

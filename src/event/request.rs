@@ -5,10 +5,12 @@ use bytes::Bytes;
 /// The header that lists an event's ids in the tollhooks that it has passed through.
 pub const VIA: &str = "Tollhook-Via";
 
-/// The path is left out: a delivery goes to the configured one, however the caller spelled it.
 #[derive(Clone, Default, PartialEq)]
 pub struct Request {
     pub method: String,
+    /// As the caller spelled it. A delivery goes to the configured path, and takes only its wildcards from this one.
+    /// None for a recovered event, and for one that release 0.1 stored.
+    pub path: Option<String>,
     /// Without its `?`.
     pub query: Option<String>,
     pub headers: Headers,

@@ -21,6 +21,8 @@ pub(super) enum Examined {
     Event(Metadata),
     /// The provider is checking the URL, and wants this answer at once.
     Handshake(IntakeResponse),
+    /// It has no signature, and the route's `ignore` names it.
+    Ignored,
 }
 
 /// Rejects what it can before the body is read.
@@ -45,7 +47,11 @@ pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Exa
     if let Some(reply) = unsigned_handshake(route, request) {
         return Ok(Examined::Handshake(reply));
     }
-    let key = route.verifier.as_ref().map(|verifier| verifier.verify(request, now)).transpose()?;
+    let key = route.verifier.as_ref().map(|verifier| verifier.verify(request, now)).transpose();
+    if matches!(key, Ok(None) | Err(Rejection::Missing)) && route.ignores(request) {
+        return Ok(Examined::Ignored);
+    }
+    let key = key?;
     let content = route.content(request);
     let fields = route.reader.read(&content);
     if route.identity.is_empty_batch(&fields) {
@@ -53,6 +59,12 @@ pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Exa
     }
     if let Some(reply) = (route.handshake == Handshake::Slack).then(|| slack_challenge(&request.body)).flatten() {
         return Ok(Examined::Handshake(reply));
+    }
+    if !route.meets_require(&fields) {
+        return Err(IntakeError::Require);
+    }
+    if route.fills_target {
+        route.target_for(request)?;
     }
     let read = route.identity.metadata(&fields, route.identity.origin);
     Ok(Examined::Event(metadata(read, request, key.map(|key| key.id.clone()), now)))
@@ -67,10 +79,10 @@ pub fn new_event(route: &Route, request: Request, origin: Origin, secret: Option
 }
 
 pub(super) fn event(route: &Route, mut request: Request, metadata: Metadata, label: String) -> NewEvent {
+    let deliveries = route.deliveries(&request, &metadata);
     if let Some(verifier) = &route.verifier {
         verifier.scheme.conceal(&mut request);
     }
-    let deliveries = route.destinations().map(|to| to.enqueue(metadata.kind.as_deref(), metadata.received)).collect();
     NewEvent { route: route.name.clone(), metadata, request: Some(request), deliveries, label }
 }
 

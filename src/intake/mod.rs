@@ -31,8 +31,8 @@ use rejections::RejectionLog;
 
 use crate::event::{Headers, Request, Time};
 use crate::rekey::Rekeyer;
-use crate::route::Route;
 use crate::route::guard::BadToken;
+use crate::route::{NoSegment, Route};
 use crate::signature::{NoSecret, Rejection};
 use crate::store::{Admission, NewEvent, Store, StoreError, within};
 use crate::telemetry::log::Throttle;
@@ -66,6 +66,7 @@ pub struct Intake {
     budget: Arc<Budget>,
     rejections: RejectionLog,
     outages: Throttle,
+    ignored: Throttle,
     observed_urls: ObservedUrls,
 }
 
@@ -84,6 +85,10 @@ enum IntakeError {
     Signature(#[from] Rejection),
     #[error(transparent)]
     Token(#[from] BadToken),
+    #[error("it does not meet the route's `require`")]
+    Require,
+    #[error(transparent)]
+    NoSegment(#[from] NoSegment),
     #[error("too many large bodies are being read at once")]
     Busy,
     #[error(transparent)]
@@ -111,6 +116,7 @@ impl Intake {
             budget: Arc::default(),
             rejections: RejectionLog::default(),
             outages: Throttle::default(),
+            ignored: Throttle::default(),
             observed_urls: ObservedUrls::default(),
         })
     }
@@ -136,8 +142,13 @@ impl Intake {
     fn begin<'a>(&self, route: &'a Route, head: Head) -> (RequestContext<'a>, Request) {
         let Head { method, uri, headers, client, label, marks } = head;
         let headers = examine::end_to_end(headers);
-        let request =
-            Request { method: method.as_str().into(), query: uri.query().map(Into::into), headers, body: Bytes::new() };
+        let request = Request {
+            method: method.as_str().into(),
+            path: Some(uri.path().into()),
+            query: uri.query().map(Into::into),
+            headers,
+            body: Bytes::new(),
+        };
         (RequestContext { route, meter: self.meters.route(&route.name), client, label, marks }, request)
     }
 
@@ -164,6 +175,10 @@ impl Intake {
             Examined::Handshake(reply) => {
                 info!(route = &*route.name, %client, "answered the provider's check of the URL");
                 return Ok(reply);
+            }
+            Examined::Ignored => {
+                self.count_ignored(context, "ignored");
+                return Ok(acknowledgement(route));
             }
         };
         marks.record_in(&mut request.headers);
@@ -204,6 +219,14 @@ impl Intake {
         let label = context.label();
         info!(route = &*route.name, event = %id, key, "type" = kind, reference, %client, label, "{outcome}");
         Ok(admission)
+    }
+
+    fn count_ignored(&self, context: &RequestContext, outcome: &str) {
+        context.meter.ignored();
+        // Anyone can send these.
+        if let Some(held) = self.ignored.allow() {
+            info!(route = &*context.route.name, client = %context.client, held = (held > 0).then_some(held), "{outcome}");
+        }
     }
 
     /// The reply tells the sender nothing of the cause.
@@ -252,7 +275,8 @@ impl IntakeError {
             Self::Address => Ok(RejectionCause::Address),
             Self::TooLarge => Ok(RejectionCause::TooLarge),
             Self::TooSlow => Ok(RejectionCause::TooSlow),
-            Self::Broken => Ok(RejectionCause::Malformed),
+            Self::Broken | Self::NoSegment(_) => Ok(RejectionCause::Malformed),
+            Self::Require => Ok(RejectionCause::Require),
             Self::Signature(Rejection::Missing) | Self::Token(BadToken::Missing) => {
                 Ok(RejectionCause::MissingSignature)
             }

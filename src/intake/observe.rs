@@ -74,7 +74,15 @@ impl Intake {
         // No copy comes if the app or the sender went away before the body's end.
         let Some((body, reservation)) = copy.await.ok().transpose()? else { return Ok(()) };
         request.body = body;
-        let Examined::Event(metadata) = examine(route, request, now)? else { return Ok(()) };
+        let metadata = match examine(route, request, now)? {
+            Examined::Event(metadata) => metadata,
+            Examined::Handshake(_) => return Ok(()),
+            Examined::Ignored => {
+                self.count_ignored(context, "would ignore");
+                return Ok(());
+            }
+        };
+        self.observed_urls.compare_paths(route, request);
         drop((std::mem::take(request), reservation));
         if let Some(mark) = &metadata.secret {
             context.meter.secret_matched(mark, now);

@@ -12,7 +12,7 @@ use super::plan::{ApiKind, EventApi};
 use super::webhooks::Fit;
 use super::{ReconcileError, Result, Run};
 use crate::event::{Metadata, Origin, Time};
-use crate::route::destination;
+use crate::route::condition::Glob;
 use crate::store::json::{read, update};
 use crate::store::{Filter, NewEvent, Query};
 
@@ -190,7 +190,9 @@ impl EventLister<'_> {
     fn is_wanted(&self, metadata: &Metadata) -> Option<bool> {
         let kind = metadata.kind.as_deref()?;
         let created = metadata.created?;
-        Some(self.window.contains(&created) && self.api.types.iter().any(|pattern| destination::matches(pattern, kind)))
+        Some(
+            self.window.contains(&created) && self.api.types.iter().any(|pattern| Glob::from(&**pattern).matches(kind)),
+        )
     }
 
     /// A key of another account, or a test key beside live webhooks, lists nothing and gets no error.

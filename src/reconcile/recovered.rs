@@ -34,7 +34,7 @@ impl RequestTemplate {
     pub fn new(route: &Route, settings: &ReconcilePlan, latest: Option<Request>) -> Self {
         let query = route.path.split_once('?').map(|(_, query)| query.to_owned());
         let mut template = Self { query, headers: Vec::new() };
-        if let Some(host) = &route.host {
+        if let Some(host) = route.hosts.first() {
             template.set("Host", host.as_bytes());
         }
         template.set("Content-Type", b"application/json");
@@ -58,7 +58,7 @@ impl RequestTemplate {
             str::from_utf8(value).map_or(value.to_vec(), |text| text.replace("{id}", &escaped(id)).into())
         };
         let headers: Headers = self.headers.iter().map(|(name, value)| (name, filled(value))).collect();
-        Request { method: "POST".into(), query: self.query.clone(), headers, body }
+        Request { method: "POST".into(), path: None, query: self.query.clone(), headers, body }
     }
 }
 

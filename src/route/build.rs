@@ -1,19 +1,21 @@
 //! Makes a route from its settings and its provider's preset.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use http::{HeaderValue, StatusCode, Uri};
 
+use super::condition::Condition;
 use super::destination::Destination;
-use super::guard::RouteUrls;
+use super::guard::{AddressTemplate, EventMarks, GuardSettings, RouteUrls};
 use super::key::KeyRules;
-use super::select::FieldReader;
+use super::select::{FieldReader, Selector};
 use super::settings::{AckSettings, Unsigned};
 use super::{Ack, Handshake, Identity, Route, RouteSettings, Sample, Verifier, is_plain_name};
 use crate::event::{Name, Origin};
 use crate::reconcile::plan::{ApiKind, Pairing, ReconcilePlan};
-use crate::setting::{Files, Problems, Secret, TextOr};
+use crate::setting::{Files, List, Problems, Secret, TextOr};
 use crate::signature::{Algorithm, RouteUrl, Scheme, SignatureSettings, header_name};
 
 const DEFAULT_TOLERANCE: Duration = Duration::from_mins(5);
@@ -25,7 +27,7 @@ impl Route {
     pub fn new(own: RouteSettings, files: &Files, problems: &mut Problems) -> Self {
         let preset = own.provider.preset();
         let path = own.path.trim().to_owned();
-        let host = own.host.as_ref().map(|host| host.trim().to_lowercase());
+        let hosts = hosts(own.host.as_ref(), problems);
         let delivery = own.delivery.clone().or(preset.delivery.clone());
         let app = Destination::app(delivery, &path, files, problems);
         let copies = Destination::copies(own.copies.clone(), files, problems);
@@ -41,7 +43,14 @@ impl Route {
             pairing: Pairing::new(own.reconcile.as_ref(), preset.reconcile.as_ref()),
             origin: if verifier.is_some() { Origin::Verified } else { Origin::Unsigned },
         };
-        identity.check(problems);
+        let ignore = condition(own.ignore, preset.ignore);
+        let require = condition(own.require, preset.require);
+        let pays = condition(own.pays, preset.pays);
+        let reverses = condition(own.reverses, preset.reverses);
+        let conditions = [("ignore", &ignore), ("require", &require), ("pays", &pays), ("reverses", &reverses)];
+        let selectors = keyed_selectors(&conditions, &app, &copies);
+        identity.check(&selectors, problems);
+        let reader = FieldReader::new(identity.selectors().chain(selectors.iter().map(|(_, selector)| *selector)));
         let api = own.reconcile.as_ref().and_then(|own| own.api.or_else(|| preset.reconcile.as_ref()?.api));
         if api.is_some_and(|api| api != ApiKind::Jobs) {
             check_listed_events(&identity, problems);
@@ -68,14 +77,33 @@ impl Route {
             problems.add("max_age", "zero would hold every event; write a longer time");
         }
         let log_headers = own.log_headers.or(preset.log_headers).map(|names| names.0).unwrap_or_default();
-        let also = own.also.map(|urls| urls.0).unwrap_or_default();
-        let except = own.except.map(|exceptions| exceptions.0).unwrap_or_default();
+        let urls = GuardSettings {
+            path: &path,
+            hosts: &hosts,
+            also: &joined(own.also, preset.also),
+            except: &joined(own.except, preset.except),
+            event_marks: event_marks(&identity, verifier.as_ref()),
+            checks_tokens: verifier.is_none(),
+        };
+        let urls = RouteUrls::new(urls, problems);
+        let fills_target = fills_target(&urls, &app, problems);
+        if fills_target && reconcile.is_some() {
+            problems.add(
+                "reconcile",
+                "a recovered event has no URL to fill the `*` from; give a `delivery.url` without one",
+            );
+        }
         Self {
             name: problems.check("name", name(&own.name)).unwrap_or_default(),
             renamed_from: own.renamed_from.and_then(|former| problems.check("renamed_from", name(&former))),
-            urls: RouteUrls::new(&path, host.as_deref(), &also, &except, problems),
+            urls,
             path,
-            host,
+            hosts,
+            fills_target,
+            ignore,
+            require,
+            pays,
+            reverses,
             provider: own.provider,
             mode: own.mode.unwrap_or_default(),
             public_url: own.public_url.and_then(|url| problems.check("public_url", public_url(&url))),
@@ -83,7 +111,7 @@ impl Route {
             max_body: problems.check("max_body", max_body(own.max_body.or(preset.max_body))).unwrap_or_default(),
             ack: ack(own.ack, preset.ack, problems),
             handshake: own.handshake.or(preset.handshake).unwrap_or(Handshake::None),
-            reader: FieldReader::new(identity.selectors()),
+            reader,
             key_settings: identity.key_settings().into(),
             identity,
             keep,
@@ -101,6 +129,67 @@ impl Route {
             reconcile,
         }
     }
+}
+
+fn hosts(written: Option<&List<String>>, problems: &mut Problems) -> Vec<String> {
+    let Some(List(written)) = written else { return Vec::new() };
+    if written.is_empty() {
+        problems.add("host", "name a host, or remove `host` to take any");
+    }
+    let mut hosts = Vec::new();
+    for host in written.iter().map(|host| host.trim().to_lowercase()) {
+        if !hosts.contains(&host) {
+            hosts.push(host);
+        }
+    }
+    hosts
+}
+
+/// A route's own condition replaces its preset's, and `none` leaves it without one.
+fn condition(own: Option<Condition>, preset: Option<Condition>) -> Option<Condition> {
+    own.or(preset).filter(|condition| !condition.is_none())
+}
+
+/// The route's own entries come first, so that a problem's position is that in the config.
+fn joined<T>(own: Option<List<T>>, preset: Option<List<T>>) -> Vec<T> {
+    own.into_iter().chain(preset).flat_map(|list| list.0).collect()
+}
+
+/// The selectors of a route's conditions and destinations, each with the key that it is written under.
+fn keyed_selectors<'a>(
+    conditions: &[(&str, &'a Option<Condition>)],
+    app: &'a Destination,
+    copies: &'a [Arc<Destination>],
+) -> Vec<(String, &'a Selector)> {
+    let mut keyed = Vec::new();
+    for (key, condition) in conditions {
+        keyed.extend(condition.iter().flat_map(Condition::selectors).map(|selector| (key.to_string(), selector)));
+    }
+    keyed.extend(app.selectors().map(|(key, selector)| (format!("delivery.{key}"), selector)));
+    for (index, copy) in copies.iter().enumerate() {
+        keyed.extend(copy.selectors().map(|(key, selector)| (format!("copies.{index}.{key}"), selector)));
+    }
+    keyed
+}
+
+/// A returning shopper names the order too, so the reference is no mark of an event.
+fn event_marks(identity: &Identity, verifier: Option<&Verifier>) -> EventMarks {
+    let sources = identity.keys.parts().chain([&identity.kind]).flat_map(Selector::sources);
+    let sources = sources.filter(|source| !identity.reference.sources().contains(source));
+    EventMarks {
+        signature_names: verifier.and_then(|verifier| verifier.scheme.header()).into_iter().map(String::from).collect(),
+        selectors: sources.cloned().map(Selector::from).collect(),
+    }
+}
+
+/// Whether deliveries take values from the wildcards of `path`. With a `delivery.url` that has no `*`, they do not.
+fn fills_target(urls: &RouteUrls, app: &Destination, problems: &mut Problems) -> bool {
+    let given = urls.wildcard_count();
+    let wanted = app.target.as_ref().map_or(given, |target| AddressTemplate::new(&target.to_string()).wildcard_count());
+    if wanted != 0 && wanted != given {
+        problems.add("delivery.url", "each `*` here is filled from one in `path`; write as many in both, or none here");
+    }
+    wanted != 0
 }
 
 fn check_listed_events(identity: &Identity, problems: &mut Problems) {

@@ -30,8 +30,10 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub(super) fn check(&self, problems: &mut Problems) {
+    /// `others` are the route's further selectors, each with the key that it is written under.
+    pub(super) fn check(&self, others: &[(String, &Selector)], problems: &mut Problems) {
         let keys = self.keys.parts().map(|part| ("dedupe.key", part));
+        let keys = keys.chain(others.iter().map(|(key, selector)| (key.as_str(), *selector)));
         for (key, selector) in
             keys.chain([("type", &self.kind), ("reference", &self.reference), ("created", &self.created)])
         {
@@ -106,7 +108,12 @@ impl Identity {
         }
     }
 
-    fn items<'a>(&self, fields: &Fields<'a>) -> Option<Vec<Fields<'a>>> {
+    /// The items of a batch, or else the event alone.
+    pub fn items_of<'a>(&self, fields: &Fields<'a>) -> Vec<Fields<'a>> {
+        self.items(fields).unwrap_or_else(|| vec![fields.clone()])
+    }
+
+    pub(super) fn items<'a>(&self, fields: &Fields<'a>) -> Option<Vec<Fields<'a>>> {
         fields.items(&self.batch, MAX_ITEMS).filter(|items| !items.is_empty())
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::destination::matches;
+use super::condition::Glob;
 use super::select::{Content, Fields, Selector, ValueSource, bounded};
 use super::settings::{DedupeSettings, KeyRuleSettings, Off};
 use crate::setting::{Period, Problems, TextOr};
@@ -26,7 +26,7 @@ pub struct KeyRules {
 #[derive(Clone, Debug)]
 struct KeyRule {
     /// Patterns of the event types that the rule is for. With none, it is for every event.
-    types: Vec<String>,
+    types: Vec<Glob>,
     /// The parts of the key. With none, the event has no key, and is always delivered.
     parts: Vec<Selector>,
 }
@@ -117,7 +117,12 @@ impl fmt::Display for KeyRules {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let list = |parts: &[Selector]| parts.iter().map(Selector::to_string).collect::<Vec<_>>().join(", ");
         for rule in &self.rules {
-            write!(f, "[{}] for [{}], else ", list(&rule.parts), rule.types.join(", "))?;
+            write!(
+                f,
+                "[{}] for [{}], else ",
+                list(&rule.parts),
+                rule.types.iter().map(Glob::as_str).collect::<Vec<_>>().join(", ")
+            )?;
         }
         write!(f, "[{}]", list(&self.default))
     }
@@ -128,7 +133,7 @@ impl KeyRule {
         if settings.types.as_ref().is_some_and(|types| types.0.is_empty()) {
             return Err("an empty list fits no event; name a type, or remove `types`");
         }
-        let types = settings.types.iter().flat_map(|types| &types.0).map(|kind| kind.trim().to_owned()).collect();
+        let types = settings.types.iter().flat_map(|types| &types.0).map(|kind| kind.trim().into()).collect();
         match &settings.key.0[..] {
             [only] if only.is_none() => Ok(Self { types, parts: Vec::new() }),
             parts if parts.is_empty() || parts.iter().any(Selector::is_none) => {
@@ -139,7 +144,7 @@ impl KeyRule {
     }
 
     fn is_for(&self, kind: Option<&str>) -> bool {
-        self.types.is_empty() || kind.is_some_and(|kind| self.types.iter().any(|pattern| matches(pattern, kind)))
+        self.types.is_empty() || kind.is_some_and(|kind| self.types.iter().any(|pattern| pattern.matches(kind)))
     }
 }
 

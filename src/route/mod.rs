@@ -1,6 +1,7 @@
 //! Webhook routes: how each one's requests are verified, told apart and passed on.
 
 mod build;
+pub mod condition;
 pub mod destination;
 pub mod guard;
 mod identity;
@@ -9,10 +10,12 @@ mod presets;
 mod sample;
 pub mod select;
 mod settings;
+mod target;
 #[cfg(test)]
 mod tests;
 mod variant;
 mod verifier;
+mod when;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -22,6 +25,7 @@ use bytes::Bytes;
 use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
+use condition::Condition;
 use destination::Destination;
 use guard::{BadToken, RouteUrls};
 pub use identity::{Identity, UNSIGNED};
@@ -30,6 +34,7 @@ pub use sample::TestEvent;
 pub use select::bounded;
 use select::{Content, FieldReader, Selector, ValueSource};
 pub use settings::{Handshake, Mode, RouteSettings, Sample};
+pub use target::NoSegment;
 pub use variant::{Difference, Variant};
 pub use verifier::Verifier;
 
@@ -47,8 +52,10 @@ pub struct Route {
     pub renamed_from: Option<Name>,
     /// With its query.
     pub path: String,
-    /// In lower case.
-    pub host: Option<String>,
+    /// In lower case. Empty for any host.
+    pub hosts: Vec<String>,
+    /// The app's address has wildcards, which each event fills in.
+    pub fills_target: bool,
     pub urls: RouteUrls,
     pub provider: Provider,
     pub mode: Mode,
@@ -56,10 +63,16 @@ pub struct Route {
     pub verifier: Option<Verifier>,
     pub public_url: Option<String>,
     allow_from: Option<Vec<IpNet>>,
+    pub ignore: Option<Condition>,
+    pub require: Option<Condition>,
     pub max_body: usize,
     pub ack: Ack,
     pub handshake: Handshake,
     pub identity: Identity,
+    /// The events that should make their order paid.
+    pub pays: Option<Condition>,
+    /// The events that undo a payment.
+    pub reverses: Option<Condition>,
     /// Differs between two routes that could give one request different keys.
     pub key_settings: Arc<str>,
     /// Reads all the selectors that the route applies to an event.
@@ -82,9 +95,9 @@ pub struct Ack {
 }
 
 impl Route {
-    /// Its host, path and query: two routes with the same address take the same requests.
+    /// Its hosts, path and query: two routes with the same address take the same requests.
     pub fn address(&self) -> String {
-        format!("{}{}", self.host.as_deref().unwrap_or_default(), self.path)
+        format!("{}{}", self.hosts.join(","), self.path)
     }
 
     /// The app, and then the copies.

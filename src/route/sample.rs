@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::Route;
+use super::guard::{AddressTemplate, as_sent};
 use super::select::{Selector, ValueSource};
 use crate::event::{Request, Time};
 use crate::template::Template;
@@ -44,6 +45,11 @@ impl Route {
 
         // Also makes the body unique, for a route that keys on its hash.
         put_json(&mut parts.json, ["tollhook_test"], &event.id);
+        for criterion in self.require.iter().flat_map(|require| require.clauses()[0].criteria()) {
+            if let Some((selector, pattern)) = criterion.selector().zip(criterion.values.globs.first()) {
+                parts.put(selector, &pattern.as_str().replace('*', "test"));
+            }
+        }
         let kind = event.kind.as_ref().or(self.sample.kind.as_ref()).map_or("tollhook.test", |kind| kind);
         parts.put(&identity.kind, kind);
         parts.put(&identity.reference, event.reference.as_ref().unwrap_or(&event.id));
@@ -66,9 +72,17 @@ impl Route {
         });
         put_pair(&mut parts.headers, "Content-Type", if parts.form.is_empty() { "application/json" } else { FORM });
         let added = (!parts.query.is_empty()).then(|| encode(&parts.query));
-        let query = self.path.split_once('?').map(|(_, query)| query.to_owned()).into_iter().chain(added);
+        let address = AddressTemplate::new(&self.path).example("test");
+        let (path, query) = address.split_once('?').map_or((&*address, None), |(path, query)| (path, Some(query)));
+        let query = query.map(String::from).into_iter().chain(added);
         let query = query.reduce(|own, added| format!("{own}&{added}"));
-        let mut request = Request { method: "POST".into(), query, headers: parts.headers.into_iter().collect(), body };
+        let mut request = Request {
+            method: "POST".into(),
+            path: Some(as_sent(path).into()),
+            query,
+            headers: parts.headers.into_iter().collect(),
+            body,
+        };
         if let Some((scheme, key)) = scheme.zip(self.verifier.as_ref().and_then(|verifier| verifier.keys().first())) {
             scheme.sign(key, &mut request, now);
         }

@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::{Display, EnumMessage, VariantArray};
 
+use super::condition::Condition;
 use super::destination::DeliverySettings;
-use super::guard::Exception;
+use super::guard::{AliasSettings, ExceptionSettings};
 use super::presets::Provider;
 use super::select::Selector;
 use crate::reconcile::plan::ReconcileSettings;
@@ -21,14 +22,19 @@ pub struct RouteSettings {
     pub name: String,
     /// The name that the route had before. Its keys and its queue carry over.
     pub renamed_from: Option<String>,
-    /// The handler's path, with a query if that names it: `/webhooks/ppay` or `/?wc-api=wc_stripe`.
+    /// The handler's path, with a query if that names it: `/webhooks/ppay` or `/?wc-api=wc_stripe`. A `*` stands for one
+    /// segment, or for the end of the value that names the handler.
     pub path: String,
-    /// Picks among routes that share a path.
-    pub host: Option<String>,
-    /// More paths at which the app runs the same handler.
-    pub also: Option<List<String>>,
-    /// Requests that name the route but are not webhooks, and pass to the app unchecked.
-    pub except: Option<List<Exception>>,
+    /// One name or several. Picks among routes that share a path.
+    pub host: Option<List<String>>,
+    /// More paths at which the app runs the same handler, or conditions under which it does so on any path.
+    pub also: Option<List<AliasSettings>>,
+    /// Requests that name the route but are not webhooks, and pass to the app unchecked. They add to the preset's.
+    pub except: Option<List<ExceptionSettings>>,
+    /// Requests with no signature that the provider really sends. They are acknowledged, and go nowhere.
+    pub ignore: Option<Condition>,
+    /// What a verified request must meet, such as the shop's own merchant id.
+    pub require: Option<Condition>,
     /// A preset, or `custom`.
     pub provider: Provider,
     /// The secrets that the provider signs with. Any one may match.
@@ -59,6 +65,10 @@ pub struct RouteSettings {
     pub created: Option<Selector>,
     /// The list that holds a request's events, if it has several. `item.` selectors read from each.
     pub batch: Option<Selector>,
+    /// The events that should make their order paid.
+    pub pays: Option<Condition>,
+    /// The events that undo a payment, such as refunds and disputes.
+    pub reverses: Option<Condition>,
     /// An event older than this is held for a person. Default: `dedupe.keep`.
     pub max_age: Option<Period>,
     /// The provider's check of the URL, which is answered at once and not delivered.

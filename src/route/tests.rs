@@ -20,7 +20,7 @@ fn build(keys: &str) -> Result<Route, String> {
 
 fn request(content_type: &str, body: impl Into<Vec<u8>>) -> Request {
     let headers = [("Content-Type", content_type), ("X-Id", "h1")].into_iter().collect();
-    Request { method: "POST".into(), query: Some("a=1&id=q%201".into()), headers, body: body.into().into() }
+    Request { method: "POST".into(), path: None, query: Some("a=1&id=q%201".into()), headers, body: body.into().into() }
 }
 
 fn metadata(route: &Route, request: &Request) -> Metadata {
@@ -198,5 +198,45 @@ proptest! {
         let metadata = metadata(&route, &request);
         prop_assert_eq!(metadata.keys.is_empty(), route.identity.keys.is_off());
         prop_assert!(route.sign(request, &metadata, Time::MAX).is_ok());
+    }
+}
+
+#[test]
+fn a_preset_knows_which_events_pay_and_which_reverse() {
+    let stripe = |kind, object| format!(r#"{{"type":"{kind}","data":{{"object":{object}}}}}"#);
+    let charge = |method| {
+        stripe("charge.succeeded", format!(r#"{{"captured":true,"payment_method_details":{{"type":"{method}"}}}}"#))
+    };
+    let adyen = |code, success| {
+        format!(
+            r#"{{"notificationItems":[{{"NotificationRequestItem":{{"eventCode":"{code}","success":"{success}"}}}}]}}"#
+        )
+    };
+    for (provider, body, want) in [
+        ("stripe", &*stripe("payment_intent.succeeded", "{}".into()), "pays"),
+        ("stripe", &stripe("checkout.session.completed", r#"{"payment_status":"unpaid"}"#.into()), ""),
+        ("stripe", &charge("card"), ""),
+        ("stripe", &charge("sepa_debit"), "pays"),
+        ("stripe", &stripe("charge.dispute.created", "{}".into()), "reverses"),
+        ("omise", r#"{"key":"charge.complete","data":{"status":"successful"}}"#, "pays"),
+        ("omise", r#"{"key":"charge.complete","data":{"status":"failed"}}"#, ""),
+        ("adyen", &adyen("AUTHORISATION", true), "pays"),
+        ("adyen", &adyen("AUTHORISATION", false), ""),
+        ("adyen", &adyen("REFUND", true), "reverses"),
+        ("midtrans", r#"{"transaction_status":"capture","fraud_status":"challenge"}"#, ""),
+        ("midtrans", r#"{"transaction_status":"settlement"}"#, "pays"),
+        ("midtrans, pays: none", r#"{"transaction_status":"settlement"}"#, ""),
+        ("ppay", r#"{"type":"verification.completed","data":{"status":"completed"}}"#, ""),
+    ] {
+        let settings = crate::setting::yaml::from_str(&format!("{{name: a, path: /a, provider: {provider}}}")).unwrap();
+        let route = Route::new(settings, &Files::default(), &mut Problems::default());
+        let request = Request { body: body.to_owned().into(), ..Request::default() };
+        let content = route.content(&request);
+        let fields = route.reader.read(&content);
+        let is_met = |(_, condition): &(_, &Option<_>)| {
+            condition.as_ref().and_then(|it| route.first_item(it, &fields)).is_some()
+        };
+        let met = [("pays", &route.pays), ("reverses", &route.reverses)].into_iter().filter(is_met);
+        assert_eq!(met.map(|(key, _)| key).collect::<String>(), want, "{provider}: {body}");
     }
 }

@@ -12,7 +12,8 @@ use crate::event::{Metadata, Request};
 #[derive(Debug, Hash)]
 pub struct Variant {
     site: Option<String>,
-    /// One for each selector of `dedupe.variant`.
+    /// One for each selector of `dedupe.variant`, and then for each `*` of the route's path, which may be all that tells
+    /// one order's notice from another's.
     values: Vec<Option<String>>,
     /// The fingerprint of the secret that verified it, on a route that names its `host`.
     pinned_by: Option<u32>,
@@ -21,14 +22,15 @@ pub struct Variant {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Difference {
     Site,
-    /// A value of `dedupe.variant`.
+    /// A value of `dedupe.variant`, or of a `*`.
     Value,
 }
 
 impl Route {
     /// Whether a request's variant can differ from another's. This does not read its body.
     pub fn has_variant(&self, request: &Request) -> bool {
-        !self.identity.keys.is_off() && (!self.identity.keys.variant.is_empty() || site(request).is_some())
+        !self.identity.keys.is_off()
+            && (!self.identity.keys.variant.is_empty() || self.fills_target || site(request).is_some())
     }
 
     pub fn variant(&self, request: &Request, metadata: &Metadata) -> Variant {
@@ -38,10 +40,13 @@ impl Route {
             let fields = self.reader.read(&content);
             selectors.iter().map(|selector| fields.text(selector).map(bounded)).collect()
         });
+        let mut values: Vec<_> = values.unwrap_or_default();
+        values
+            .extend(self.fills_target.then(|| self.wildcard_values(request)).flatten().into_iter().flatten().map(Some));
         Variant {
             site: site(request).map(str::to_ascii_lowercase),
-            values: values.unwrap_or_default(),
-            pinned_by: metadata.secret.as_ref().filter(|_| self.host.is_some()).map(|secret| secret.fingerprint),
+            values,
+            pinned_by: metadata.secret.as_ref().filter(|_| !self.hosts.is_empty()).map(|secret| secret.fingerprint),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A request's body on its way in: timed, and read by the guard if it is a form.
+//! A request's body on its way in: timed, and read by the guard if it could change the verdict.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -15,17 +15,15 @@ use super::decision::RequestDecision;
 use super::rejection::RequestRejection;
 use crate::config::Config;
 use crate::proxy;
-use crate::route::guard::{FormScanner, Verdict};
+use crate::route::guard::{BodyScanner, READ_AHEAD, Verdict};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-/// A form that names a route within this many bytes can be a webhook. One that does so later is rejected.
-const READ_AHEAD: usize = 16 * 1024;
 
 type PolledFrame = Poll<Option<Result<Frame<Bytes>, RequestRejection>>>;
 
 pub struct RequestBody {
     sender: TimedBody,
-    scan: Option<Box<FormScan>>,
+    scan: Option<Box<BodyScan>>,
 }
 
 struct TimedBody {
@@ -33,10 +31,10 @@ struct TimedBody {
     stall: Option<Pin<Box<Sleep>>>,
 }
 
-struct FormScan {
-    form: FormScanner,
+struct BodyScan {
+    form: BodyScanner,
     config: Arc<Config>,
-    /// The verdict that the request was dispatched under. None while the start of the form is read ahead.
+    /// The verdict that the request was dispatched under. None while the start of the body is read ahead.
     dispatched: Option<Verdict>,
     /// Scanned, and not yet handed on.
     ready: Bytes,
@@ -52,11 +50,13 @@ impl RequestBody {
     }
 
     /// From here on, only bytes that the guard has scanned are handed on. Gives the verdict to dispatch under.
-    pub async fn scan(&mut self, form: FormScanner, config: Arc<Config>) -> Result<Verdict, RequestRejection> {
+    /// A body that names a route within `READ_AHEAD` can be a webhook. One that does so later is rejected.
+    pub async fn scan(&mut self, form: BodyScanner, config: Arc<Config>) -> Result<Verdict, RequestRejection> {
         // Intake rejects what it can on the head alone, and hands on nothing until it has the whole body.
         let read_ahead =
-            !matches!(RequestDecision::of(&config, form.inspection.verdict())?, RequestDecision::Enforce(_));
-        let mut scan = Box::new(FormScan {
+            !matches!(RequestDecision::of(&config, form.inspection.verdict())?, RequestDecision::Enforce(_))
+                || form.inspection.body_may_free();
+        let mut scan = Box::new(BodyScan {
             form,
             config,
             dispatched: None,
@@ -91,7 +91,7 @@ impl TimedBody {
     }
 }
 
-impl FormScan {
+impl BodyScan {
     /// Scans the sender's next frame, and gives the bytes that may be handed on.
     fn poll_scan(&mut self, cx: &mut Context<'_>, sender: &mut TimedBody) -> Poll<Result<Bytes, RequestRejection>> {
         let frame = ready!(sender.poll_frame(cx)).transpose()?;

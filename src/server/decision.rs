@@ -9,7 +9,7 @@ use tracing::{Level, debug};
 use super::rejection::RequestRejection;
 use crate::config::Config;
 use crate::proxy::{self, Peer};
-use crate::route::guard::{FormScanner, Inspection, Verdict};
+use crate::route::guard::{BodyScanner, Inspection, MatchKind, Verdict};
 use crate::route::{Mode, Route};
 use crate::setting::mask;
 
@@ -22,14 +22,14 @@ pub enum RequestDecision<'a> {
     Observe(&'a Arc<Route>),
 }
 
-/// Prepares the request's head for the app, and decides on it. If the body is a form that could change the decision,
+/// Prepares the request's head for the app, and decides on it. If the body could change the decision,
 /// a scanner comes too: the caller feeds it the body, and then takes [`RequestDecision::of`] its verdict.
 pub fn decide<'a, B: Body>(
     config: &'a Config,
     request: &mut Request<B>,
     peer: &Peer,
     is_tls: bool,
-) -> Result<(RequestDecision<'a>, Option<FormScanner>), RequestRejection> {
+) -> Result<(RequestDecision<'a>, Option<BodyScanner>), RequestRejection> {
     proxy::prepare(request, peer, is_tls)?;
     let has_body = !request.body().is_end_stream();
     let inspection = config.guard.inspect(request, has_body);
@@ -38,7 +38,7 @@ pub fn decide<'a, B: Body>(
     }
     let Some(inspection) = inspection else { return Ok((RequestDecision::Pass, None)) };
     let decision = RequestDecision::of(config, inspection.verdict())?;
-    let form = if has_body { FormScanner::new(inspection, request.headers())? } else { None };
+    let form = if has_body { BodyScanner::new(inspection, request.headers())? } else { None };
     Ok((decision, form))
 }
 
@@ -56,7 +56,7 @@ fn log_matches(config: &Config, method: &Method, peer: &Peer, inspection: Option
             Some(except) => {
                 debug!(route, address, except = mask::addresses(&except), "an `except` lets the request pass")
             }
-            None => debug!(route, address, exact = found.is_exact, "the request is taken as a webhook"),
+            None => debug!(route, address, exact = found.kind == MatchKind::Exact, "the request is taken as a webhook"),
         }
     }
 }

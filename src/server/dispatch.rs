@@ -133,7 +133,7 @@ impl Dispatcher {
     }
 }
 
-/// Decides on the head, and on the start of a form.
+/// Decides on the head, and on the start of the body.
 async fn decision<'a>(
     config: &'a Arc<Config>,
     request: &mut Request<RequestBody>,

@@ -18,7 +18,7 @@ pub enum RequestRejection {
     Stalled,
     #[error("the request names two routes, {}", .0.join(" and "))]
     TwoRoutes([Name; 2]),
-    #[error("the form names the route {0} too late to be checked")]
+    #[error("the body names the route {0} too late to be checked")]
     LateRoute(Name),
 }
 

@@ -11,17 +11,17 @@ use super::{Result, StoreError};
 const OPENING_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// Whether a store can be used, or why not.
-pub type Condition = watch::Sender<Result<()>>;
+pub type Availability = watch::Sender<Result<()>>;
 
 /// The result of the first attempt to open, or of a later one.
-pub async fn opened(condition: &Condition) -> Result<()> {
+pub async fn opened(condition: &Availability) -> Result<()> {
     let mut condition = condition.subscribe();
     let settled = condition.wait_for(|condition| *condition != Err(StoreError::Opening)).await;
     settled.map_or(Err(StoreError::Closed), |condition| condition.clone())
 }
 
 /// Like [`opened`], but gives up soon.
-pub async fn usable(condition: &Condition) -> Result<()> {
+pub async fn usable(condition: &Availability) -> Result<()> {
     if condition.borrow().is_ok() {
         return Ok(());
     }

@@ -18,7 +18,7 @@ groups:
       - record: route:tollhook_turned_away:increase15m
         expr: |
           sum by (namespace, job, route) (increase(tollhook_unavailable_total[15m]))
-          + sum by (namespace, job, route) (increase(tollhook_refused_total{cause=~"too_large|stale|from_the_future"}[15m]))
+          + sum by (namespace, job, route) (increase(tollhook_refused_total{cause=~"too_large|stale|from_the_future|require"}[15m]))
 
       - alert: TollhookDown
         expr: |

@@ -238,6 +238,7 @@ variant_phrases! {
         TooSlow: "Too slow", "ช้าเกินไป";
         Malformed: "Malformed", "รูปแบบไม่ถูกต้อง";
         Ambiguous: "Names several routes", "ตรงกับหลายเส้นทาง";
+        Require: "Does not meet require", "ไม่ตรงตามเงื่อนไข require";
     }
 }
 

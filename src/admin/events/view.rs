@@ -106,6 +106,8 @@ pub struct NoteView {
 #[schema(as = Request)]
 pub struct RequestView {
     pub method: String,
+    /// The path at which it came, if that is known.
+    pub path: Option<String>,
     pub query: Option<String>,
     pub headers: Vec<HeaderView>,
     /// The body, if it is UTF-8.
@@ -268,6 +270,8 @@ impl RequestView {
         let header = |(name, value): (&str, &[u8])| HeaderView { name: name.into(), value: mask.header(name, value) };
         Self {
             method: request.method.clone(),
+            // A part of a path may be all that keeps the URL secret, whether or not the config still has it.
+            path: request.path.as_ref().map(|path| mask.text(mask::addresses(path))),
             query,
             headers: request.headers.iter().map(header).collect(),
             body: body.map(Into::into),

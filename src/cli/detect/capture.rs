@@ -60,6 +60,7 @@ impl Capture {
         let lines = saved.headers.iter().flat_map(|(name, values)| values.0.iter().map(move |value| (name, value)));
         let lines = lines.filter(|(name, value)| header_name(name).is_ok() && !value.contains('\n'));
         let request = Request {
+            path: None,
             method: saved.method.unwrap_or("POST".into()),
             query: None,
             headers: lines.collect(),
@@ -91,7 +92,8 @@ impl Capture {
         }
         ensure!(!rest.is_empty(), "it has no body; {FORMS}");
         let body = Bytes::copy_from_slice(rest);
-        let request = Request { method: method.into(), query: None, headers: headers.into_iter().collect(), body };
+        let request =
+            Request { method: method.into(), path: None, query: None, headers: headers.into_iter().collect(), body };
         Ok(Self { request, target: target.into(), url: None })
     }
 

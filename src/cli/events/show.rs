@@ -94,8 +94,8 @@ fn print_timeline(event: &Detail, zone: &TimeZone) -> Result<()> {
 }
 
 fn print_request(request: &RequestView) -> Result<()> {
-    let query = request.query.as_ref().map(|query| format!(" ?{query}")).unwrap_or_default();
-    output::line(format!("{}{query}", request.method))?;
+    let query = request.query.as_ref().map(|query| format!("?{query}")).unwrap_or_default();
+    output::line(format!("{} {}{query}", request.method, request.path.as_deref().unwrap_or_default()).trim_end())?;
     request.headers.iter().try_for_each(|header| output::line(format!("{}: {}", header.name, header.value)))?;
     output::line("")?;
     print_indented(&request.readable_body())

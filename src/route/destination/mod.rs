@@ -1,5 +1,6 @@
 //! Where a route's events go, and on what terms: the app itself, and any copies.
 
+mod body;
 mod page;
 mod settings;
 mod success;
@@ -12,12 +13,15 @@ use std::time::Duration;
 
 use http::Uri;
 
+pub use body::BodyTemplate;
 pub use settings::{DeliverySettings, SuccessSettings};
 pub use success::{ReplyFault, Success};
 pub use values::AfterUnknown;
 
+use super::condition::{Condition, Glob};
 use super::guard::AppHints;
 use super::is_plain_name;
+use super::select::Selector;
 use crate::client::Url;
 use crate::event::{APP, Cause, Delivery, Name, Time};
 use crate::setting::{ExtraHeader, Files, List, Period, Problems, Rate, Secret};
@@ -54,7 +58,10 @@ pub struct Destination {
     pub timeout: Duration,
     pub delay: Duration,
     pub order: Order,
-    types: Option<Vec<String>>,
+    types: Option<Vec<Glob>>,
+    pub when: Option<Condition>,
+    /// Only a copy has one.
+    pub body: Option<BodyTemplate>,
     pub headers: Vec<ExtraHeader>,
     pub sign_with: Option<Secret>,
     /// Only a copy has one. The app's attempts are signed by the route.
@@ -76,6 +83,9 @@ impl Destination {
     pub fn app(settings: DeliverySettings, path: &str, files: &Files, problems: &mut Problems) -> Arc<Self> {
         if settings.name.is_some() {
             problems.add("delivery.name", "only a copy has a name; remove it");
+        }
+        if settings.body.is_some() {
+            problems.add("delivery.body", "the app gets the provider's own body; move this to one of `copies`");
         }
         problems.within("delivery", |problems| Self::new(APP.into(), settings, path, files, problems)).into()
     }
@@ -105,7 +115,7 @@ impl Destination {
     pub fn enqueue(&self, kind: Option<&str>, now: Time) -> Delivery {
         // An event whose type cannot be read may be a payment, so it is not filtered out.
         match self.types.as_ref().zip(kind) {
-            Some((patterns, kind)) if !patterns.iter().any(|pattern| matches(pattern, kind)) => {
+            Some((patterns, kind)) if !patterns.iter().any(|pattern| pattern.matches(kind)) => {
                 Delivery::skipped(self.name.clone(), now, Cause::Filtered)
             }
             _ => Delivery::pending(self.name.clone(), now, now + self.delay),
@@ -115,6 +125,12 @@ impl Destination {
     /// Whether it has `types`, which mean nothing on a route that reads no type.
     pub fn filters_types(&self) -> bool {
         self.types.is_some()
+    }
+
+    /// What it reads from an event, each with the key that it is written under.
+    pub(super) fn selectors(&self) -> impl Iterator<Item = (&str, &Selector)> {
+        let of_when = self.when.iter().flat_map(Condition::selectors).map(|selector| ("when", selector));
+        of_when.chain(self.body.iter().flat_map(BodyTemplate::selectors).map(|selector| ("body", selector)))
     }
 
     fn copy(settings: DeliverySettings, earlier: &[Arc<Self>], files: &Files, problems: &mut Problems) -> Self {
@@ -172,7 +188,9 @@ impl Destination {
             timeout,
             delay: settings.delay.or(shape.wordpress.then_some(WORDPRESS_DELAY)).unwrap_or_default().0,
             order: settings.order.unwrap_or_default(),
-            types,
+            types: types.map(|types| types.iter().map(|kind| Glob::from(&**kind)).collect()),
+            when: settings.when.filter(|when| !when.is_none()),
+            body: settings.body,
             sign_with: sign_with.flatten(),
             copy_signer: None,
             success: problems.within("success", |problems| Success::new(settings.success, shape, problems)),
@@ -197,14 +215,4 @@ fn parse_url(text: &str) -> anyhow::Result<(Option<Url>, Option<Uri>)> {
     let url: Url = text.parse()?;
     let has_target = url.target() != "/" || text.ends_with('/');
     Ok((Some(url.clone()), has_target.then(|| url.target())))
-}
-
-/// `*` stands for any text, dots included.
-pub fn matches(pattern: &str, kind: &str) -> bool {
-    let Some((start, wild)) = pattern.split_once('*') else { return pattern == kind };
-    let (middle, end) = wild.rsplit_once('*').unwrap_or(("", wild));
-    let between = kind.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
-    between
-        .and_then(|between| middle.split('*').try_fold(between, |rest, part| Some(rest.split_once(part)?.1)))
-        .is_some()
 }

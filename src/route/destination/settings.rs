@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::BodyTemplate;
 use super::values::{AfterUnknown, StatusPattern};
+use crate::route::condition::{Condition, ReplyCondition};
 use crate::setting::{HeaderText, List, Period, Rate, SecretSource};
 use crate::store::Order;
 
@@ -29,6 +31,10 @@ pub struct DeliverySettings {
     pub order: Option<Order>,
     /// The event types to deliver, such as `charge.*`. Others are recorded as skipped. Default: all.
     pub types: Option<List<String>>,
+    /// The events to deliver, such as `{body.data.status: successful}`. Others are recorded as skipped. Default: all.
+    pub when: Option<Condition>,
+    /// What a copy gets in place of the provider's body. Only for `copies`.
+    pub body: Option<BodyTemplate>,
     /// Headers to set on each attempt. A value is text, `{env: NAME}` or `{file: PATH}`.
     #[serde(default)]
     pub headers: BTreeMap<String, HeaderText>,
@@ -50,6 +56,8 @@ pub struct SuccessSettings {
     pub body_contains: Option<List<String>>,
     /// Text that the reply must not hold.
     pub body_lacks: Option<List<String>>,
+    /// A condition that the reply must meet, such as `{body.RspCode: [00, 02]}`.
+    pub when: Option<ReplyCondition>,
 }
 
 /// What follows a failed attempt.
@@ -76,12 +84,15 @@ impl DeliverySettings {
             delay: self.delay.or(preset.delay),
             order: self.order.or(preset.order),
             types: self.types.or(preset.types),
+            when: self.when.or(preset.when),
+            body: self.body.or(preset.body),
             headers: preset.headers.into_iter().chain(self.headers).collect(),
             sign_with: self.sign_with.or(preset.sign_with),
             success: SuccessSettings {
                 status: self.success.status.or(preset.success.status),
                 body_contains: self.success.body_contains.or(preset.success.body_contains),
                 body_lacks: self.success.body_lacks.or(preset.success.body_lacks),
+                when: self.success.when.or(preset.success.when),
             },
             retry: RetrySettings {
                 schedule: self.retry.schedule.or(preset.retry.schedule),

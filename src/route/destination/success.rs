@@ -11,12 +11,15 @@ use memchr::memmem::find;
 use super::page::{PageMarks, RefusedPages};
 use super::values::StatusPattern;
 use super::{SuccessSettings, texts};
+use crate::route::condition::ReplyCondition;
 use crate::route::guard::AppHints;
 use crate::setting::Problems;
 
 /// A longer body is judged by this much of it, once decoded.
 const MOST_READ: usize = 16 << 20;
 const SHOWN: usize = 512;
+/// `success.when` needs a body whole, and every attempt in flight may hold one.
+const LONGEST_KEPT: usize = 64 << 10;
 
 /// As PHP prints them: in plain text, where they begin a line; with `html_errors`; and with Xdebug.
 const BANNERS: [&str; 10] = [
@@ -38,6 +41,7 @@ pub struct Success {
     status: Vec<StatusPattern>,
     body_contains: Vec<String>,
     body_lacks: Vec<String>,
+    when: Option<ReplyCondition>,
     /// None if any page may be the handler's own.
     refused_pages: Option<RefusedPages>,
 }
@@ -54,6 +58,10 @@ pub enum ReplyFault<'a> {
     Holds(&'a str),
     #[error("the reply lacks `{0}`")]
     Lacks(&'a str),
+    #[error("the reply does not meet success.when")]
+    Unmet,
+    #[error("the reply is longer than the 64 KiB that success.when reads")]
+    TooLong,
 }
 
 /// One reply's body, searched both as it was sent and decoded. When PHP runs out of memory, it
@@ -61,6 +69,8 @@ pub enum ReplyFault<'a> {
 pub struct ReplyScan<'a> {
     sent: BodySearch<'a>,
     decoded: Option<BodySearch<'a>>,
+    /// Empty unless there is a `success.when`.
+    headers: HeaderMap,
 }
 
 struct BodySearch<'a> {
@@ -73,6 +83,8 @@ struct BodySearch<'a> {
     found: Option<ReplyFault<'a>>,
     missing: Vec<&'a str>,
     page: PageMarks,
+    /// The body's start, if `success.when` reads it.
+    kept: Option<Vec<u8>>,
 }
 
 impl Success {
@@ -83,10 +95,13 @@ impl Success {
             problems.add("status", "with an empty list no attempt could succeed; write [2xx], or remove `status`");
         }
         let body_contains = texts("body_contains", settings.body_contains.unwrap_or_default(), problems);
+        let when = settings.when.filter(|when| !when.is_none());
+        let describes_body = !body_contains.is_empty() || when.as_ref().is_some_and(ReplyCondition::reads_body);
         Self {
             status,
+            when,
             // Someone who says what a good reply holds knows their handler better.
-            refused_pages: body_contains.is_empty().then(|| RefusedPages::refused_at(shape)),
+            refused_pages: (!describes_body).then(|| RefusedPages::refused_at(shape)),
             body_contains,
             body_lacks: texts("body_lacks", settings.body_lacks.unwrap_or_default(), problems),
         }
@@ -100,7 +115,7 @@ impl Success {
     }
 
     pub fn scan(&self) -> ReplyScan<'_> {
-        ReplyScan { sent: BodySearch::new(self), decoded: None }
+        ReplyScan { sent: BodySearch::new(self), decoded: None, headers: HeaderMap::new() }
     }
 }
 
@@ -108,7 +123,10 @@ impl<'a> ReplyScan<'a> {
     /// Takes the body piece by piece, and tells whether it wants more. The app may have compressed
     /// it, since the provider's `Accept-Encoding` is passed on.
     pub fn feeder(&mut self, headers: &HeaderMap) -> impl FnMut(&[u8]) -> bool + Send + use<'_, 'a> {
-        let Self { sent, decoded } = self;
+        if self.sent.success.when.is_some() {
+            self.headers = headers.clone();
+        }
+        let Self { sent, decoded, .. } = self;
         let encoding = headers.get(CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
         let search = BodySearch::new(sent.success);
         let mut decoder: Option<Box<dyn Write + Send>> = match encoding.as_deref() {
@@ -124,7 +142,7 @@ impl<'a> ReplyScan<'a> {
     }
 
     pub fn fault(&self, status: StatusCode) -> Option<ReplyFault<'a>> {
-        let BodySearch { success, found, page, missing, read, .. } = self.decisive();
+        let BodySearch { success, found, page, missing, read, kept, .. } = self.decisive();
         let is_listed = success.status.iter().any(|pattern| pattern.matches(status.as_u16()));
         // tollhook answers 508 to a delivery that comes back to it, so no app has seen that one.
         if !is_listed || status == StatusCode::LOOP_DETECTED {
@@ -132,7 +150,11 @@ impl<'a> ReplyScan<'a> {
         }
         // Where the config lists an error or a redirect, a page is what comes with it.
         let page = success.refused_pages.filter(|pages| status.is_success() && pages.include(page, *read));
-        found.or(page.map(ReplyFault::Page)).or(missing.first().copied().map(ReplyFault::Lacks))
+        let unmet = || match success.when.as_ref()? {
+            _ if kept.is_some() && *read > LONGEST_KEPT => Some(ReplyFault::TooLong),
+            when => (!when.holds(&self.headers, kept.as_deref().unwrap_or_default())).then_some(ReplyFault::Unmet),
+        };
+        found.or(page.map(ReplyFault::Page)).or(missing.first().copied().map(ReplyFault::Lacks)).or_else(unmet)
     }
 
     /// The part of the body that shows its fault, or else its start.
@@ -157,6 +179,7 @@ impl<'a> BodySearch<'a> {
             found: None,
             missing,
             page: PageMarks::default(),
+            kept: success.when.as_ref().is_some_and(ReplyCondition::reads_body).then(Vec::new),
         }
     }
 
@@ -194,6 +217,9 @@ impl Write for BodySearch<'_> {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         self.show(piece);
+        if let Some(kept) = &mut self.kept {
+            kept.extend_from_slice(&piece[..piece.len().min(LONGEST_KEPT - kept.len())]);
+        }
         if self.found.is_none() {
             self.search(piece);
         }

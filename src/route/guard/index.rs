@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 
-use super::literal::Literal;
-use super::matches::Matches;
+use super::alias::{ConditionAlias, LooseValues, TestPlace};
+use super::exception::Exception;
+use super::literal::{self, Literal};
+use super::matches::{FieldSource, Matches};
 use super::path::PathTree;
 use super::urls::{FieldLocation, FieldMatcher, Matcher, RouteUrls, ValueMatcher};
 
@@ -12,6 +14,8 @@ use super::urls::{FieldLocation, FieldMatcher, Matcher, RouteUrls, ValueMatcher}
 pub type MatcherId = usize;
 /// A position in `Guard::addresses`.
 pub type AddressId = usize;
+/// A position in `Guard::tests`.
+pub type TestId = usize;
 
 /// Routes are known by their position in the list that the guard was built from.
 #[derive(Debug, Default)]
@@ -23,10 +27,19 @@ pub struct Guard {
     pub(super) patterns: Vec<Vec<Pattern>>,
     pub(super) addresses: Vec<IndexedAddress>,
     /// By route.
-    pub(super) exceptions: Vec<Vec<Literal>>,
+    pub(super) exceptions: Vec<Vec<Exception>>,
     /// Whether fields alone can name a route, so that every form must be read.
     pub(super) reads_forms: bool,
     pub(super) has_exceptions: bool,
+    pub(super) exceptions_read_headers: bool,
+    /// The conditions of `also`. Only plugins that hook every page need one, so they are too few to be worth filing.
+    pub(super) conditions: Vec<IndexedCondition>,
+    pub(super) tests: Vec<LooseValues>,
+    pub(super) header_tests: Vec<(String, TestId)>,
+    /// The steps of each path in a JSON body that has a test.
+    pub(super) json_paths: Vec<(Vec<String>, TestId)>,
+    /// Whether a condition reads the body, so that every body must be read, of whatever type.
+    pub(super) reads_any_body: bool,
 }
 
 /// A request that satisfies all of `matchers` names `address`.
@@ -41,7 +54,10 @@ pub struct Pattern {
 pub struct WatchedKey {
     /// By folded value.
     pub values: BTreeMap<Vec<u8>, ValueMatchers>,
+    /// By the folded start of a value.
+    pub prefixes: BTreeMap<Vec<u8>, Option<MatcherId>>,
     pub any_value: Option<MatcherId>,
+    pub tests: Vec<(FieldSource, TestId)>,
     /// The widest that any of its matchers has.
     pub location: FieldLocation,
 }
@@ -57,11 +73,22 @@ pub struct ValueMatchers {
 pub struct IndexedAddress {
     pub literal: Literal,
     pub exemption: Option<Literal>,
-    /// By host. Routes that take any host are under "".
-    pub routes: HashMap<String, Vec<usize>>,
+    pub routes: RoutesByHost,
     /// The addresses that a request names even when it spells this one exactly, as `/hooks/a` also names `/hooks`.
     pub overlaps: Vec<AddressId>,
 }
+
+/// A condition of `also`, and the routes that share it.
+#[derive(Debug)]
+pub struct IndexedCondition {
+    pub text: String,
+    pub tests: Vec<TestId>,
+    pub routes: RoutesByHost,
+}
+
+/// Routes that take any host are under "".
+#[derive(Debug, Default)]
+pub struct RoutesByHost(HashMap<String, Vec<usize>>);
 
 /// How well a request's host fits an address's routes, worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +110,7 @@ impl Guard {
                     guard.addresses.push(IndexedAddress {
                         literal: address.literal.clone(),
                         exemption: address.exemption.clone(),
-                        routes: HashMap::new(),
+                        routes: RoutesByHost::default(),
                         overlaps: Vec::new(),
                     });
                     for pattern in &address.patterns {
@@ -92,13 +119,17 @@ impl Guard {
                         patterns.push(Pattern { matchers, address: id });
                     }
                 }
-                guard.addresses[id].routes.entry(urls.host.clone()).or_default().push(route);
+                guard.addresses[id].routes.add(route, urls);
+            }
+            for condition in &urls.conditions {
+                guard.register_condition(condition).routes.add(route, urls);
             }
             let literals = urls.addresses.iter().flat_map(|it| [&it.literal].into_iter().chain(&it.exemption));
-            for key in literals.chain(&urls.exceptions).flat_map(Literal::keys) {
+            for key in literals.flat_map(Literal::keys).chain(urls.exceptions.iter().flat_map(Exception::keys)) {
                 guard.keys.entry(key).or_default();
             }
             guard.has_exceptions |= !urls.exceptions.is_empty();
+            guard.exceptions_read_headers |= urls.exceptions.iter().any(Exception::reads_headers);
             guard.exceptions.push(urls.exceptions.clone());
         }
 
@@ -110,10 +141,32 @@ impl Guard {
             }
         }
         for id in 0..guard.addresses.len() {
-            let matches = Matches::of_head(&guard, &guard.addresses[id].literal.example(""));
+            let matches = Matches::of_head(&guard, &literal::post(&guard.addresses[id].literal.to_string(), ""));
             guard.addresses[id].overlaps = matches.addresses(&guard).into_vec();
         }
         guard
+    }
+
+    fn register_condition(&mut self, condition: &ConditionAlias) -> &mut IndexedCondition {
+        if let Some(known) = self.conditions.iter().position(|known| known.text == condition.text) {
+            return &mut self.conditions[known];
+        }
+        let first = self.tests.len();
+        for (id, test) in (first..).zip(&condition.tests) {
+            self.tests.push(test.values.clone());
+            for place in test.places.iter().cloned() {
+                self.reads_any_body |= matches!(place, TestPlace::Form(_) | TestPlace::Json(_));
+                match place {
+                    TestPlace::Query(key) => self.keys.entry(key).or_default().tests.push((FieldSource::Query, id)),
+                    TestPlace::Form(key) => self.keys.entry(key).or_default().tests.push((FieldSource::Form, id)),
+                    TestPlace::Header(name) => self.header_tests.push((name, id)),
+                    TestPlace::Json(steps) => self.json_paths.push((steps, id)),
+                }
+            }
+        }
+        let tests = (first..self.tests.len()).collect();
+        self.conditions.push(IndexedCondition { text: condition.text.clone(), tests, routes: RoutesByHost::default() });
+        self.conditions.last_mut().expect("one was just pushed")
     }
 
     /// The matcher's id, which is a new one unless an equal matcher came before.
@@ -125,6 +178,7 @@ impl Guard {
                 key.location = key.location.max(*location);
                 match value {
                     ValueMatcher::Any => &mut key.any_value,
+                    ValueMatcher::Prefix(start) => key.prefixes.entry(start.clone()).or_default(),
                     ValueMatcher::Whole(value) => &mut key.values.entry(value.clone()).or_default().whole,
                     ValueMatcher::WithTail(value) => &mut key.values.entry(value.clone()).or_default().with_tail,
                 }
@@ -151,11 +205,23 @@ impl ValueMatchers {
     }
 }
 
-impl IndexedAddress {
+impl RoutesByHost {
+    fn add(&mut self, route: usize, urls: &RouteUrls) {
+        urls.hosts_or_any().for_each(|host| self.0.entry(host.into()).or_default().push(route));
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    pub fn has(&self, route: usize) -> bool {
+        self.0.values().any(|routes| routes.contains(&route))
+    }
+
     pub fn host_fit(&self, host: &str) -> HostFit {
-        if !host.is_empty() && self.routes.contains_key(host) {
+        if !host.is_empty() && self.0.contains_key(host) {
             HostFit::Same
-        } else if self.routes.contains_key("") {
+        } else if self.0.contains_key("") {
             HostFit::Any
         } else {
             HostFit::Other
@@ -163,9 +229,9 @@ impl IndexedAddress {
     }
 
     /// The routes that a request for `host` could mean. An app may serve an unknown host as any of its sites.
-    pub fn routes_for(&self, host: &str) -> impl Iterator<Item = usize> {
-        let fitting = self.routes.get(host).or_else(|| self.routes.get(""));
-        let all = fitting.is_none().then(|| self.routes.values()).into_iter().flatten();
+    pub fn for_host(&self, host: &str) -> impl Iterator<Item = usize> {
+        let fitting = self.0.get(host).or_else(|| self.0.get(""));
+        let all = fitting.is_none().then(|| self.0.values()).into_iter().flatten();
         fitting.into_iter().chain(all).flatten().copied()
     }
 }

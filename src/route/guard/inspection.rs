@@ -8,8 +8,10 @@ use http::{HeaderMap, HeaderValue, Method, Request, Uri};
 use smallvec::SmallVec;
 
 use super::apps::METHOD_OVERRIDE_HEADERS;
+use super::body::BodyShape;
+use super::exception::{Exception, SeenRequest};
 use super::field::{Field, fold_key};
-use super::index::{AddressId, Guard, HostFit};
+use super::index::{AddressId, Guard, HostFit, IndexedCondition, TestId};
 use super::literal::Literal;
 use super::matches::{FieldSource, Matches};
 use super::urls::fold_host;
@@ -29,13 +31,28 @@ pub struct RouteMatch {
     pub route: usize,
     /// The route's `path` or `also` that the request could be taken for.
     pub address: String,
-    /// Whether the request is spelled just like that.
-    pub is_exact: bool,
+    pub kind: MatchKind,
     /// The `except` that lets the request pass all the same.
     pub exception: Option<String>,
 }
 
-/// A request that names a route, or whose form still could.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MatchKind {
+    /// The request is spelled just like the address.
+    Exact,
+    Respelled,
+    /// The `also` is a condition, which the request meets.
+    Condition,
+}
+
+/// What a request names a route by.
+#[derive(Clone, Copy)]
+enum NamedBy<'a> {
+    Address(AddressId),
+    Condition(&'a IndexedCondition),
+}
+
+/// A request that names a route, or whose body still could.
 pub struct Inspection {
     guard: Arc<Guard>,
     matches: Matches,
@@ -43,6 +60,9 @@ pub struct Inspection {
     host: Option<HeaderValue>,
     /// None when the app could take the request for one of another method.
     method: Option<Method>,
+    /// Empty unless some exception reads them.
+    headers: HeaderMap,
+    body: BodyShape,
     /// Worked out when it is asked for, and forgotten when a field could change it.
     verdict: OnceCell<Verdict>,
 }
@@ -52,7 +72,7 @@ impl Guard {
     /// when the request is known to have none.
     pub fn inspect<B>(self: &Arc<Self>, request: &Request<B>, has_body: bool) -> Option<Inspection> {
         let matches = Matches::of_head(self, request);
-        if matches.is_empty() && !(has_body && self.reads_forms) {
+        if matches.is_empty() && !(has_body && (self.reads_forms || self.reads_any_body)) {
             return None;
         }
         // A PHP handler reads the body of a GET as it does that of a POST.
@@ -64,6 +84,8 @@ impl Guard {
             uri: request.uri().clone(),
             host: request.headers().get(HOST).cloned(),
             method: (!is_method_uncertain).then(|| request.method().clone()),
+            headers: if self.exceptions_read_headers { request.headers().clone() } else { HeaderMap::new() },
+            body: if has_body { BodyShape::Other } else { BodyShape::Empty },
             verdict: OnceCell::new(),
         })
     }
@@ -87,17 +109,34 @@ impl Inspection {
     /// The reasons for the verdict: each route that the request names, with its closest address.
     pub fn route_matches(&self) -> Vec<RouteMatch> {
         let mut route_matches = Vec::new();
-        self.each_named_route(|route, id| {
-            route_matches.push(RouteMatch {
-                route,
-                address: self.guard.addresses[id].literal.to_string(),
-                is_exact: self.is_exactly(id),
-                exception: self.exception(route).map(ToString::to_string),
-            });
+        self.each_named_route(|route, named_by| {
+            let (address, kind) = match named_by {
+                NamedBy::Address(id) => {
+                    let kind = if self.is_exactly(id) { MatchKind::Exact } else { MatchKind::Respelled };
+                    (self.guard.addresses[id].literal.to_string(), kind)
+                }
+                NamedBy::Condition(condition) => (condition.text.clone(), MatchKind::Condition),
+            };
+            let exception = self.exception(route).map(ToString::to_string);
+            route_matches.push(RouteMatch { route, address, kind, exception });
         });
-        route_matches.sort_by_key(|found| (found.route, !found.is_exact));
+        route_matches.sort_by_key(|found| (found.route, found.kind));
         route_matches.dedup_by_key(|found| found.route);
         route_matches
+    }
+
+    /// Whether the request names a route that has an `except` which its body may yet meet.
+    pub fn body_may_free(&self) -> bool {
+        let mut may_free = false;
+        if self.guard.has_exceptions {
+            let exceptions = &self.guard.exceptions;
+            self.each_named_route(|route, _| may_free |= exceptions[route].iter().any(Exception::has_selectors));
+        }
+        may_free
+    }
+
+    pub(super) fn guard(&self) -> &Guard {
+        &self.guard
     }
 
     /// Whether a form in the body could change the verdict.
@@ -117,14 +156,29 @@ impl Inspection {
         }
     }
 
-    fn each_named_route(&self, mut visit: impl FnMut(usize, AddressId)) {
+    /// `find` is given a function to call with each test that the body passes.
+    pub(super) fn add_passed_tests(&mut self, find: impl FnOnce(&Guard, &mut dyn FnMut(TestId))) {
+        find(&self.guard, &mut |test| {
+            self.matches.add_test(test);
+            self.verdict.take();
+        });
+    }
+
+    pub(super) fn set_body(&mut self, body: BodyShape) {
+        self.body = body;
+        self.verdict.take();
+    }
+
+    fn each_named_route(&self, mut visit: impl FnMut(usize, NamedBy)) {
         let mut named = self.matches.addresses(&self.guard);
         let addresses = &self.guard.addresses;
         // With a final `/` an exempt script is no file, and the server may hand the request to the shop's own.
         let path = self.uri.path();
         let is_exempt = |exemption: &Literal| !path.ends_with('/') && exemption.matches(path, None, &self.matches);
         named.retain(|id| !addresses[*id].exemption.as_ref().is_some_and(is_exempt));
-        let has_hosts = named.iter().any(|&id| addresses[id].routes.keys().any(|host| !host.is_empty()));
+        let conditions: SmallVec<[_; 2]> = self.matches.conditions(&self.guard).collect();
+        let candidates = named.iter().map(|&id| &addresses[id].routes).chain(conditions.iter().map(|it| &it.routes));
+        let has_hosts = candidates.flat_map(|routes| routes.hosts()).any(|host| !host.is_empty());
         let host = self.host.as_ref().filter(|_| has_hosts).and_then(|host| host.to_str().ok());
         let host = host.map(fold_host).unwrap_or_default();
 
@@ -134,13 +188,19 @@ impl Inspection {
             let exact = named
                 .iter()
                 .filter(|&&id| self.is_exactly(id))
-                .map(|&id| (addresses[id].host_fit(&host), addresses[id].literal.precision(path), id));
+                .map(|&id| (addresses[id].routes.host_fit(&host), addresses[id].literal.precision(path), id));
             if let Some((HostFit::Any | HostFit::Same, _, best)) = exact.max() {
                 named.retain(|id| *id == best || !addresses[best].overlaps.contains(id));
             }
         }
-        for id in named {
-            addresses[id].routes_for(&host).for_each(|route| visit(route, id));
+        let by_address =
+            || named.iter().flat_map(|&id| addresses[id].routes.for_host(&host).map(move |route| (route, id)));
+        by_address().for_each(|(route, id)| visit(route, NamedBy::Address(id)));
+        for condition in conditions {
+            // Routes that share a condition are for one plugin, and the address tells which of them is meant.
+            if !by_address().any(|(route, _)| condition.routes.has(route)) {
+                condition.routes.for_host(&host).for_each(|route| visit(route, NamedBy::Condition(condition)));
+            }
         }
     }
 
@@ -148,9 +208,14 @@ impl Inspection {
         self.guard.addresses[id].literal.matches(self.uri.path(), None, &self.matches)
     }
 
-    fn exception(&self, route: usize) -> Option<&Literal> {
-        let exceptions = &self.guard.exceptions[route];
-        exceptions.iter().find(|exception| exception.matches(self.uri.path(), self.method.as_ref(), &self.matches))
+    fn exception(&self, route: usize) -> Option<&Exception> {
+        // What meets the route's `also` is all that its handler needs, so it could be read as an event.
+        if self.matches.conditions(&self.guard).any(|condition| condition.routes.has(route)) {
+            return None;
+        }
+        let Self { uri, method, headers, matches, body, .. } = self;
+        let request = SeenRequest { path: uri.path(), method: method.as_ref(), headers, matches, body };
+        self.guard.exceptions[route].iter().find(|exception| exception.frees(&request))
     }
 }
 

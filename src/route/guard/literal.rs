@@ -16,15 +16,25 @@ pub struct Literal {
     method: Option<Method>,
     path: Option<String>,
     query: Option<String>,
-    /// FoldedPath keys that the request must not have.
+    /// Folded keys that the request must not have.
     absent_keys: Vec<&'static [u8]>,
+    /// A final `*` in a value stands for any rest, as it does in an address.
+    has_wildcard_values: bool,
 }
 
 impl Literal {
     pub fn new(method: Option<Method>, path: Option<&str>, query: Option<&str>) -> Self {
         let path = path.map(|path| as_sent(path).into());
         let absent_keys = method.iter().map(|_| METHOD_OVERRIDE).collect();
-        Self { method, path, query: query.map(String::from), absent_keys }
+        Self { method, path, query: query.map(String::from), absent_keys, has_wildcard_values: false }
+    }
+
+    pub fn of_address(path: &str, query: Option<&str>) -> Self {
+        Self { has_wildcard_values: true, ..Self::new(None, Some(path), query) }
+    }
+
+    pub fn fits_every_request(&self) -> bool {
+        self.method.is_none() && self.path.is_none() && self.query.is_none()
     }
 
     pub fn without(mut self, folded_key: &'static [u8]) -> Self {
@@ -38,25 +48,26 @@ impl Literal {
         self.fields().map(|field| fold_key(&field.key).into_owned()).chain(absent)
     }
 
-    /// Orders the addresses that fit one request: more fields win, and then the very same path.
-    pub fn precision(&self, path: &str) -> (usize, bool) {
-        (self.fields().count(), self.path.as_deref() == Some(path))
+    /// Orders the addresses that fit one request: more fields win, then the very same path, then more text that is no `*`.
+    pub fn precision(&self, path: &str) -> (usize, bool, usize) {
+        let text = self.to_string();
+        let spelled_out = if text.contains('*') { text.len() } else { usize::MAX };
+        (self.fields().count(), self.path.as_deref() == Some(path), spelled_out)
     }
 
     pub fn matches(&self, path: &str, method: Option<&Method>, matches: &Matches) -> bool {
+        let has_pair = |field: field::Field| {
+            let value = field.value();
+            match value.strip_suffix(b"*").filter(|_| self.has_wildcard_values) {
+                Some(start) => matches.query_value(&field.key).is_some_and(|sent| sent.starts_with(start)),
+                None if value.is_empty() => matches.has_query_key(&field.key),
+                None => matches.query_value(&field.key) == Some(&*value),
+            }
+        };
         self.method.as_ref().is_none_or(|wanted| method == Some(wanted))
             && !self.absent_keys.iter().any(|key| matches.has_key(key))
             && self.path.as_ref().is_none_or(|wanted| path_matches(wanted, path))
-            && self.fields().all(|field| matches.has_query_pair(&field.key, &field.value()))
-    }
-
-    /// A POST to this address.
-    pub fn example(&self, host: &str) -> Request<()> {
-        let mut request = Request::new(());
-        *request.method_mut() = Method::POST;
-        *request.uri_mut() = self.to_string().parse().unwrap_or_default();
-        request.headers_mut().extend(HeaderValue::from_str(host).map(|host| (HOST, host)));
-        request
+            && self.fields().all(has_pair)
     }
 
     fn fields(&self) -> impl Iterator<Item = field::Field<'_>> {
@@ -64,13 +75,27 @@ impl Literal {
     }
 }
 
+pub fn post(target: &str, host: &str) -> Request<()> {
+    let mut request = Request::new(());
+    *request.method_mut() = Method::POST;
+    *request.uri_mut() = target.parse().unwrap_or_default();
+    request.headers_mut().extend(HeaderValue::from_str(host).map(|host| (HOST, host)));
+    request
+}
+
 fn path_matches(wanted: &str, path: &str) -> bool {
+    // What a `*` stands for must not be able to climb back out, or to start a new path after a script.
+    let is_harmless = |part: &str| {
+        let part = FoldedPath::new(part.as_bytes());
+        !part.is_ambiguous && part.segments().all(|segment| script_name(segment).is_none())
+    };
+    if let Some((before, after)) = wanted.split_once("/*/") {
+        let Some(rest) = path.strip_prefix(before).and_then(|rest| rest.strip_prefix('/')) else { return false };
+        let (segment, rest) = rest.split_once('/').unwrap_or((rest, ""));
+        return !segment.is_empty() && is_harmless(segment) && path_matches(&format!("/{after}"), &format!("/{rest}"));
+    }
     match wanted.strip_suffix('*') {
-        // The rest must not be able to climb back out, or to start a new path after a script.
-        Some(prefix) => path.strip_prefix(prefix).is_some_and(|rest| {
-            let rest = FoldedPath::new(rest.as_bytes());
-            !rest.is_ambiguous && rest.segments().all(|segment| script_name(segment).is_none())
-        }),
+        Some(prefix) => path.strip_prefix(prefix).is_some_and(is_harmless),
         None => wanted.strip_suffix('/').unwrap_or(wanted) == path.strip_suffix('/').unwrap_or(path),
     }
 }

@@ -1,14 +1,16 @@
-//! The matchers that one request satisfies, and the fields that literals are compared with.
+//! The matchers and tests that one request satisfies, and the fields that literals are compared with.
 
 use http::{Method, Request};
 use smallvec::SmallVec;
 
 use super::apps::{self, prestashop};
+use super::exception;
 use super::field::{self, Field, fold_key};
-use super::index::{AddressId, Guard, MatcherId};
+use super::index::{AddressId, Guard, IndexedCondition, MatcherId, TestId};
 use super::path::FoldedPath;
 use super::urls::FieldLocation;
 use super::value::{self, Remainder};
+use crate::route::condition::ValueSet;
 use crate::setting::handler_keys::CONTROLLER;
 
 /// A value whose end is unknown satisfies every matcher that begins like it. After this many such searches for one key,
@@ -19,22 +21,26 @@ const MAX_PREFIX_SEARCHES: u8 = 8;
 pub struct Matches {
     /// Sorted.
     matchers: SmallVec<[MatcherId; 4]>,
+    /// Sorted.
+    tests: SmallVec<[TestId; 4]>,
     fields: Vec<SeenField>,
 }
 
 /// All occurrences of one folded key.
 struct SeenField {
     folded_key: Vec<u8>,
-    /// This and the next two are of the first occurrence, decoded but not folded.
+    /// This and the next three are of the first occurrence, decoded but not folded.
     key: Vec<u8>,
     value: Vec<u8>,
-    in_query: bool,
+    source: FieldSource,
+    /// Only the start of a value was kept.
+    is_truncated: bool,
     /// Another occurrence differs, and apps disagree on which one counts.
     has_conflict: bool,
     prefix_searches: u8,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FieldSource {
     Query,
     /// An app makes the field out of the path, or out of another field.
@@ -62,6 +68,11 @@ impl Matches {
             field::pairs(query).for_each(|field| matches.add_field(guard, &field, FieldSource::Query));
             apps::fields_in_path(&path, &mut |field| matches.add_field(guard, &field, FieldSource::Derived));
         }
+        for (name, test) in &guard.header_tests {
+            if exception::lines(request.headers(), name).any(|value| guard.tests[*test].contains(value)) {
+                matches.add_test(*test);
+            }
+        }
         matches
     }
 
@@ -75,18 +86,49 @@ impl Matches {
         addresses
     }
 
+    /// The conditions of `also` that the request meets.
+    pub fn conditions<'a>(&self, guard: &'a Guard) -> impl Iterator<Item = &'a IndexedCondition> {
+        guard.conditions.iter().filter(|it| it.tests.iter().all(|test| self.tests.binary_search(test).is_ok()))
+    }
+
+    pub fn has_matchers(&self) -> bool {
+        !self.matchers.is_empty()
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.matchers.is_empty()
+        self.matchers.is_empty() && self.tests.is_empty()
     }
 
     pub fn has_key(&self, folded_key: &[u8]) -> bool {
         self.fields.iter().any(|seen| seen.folded_key == folded_key)
     }
 
-    /// Whether the query has this key with this value, and no other occurrence differs. An empty value stands for any.
-    pub fn has_query_pair(&self, key: &[u8], value: &[u8]) -> bool {
-        let agrees = |seen: &SeenField| value.is_empty() || seen.value == value && !seen.has_conflict;
-        self.fields.iter().any(|seen| seen.in_query && seen.key == key && agrees(seen))
+    pub fn has_query_key(&self, key: &[u8]) -> bool {
+        self.in_query(key).is_some()
+    }
+
+    /// The value of a key of the query, unless another occurrence differs.
+    pub fn query_value(&self, key: &[u8]) -> Option<&[u8]> {
+        self.in_query(key).filter(|seen| !seen.has_conflict && !seen.is_truncated).map(|seen| &*seen.value)
+    }
+
+    fn in_query(&self, key: &[u8]) -> Option<&SeenField> {
+        self.fields.iter().find(|seen| seen.source == FieldSource::Query && seen.key == key)
+    }
+
+    /// Whether every app would read one of `values` under `name`, and from that `source`.
+    pub fn field_is_in(&self, source: FieldSource, name: &str, values: &ValueSet) -> bool {
+        let folded_key = fold_key(name.as_bytes());
+        let Some(seen) = self.fields.iter().find(|seen| seen.folded_key == *folded_key) else { return values.has_none };
+        seen.source == source
+            && seen.key == name.as_bytes()
+            && !seen.has_conflict
+            && (!seen.is_truncated || values.has_every_value())
+            && values.contains(Some(&String::from_utf8_lossy(&seen.value)))
+    }
+
+    pub fn add_test(&mut self, test: TestId) {
+        insert_sorted(&mut self.tests, test);
     }
 
     pub fn add_field(&mut self, guard: &Guard, field: &Field, source: FieldSource) {
@@ -99,13 +141,21 @@ impl Matches {
                 folded_key: folded_key.to_vec(),
                 key: field.key.to_vec(),
                 value: value.to_vec(),
-                in_query: source == FieldSource::Query,
+                source,
+                is_truncated: false,
                 has_conflict: false,
                 prefix_searches: 0,
             });
         }
         let seen = &mut self.fields[at];
-        seen.has_conflict |= field.is_truncated || seen.key != *field.key || seen.value != *value;
+        seen.has_conflict |= seen.key != *field.key || seen.value != *value;
+        seen.is_truncated |= field.is_truncated;
+
+        for &(place, test) in &watched.tests {
+            if place == source && (field.is_truncated || guard.tests[test].contains(&value)) {
+                insert_sorted(&mut self.tests, test);
+            }
+        }
 
         if source == FieldSource::Form && watched.location == FieldLocation::Query {
             return;
@@ -113,6 +163,18 @@ impl Matches {
 
         let mut satisfy = |matcher: MatcherId| insert_sorted(&mut self.matchers, matcher);
         watched.any_value.into_iter().for_each(&mut satisfy);
+        if !watched.prefixes.is_empty() {
+            value::readings(&folded_key, &value, field.is_truncated, |name, rest| {
+                let fits =
+                    |prefix: &[u8]| name.starts_with(prefix) || rest == Remainder::Unknown && prefix.starts_with(name);
+                watched
+                    .prefixes
+                    .iter()
+                    .filter(|(prefix, _)| fits(prefix))
+                    .flat_map(|(_, id)| *id)
+                    .for_each(&mut satisfy);
+            });
+        }
         value::readings(&folded_key, &value, field.is_truncated, |name, rest| match rest {
             Remainder::Nothing => watched.values.get(name).into_iter().flat_map(|it| it.all()).for_each(&mut satisfy),
             Remainder::Tail => watched.values.get(name).and_then(|it| it.with_tail).into_iter().for_each(&mut satisfy),
@@ -133,8 +195,8 @@ impl Matches {
     }
 }
 
-fn insert_sorted(matchers: &mut SmallVec<[MatcherId; 4]>, matcher: MatcherId) {
-    if let Err(at) = matchers.binary_search(&matcher) {
-        matchers.insert(at, matcher);
+fn insert_sorted(ids: &mut SmallVec<[usize; 4]>, id: usize) {
+    if let Err(at) = ids.binary_search(&id) {
+        ids.insert(at, id);
     }
 }

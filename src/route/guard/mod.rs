@@ -12,16 +12,19 @@
 //!
 //! For each request:
 //!
-//! 3. `matches` collects the matchers that the head satisfies, and `form` adds those of the body as it streams by.
+//! 3. `matches` collects the matchers that the head satisfies, and `body` adds those of the body as it streams by.
 //! 4. `inspection` gives the verdict. A request *names* an address if it satisfies every matcher of one pattern.
+//!
+//! An `also` may be a condition instead of an address. `alias` turns it into *tests*, which are collected in the same way.
 //!
 //! Folding errs towards checking a request. Whatever lets one pass, such as an `except`, is a `literal`, which is
 //! compared as written.
 
+mod alias;
 mod apps;
+mod body;
 mod exception;
 mod field;
-mod form;
 mod hints;
 mod index;
 mod inspection;
@@ -33,25 +36,27 @@ mod tests;
 mod token;
 mod urls;
 mod value;
+mod wildcard;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use http::{Request, Uri};
 
+pub use alias::AliasSettings;
 pub use apps::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
-pub use exception::Exception;
+pub use body::{BodyScanner, READ_AHEAD, UnreadableForm};
+pub use exception::{EventMarks, ExceptionSettings};
 pub use field::{as_sent, unescape};
-pub use form::{FormScanner, UnreadableForm};
 pub use hints::AppHints;
 pub use index::Guard;
-pub use inspection::{Inspection, RouteMatch, Verdict};
+pub use inspection::{Inspection, MatchKind, RouteMatch, Verdict};
 pub use token::BadToken;
-pub use urls::RouteUrls;
+pub use urls::{GuardSettings, RouteUrls};
+pub use wildcard::AddressTemplate;
 
 use crate::setting::Problems;
 use crate::setting::handler_keys::DECIDING_KEYS;
-use literal::Literal;
 use matches::{FieldSource, Matches};
 
 impl Guard {
@@ -65,7 +70,7 @@ impl Guard {
         guard
     }
 
-    /// Whether this has every address of `other`, spelled the same and on the same host.
+    /// Whether this has every address and condition of `other`, spelled the same and on the same host.
     pub fn covers(&self, other: &Self) -> bool {
         self.hosts_and_addresses().is_superset(&other.hosts_and_addresses())
     }
@@ -77,28 +82,39 @@ impl Guard {
         self.inspect(&request, false).map_or(Verdict::Pass, |inspection| inspection.verdict())
     }
 
+    /// The verdict on a POST to `target` whose body names nothing.
+    pub fn verdict_on_post(self: &Arc<Self>, target: &str, host: &str) -> Verdict {
+        self.inspect(&literal::post(target, host), true).map_or(Verdict::Pass, |inspection| inspection.verdict())
+    }
+
     /// Whether a raw `key=value`, added to a route's `own_query`, could make the app run another handler.
     pub fn can_reroute(&self, pair: &str, own_query: &str) -> bool {
         field::pairs(pair.as_bytes()).any(|field| {
             let key = field::fold_key(&field.key);
             let mut matches = Matches::default();
             matches.add_field(self, &field, FieldSource::Query);
-            !matches.is_empty()
+            matches.has_matchers()
                 || apps::OVERRIDING_KEYS.contains(&&*key)
                 || matches.has_key(&key) && DECIDING_KEYS.iter().any(|keys| keys.contains(&&*key))
                 || field::pairs(own_query.as_bytes()).any(|own| field::fold_key(&own.key) == key)
         })
     }
 
-    fn hosts_and_addresses(&self) -> HashSet<(&String, &Literal)> {
-        self.addresses.iter().flat_map(|address| address.routes.keys().map(|host| (host, &address.literal))).collect()
+    fn hosts_and_addresses(&self) -> HashSet<(&String, String)> {
+        let addresses = self.addresses.iter().map(|address| (&address.routes, address.literal.to_string()));
+        let conditions = self.conditions.iter().map(|condition| (&condition.routes, condition.text.clone()));
+        addresses
+            .chain(conditions)
+            .flat_map(|(routes, text)| routes.hosts().map(move |host| (host, text.clone())))
+            .collect()
     }
 
     /// A webhook sent to a route's own address must name that route, and no other.
     fn check_own_address(self: &Arc<Self>, route: usize, routes: &[&RouteUrls], problems: &mut Problems) {
         let urls = routes[route];
         let Some(own) = urls.addresses.first().map(|address| &address.literal) else { return };
-        match self.inspect(&own.example(&urls.host), true).map(|inspection| inspection.verdict()) {
+        let mut verdicts = urls.hosts_or_any().map(|host| self.verdict_on_post(&own.to_string(), host));
+        match verdicts.find(|verdict| !matches!(verdict, Verdict::Route(_))) {
             Some(Verdict::Pass) => problems.add(
                 "except",
                 format!("this frees {own} itself, so no webhook would be checked; add a method or a query"),

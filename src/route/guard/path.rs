@@ -108,7 +108,7 @@ pub fn is_optional(segment: &[u8]) -> bool {
 
 #[derive(Clone, Debug)]
 pub struct PathMatcher {
-    /// FoldedPath, and without script extensions. `*` stands for any one segment, and an empty one for `//`.
+    /// Folded, and without script extensions. `*` stands for any one segment, and an empty one for `//`.
     pub segments: Segments,
     pub extent: Extent,
 }

@@ -4,6 +4,10 @@ use subtle::{Choice, ConstantTimeEq};
 
 use super::field::{Field, as_sent, fold_key, pairs};
 use crate::setting::handler_keys::{self, Keys};
+use crate::setting::mask::looks_random;
+
+/// How the key of a secret ends.
+const SECRET_KEYS: [&str; 4] = ["token", "key", "secret", "password"];
 
 /// The messages name no key, since a key with no value can be the secret itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,17 +22,15 @@ pub enum BadToken {
 pub struct Tokens {
     /// The pairs, as a client sends them.
     pairs: Vec<String>,
-    /// With no deciding key in the address, these same pairs are what leads to the handler.
+    /// With no deciding key in the address, the pairs that are no secret are what leads to the handler.
     select_the_handler: bool,
 }
 
 impl Tokens {
     /// Every pair of `query` but those whose keys name the handler.
     pub(super) fn new(query: &str, deciding: Option<Keys>) -> Self {
-        let is_token = |pair: &&str| {
-            let field = Field::encoded(pair.as_bytes(), false);
-            !pair.is_empty() && handler_keys::all(deciding).all(|key| *key != *fold_key(&field.key))
-        };
+        let is_token =
+            |pair: &&str| !pair.is_empty() && !names_handler(&Field::encoded(pair.as_bytes(), false), deciding);
         let pairs = query.split('&').filter(is_token).map(|pair| as_sent(pair).into()).collect();
         Self { pairs, select_the_handler: deciding.is_none() }
     }
@@ -62,8 +64,20 @@ impl Tokens {
     pub fn is_missing(&self, pair: &str, sent: &str) -> bool {
         let own = Field::encoded(pair.as_bytes(), false);
         let is_same = |sent: Field| sent.key == own.key && (own.value().is_empty() || sent.value() == own.value());
-        !self.select_the_handler && self.pairs.iter().any(|token| token == pair) && !pairs(sent.as_bytes()).any(is_same)
+        (!self.select_the_handler || looks_secret(&own))
+            && self.pairs.iter().any(|token| token == pair)
+            && !pairs(sent.as_bytes()).any(is_same)
     }
+}
+
+pub(super) fn names_handler(field: &Field, deciding: Option<Keys>) -> bool {
+    handler_keys::all(deciding).any(|key| *key == *fold_key(&field.key))
+}
+
+pub(super) fn looks_secret(field: &Field) -> bool {
+    let key = fold_key(&field.key);
+    SECRET_KEYS.iter().any(|end| key.ends_with(end.as_bytes()))
+        || looks_random(&String::from_utf8_lossy(&field.value()))
 }
 
 fn split(pair: &str) -> (&[u8], &[u8]) {

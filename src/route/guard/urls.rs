@@ -2,28 +2,43 @@
 
 use http::uri::{Authority, PathAndQuery};
 
+use super::alias::{AliasSettings, ConditionAlias};
 use super::apps::{self, magento, opencart, wordpress};
-use super::exception::Exception;
+use super::exception::{EventMarks, Exception, ExceptionSettings};
 use super::field::{self, Field, MAX_FOLDED, fold_key, fold_value};
 use super::hints::AppHints;
 use super::literal::Literal;
 use super::path::{Extent, FoldedPath, PathMatcher, Segments, is_optional, script_name};
-use super::token::Tokens;
-use crate::setting::Problems;
+use super::token::{Tokens, looks_secret, names_handler};
+use super::wildcard::AddressTemplate;
 use crate::setting::handler_keys::{self, Keys, ROUTE};
+use crate::setting::{Problems, TextOr};
 
 /// A route under one of these is also served under any other language, and under none.
 const LANGUAGES: [&str; 16] =
     ["de", "en", "es", "fr", "id", "it", "ja", "ko", "ms", "nl", "pl", "pt", "ru", "th", "vi", "zh"];
 
-/// A route's path, host, aliases and exceptions, ready for the guard.
+/// What a route's settings say about the requests that it takes.
+#[derive(Default)]
+pub struct GuardSettings<'a> {
+    pub path: &'a str,
+    pub hosts: &'a [String],
+    pub also: &'a [AliasSettings],
+    pub except: &'a [ExceptionSettings],
+    pub event_marks: EventMarks,
+    /// The route verifies nothing, so its tokens are all that keeps a forgery out.
+    pub checks_tokens: bool,
+}
+
+/// A route's path, hosts, aliases and exceptions, ready for the guard.
 #[derive(Clone, Debug, Default)]
 pub struct RouteUrls {
     /// The route's own comes first.
     pub(super) addresses: Vec<Address>,
-    /// Empty for any host.
-    pub(super) host: String,
-    pub(super) exceptions: Vec<Literal>,
+    pub(super) conditions: Vec<ConditionAlias>,
+    /// Folded. Empty for any host.
+    hosts: Vec<String>,
+    pub(super) exceptions: Vec<Exception>,
     /// Those of the route's own address.
     pub tokens: Tokens,
 }
@@ -36,6 +51,7 @@ pub(super) struct Address {
     pub patterns: Vec<Vec<Matcher>>,
     /// Requests that fit a pattern, but that the app is known to give to another handler.
     pub exemption: Option<Literal>,
+    template: AddressTemplate,
     tokens: Tokens,
 }
 
@@ -58,6 +74,8 @@ pub(super) struct FieldMatcher {
 pub(super) enum ValueMatcher {
     Any,
     Whole(Vec<u8>),
+    /// Whatever follows it.
+    Prefix(Vec<u8>),
     /// Also when something follows it that an app may ignore.
     WithTail(Vec<u8>),
 }
@@ -77,29 +95,69 @@ impl Matcher {
 }
 
 impl RouteUrls {
-    /// Checks all four settings, under the keys `path`, `host`, `also` and `except`.
-    pub fn new(path: &str, host: Option<&str>, also: &[String], except: &[Exception], problems: &mut Problems) -> Self {
-        if path.split('/').any(|segment| segment == "*") {
-            problems.add("path", "events are delivered here, so write one real path; `*` belongs under `also`");
+    /// Reports problems under the keys `path`, `host`, `also` and `except`.
+    pub fn new(settings: GuardSettings, problems: &mut Problems) -> Self {
+        let mut urls = Self::default();
+        let own = problems.check("path", Address::own(&settings));
+        let has_own = own.is_some();
+        if settings.checks_tokens && settings.except.is_empty() && may_take_a_page(settings.path) {
+            let warning =
+                "a request to this path without its query gets 401; if a page shares the path, add an `except`";
+            problems.warn("path", warning);
         }
-        let own = problems.check("path", Address::new(path));
-        let aliases = also.iter().enumerate().map(|(n, url)| problems.check(&format!("also.{n}"), Address::new(url)));
-        let aliases: Vec<_> = aliases.flatten().collect();
-        let exceptions = except.iter().enumerate().map(|(n, it)| problems.check(&format!("except.{n}"), it.literals()));
-        Self {
-            exceptions: exceptions.flatten().flatten().collect(),
-            tokens: own.as_ref().map(|own| own.tokens.clone()).unwrap_or_default(),
-            addresses: own.map(|own| [own].into_iter().chain(aliases).collect()).unwrap_or_default(),
-            host: host.and_then(|host| problems.check("host", check_host(host))).unwrap_or_default(),
+        urls.tokens = own.as_ref().map(|own| own.tokens.clone()).unwrap_or_default();
+        urls.addresses.extend(own);
+        for (index, alias) in settings.also.iter().enumerate() {
+            let key = format!("also.{index}");
+            match alias {
+                TextOr::Text(url) => urls.addresses.extend(problems.check(&key, Address::new(url)).filter(|_| has_own)),
+                TextOr::Map(clause) => urls.conditions.extend(problems.check(&key, ConditionAlias::new(clause))),
+            }
         }
+        for (index, exception) in settings.except.iter().enumerate() {
+            let key = format!("except.{index}");
+            if exception.is_headers_alone() {
+                problems
+                    .warn(&key, "anyone can send a header, so this frees nothing; add a `method`, a `path` or a field");
+            } else {
+                urls.exceptions
+                    .extend(problems.check(&key, exception.build(&settings.event_marks)).unwrap_or_default());
+            }
+        }
+        urls.hosts = settings.hosts.iter().filter_map(|host| problems.check("host", check_host(host))).collect();
+        urls
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = String> {
         self.addresses.iter().map(|address| address.literal.to_string())
     }
 
+    /// The entries of `also` that are conditions.
+    pub fn conditions(&self) -> impl Iterator<Item = String> {
+        self.conditions.iter().map(|condition| condition.text.clone())
+    }
+
     pub fn exceptions(&self) -> impl Iterator<Item = String> {
-        self.exceptions.iter().map(Literal::to_string)
+        self.exceptions.iter().map(Exception::to_string)
+    }
+
+    /// Its hosts, or else the empty one that stands for any.
+    pub fn hosts_or_any(&self) -> impl Iterator<Item = &str> {
+        self.hosts.iter().map(String::as_str).chain(self.hosts.is_empty().then_some(""))
+    }
+
+    pub fn wildcard_count(&self) -> usize {
+        self.addresses.first().map_or(0, |own| own.template.wildcard_count())
+    }
+
+    /// What the wildcards of the route's path stand for in a request to it, or to an alias that has as many.
+    pub fn wildcard_values(&self, path: &str, query: &str) -> Option<Vec<String>> {
+        let templates = self.addresses.iter().map(|address| &address.template);
+        let alike = templates.filter(|template| template.wildcard_count() == self.wildcard_count());
+        // An address that the request does not spell can still give empty values, so the fullest reading counts.
+        alike
+            .filter_map(|template| template.values(path, query))
+            .min_by_key(|values| values.iter().all(String::is_empty))
     }
 
     /// With one more alias, if `url` can be one.
@@ -133,12 +191,34 @@ pub(super) fn check_url(url: &str) -> Result<(), String> {
 }
 
 impl Address {
+    fn own(settings: &GuardSettings) -> Result<Self, String> {
+        let url = settings.path;
+        let mut own = Self::new(url)?;
+        if url.contains('*') && url.chars().all(|character| "/*".contains(character)) {
+            return Err("this would take every page; write the handler's path before the `*`".into());
+        }
+        // A request that lacks a token must name the route all the same, or it would pass to the handler unchecked.
+        if let Some(bare) = without_tokens(url).filter(|_| settings.checks_tokens) {
+            own.patterns.extend(Self::new(&bare)?.patterns);
+        }
+        Ok(own)
+    }
+
     fn new(url: &str) -> Result<Self, String> {
         check_url(url)?;
         let (path, query) = url.split_once('?').unwrap_or((url, ""));
         let folded = FoldedPath::new(path.as_bytes());
         if folded.is_ambiguous {
             return Err(format!("`{url}` has a `..` or a `;` that servers read differently; write the plain path"));
+        }
+
+        let is_wordpress = AppHints::of(url).wordpress;
+        let is_misplaced = |segment: &str| match is_wordpress {
+            true => segment.strip_suffix('*').unwrap_or(segment).contains('*'),
+            false => segment != "*" && segment.contains('*'),
+        };
+        if path.split('/').any(is_misplaced) {
+            return Err(format!("in `{url}`, a `*` must stand for a whole segment, as in /mollie/webhook/*"));
         }
 
         // The fields that select the handler. Some apps make fields out of the path, as WordPress does of `/wp-json/…`.
@@ -158,11 +238,11 @@ impl Address {
         }
         let (field_sets, exemption) = match &fields[..] {
             [] => (Vec::new(), None),
-            [(key, route)] if key == ROUTE && !route.is_empty() => {
+            [(key, route)] if key == ROUTE && !route.is_empty() && !route.ends_with(b"*") => {
                 let sets = opencart::matchers(route).into_iter().map(|matcher| vec![Matcher::Field(matcher)]);
                 (sets.collect(), opencart::back_office(path, route))
             }
-            _ => (vec![fields.iter().map(|(key, value)| field_matcher(key, value)).collect()], None),
+            _ => (vec![fields.iter().map(|(key, value)| field_matcher(key, value, deciding)).collect()], None),
         };
 
         let segments: Vec<_> = folded.segments().collect();
@@ -175,22 +255,65 @@ impl Address {
             }
         };
         // An address with no query is also named by its path alone. WordPress's are covered by their fields.
-        if query_fields == 0 && !AppHints::of(url).wordpress || patterns.is_empty() {
+        if query_fields == 0 && !is_wordpress || patterns.is_empty() {
             patterns.extend(path_matchers(&segments).into_iter().map(|matcher| vec![matcher]));
         }
-        let literal = Literal::new(None, Some(path), (query_fields > 0).then_some(query));
-        Ok(Self { literal, patterns, exemption, tokens: Tokens::new(query, deciding) })
+        // A script runs whatever follows it, and also when nothing does.
+        if let Some(script) =
+            segments.iter().position(is_own_script).filter(|_| query_fields == 0 && path.contains('*'))
+        {
+            patterns.extend(path_matchers(&segments[..=script]).into_iter().map(|matcher| vec![matcher]));
+        }
+        let literal = Literal::of_address(path, (query_fields > 0).then_some(query));
+        Ok(Self {
+            literal,
+            patterns,
+            exemption,
+            template: AddressTemplate::new(url),
+            tokens: Tokens::new(query, deciding),
+        })
     }
 }
 
-fn field_matcher(key: &[u8], value: &[u8]) -> Matcher {
-    let value = if value.is_empty() { ValueMatcher::Any } else { ValueMatcher::WithTail(fold_value(value)) };
+fn field_matcher(key: &[u8], value: &[u8], deciding: Option<Keys>) -> Matcher {
+    let star = memchr::memchr(b'*', value).filter(|_| names_handler(&Field::unknown(key), deciding));
+    let value = match star {
+        Some(star) => ValueMatcher::Prefix(fold_value(&value[..star])),
+        None if value.is_empty() => ValueMatcher::Any,
+        None => ValueMatcher::WithTail(fold_value(value)),
+    };
     Matcher::Field(FieldMatcher { key: key.into(), value, location: FieldLocation::QueryOrForm })
+}
+
+/// The address with only the pairs that lead to its handler. None if it has no others, or if nothing would be left of it.
+fn without_tokens(url: &str) -> Option<String> {
+    let (path, query) = url.split_once('?')?;
+    let folded = FoldedPath::new(path.as_bytes());
+    // A directory's index serves the site's pages too, and may pick them by keys that only the app knows.
+    let is_index = path.ends_with('/') || folded.segments().last().and_then(script_name) == Some(b"index");
+    fn field(pair: &str) -> Field<'_> {
+        Field::encoded(pair.as_bytes(), false)
+    }
+    let deciding = handler_keys::deciding(|key| query.split('&').any(|pair| *fold_key(&field(pair).key) == *key));
+    let leads_to_handler =
+        |&pair: &&str| names_handler(&field(pair), deciding) || is_index && !looks_secret(&field(pair));
+    let kept = query.split('&').filter(leads_to_handler).collect::<Vec<_>>().join("&");
+    (kept != query && !(is_index && kept.is_empty())).then(|| format!("{path}?{kept}"))
+}
+
+/// Whether an address's tokens guard its whole path, and yet look like pairs that only pick a handler, as `?ipn=1` does.
+fn may_take_a_page(url: &str) -> bool {
+    let query = url.split_once('?').map_or("", |(_, query)| query);
+    without_tokens(url).is_some_and(|bare| bare.ends_with('?') && !AppHints::of(url).wordpress)
+        && !field::pairs(query.as_bytes()).any(|field| looks_secret(&field))
+}
+
+fn is_own_script(segment: &&[u8]) -> bool {
+    script_name(segment).is_some_and(|name| name != b"index")
 }
 
 /// The path on and under which an address's fields count, or None for every path.
 fn scope<'a>(segments: &'a [&'a [u8]], deciding: Option<Keys>) -> Option<&'a [&'a [u8]]> {
-    let is_own_script = |segment: &&[u8]| script_name(segment).is_some_and(|name| name != b"index");
     // These keys belong to apps that route every path through one `index.php`.
     if deciding.is_some_and(|keys| wordpress::is_handler_key(keys[0]) || !segments.iter().any(is_own_script)) {
         return None;

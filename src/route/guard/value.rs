@@ -33,8 +33,9 @@ pub fn readings(key: &[u8], value: &[u8], is_truncated: bool, mut report: impl F
         return report(&folded, Remainder::Unknown);
     }
     let mut read = |text: &[u8]| match fold(key, text, &mut report) {
-        folded if folded.len() > MAX_FOLDED + STRAY_DIGITS => {}
-        folded if is_truncated => report(&folded[..folded.len().saturating_sub(STRAY_DIGITS)], Remainder::Unknown),
+        folded if is_truncated && folded.len() <= MAX_FOLDED + STRAY_DIGITS => {
+            report(&folded[..folded.len().saturating_sub(STRAY_DIGITS)], Remainder::Unknown)
+        }
         folded => report(&folded, Remainder::Nothing),
     };
     read(value);

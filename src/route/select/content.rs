@@ -6,6 +6,7 @@ use std::io::Read;
 
 use encoding_rs::{Encoding, WINDOWS_874, WINDOWS_1252};
 use flate2::read::MultiGzDecoder;
+use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 
 use crate::event::{Request, without_bom};
@@ -60,7 +61,18 @@ impl<'a> Content<'a> {
         })
     }
 
-    pub(super) fn text(&self) -> &str {
+    /// Whether the body is one whole JSON map or list.
+    pub fn is_json(&self) -> bool {
+        self.text().trim_start().starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(self.text()).is_ok()
+    }
+
+    /// Whether the body begins as a URL-encoded form does.
+    pub fn is_form(&self) -> bool {
+        let first_key = self.text().split_once('=').map_or("", |(key, _)| key);
+        !first_key.is_empty() && !first_key.contains(['{', '<', '"', '\n'])
+    }
+
+    pub fn text(&self) -> &str {
         str::from_utf8(without_bom(&self.body))
             .unwrap_or_else(|_| self.recoded.get_or_init(|| self.decode(&self.body).into()))
     }

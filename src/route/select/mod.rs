@@ -196,6 +196,15 @@ impl<'a> Fields<'a> {
         })
     }
 
+    /// A JSON value of any kind, as it was sent.
+    pub fn json(&self, selector: &Selector) -> Option<&'a str> {
+        selector.sources.iter().find_map(|source| match source {
+            ValueSource::Body(path) => self.body.raw(path),
+            ValueSource::Item(path) => self.item.raw(path),
+            _ => None,
+        })
+    }
+
     pub fn time(&self, selector: &Selector) -> Option<Time> {
         parse_time(self.text(selector)?.trim())
     }

@@ -17,7 +17,7 @@ use memchr::{memchr_iter, memmem};
 use percent_encoding::percent_decode;
 
 use super::handler_keys;
-pub(super) use names::looks_random;
+pub use names::looks_random;
 use names::{fold, names_credential};
 
 pub const MASK: &str = "[masked]";

@@ -30,7 +30,13 @@ fn keys(scheme: &Scheme, secret: &str) -> [SigningKey; 1] {
 }
 
 fn request(headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Request {
-    Request { method: "POST".into(), query: None, headers: headers.iter().copied().collect(), body: body.into().into() }
+    Request {
+        method: "POST".into(),
+        path: None,
+        query: None,
+        headers: headers.iter().copied().collect(),
+        body: body.into().into(),
+    }
 }
 
 fn signed(scheme: &Scheme, secret: &str, mut request: Request, at: i64) -> Request {

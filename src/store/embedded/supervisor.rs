@@ -13,7 +13,7 @@ use super::journal::{Journal, SegmentNumber};
 use super::repair::{Gap, Repaired, repair_disk};
 use crate::event::Time;
 use crate::store::backup::{RESTORING, is_closed_by};
-use crate::store::waiting::Condition;
+use crate::store::waiting::Availability;
 use crate::store::wakers::LaneWakers;
 use crate::store::{DeclaredRoute, Purpose, StoreError};
 
@@ -62,7 +62,7 @@ impl<F: FnOnce(&mut Engine) -> Result<T> + Send, T: Send> Job for Call<F, T> {
 
 /// What the store's callers share with its supervisor.
 pub struct SharedState {
-    pub condition: Condition,
+    pub condition: Availability,
     pub wakers: LaneWakers,
     /// When the batch that is being written began.
     pub busy_since: parking_lot::Mutex<Option<Instant>>,

@@ -55,6 +55,8 @@ struct_layout!(Request {
     headers: Headers,
     #[serde(with = "As::<IfIsHumanReadable<Base64>>")]
     body: Bytes,
+} added {
+    path: Option<String>,
 });
 
 struct_layout!(Progress {

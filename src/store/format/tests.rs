@@ -123,8 +123,13 @@ fn each_variant_of_format_1_keeps_its_number_and_its_stored_name() {
 #[test]
 fn bytes_that_are_no_text_survive_each_encoding() {
     let headers = [("X-Name", &b"\xe0\xff"[..]), ("x-name", b"")].into_iter().collect();
-    let request =
-        Request { method: "POST".into(), query: None, headers, body: (0..=255).cycle().take(70_000).collect() };
+    let request = Request {
+        method: "POST".into(),
+        path: Some("/a".into()),
+        query: None,
+        headers,
+        body: (0..=255).cycle().take(70_000).collect(),
+    };
     assert_eq!(decode::<Request>(&encode(&request)).unwrap(), request);
     assert_eq!(from_json::<Request>(&to_json(&request)).unwrap(), request);
     assert!(encode(&request).len() < 70_100);

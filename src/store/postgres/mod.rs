@@ -56,7 +56,7 @@ struct ReplicaState {
     /// For acknowledgements and renewals, which must not queue behind other work.
     urgent: Database,
     general: Database,
-    condition: waiting::Condition,
+    condition: waiting::Availability,
     routes: Mutex<Vec<DeclaredRoute>>,
     leases: Leases,
     wakers: LaneWakers,

@@ -14,6 +14,7 @@ use crate::event::{SecretId, Time};
 
 const EVENTS: Metric =
     Metric("tollhook_events_total", "Events that were accepted, absorbed as duplicates, or recovered.");
+const IGNORED: Metric = Metric("tollhook_ignored_total", "Unsigned requests that `ignore` names.");
 const REFUSED: Metric = Metric("tollhook_refused_total", "Requests to a route that were answered with a 4xx.");
 const UNAVAILABLE: Metric = Metric("tollhook_unavailable_total", "Requests to a route that were answered with 503.");
 const OBSERVED: Metric =
@@ -40,6 +41,8 @@ pub enum RejectionCause {
     Malformed,
     /// The request names more than one route.
     Ambiguous,
+    /// It does not meet the route's `require`.
+    Require,
 }
 
 /// Why a request to a route gets a 503.
@@ -63,6 +66,7 @@ pub struct RouteMeter {
     accepted: Counter,
     duplicate: Counter,
     recovered: Counter,
+    ignored: Counter,
     refused: Vec<Counter>,
     unavailable: Vec<Counter>,
     would_accept: Counter,
@@ -83,6 +87,7 @@ impl RouteMeter {
             accepted: by_result(EVENTS, "accepted"),
             duplicate: by_result(EVENTS, "duplicate"),
             recovered: by_result(EVENTS, "recovered"),
+            ignored: registry.counter(IGNORED, &[route]),
             refused: by_cause(REFUSED, RejectionCause::VARIANTS),
             unavailable: by_cause(UNAVAILABLE, UnavailableCause::VARIANTS),
             would_accept: by_result(OBSERVED, "accepted"),
@@ -110,11 +115,19 @@ impl RouteMeter {
         increment(&self.counts.recovered);
     }
 
+    /// In either mode.
+    pub fn ignored(&self) {
+        self.ignored.increment(1);
+    }
+
     pub fn refused(&self, cause: RejectionCause) {
         self.refused[cause as usize].increment(1);
         increment(&self.counts.refused);
         self.count_unverified(cause);
-        if matches!(cause, RejectionCause::TooLarge | RejectionCause::Stale | RejectionCause::FromTheFuture) {
+        if matches!(
+            cause,
+            RejectionCause::TooLarge | RejectionCause::Stale | RejectionCause::FromTheFuture | RejectionCause::Require
+        ) {
             increment(&self.counts.turned_away);
         }
     }

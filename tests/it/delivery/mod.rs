@@ -8,6 +8,7 @@ mod replies;
 mod requests;
 mod scheduling;
 mod unknown;
+mod when;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};

@@ -1,5 +1,6 @@
 //! Pass-through that an app cannot tell from direct traffic, and no way round the check.
 
+mod conditions;
 mod failures;
 mod framing;
 mod guard;
@@ -10,6 +11,7 @@ mod routers;
 mod stacks;
 mod tokens;
 mod transparency;
+mod wildcards;
 
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpListener};

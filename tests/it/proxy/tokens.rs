@@ -39,6 +39,10 @@ fn a_route_that_verifies_nothing_needs_its_token_byte_for_byte() {
 fn only_the_keys_that_name_a_handler_may_be_spelled_otherwise() {
     for (path, more, refused, accepted) in [
         ("/hook.php?token=S3", "also: [/hook.php]", "/hook.php", "/hook.php?a=1&token=S3"),
+        ("/hook.php?token=S3", "", "/hook.php", "/hook.php?token=S3"),
+        ("/pay/hook?t=S3", "", "/pay/hook?t=guess", "/pay/hook?t=S3"),
+        ("/ipn.php?gw=ppay&token=S3", "", "/ipn.php?gw=ppay", "/ipn.php?gw=ppay&token=S3"),
+        ("/?pay_hook=x&token=S3", "", "/?pay_hook=x&token=guess", "/?pay_hook=x&token=S3"),
         ("/hook.php?token=S3", "", "/hook.php?token=s3", "//hook.php?token=S3"),
         ("/ipn.php?gw=ppay&token=S3", "", "/ipn.php?gw=ppay&token=s3", "/ipn.php?token=S3&gw=PPay"),
         ("/hook.php?S3CRET", "", "/hook.php?s3cret", "/hook.php?S3CRET=1"),
@@ -50,6 +54,34 @@ fn only_the_keys_that_name_a_handler_may_be_spelled_otherwise() {
         let statuses = [refused, accepted].map(|target| hook.send(&Request::post(target, "{}")).status);
         assert_eq!(statuses, [401, 200], "{path}");
     }
+}
+
+#[test]
+fn pages_that_share_a_script_with_a_token_still_pass() {
+    for (path, more, page) in [
+        ("/?ipn=S3", "", "/"),
+        ("/shop/index.php?option=com_shop&view=ipn&token=S3", "", "/shop/index.php?option=com_shop&view=cart"),
+        ("/ipn.php?gw=ppay&token=S3", "", "/ipn.php?gw=other"),
+        ("/checkout.php?ipn=1", "except: [{query.ipn: none}]", "/checkout.php?step=2"),
+    ] {
+        let shop = Shop::start();
+        let hook = Tollhook::start(&shop, &unsigned_route(path, more));
+        hook.accept(&form(page, "a=1"));
+        assert_eq!((shop.count(), hook.events(&[]).len()), (1, 0), "{path}");
+    }
+    for (path, warns) in [("/checkout.php?ipn=1", true), ("/hook.php?token=S3", false), ("/?ipn=1", false)] {
+        let hook = Tollhook::new("http://127.0.0.1:1", &unsigned_route(path, ""));
+        assert_eq!(hook.run(&["check", "--json"]).ok().contains("if a page shares"), warns, "{path}");
+    }
+}
+
+#[test]
+fn a_script_gets_no_token_that_its_signed_event_did_not_bring() {
+    let shop = Shop::start();
+    let hook =
+        Tollhook::start(&shop, &format!("routes:\n{}", route("pay", "/a.php?mode=ipn&token=S3", "also: [/old]")));
+    hook.accept(&ppay("evt_1").to("/old"));
+    assert_eq!(shop.wait_for(1)[0].target, "/a.php?mode=ipn");
 }
 
 #[test]

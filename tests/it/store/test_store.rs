@@ -75,7 +75,13 @@ impl EventBuilder {
         let (body, headers) = (body.into(), [("X-PPay-Attempt", "1")].into_iter().collect());
         self.with(|event| {
             event.metadata.body_size = body.len() as u64;
-            event.request = Some(Request { method: "POST".into(), query: Some("a=1".into()), headers, body });
+            event.request = Some(Request {
+                method: "POST".into(),
+                path: Some("/a".into()),
+                query: Some("a=1".into()),
+                headers,
+                body,
+            });
         })
     }
 

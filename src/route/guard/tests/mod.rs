@@ -1,3 +1,4 @@
+mod conditions;
 mod forms;
 mod routers;
 
@@ -18,15 +19,20 @@ struct Written {
     path: String,
     host: Option<String>,
     #[serde(default)]
-    also: Vec<String>,
+    also: Vec<AliasSettings>,
     #[serde(default)]
-    except: Vec<Exception>,
+    except: Vec<ExceptionSettings>,
 }
 
 fn build(yaml: &str) -> (Arc<Guard>, Vec<String>) {
     let mut problems = Problems::default();
     let routes: Vec<Written> = crate::setting::yaml::from_str(yaml).unwrap();
-    let urls = |it: &Written| RouteUrls::new(&it.path, it.host.as_deref(), &it.also, &it.except, &mut problems);
+    let urls = |Written { path, host, also, except }: &Written| {
+        RouteUrls::new(
+            GuardSettings { path, hosts: host.as_slice(), also, except, ..GuardSettings::default() },
+            &mut problems,
+        )
+    };
     let routes: Vec<_> = routes.iter().map(urls).collect();
     let guard = Guard::new(&routes, &mut problems);
     (guard, problems.into_vec().into_iter().map(|problem| problem.key).collect())
@@ -69,7 +75,7 @@ fn post<'a>(
     let request = Request::post(target).header("content-type", content_type).body(()).unwrap();
     let mut passed = Vec::new();
     let read = || {
-        let mut form = FormScanner::new(guard.inspect(&request, true).unwrap(), request.headers())?.unwrap();
+        let mut form = BodyScanner::new(guard.inspect(&request, true).unwrap(), request.headers())?.unwrap();
         for (chunk, is_last) in chunks.into_iter().map(|chunk| (chunk, false)).chain([(&b""[..], true)]) {
             let scanned = form.read(chunk, is_last)?;
             passed.extend(scanned.iter().filter(|_| form.inspection.verdict() == Verdict::Pass));
@@ -227,7 +233,8 @@ fn aliases_are_guarded_like_the_path() {
     expect(&guard, Verdict::Pass, "/a/b/pay/ipn /?q=pay");
 
     let mut problems = Problems::default();
-    let urls = RouteUrls::new("/pay/ipn", None, &[], &[], &mut problems).with_alias("/old.php");
+    let urls = RouteUrls::new(GuardSettings { path: "/pay/ipn", ..GuardSettings::default() }, &mut problems)
+        .with_alias("/old.php");
     expect(&Guard::new([&urls], &mut problems), FIRST, "/pay/ipn /old.php");
 }
 
@@ -260,7 +267,11 @@ fn faulty_settings_are_reported_under_their_key() {
         ("[{path: 'https://shop.example/hook'}]", "path"),
         ("[{path: '/a b'}]", "path"),
         ("[{path: /a/../b}]", "path"),
-        ("[{path: '/hooks/*'}]", "path"),
+        ("[{path: '/*'}]", "path"),
+        ("[{path: '/hooks/a*'}]", "path"),
+        ("[{path: /a, also: [{body.a: none}]}]", "also.0"),
+        ("[{path: /a, also: [{item.a: b}]}]", "also.0"),
+        ("[{path: /a, except: [{item.a: b}]}]", "except.0"),
         ("[{path: /a, host: 'https://shop.example'}]", "host"),
         ("[{path: /a, host: 'shop.example:443'}]", "host"),
         ("[{path: /a, also: [/b, c]}]", "also.1"),
@@ -304,7 +315,7 @@ fn a_body_is_only_read_when_it_could_matter() {
     assert!(at("/?k=v").inspect(&request("/cart"), false).is_none());
     assert!(guard("[{path: /hook, except: [{query: k=v}]}]").inspect(&request("/cart"), true).is_none());
     let inspection = at("/hook").inspect(&request("/hook"), true).unwrap();
-    assert!(FormScanner::new(inspection, request("/hook").headers()).unwrap().is_none());
+    assert!(BodyScanner::new(inspection, request("/hook").headers()).unwrap().is_none());
 }
 
 #[test]
@@ -313,8 +324,10 @@ fn route_matches_give_each_routes_closest_address_and_its_exception() {
     for (method, path, want) in [("GET", "/A", ("/a", false, Some("GET"))), ("POST", "/a?k=v", ("/a", true, None))] {
         let request = Request::builder().method(method).uri(path).body(()).unwrap();
         let route_matches = guard.inspect(&request, false).unwrap().route_matches();
-        let found: Vec<_> =
-            route_matches.iter().map(|it| (&*it.address, it.is_exact, it.exception.as_deref())).collect();
+        let found: Vec<_> = route_matches
+            .iter()
+            .map(|it| (&*it.address, it.kind == MatchKind::Exact, it.exception.as_deref()))
+            .collect();
         assert_eq!(found, [want]);
     }
 }

@@ -92,7 +92,7 @@ fn verdict(guard: &Arc<Guard>, request: &str) -> Verdict {
     let request = Request::post(target).header("content-type", URLENCODED).body(()).unwrap();
     let Some(inspection) = guard.inspect(&request, true) else { return Verdict::Pass };
     let on_head = inspection.verdict();
-    FormScanner::new(inspection, request.headers()).unwrap().map_or(on_head, |mut scan| {
+    BodyScanner::new(inspection, request.headers()).unwrap().map_or(on_head, |mut scan| {
         scan.read(form.as_bytes(), true).unwrap();
         scan.inspection.verdict()
     })
