@@ -221,6 +221,11 @@ class Tollhook:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
+    def cpu_seconds(self) -> float:
+        """Of all its threads, in user and system mode."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def fill(self, count: int, size: int = 2048) -> int:
         """Sends at least `count` new events, and returns how many."""
         sent = 0

@@ -1,3 +1,8 @@
+# 2C2P (Payment Gateway API v4)
+# Signs: The token in `payload`
+# Key: `invoiceNo`, `tranRef`, `respCode`
+# Checked against: PyJWT, a general library
+
 # `body.` reads the claims of the token in `payload`.
 name: 2c2p
 path: /webhooks/2c2p

@@ -1,3 +1,5 @@
+# Any other provider
+
 # Knows nothing: the route's own settings say it all.
 name: custom
 path: /webhooks/custom

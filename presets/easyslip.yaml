@@ -1,3 +1,7 @@
+# EasySlip
+# Signs: Body
+# Key: `jobId`, and a failure's status
+# Checked against: Docs
 name: easyslip
 path: /webhooks/easyslip
 provider: custom

@@ -1,3 +1,7 @@
+# GitHub
+# Signs: Body; not the id or type
+# Key: `X-GitHub-Delivery`
+# Checked against: Docs
 name: github
 path: /webhooks/github
 provider: custom

@@ -1,3 +1,7 @@
+# Lemon Squeezy
+# Signs: Body
+# Key: Type, body hash
+# Checked against: Docs
 name: lemon-squeezy
 path: /webhooks/lemon-squeezy
 provider: custom

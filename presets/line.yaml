@@ -1,3 +1,7 @@
+# LINE Messaging API
+# Signs: Body
+# Key: Each `webhookEventId`
+# Checked against: SDK
 name: line
 path: /webhooks/line
 provider: custom

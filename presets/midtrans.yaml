@@ -1,3 +1,7 @@
+# Midtrans
+# Signs: `order_id`, `status_code`, `gross_amount`; not the id or status
+# Key: `order_id`, `transaction_id`, both statuses, each refund and its confirmation
+# Checked against: Docs
 name: midtrans
 path: /webhooks/midtrans
 provider: custom

@@ -1,3 +1,8 @@
+# Mollie (classic webhooks)
+# Signs: **Nothing**
+# Key: None
+# Checked against: Docs
+
 # Mollie posts the same `id=…` for every change to a payment, and the app asks Mollie what changed.
 name: mollie-classic
 path: /webhooks/mollie-classic

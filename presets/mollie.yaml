@@ -1,3 +1,7 @@
+# Mollie (next-gen webhooks)
+# Signs: Body
+# Key: `id`
+# Checked against: Docs
 name: mollie
 path: /webhooks/mollie
 provider: custom

@@ -1,3 +1,7 @@
+# Omise (Opn Payments)
+# Signs: Time and body
+# Key: `id`
+# Checked against: Reports
 name: omise
 path: /webhooks/omise
 provider: custom

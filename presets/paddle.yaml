@@ -1,3 +1,7 @@
+# Paddle Billing
+# Signs: Time and body
+# Key: `event_id`
+# Checked against: SDK
 name: paddle
 path: /webhooks/paddle
 provider: custom

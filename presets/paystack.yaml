@@ -1,3 +1,7 @@
+# Paystack
+# Signs: Body
+# Key: Type, and `data.id` or the body hash
+# Checked against: Reports
 name: paystack
 path: /webhooks/paystack
 provider: custom

@@ -1,3 +1,8 @@
+# PPay
+# Signs: Time and body
+# Key: `id`
+# Checked against: Nothing: it is assumed
+
 # PPay does not publish its signature format or its type field, so these are assumptions.
 name: ppay
 path: /webhooks/ppay

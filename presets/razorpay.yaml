@@ -1,3 +1,7 @@
+# Razorpay
+# Signs: Body; not the id
+# Key: Type, body hash
+# Checked against: SDK
 name: razorpay
 path: /webhooks/razorpay
 provider: custom

@@ -1,3 +1,7 @@
+# Shopify
+# Signs: Body; not the id, topic or time
+# Key: Topic, body hash; the event's id if the body has no time
+# Checked against: Reports
 name: shopify
 path: /webhooks/shopify
 provider: custom

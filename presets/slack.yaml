@@ -1,3 +1,7 @@
+# Slack
+# Signs: Time and body
+# Key: `event_id`
+# Checked against: SDK
 name: slack
 path: /webhooks/slack
 provider: custom

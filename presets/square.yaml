@@ -1,3 +1,7 @@
+# Square
+# Signs: `public_url` and body
+# Key: `event_id`
+# Checked against: SDK
 name: square
 path: /webhooks/square
 provider: custom

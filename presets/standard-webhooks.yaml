@@ -1,3 +1,7 @@
+# Standard Webhooks
+# Signs: Id, time and body
+# Key: `webhook-id`
+# Checked against: SDK
 name: standard-webhooks
 path: /webhooks/standard-webhooks
 provider: custom
@@ -6,7 +10,7 @@ signature:
   header: webhook-signature
   key: base64
   message: "{header.webhook-id}.{timestamp}.{body}"
-  prefix: "v1,"
+  any_of: [{prefix: "v1,"}, {prefix: "v1a,", algorithm: ed25519}] # the latter with `public_keys`
   encoding: base64
   timestamp: {header: webhook-timestamp, unit: seconds}
 dedupe: {key: header.webhook-id, resent_for: 76h}

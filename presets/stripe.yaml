@@ -1,3 +1,7 @@
+# Stripe
+# Signs: Time and body
+# Key: `id`, for each `api_version`
+# Checked against: SDK
 name: stripe
 path: /webhooks/stripe
 provider: custom

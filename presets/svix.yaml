@@ -1,3 +1,7 @@
+# Svix
+# Signs: Id, time and body
+# Key: `svix-id`
+# Checked against: SDK
 name: svix
 path: /webhooks/svix
 provider: custom
@@ -6,7 +10,7 @@ signature:
   header: svix-signature
   key: base64
   message: "{header.svix-id}.{timestamp}.{body}"
-  prefix: "v1,"
+  any_of: [{prefix: "v1,"}, {prefix: "v1a,", algorithm: ed25519}] # the latter with `public_keys`
   encoding: base64
   timestamp: {header: svix-timestamp, unit: seconds}
 dedupe: {key: header.svix-id, resent_for: 28h}

@@ -1,3 +1,7 @@
+# WooCommerce's own webhooks
+# Signs: Body; not the topic
+# Key: Topic, body hash; the delivery's id if the body has no time
+# Checked against: Docs
 name: woocommerce
 path: /webhooks/woocommerce
 provider: custom

@@ -1,3 +1,8 @@
+# Xendit
+# Signs: Nothing: the header is the secret
+# Key: Type and the hash of `data`; or type, status, `id` and `updated`
+# Checked against: Docs
+
 # `created` is left out: on an invoice it dates the invoice, not its payment.
 name: xendit
 path: /webhooks/xendit

@@ -10,7 +10,7 @@ use crate::route::guard::{BodyScanner, Guard, GuardSettings, RouteUrls, Verdict}
 use crate::route::select::{Content, FieldReader, Selector};
 pub use crate::server::fuzz::heads;
 use crate::setting::Problems;
-use crate::signature::{RouteUrl, Scheme};
+use crate::signature::{Scheme, SchemeContext};
 pub use crate::store::embedded::fuzz::frames;
 
 /// The first line, and the rest.
@@ -78,8 +78,12 @@ pub fn signature(input: &[u8]) {
             "{header: X-Proof, encoding: base64url, algorithm: hmac-sha1}",
         ]
         .map(|yaml| {
-            let url = RouteUrl { path: "/hook", public_url: None };
-            Scheme::new(crate::setting::yaml::from_str(yaml).unwrap(), url, &mut Problems::default()).unwrap()
+            Scheme::new(
+                vec![crate::setting::yaml::from_str(yaml).unwrap()],
+                SchemeContext::default(),
+                &mut Problems::default(),
+            )
+            .unwrap()
         })
     });
     let [number, input @ ..] = input else { return };
@@ -89,7 +93,7 @@ pub fn signature(input: &[u8]) {
     let headers = ["X-Proof", "X-Time", "x-proof"].into_iter().zip(values.split(|&byte| byte == b'|')).collect();
     let mut request = Request { headers, body: Bytes::copy_from_slice(body), ..Request::default() };
     assert!(scheme.verify(&own, &request).is_err());
-    scheme.sign(&own[0], &mut request, Time::from_seconds(1_800_000_000));
+    scheme.sign(&own[0], &own, &mut request, Time::from_seconds(1_800_000_000));
     assert!(scheme.verify(&own, &request).is_ok());
     assert!(scheme.verify(&other, &request).is_err());
     request.body = [body, b" "].concat().into();

@@ -12,6 +12,7 @@ mod clock;
 mod config;
 mod delivery;
 pub mod event;
+mod form;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod history;

@@ -1,7 +1,7 @@
 //! Text with `{placeholders}`: the one syntax for every setting that tollhook fills in.
 //!
 //! A placeholder is a `{`, a name that starts with a letter, and a `}`. Any other brace is text, so JSON needs no
-//! escaping. Each setting has its own type of placeholder, `P`, and says how its values are written. A template is
+//! escaping, and `{{a}}` is the text `{a}`. Each setting has its own type of placeholder, `P`, and says how its values are written. A template is
 //! parsed before any value is seen, so a brace in a value is never taken for a placeholder.
 
 use std::borrow::Cow;
@@ -19,6 +19,13 @@ enum TemplatePart<P> {
     Placeholder(P),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Braces {
+    Plain,
+    /// Two stand for one.
+    Doubled,
+}
+
 /// JSON in which a placeholder stands for a whole value, or for a part of a string.
 #[derive(Clone, Debug)]
 pub struct JsonTemplate<P>(Template<P>);
@@ -26,34 +33,49 @@ pub struct JsonTemplate<P>(Template<P>);
 impl<P> Template<P> {
     /// `placeholder` reads each name, and words the error for one that it does not know.
     pub fn strict(text: &str, placeholder: impl Fn(&str) -> Result<P, String>) -> Result<Self, String> {
-        Self::parse(text, |name| placeholder(name.ok_or("a `{` is never closed")?).map(Some))
+        Self::parse(text, Braces::Doubled, |name| placeholder(name.ok_or("a `{` is never closed")?).map(Some))
     }
 
-    /// For text that may have braces of its own: a name that `P` does not know stays text.
+    /// For text that may have braces of its own: all but the placeholders that `P` knows stays as it is.
     pub fn lenient(text: &str) -> Self
     where
         P: FromStr,
     {
-        let Ok(template) = Self::parse::<Infallible>(text, |name| Ok(name.and_then(|it| it.parse().ok())));
+        let known = |name: Option<&str>| Ok::<_, Infallible>(name.and_then(|name| name.parse().ok()));
+        let Ok(template) = Self::parse(text, Braces::Plain, known);
         template
     }
 
     /// `placeholder` is given each name, or None if no `}` follows. Where it returns None, the brace is text.
-    fn parse<E>(text: &str, placeholder: impl Fn(Option<&str>) -> Result<Option<P>, E>) -> Result<Self, E> {
+    fn parse<E>(
+        text: &str,
+        braces: Braces,
+        placeholder: impl Fn(Option<&str>) -> Result<Option<P>, E>,
+    ) -> Result<Self, E> {
         let mut parts = Vec::new();
-        let mut taken = 0;
-        for (open, _) in text.match_indices('{') {
-            let rest = &text[open + 1..];
-            if open < taken || !rest.trim_start().starts_with(char::is_alphabetic) {
-                continue;
+        let mut literal = String::new();
+        // JSON has `}}` of its own, so one is halved only where it closes a `{{`.
+        let mut open_doubles = 0;
+        let mut rest = text;
+        while let Some(first) = rest.chars().next() {
+            rest = &rest[first.len_utf8()..];
+            if braces == Braces::Doubled
+                && rest.starts_with(first)
+                && (first == '{' || first == '}' && open_doubles > 0)
+            {
+                open_doubles += if first == '{' { 1 } else { -1 };
+                rest = &rest[1..];
+            } else if first == '{' && rest.trim_start().starts_with(char::is_alphabetic) {
+                let closed = rest.split_once('}');
+                if let Some((found, (_, after))) = placeholder(closed.map(|(name, _)| name.trim()))?.zip(closed) {
+                    parts.extend([TemplatePart::Text(std::mem::take(&mut literal)), TemplatePart::Placeholder(found)]);
+                    rest = after;
+                    continue;
+                }
             }
-            let name = rest.split_once('}').map(|(name, _)| name);
-            if let Some((found, name)) = placeholder(name.map(str::trim))?.zip(name) {
-                parts.extend([TemplatePart::Text(text[taken..open].into()), TemplatePart::Placeholder(found)]);
-                taken = open + name.len() + "{}".len();
-            }
+            literal.push(first);
         }
-        parts.push(TemplatePart::Text(text[taken..].into()));
+        parts.push(TemplatePart::Text(literal));
         parts.retain(|part| !matches!(part, TemplatePart::Text(text) if text.is_empty()));
         Ok(Self(parts))
     }
@@ -64,8 +86,16 @@ impl<P> Template<P> {
 
     /// The filled text as bytes, in pieces, so that a large value need not be copied.
     pub fn pieces<'a>(&'a self, value: impl Fn(&'a P) -> Cow<'a, [u8]>) -> impl Iterator<Item = Cow<'a, [u8]>> {
+        self.try_pieces(move |found| Ok::<_, Infallible>(value(found))).flatten()
+    }
+
+    /// Like [`Self::pieces`], for values that may be refused.
+    pub fn try_pieces<'a, E>(
+        &'a self,
+        value: impl Fn(&'a P) -> Result<Cow<'a, [u8]>, E>,
+    ) -> impl Iterator<Item = Result<Cow<'a, [u8]>, E>> {
         self.0.iter().map(move |part| match part {
-            TemplatePart::Text(text) => text.as_bytes().into(),
+            TemplatePart::Text(text) => Ok(text.as_bytes().into()),
             TemplatePart::Placeholder(found) => value(found),
         })
     }
@@ -89,6 +119,14 @@ impl<P> JsonTemplate<P> {
 
     pub fn as_text(&self) -> &Template<P> {
         &self.0
+    }
+
+    /// Like [`Template::lenient`].
+    pub fn lenient(text: &str) -> Self
+    where
+        P: FromStr,
+    {
+        Self(Template::lenient(text))
     }
 
     /// `json` gives each value as JSON, whose bytes are kept. Within a string, null is empty and all else is its text.
@@ -138,6 +176,7 @@ mod tests {
         for (text, strict, lenient) in [
             ("a{id}{ id }ก", Ok("a<{id}><{id}>ก"), "a<{id}><{id}>ก"),
             (r#"{"a":{"b":{id}}}{}{1}"#, Ok(r#"{"a":{"b":<{id}>}}{}{1}"#), r#"{"a":{"b":<{id}>}}{}{1}"#),
+            ("{{id}}{{{id}}}}}", Ok("{id}{<{id}>}}}"), "{<{id}>}{{<{id}>}}}}"),
             ("{ok:{id}}", Err("no ok:{id"), "{ok:<{id}>}"),
             ("{id}{id", Err("a `{` is never closed"), "<{id}>{id"),
         ] {

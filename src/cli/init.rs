@@ -10,6 +10,7 @@ use super::{ConfigArg, output};
 use crate::client::Url;
 use crate::config::{ConfigFile, DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN};
 use crate::route::Provider;
+use crate::setting::TextOr;
 
 #[derive(clap::Args)]
 pub struct InitArgs {
@@ -33,7 +34,8 @@ pub fn run(args: InitArgs, config: &ConfigArg) -> anyhow::Result<()> {
     let file = &config.path;
     let text = config_text(&args);
     // Nobody has set the route's secret yet.
-    let checked = ConfigFile::new(file, &text).load_requiring(|key| !key.contains(".secrets"));
+    let checked = ConfigFile::new(file, &text)
+        .load_requiring(|key| ![".secrets", ".params", ".public_keys"].iter().any(|unread| key.contains(unread)));
     checked.context("these arguments do not make a valid config")?;
 
     match File::create_new(file).and_then(|mut created| created.write_all(text.as_bytes())) {
@@ -44,8 +46,17 @@ pub fn run(args: InitArgs, config: &ConfigArg) -> anyhow::Result<()> {
     }
 
     output::line(format!("Wrote {}. Read it through, then:", file.display()))?;
-    for secret in args.provider.preset().secrets.iter().flat_map(|secrets| &secrets.0) {
+    let preset = args.provider.preset();
+    for secret in preset.secrets.iter().flat_map(|secrets| &secrets.0) {
         output::line(format!("  export {secret}=...   # the provider's signing secret"))?;
+    }
+    for (name, value) in &preset.params {
+        if let TextOr::Map(source) = value {
+            output::line(format!("  export {source}=...   # the {name} that you have with the provider"))?;
+        }
+    }
+    for file in preset.public_keys.iter().flat_map(|files| &files.0) {
+        output::line(format!("  save the provider's public key beside it, as {}", file.display()))?;
     }
     let option = if file.as_os_str() == "tollhook.yaml" { String::new() } else { format!(" --config {file:?}") };
     output::line(format!("  tollhook check{option}"))?;
@@ -67,6 +78,9 @@ fn config_text(args: &InitArgs) -> String {
     for secret in preset.secrets.iter().flat_map(|secrets| &secrets.0) {
         more += &format!("    secrets: [{{env: {secret}}}]  # or {{file: PATH}}; list two while you rotate\n");
     }
+    // These lines of a preset are examples, which no route inherits.
+    let is_example = |line: &&str| ["public_keys:", "params:", "allow_from:"].iter().any(|key| line.starts_with(key));
+    provider.yaml().lines().filter(is_example).for_each(|line| more += &format!("    {line}\n"));
     if let Some(url) = preset.public_url {
         more += &format!("    public_url: {url}  # change this to the URL exactly as the provider has it\n");
     }

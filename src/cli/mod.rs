@@ -15,6 +15,7 @@ mod init;
 mod input;
 mod output;
 mod pause;
+mod providers;
 mod reconcile;
 mod repair;
 mod report;
@@ -54,6 +55,8 @@ enum CliCommand {
     Check(check::CheckArgs),
     /// Say what would happen to a request, and why
     Explain(explain::ExplainArgs),
+    /// List the presets, or print one as YAML
+    Providers(providers::ProvidersArgs),
     /// Print the config's JSON Schema, for an editor
     Schema,
     /// Sign a test event as the provider would, and post it to the running tollhook
@@ -94,6 +97,7 @@ impl CliCommand {
             Self::Serve(args) => serve::run(args, config).await,
             Self::Demo => demo::run().await,
             Self::Init(args) => init::run(args, config),
+            Self::Providers(args) => providers::run(&args),
             Self::Schema => schema::run(),
             Self::Check(args) => check::run(args, config),
             Self::Explain(args) => explain::run(args, config),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
-use http::{Method, StatusCode};
+use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
 use serde_json::json;
 
@@ -58,6 +58,9 @@ pub struct SendArgs {
 pub async fn run(args: SendArgs, config: &ConfigArg) -> anyhow::Result<()> {
     let settings = config.settings()?;
     let route = input::route(&settings, args.name.or(args.route).as_deref(), &config.files())?;
+    if route.verifier.is_some() && route.secrets().next().is_none() {
+        bail!("route {} has only public keys, so only the provider can sign; have it send a test event", route.name);
+    }
     let body = match args.file {
         Some(file) => Some(input::file(&file, route.max_body)?.into()),
         None => args.body.map(Into::into),
@@ -95,15 +98,19 @@ async fn post(
     request: Request,
 ) -> anyhow::Result<(StatusCode, Bytes)> {
     let path = request.path.as_deref().unwrap_or("/");
+    // The event or its signature may be in the query, after the pairs of the route's own path.
+    let own = route.path.split_once('?').map_or(0, |(_, query)| query.split('&').count());
+    let added = request.query.as_deref().and_then(|query| query.splitn(own + 1, '&').nth(own)).unwrap_or_default();
     let target = match (url.as_ref().map(Url::target).filter(|target| target != "/"), &request.query) {
-        (Some(target), _) => target,
+        (Some(target), _) if added.is_empty() => target,
+        (Some(target), _) => format!("{target}{}{added}", if target.query().is_some() { '&' } else { '?' }).parse()?,
         (None, Some(query)) => format!("{path}?{query}").parse()?,
         (None, None) => path.parse()?,
     };
     let host = route.hosts.first().filter(|_| url.is_none() && request.headers.get("host").is_none());
     let lines = host.map(|host| ("Host", host.as_bytes())).into_iter().chain(request.headers.iter());
     // An app may look a header up in the provider's spelling, which only the client of deliveries keeps.
-    let outgoing = spelled_request(Method::POST, target, lines, request.body.clone())?;
+    let outgoing = spelled_request(request.method.parse()?, target, lines, request.body.clone())?;
 
     let (client, unreachable) = match url {
         Some(url) => (Client::new(&url), format!("{} does not answer", url.origin())),

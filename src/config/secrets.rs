@@ -8,7 +8,7 @@ use crate::setting::{Files, TextOr};
 /// Adds what a route has in its built form.
 pub fn add_route(mask: &mut Mask, route: &Route) {
     route.public_url.iter().chain([&route.path]).for_each(|address| mask.add_address(address));
-    route.verifier.iter().filter_map(|verifier| verifier.scheme.header()).for_each(|name| mask.add_name(name));
+    route.verifier.iter().flat_map(|verifier| verifier.scheme.signature_names()).for_each(|name| mask.add_name(name));
     let signing = route.secrets().chain(route.destinations().flat_map(|destination| &destination.sign_with));
     signing.for_each(|secret| mask.add_secret(secret.expose().as_bytes()));
     for destination in route.destinations() {
@@ -26,6 +26,13 @@ pub fn add_settings(mask: &mut Mask, route: &RouteSettings, files: &Files) {
     for alias in route.also.iter().flat_map(|aliases| &aliases.0) {
         if let TextOr::Text(address) = alias {
             mask.add_address(address);
+        }
+    }
+    for param in route.params.values() {
+        if let TextOr::Map(source) = param
+            && let Ok(secret) = source.read(files)
+        {
+            mask.add_secret(secret.expose().as_bytes());
         }
     }
     if let Some(key) = route.reconcile.as_ref().and_then(|reconcile| reconcile.api_key.as_ref()?.read(files).ok()) {

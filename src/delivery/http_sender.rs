@@ -84,6 +84,11 @@ impl HttpSender {
         // Some signatures cover the URL.
         request.query = target.query().map(Into::into);
         let request = self.route.sign(request, outbound.metadata, outbound.now)?;
+        // And some are in it.
+        let target = match &request.query {
+            Some(query) if target.query() != Some(query) => format!("{}?{query}", target.path()).parse()?,
+            _ => target,
+        };
 
         let mut lines = HeaderLines::with_capacity(24);
         lines.extend(request.headers.iter().filter(|(name, _)| !is_override(name)));

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use bytes::Bytes;
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
 use serde::Deserialize;
@@ -11,7 +12,7 @@ use super::{IntakeError, IntakeResponse, acknowledgement};
 use crate::event::{Headers, Metadata, Origin, Request, SecretId, Time};
 use crate::route::{Handshake, Route};
 use crate::setting::mask::Mask;
-use crate::signature::{NoSecret, Rejection, StandardWebhooks};
+use crate::signature::{NoSecret, Rejection, StandardWebhooks, answers};
 use crate::store::NewEvent;
 
 /// The server has taken out the other hop-by-hop headers and tollhook's own. These it keeps for its own ends.
@@ -30,6 +31,9 @@ pub(super) fn head(route: &Route, client: IpAddr, request: &Request, length: u64
     if !route.allows(client) {
         return Err(IntakeError::Address);
     }
+    if !route.takes_method(&request.method) {
+        return Err(IntakeError::Method);
+    }
     route.check_token(request.query.as_deref())?;
     if length > route.max_body as u64 {
         return Err(IntakeError::TooLarge);
@@ -39,7 +43,7 @@ pub(super) fn head(route: &Route, client: IpAddr, request: &Request, length: u64
         return Err(NoSecret.into());
     }
     // A small body is read all the same: it may be a ping, or signed in a way that `detect` can find.
-    let is_unsigned = || verifier.scheme.header().is_some_and(|name| request.headers.get(name).is_none());
+    let is_unsigned = || verifier.scheme.is_missing_from(&request.headers);
     if length > LARGEST_CAPTURE as u64 && is_unsigned() { Err(Rejection::Missing.into()) } else { Ok(()) }
 }
 
@@ -55,7 +59,7 @@ pub(super) fn examine(route: &Route, request: &Request, now: Time) -> Result<Exa
     let content = route.content(request);
     let fields = route.reader.read(&content);
     if route.identity.is_empty_batch(&fields) {
-        return Ok(Examined::Handshake(acknowledgement(route)));
+        return Ok(Examined::Handshake(acknowledgement(route, request)));
     }
     if let Some(reply) = (route.handshake == Handshake::Slack).then(|| slack_challenge(&request.body)).flatten() {
         return Ok(Examined::Handshake(reply));
@@ -90,7 +94,7 @@ fn metadata(read: Metadata, request: &Request, secret: Option<SecretId>, receive
     Metadata { received, secret, body_size: request.body.len() as u64, ..read }
 }
 
-/// The checks that providers send with no signature. Neither answer gives anything away.
+/// The checks that providers send with no signature. No answer gives anything away.
 fn unsigned_handshake(route: &Route, request: &Request) -> Option<IntakeResponse> {
     match route.handshake {
         Handshake::WooCommerce => {
@@ -99,10 +103,17 @@ fn unsigned_handshake(route: &Route, request: &Request) -> Option<IntakeResponse
         }
         Handshake::StandardWebhooks => {
             let challenge = request.headers.get("webhook-challenge").filter(|challenge| !challenge.is_empty())?;
-            let answer = StandardWebhooks::challenge_response(route.verifier.as_ref()?.keys().first()?, challenge);
+            let answer = StandardWebhooks::challenge_response(route.verifier.as_ref()?.keys().first()?, challenge)?;
             let mut reply = IntakeResponse::default();
             reply.headers_mut().insert("webhook-challenge-response", answer.try_into().ok()?);
             Some(reply)
+        }
+        Handshake::Braintree => {
+            let public_key = route.verifier.as_ref()?.param("public_key")?;
+            answers::braintree_challenge(request, public_key, route.secrets().next()?).map(plain_text)
+        }
+        Handshake::Meta => {
+            answers::meta_challenge(request, route.verifier.as_ref()?.param("verify_token")?).map(plain_text)
         }
         Handshake::Slack | Handshake::None => None,
     }
@@ -116,9 +127,13 @@ fn slack_challenge(body: &[u8]) -> Option<IntakeResponse> {
     }
 
     let check = serde_json::from_slice::<SlackCheck>(body).ok().filter(|check| check.r#type == "url_verification")?;
-    let mut reply = IntakeResponse::new(check.challenge.into());
+    Some(plain_text(check.challenge))
+}
+
+fn plain_text(body: impl Into<Bytes>) -> IntakeResponse {
+    let mut reply = IntakeResponse::new(body.into().into());
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-    Some(reply)
+    reply
 }
 
 pub(super) fn end_to_end(headers: Headers) -> Headers {

@@ -75,6 +75,8 @@ pub struct Intake {
 enum IntakeError {
     #[error("its address is not in allow_from")]
     Address,
+    #[error("its method is not in `methods`")]
+    Method,
     #[error("its body is larger than max_body")]
     TooLarge,
     #[error("its body came too slowly")]
@@ -178,9 +180,10 @@ impl Intake {
             }
             Examined::Ignored => {
                 self.count_ignored(context, "ignored");
-                return Ok(acknowledgement(route));
+                return Ok(acknowledgement(route, request));
             }
         };
+        let acknowledgement = acknowledgement(route, request);
         marks.record_in(&mut request.headers);
         let event = examine::event(route, std::mem::take(request), metadata, context.label.clone());
         if let Admission::Duplicate(id) = self.admit(context, event).await?
@@ -189,7 +192,7 @@ impl Intake {
             return Ok(loops::rejection(route, id));
         }
         context.meter.acknowledged_in(started.elapsed());
-        Ok(acknowledgement(route))
+        Ok(acknowledgement)
     }
 
     async fn admit(&self, context: &RequestContext<'_>, event: NewEvent) -> Result<Admission, StoreError> {
@@ -277,7 +280,7 @@ impl IntakeError {
             Self::TooSlow => Ok(RejectionCause::TooSlow),
             Self::Broken | Self::NoSegment(_) => Ok(RejectionCause::Malformed),
             Self::Require => Ok(RejectionCause::Require),
-            Self::Signature(Rejection::Missing) | Self::Token(BadToken::Missing) => {
+            Self::Method | Self::Signature(Rejection::Missing) | Self::Token(BadToken::Missing) => {
                 Ok(RejectionCause::MissingSignature)
             }
             Self::Signature(Rejection::Stale(_)) => Ok(RejectionCause::Stale),
@@ -290,8 +293,8 @@ impl IntakeError {
     }
 }
 
-fn acknowledgement(route: &Route) -> IntakeResponse {
-    let mut reply = Response::new(Full::new(route.ack.body.clone()));
+fn acknowledgement(route: &Route, request: &Request) -> IntakeResponse {
+    let mut reply = Response::new(Full::new(route.ack_body(request)));
     *reply.status_mut() = route.ack.status;
     if let Some(content_type) = &route.ack.content_type {
         reply.headers_mut().insert(CONTENT_TYPE, content_type.clone());

@@ -17,6 +17,8 @@ use crate::telemetry::RejectionCause;
 use crate::telemetry::log::Throttle;
 
 pub(super) const LARGEST_CAPTURE: usize = 64 << 10;
+/// A shorter query has no room for a signature.
+const MD5_IN_HEX: usize = 32;
 const CAPTURES_KEPT: usize = 8;
 const REJECTIONS_KEPT: usize = 50;
 
@@ -67,8 +69,9 @@ impl RejectionLog {
         let detail = error.to_string();
         let label = context.label.clone();
         let rejected = RejectedRequest { at: Time::now(), route, client, cause, detail, label, observed };
+        let may_be_signed = !request.body.is_empty() || request.query.as_ref().is_some_and(|it| it.len() > MD5_IN_HEX);
+        let is_captured = may_be_signed && request.body.len() <= LARGEST_CAPTURE;
         // A copy, since the body may be a slice of a far larger buffer.
-        let is_captured = (1..=LARGEST_CAPTURE).contains(&request.body.len());
         let capture = is_captured.then(|| Request { body: Bytes::copy_from_slice(&request.body), ..request });
 
         let mut routes = self.routes.lock();

@@ -1,24 +1,24 @@
 //! Makes a route from its settings and its provider's preset.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytesize::ByteSize;
 use http::{HeaderValue, StatusCode, Uri};
 
+use super::ack::AckBody;
 use super::condition::Condition;
 use super::destination::Destination;
 use super::guard::{AddressTemplate, EventMarks, GuardSettings, RouteUrls};
 use super::key::KeyRules;
+use super::payload::Payload;
 use super::select::{FieldReader, Selector};
-use super::settings::{AckSettings, Unsigned};
-use super::{Ack, Handshake, Identity, Route, RouteSettings, Sample, Verifier, is_plain_name};
+use super::settings::AckSettings;
+use super::{Ack, Handshake, Identity, Route, RouteSettings, Verifier, is_plain_name};
 use crate::event::{Name, Origin};
 use crate::reconcile::plan::{ApiKind, Pairing, ReconcilePlan};
-use crate::setting::{Files, List, Problems, Secret, TextOr};
-use crate::signature::{Algorithm, RouteUrl, Scheme, SignatureSettings, header_name};
+use crate::setting::{Files, List, Problems, TextOr, mask};
+use crate::signature::{SigningKey, header_name};
 
-const DEFAULT_TOLERANCE: Duration = Duration::from_mins(5);
 const DEFAULT_MAX_BODY: ByteSize = ByteSize::mib(5);
 const LARGEST_MAX_BODY: ByteSize = ByteSize::mib(64);
 
@@ -31,7 +31,8 @@ impl Route {
         let delivery = own.delivery.clone().or(preset.delivery.clone());
         let app = Destination::app(delivery, &path, files, problems);
         let copies = Destination::copies(own.copies.clone(), files, problems);
-        let verifier = verifier(&own, &preset, app.sign_with.clone(), files, problems);
+        let verifier = Verifier::new(&own, &preset, app.sign_with.clone(), files, problems);
+        check_guarded(&own, &preset, problems);
         let has_own_types = matches!(&own.dedupe, Some(TextOr::Map(own)) if own.rules.iter().flatten().any(|rule| rule.types.is_some()));
         let (keys, keep) = KeyRules::new(own.dedupe, preset.dedupe, problems);
         let identity = Identity {
@@ -64,7 +65,11 @@ impl Route {
             problems
                 .add("", "`types` needs to know where an event has its type; add a selector such as `type: body.type`");
         }
-        if !identity.keys.is_off() && verifier.as_ref().is_some_and(|verifier| verifier.keys().len() > 1) {
+        if !identity.keys.is_off()
+            && verifier
+                .as_ref()
+                .is_some_and(|verifier| verifier.keys().iter().filter_map(SigningKey::secret).count() > 1)
+        {
             let shared = "under one Host, an event that comes with each of these secrets is delivered once";
             problems
                 .warn("secrets", format_args!("{shared}; if they belong to two sites, give each site its own route"));
@@ -108,9 +113,15 @@ impl Route {
             mode: own.mode.unwrap_or_default(),
             public_url: own.public_url.and_then(|url| problems.check("public_url", public_url(&url))),
             allow_from: own.allow_from.map(|networks| networks.0.iter().map(|network| network.0).collect()),
+            methods: problems.check("methods", methods(own.methods.or(preset.methods))).unwrap_or_default(),
+            payload: own.payload.or(preset.payload).map(Payload::new),
             max_body: problems.check("max_body", max_body(own.max_body.or(preset.max_body))).unwrap_or_default(),
             ack: ack(own.ack, preset.ack, problems),
-            handshake: own.handshake.or(preset.handshake).unwrap_or(Handshake::None),
+            handshake: handshake(
+                own.handshake.or(preset.handshake).unwrap_or(Handshake::None),
+                verifier.as_ref(),
+                problems,
+            ),
             reader,
             key_settings: identity.key_settings().into(),
             identity,
@@ -120,10 +131,7 @@ impl Route {
                 .filter_map(|name| problems.check("log_headers", log_header(name, verifier.as_ref())))
                 .collect(),
             verifier,
-            sample: Sample {
-                kind: own.sample.kind.or(preset.sample.kind),
-                body: own.sample.body.or(preset.sample.body),
-            },
+            sample: own.sample.or(preset.sample),
             app,
             copies,
             reconcile,
@@ -177,7 +185,11 @@ fn event_marks(identity: &Identity, verifier: Option<&Verifier>) -> EventMarks {
     let sources = identity.keys.parts().chain([&identity.kind]).flat_map(Selector::sources);
     let sources = sources.filter(|source| !identity.reference.sources().contains(source));
     EventMarks {
-        signature_names: verifier.and_then(|verifier| verifier.scheme.header()).into_iter().map(String::from).collect(),
+        signature_names: verifier
+            .into_iter()
+            .flat_map(|verifier| verifier.scheme.signature_names())
+            .map(String::from)
+            .collect(),
         selectors: sources.cloned().map(Selector::from).collect(),
     }
 }
@@ -203,50 +215,39 @@ fn check_listed_events(identity: &Identity, problems: &mut Problems) {
     }
 }
 
-fn verifier(
-    own: &RouteSettings,
-    preset: &RouteSettings,
-    sign_with: Option<Secret>,
-    files: &Files,
-    problems: &mut Problems,
-) -> Option<Verifier> {
-    let written = signature(&own.signature);
-    // Describing a signature is a way of saying that there is one.
-    let inherited = Some(signature(&preset.signature))
-        .filter(|inherited| inherited.algorithm != Some(Algorithm::None) || own.signature.is_none());
-    let merged = written.clone().or(inherited.unwrap_or_default());
-    let algorithm = merged.algorithm.unwrap_or_default();
-    let endpoint = RouteUrl { path: own.path.trim(), public_url: own.public_url.as_deref().map(str::trim) };
-    let scheme = problems.within("signature", |problems| {
-        written.check_use(algorithm, problems);
-        Scheme::new(merged, endpoint, problems)
-    });
-    let sources = own.secrets.clone().map(|sources| sources.0).unwrap_or_default();
-    if algorithm == Algorithm::None {
-        if sign_with.is_some() {
-            problems.add("delivery.sign_with", "an event that came unsigned is never signed; remove this");
-        }
-        if !sources.is_empty() {
-            problems.warn("secrets", "this route checks no signature, so its secrets are not used");
-        }
-    } else if sources.is_empty() {
-        problems.add("", "the route needs `secrets`, such as `secrets: [{env: WEBHOOK_SECRET}]`");
+/// A preset has an example of `allow_from` if its provider signs nothing, and its handler believes what it gets.
+fn check_guarded(own: &RouteSettings, preset: &RouteSettings, problems: &mut Problems) {
+    let has_token = mask::addresses(&own.path) != own.path;
+    if preset.allow_from.is_some() && own.allow_from.is_none() && own.signature.is_none() && !has_token {
+        let fault = "signs nothing, so anyone could send its events";
+        let fix = "give the route `allow_from`, or a token in its `path`; or write `signature: none` to accept that";
+        problems.add("", format_args!("{} {fault}; {fix}", own.provider));
     }
-    let tolerance = own.tolerance.or(preset.tolerance).map_or(DEFAULT_TOLERANCE, |period| period.0);
-    if tolerance.as_secs() == 0 {
-        problems.add("tolerance", "no two clocks agree so well; write a second or more, such as 5m");
-    } else if own.tolerance.is_some() && !scheme.as_ref().is_some_and(Scheme::is_timed) {
-        problems.warn("tolerance", "this route's requests have no timestamp to check");
-    }
-    scheme.map(|scheme| Verifier::new(scheme, tolerance, &sources, sign_with, files, problems))
 }
 
-fn signature(written: &Option<TextOr<Unsigned, SignatureSettings>>) -> SignatureSettings {
+fn methods(written: Option<List<String>>) -> Result<Vec<String>, String> {
+    let method = |text: &String| match text.trim().to_ascii_uppercase() {
+        method if ["GET", "POST", "PUT", "PATCH", "DELETE"].contains(&&*method) => Ok(method),
+        _ => Err(format!("`{text}` is not a method of a webhook; write one such as GET or POST")),
+    };
     match written {
-        Some(TextOr::Map(settings)) => settings.clone(),
-        Some(TextOr::Text(_)) => SignatureSettings { algorithm: Some(Algorithm::None), ..Default::default() },
-        None => SignatureSettings::default(),
+        Some(List(all)) if all.is_empty() => {
+            Err("an empty list would refuse everyone; name a method, or remove this".into())
+        }
+        written => written.unwrap_or_default().0.iter().map(method).collect(),
     }
+}
+
+fn handshake(handshake: Handshake, verifier: Option<&Verifier>, problems: &mut Problems) -> Handshake {
+    let param = match handshake {
+        Handshake::Braintree => "public_key",
+        Handshake::Meta => "verify_token",
+        _ => return handshake,
+    };
+    if verifier.and_then(|verifier| verifier.param(param)).is_none() {
+        problems.warn("params", format_args!("without `{param}` here, the provider's check of the URL is refused"));
+    }
+    handshake
 }
 
 fn ack(own: AckSettings, preset: AckSettings, problems: &mut Problems) -> Ack {
@@ -256,14 +257,16 @@ fn ack(own: AckSettings, preset: AckSettings, problems: &mut Problems) -> Ack {
     if status == StatusCode::NO_CONTENT && own.body.as_ref().is_some_and(|body| !body.is_empty()) {
         problems.add("ack.body", "a 204 has no body; remove this, or answer 200");
     }
+    // The preset's type is that of its own body.
+    let content_type = own.content_type.or(preset.content_type.filter(|_| own.body.is_none()));
     let body = own.body.or(preset.body.filter(|_| status != StatusCode::NO_CONTENT)).unwrap_or_default();
-    let content_type = match body.trim_start().chars().next() {
-        None => None,
-        Some('{') => Some("application/json"),
-        Some('<') => Some("application/xml"),
-        Some(_) => Some("text/plain; charset=utf-8"),
-    };
-    Ack { status, content_type: content_type.map(HeaderValue::from_static), body: body.into() }
+    let content_type = content_type.as_deref().map(str::trim).or(AckBody::usual_content_type(&body));
+    let header = |text| HeaderValue::from_str(text).map_err(|_| "write one line, such as text/plain");
+    Ack {
+        status,
+        content_type: content_type.and_then(|text| problems.check("ack.content_type", header(text))),
+        body: AckBody::new(body, content_type.unwrap_or_default()),
+    }
 }
 
 fn name(text: &str) -> Result<Name, &'static str> {
@@ -286,8 +289,8 @@ fn max_body(size: Option<ByteSize>) -> Result<usize, String> {
 
 fn log_header(text: &str, verifier: Option<&Verifier>) -> Result<String, String> {
     let name = header_name(text)?;
-    let proof = verifier.and_then(|verifier| verifier.scheme.header());
-    if proof.into_iter().chain(["authorization", "cookie"]).any(|secret| secret.eq_ignore_ascii_case(&name)) {
+    let proof = verifier.into_iter().flat_map(|verifier| verifier.scheme.signature_names());
+    if proof.chain(["authorization", "cookie"]).any(|secret| secret.eq_ignore_ascii_case(&name)) {
         return Err(format!("{name} holds a credential, which must stay out of logs"));
     }
     Ok(name)

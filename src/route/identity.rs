@@ -39,6 +39,8 @@ impl Identity {
         {
             if selector.reads_items() && self.batch.is_none() {
                 problems.add(key, "`item.` reads from a batch; name its list, such as `batch: body.events`");
+            } else if selector.reads_the_root() {
+                problems.add(key, "`body` is not a selector of one value; write one such as body.id, or body_hash");
             }
         }
         if self.keys.variant.iter().any(Selector::reads_items) {

@@ -1,11 +1,13 @@
 //! Webhook routes: how each one's requests are verified, told apart and passed on.
 
+mod ack;
 mod build;
 pub mod condition;
 pub mod destination;
 pub mod guard;
 mod identity;
 mod key;
+mod payload;
 mod presets;
 mod sample;
 pub mod select;
@@ -21,14 +23,15 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
+use ack::AckBody;
 use condition::Condition;
 use destination::Destination;
 use guard::{BadToken, RouteUrls};
 pub use identity::{Identity, UNSIGNED};
+use payload::Payload;
 pub use presets::Provider;
 pub use sample::TestEvent;
 pub use select::bounded;
@@ -42,7 +45,7 @@ use crate::event::{Headers, Metadata, Name, Origin, Request, Time};
 use crate::reconcile::plan::{ProviderApi, ReconcilePlan};
 use crate::setting::Secret;
 use crate::setting::mask::Mask;
-use crate::signature::NoSecret;
+use crate::signature::{NoSecret, SigningKey};
 
 const MAX_LABEL_VALUE: usize = 80;
 
@@ -65,6 +68,9 @@ pub struct Route {
     allow_from: Option<Vec<IpNet>>,
     pub ignore: Option<Condition>,
     pub require: Option<Condition>,
+    /// In capitals. Empty where any will do.
+    methods: Vec<String>,
+    payload: Option<Payload>,
     pub max_body: usize,
     pub ack: Ack,
     pub handshake: Handshake,
@@ -91,7 +97,7 @@ pub struct Route {
 pub struct Ack {
     pub status: StatusCode,
     pub content_type: Option<HeaderValue>,
-    pub body: Bytes,
+    body: AckBody,
 }
 
 impl Route {
@@ -118,6 +124,10 @@ impl Route {
         self.allow_from.as_ref().is_none_or(|networks| networks.iter().any(|network| network.contains(&client)))
     }
 
+    pub fn takes_method(&self, method: &str) -> bool {
+        self.methods.is_empty() || self.methods.iter().any(|own| own == method)
+    }
+
     /// Where no signature vouches for a request, the token in the route's URL is all that does.
     pub fn check_token(&self, query: Option<&str>) -> Result<(), BadToken> {
         if self.verifier.is_some() { Ok(()) } else { self.urls.tokens.check(query.unwrap_or_default()) }
@@ -125,7 +135,8 @@ impl Route {
 
     /// What selectors read from.
     pub fn content<'a>(&self, request: &'a Request) -> Content<'a> {
-        match self.verifier.as_ref().and_then(|verifier| verifier.scheme.unwrap(&request.body)) {
+        let in_token = || self.verifier.as_ref()?.scheme.unwrap(&request.body);
+        match self.payload.as_ref().map_or_else(in_token, |payload| payload.unwrap(request)) {
             Some(event) => Content::with_body(request, event.into()),
             None => Content::of(request),
         }
@@ -139,13 +150,13 @@ impl Route {
     /// Makes a stored request valid `now`. An event that came unsigned stays so: nobody vouched for it.
     pub fn sign(&self, mut request: Request, metadata: &Metadata, now: Time) -> Result<Request, NoSecret> {
         if let Some(verifier) = self.verifier.as_ref().filter(|_| metadata.origin != Origin::Unsigned) {
-            verifier.scheme.sign(verifier.signing_key(metadata.secret.as_ref())?, &mut request, now);
+            verifier.scheme.sign(verifier.signing_key(metadata.secret.as_ref())?, verifier.keys(), &mut request, now);
         }
         Ok(request)
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        self.verifier.iter().flat_map(Verifier::keys).map(|key| key.secret())
+        self.verifier.iter().flat_map(Verifier::keys).filter_map(SigningKey::secret)
     }
 
     /// The provider's spelling of the headers that the route knows, for a sender that has none.

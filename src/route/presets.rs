@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::Value;
 
 use super::RouteSettings;
 use crate::setting::{closest, deserialize_from_text, same_word, yaml};
@@ -23,13 +24,28 @@ pub struct Provider {
 
 impl Provider {
     pub const ALL: &[Self] = presets! {
-        "2c2p" "adyen" "easyslip" "github" "lemon-squeezy" "line" "midtrans" "mollie" "mollie-classic" "omise" "paddle"
-        "paystack" "ppay" "razorpay" "shopify" "slack" "square" "standard-webhooks" "stripe" "svix" "woocommerce"
-        "xendit" "custom"
+        "2c2p" "2checkout" "adyen" "airwallex" "alipay" "authorize-net" "beam" "braintree" "btcpay" "cashfree"
+        "checkout-com" "chillpay" "doku" "easyslip" "ecpay" "flutterwave" "github" "gitlab" "gocardless" "hitpay"
+        "ksher-gateway" "lazada" "lemon-squeezy" "line" "mailgun" "mercadopago" "meta" "midtrans" "mollie"
+        "mollie-classic" "momo" "omise" "paddle" "paddle-classic" "payfast" "paymongo" "payone" "payos" "paypal"
+        "paystack" "payu" "phonepe" "ppay" "przelewy24" "razorpay" "redsys" "revolut" "scb" "sendgrid" "shopee"
+        "shopify" "slack" "square" "standard-webhooks" "stripe" "svix" "telegram" "twilio" "vnpay" "wechatpay" "wise"
+        "woocommerce" "xendit" "zalopay" "custom"
     };
 
     pub fn name(self) -> &'static str {
         self.name
+    }
+
+    pub fn yaml(self) -> &'static str {
+        self.yaml
+    }
+
+    /// Each preset's name, and its `signature:` as it is written.
+    pub fn signatures() -> Vec<(&'static str, Value)> {
+        let signature =
+            |provider: &Self| Some(yaml::from_str::<Value>(provider.yaml).ok()?.get_mut("signature")?.take());
+        Self::ALL.iter().filter_map(|provider| Some((provider.name, signature(provider)?))).collect()
     }
 
     /// A whole route, with a usual name, path and secret for a new config.
@@ -43,10 +59,11 @@ impl FromStr for Provider {
 
     fn from_str(text: &str) -> Result<Self, String> {
         Self::ALL.iter().copied().find(|provider| same_word(provider.name, text)).ok_or_else(|| {
-            let names: Vec<_> = Self::ALL.iter().map(|provider| provider.name).collect();
-            match closest(text, names.iter().copied()) {
+            match closest(text, Self::ALL.iter().map(|provider| provider.name)) {
                 Some(meant) => format!("there is no preset `{text}`; did you mean `{meant}`?"),
-                None => format!("there is no preset `{text}`; write one of {}", names.join(", ")),
+                None => format!(
+                    "there is no preset `{text}`; `tollhook providers` lists them, and `custom` is for any other"
+                ),
             }
         })
     }

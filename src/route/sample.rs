@@ -1,5 +1,7 @@
 //! Makes a test event that a route reads as it would read its provider's.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use serde_json::{Value, json};
 
@@ -7,9 +9,8 @@ use super::Route;
 use super::guard::{AddressTemplate, as_sent};
 use super::select::{Selector, ValueSource};
 use crate::event::{Request, Time};
+use crate::form::FORM;
 use crate::template::Template;
-
-const FORM: &str = "application/x-www-form-urlencoded";
 
 /// What a test event says. Whatever is not given comes from the route's `sample`.
 #[derive(Clone, Debug, Default)]
@@ -40,8 +41,12 @@ impl Route {
         let scheme = self.verifier.as_ref().map(|verifier| &verifier.scheme);
         let mut json = self.sample.body.clone().unwrap_or(json!({}));
         fill_in(&mut json, &event.id, now);
-        let mut parts =
-            TestRequestParts { batch: &identity.batch, json, form: vec![], query: vec![], headers: event.headers };
+        let filled = |written: &Option<BTreeMap<String, String>>| -> NamedTexts {
+            written.iter().flatten().map(|(name, text)| (name.clone(), fill(text, &event.id, now))).collect()
+        };
+        let (form, query) = [&self.sample.form, &self.sample.query].map(filled).into();
+        let mut parts = TestRequestParts { batch: &identity.batch, json, form, query, headers: event.headers };
+        filled(&self.sample.headers).iter().for_each(|(name, text)| put_pair(&mut parts.headers, name, text));
 
         // Also makes the body unique, for a route that keys on its hash.
         put_json(&mut parts.json, ["tollhook_test"], &event.id);
@@ -65,26 +70,39 @@ impl Route {
             put_pair(&mut parts.headers, name, if is_count { "1" } else { &event.id });
         }
 
-        let body = event.body.unwrap_or_else(|| match (scheme, parts.json.to_string().into_bytes()) {
-            _ if !parts.form.is_empty() => encode(&parts.form).into(),
-            (Some(scheme), json) => scheme.wrap(json).into(),
-            (None, json) => json.into(),
-        });
-        put_pair(&mut parts.headers, "Content-Type", if parts.form.is_empty() { "application/json" } else { FORM });
+        if let Some(payload) = &self.payload {
+            let text = payload.wrap(&std::mem::replace(&mut parts.json, json!({})));
+            parts.put(&payload.settings.from, &text);
+        }
+
+        let method = self.methods.first().map_or("POST", String::as_str);
+        let body = if method == "GET" {
+            put_pair(&mut parts.query, "tollhook_test", &event.id);
+            Bytes::new()
+        } else if parts.form.is_empty() {
+            put_pair(&mut parts.headers, "Content-Type", "application/json");
+            let json = parts.json.to_string().into_bytes();
+            scheme.map_or(json.clone(), |scheme| scheme.wrap(json)).into()
+        } else {
+            put_pair(&mut parts.headers, "Content-Type", FORM);
+            put_pair(&mut parts.form, "tollhook_test", &event.id);
+            encode(&parts.form).into()
+        };
+        let body = event.body.unwrap_or(body);
         let added = (!parts.query.is_empty()).then(|| encode(&parts.query));
         let address = AddressTemplate::new(&self.path).example("test");
         let (path, query) = address.split_once('?').map_or((&*address, None), |(path, query)| (path, Some(query)));
         let query = query.map(String::from).into_iter().chain(added);
         let query = query.reduce(|own, added| format!("{own}&{added}"));
         let mut request = Request {
-            method: "POST".into(),
+            method: method.into(),
             path: Some(as_sent(path).into()),
             query,
             headers: parts.headers.into_iter().collect(),
             body,
         };
         if let Some((scheme, key)) = scheme.zip(self.verifier.as_ref().and_then(|verifier| verifier.keys().first())) {
-            scheme.sign(key, &mut request, now);
+            scheme.sign(key, &[], &mut request, now);
         }
         request
     }
@@ -140,18 +158,25 @@ fn encode(pairs: &NamedTexts) -> String {
 #[strum(serialize_all = "lowercase")]
 enum SampleValue {
     Id,
+    /// Digits that differ for each id, for a field that must be a number.
+    Number,
     Seconds,
     Milliseconds,
+}
+
+fn fill(text: &str, id: &str, now: Time) -> String {
+    Template::lenient(text).fill(|value| match value {
+        SampleValue::Id => id.into(),
+        SampleValue::Number => crc32fast::hash(id.as_bytes()).to_string(),
+        SampleValue::Seconds => now.seconds().to_string(),
+        SampleValue::Milliseconds => now.millis().to_string(),
+    })
 }
 
 fn fill_in(json: &mut Value, id: &str, now: Time) {
     match json {
         Value::String(text) => {
-            let filled = Template::lenient(text).fill(|value| match value {
-                SampleValue::Id => id.into(),
-                SampleValue::Seconds => now.seconds().to_string(),
-                SampleValue::Milliseconds => now.millis().to_string(),
-            });
+            let filled = fill(text, id, now);
             // YAML needs quotes around a placeholder, but providers send a time as a number.
             let number = filled.parse::<i64>().ok().filter(|_| text.ends_with("seconds}"));
             *json = number.map_or(filled.into(), Value::from);

@@ -1,5 +1,8 @@
 //! A route as it is written, in a config or in a preset.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,6 +11,7 @@ use strum::{Display, EnumMessage, VariantArray};
 use super::condition::Condition;
 use super::destination::DeliverySettings;
 use super::guard::{AliasSettings, ExceptionSettings};
+use super::payload::PayloadSettings;
 use super::presets::Provider;
 use super::select::Selector;
 use crate::reconcile::plan::ReconcileSettings;
@@ -39,12 +43,20 @@ pub struct RouteSettings {
     pub provider: Provider,
     /// The secrets that the provider signs with. Any one may match.
     pub secrets: Option<List<SecretSource>>,
+    /// Files with the provider's public keys or certificates, where it signs with a private key. Any one may match.
+    pub public_keys: Option<List<PathBuf>>,
+    /// Second values that the signature needs, by name. A value is text, `{env: NAME}` or `{file: PATH}`.
+    #[serde(default)]
+    pub params: BTreeMap<String, TextOr<String, SecretSource>>,
     /// How the provider signs, or `none`.
     pub signature: Option<TextOr<Unsigned, SignatureSettings>>,
     /// The URL exactly as the provider has it, for a signature that covers it.
     pub public_url: Option<String>,
     /// The addresses or CIDR ranges that may send to this route. Default: any.
     pub allow_from: Option<List<Network>>,
+    /// The methods by which the provider calls. With GET, an event may be in the query. Default: any.
+    pub methods: Option<List<String>>,
+    pub payload: Option<PayloadSettings>,
     /// Default: enforce.
     pub mode: Option<Mode>,
     /// How far a signed timestamp may be from this clock, either way. Default: 5m.
@@ -100,6 +112,8 @@ pub enum Mode {
 #[schemars(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Handshake {
+    Braintree,
+    Meta,
     Slack,
     StandardWebhooks,
     #[schemars(rename = "woocommerce")]
@@ -133,8 +147,10 @@ parse_as_keyword!(Mode, Handshake, Unsigned, Off);
 pub struct AckSettings {
     /// Default: 200.
     pub status: Option<u16>,
-    /// Default: the preset's, or empty.
+    /// A selector in braces stands for that value of the request. Default: the preset's, or empty.
     pub body: Option<String>,
+    /// Default: JSON, XML or text, by the body's first character.
+    pub content_type: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -169,7 +185,25 @@ pub struct Sample {
     /// Its type.
     #[serde(rename = "type")]
     pub kind: Option<String>,
-    /// Its other fields, in which `{id}`, `{seconds}` and `{milliseconds}` are filled in. The key, type, reference
-    /// and time are added where the route reads them.
+    /// Its other fields, in which `{id}`, `{number}`, `{seconds}` and `{milliseconds}` are filled in. The key, type,
+    /// reference and time are added where the route reads them.
     pub body: Option<serde_json::Value>,
+    /// The fields of a form, filled in like `body`.
+    pub form: Option<BTreeMap<String, String>>,
+    /// Parameters of the query, filled in like `body`.
+    pub query: Option<BTreeMap<String, String>>,
+    /// Headers, filled in like `body`.
+    pub headers: Option<BTreeMap<String, String>>,
+}
+
+impl Sample {
+    pub(super) fn or(self, preset: Self) -> Self {
+        Self {
+            kind: self.kind.or(preset.kind),
+            body: self.body.or(preset.body),
+            form: self.form.or(preset.form),
+            query: self.query.or(preset.query),
+            headers: self.headers.or(preset.headers),
+        }
+    }
 }

@@ -131,10 +131,15 @@ fn a_mistake_is_named_with_its_fix() {
         ),
         ("provider: ppay, signature: {message: '{bdy}'}", "{bdy} is not known"),
         ("provider: ppay, signature: {header: 'X Sig'}", "signature.header: `X Sig` is not"),
-        ("provider: ppay, signature: {algorithm: md5}", "write hmac-sha256 or"),
+        ("provider: ppay, signature: {algorithm: md4}", "write hmac-sha256 or"),
         ("provider: ppay, signature: {key: hex}", "secrets.0: CARGO_PKG_NAME: the secret must be hexadecimal"),
         ("provider: xendit, signature: {encoding: hex}", "signature.encoding: the algorithm `token` has no use"),
         ("provider: xendit, log_headers: [X-Callback-Token]", "holds a credential"),
+        ("provider: ecpay", "give the route `params: {hash_iv: …}`"),
+        ("provider: wise", "the route needs the provider's `public_keys`"),
+        ("provider: ppay, signature: {message: '{body|base32}'}", "`base32` is not known here"),
+        ("provider: ppay, methods: [GTE]", "methods: `GTE` is not a method"),
+        ("provider: ppay, dedupe: {key: body}", "`body` is not a selector of one value"),
         ("provider: square", "give the route a `public_url`"),
         ("provider: ppay, dedupe: {keep: 13d}", "dedupe.keep: the provider can resend an event for 14d"),
         ("provider: ppay, dedupe: {key: id}", "`id` is not a selector"),
@@ -187,10 +192,15 @@ proptest! {
         patch in prop::string::bytes_regex(r#"(?s-u)([\[\]{}",:.\\]|null|1e999|\\ud800|\x1f\x8b|.){0,6}"#).unwrap(),
     ) {
         let provider = index.get(&Provider::ALL[..Provider::ALL.len() - 1]);
-        let key = if provider.name() == "adyen" { "signature: {key: text}" } else { "" };
-        let route = build(&format!("provider: {provider}, public_url: 'https://shop.example/', {key}")).unwrap();
+        prop_assume!(provider.preset().public_keys.is_none());
+        let key = match provider.name() {
+            "adyen" | "beam" | "redsys" => "signature: {key: text}",
+            _ => "allow_from: 127.0.0.1",
+        };
+        let params = "params: {app_key: a, access_key: b, hash_iv: c, public_key: d}";
+        let route = build(&format!("provider: {provider}, public_url: 'https://shop.example/', {params}, {key}")).unwrap();
         let mut request = route.test_request(TestEvent { id: "e1".into(), ..TestEvent::default() }, Time::MAX);
-        let (mut body, start) = (request.body.to_vec(), start.index(request.body.len()));
+        let (mut body, start) = (request.body.to_vec(), start.index(request.body.len() + 1));
         body.splice(start..body.len().min(start + length), patch);
         request.body = body.into();
 

@@ -1,4 +1,4 @@
-//! The providers whose signature is inside the body.
+//! The formats with a signature inside the body that a template cannot describe.
 //!
 //! These bodies are parsed before they are trusted. A repeated field is an error, since the app
 //! might read the occurrence that was not checked.
@@ -6,14 +6,13 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD_INDIFFERENT as JWT_BASE64;
 use bytes::Bytes;
-use serde::Deserialize;
 use serde_json::value::RawValue;
-use sha2::{Digest as _, Sha512};
 use subtle::ConstantTimeEq;
 
-use super::key::DigestBytes;
-use super::{Encoding, Rejection, SigningKey};
-use crate::event::without_bom;
+use super::encoding::DigestBytes;
+use super::key::SecretKey;
+use super::request::{FieldValue, JsonObject};
+use super::{Encoding, Rejection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum InBody {
@@ -32,18 +31,25 @@ struct BodySignature<'a> {
 
 impl InBody {
     /// One key must have made every signature.
-    pub fn verify<'k>(self, keys: &'k [SigningKey], body: &[u8]) -> Result<&'k SigningKey, Rejection> {
+    pub fn verify<'k, K>(
+        self,
+        mut keys: impl Iterator<Item = (K, &'k SecretKey)>,
+        body: &[u8],
+    ) -> Result<K, Rejection> {
         let signatures = self.signatures(body)?;
-        keys.iter().find(|key| signatures.iter().all(|signature| self.matches(key, signature))).ok_or(Rejection::Wrong)
+        let found = keys.find(|(_, key)| signatures.iter().all(|signature| self.matches(key, signature)));
+        found.map(|(key, _)| key).ok_or(Rejection::Wrong)
+    }
+
+    pub fn is_in(self, body: &[u8]) -> bool {
+        self.signatures(body).is_ok()
     }
 
     /// Changes only the signatures that `key` did not make.
-    pub fn sign(self, key: &SigningKey, body: &mut Bytes) {
+    pub fn sign(self, key: &SecretKey, body: &mut Bytes) -> Result<(), Rejection> {
         let mut signed = Vec::new();
         let mut copied = 0;
-        for signature in
-            self.signatures(body).unwrap_or_default().iter().filter(|signature| !self.matches(key, signature))
-        {
+        for signature in self.signatures(body)?.iter().filter(|signature| !self.matches(key, signature)) {
             let start = signature.field.get().as_ptr().addr() - body.as_ptr().addr();
             let fresh = self.encoding().encode(&self.digest(key, signature), "");
             let text = if self == Self::TwoC2p { format!("{}.{fresh}", signature.message) } else { fresh };
@@ -55,35 +61,37 @@ impl InBody {
             signed.extend_from_slice(&body[copied..]);
             *body = signed.into();
         }
+        Ok(())
     }
 
     /// The body's signatures, of which there is at least one.
     fn signatures(self, body: &[u8]) -> Result<Vec<BodySignature<'_>>, Rejection> {
-        let json = parse(body)?;
-        let signatures = match self {
-            Self::TwoC2p => vec![jwt_signature(&json)?],
-            Self::Midtrans => vec![midtrans_signature(&json)?],
+        let json = JsonObject::parse(body)?;
+        match self {
+            Self::TwoC2p => Ok(vec![jwt_signature(&json)?]),
+            Self::Midtrans => Ok(vec![midtrans_signature(&json)?]),
             Self::Adyen => {
-                let items: Vec<JsonObject> = parse(json.required("notificationItems")?.get().as_bytes())?;
-                items.iter().map(adyen_signature).collect::<Result<_, _>>()?
+                let items = serde_json::from_str::<Vec<JsonObject>>(json.required("notificationItems")?.get());
+                let signatures: Vec<_> = items.unwrap_or_default().iter().map(adyen_signature).collect();
+                // A batch in which only some items are signed does not count as unsigned.
+                if signatures.iter().all(|signature| matches!(signature, Err(Rejection::Missing))) {
+                    return Err(Rejection::Missing);
+                }
+                let wrong = |rejection| if rejection == Rejection::Missing { Rejection::Wrong } else { rejection };
+                signatures.into_iter().map(|signature| signature.map_err(wrong)).collect()
             }
-        };
-        if signatures.is_empty() { Err(Rejection::Missing) } else { Ok(signatures) }
+        }
     }
 
-    fn matches(self, key: &SigningKey, signature: &BodySignature) -> bool {
+    fn matches(self, key: &SecretKey, signature: &BodySignature) -> bool {
         self.encoding()
             .decode(&signature.claimed)
             .is_some_and(|claimed| claimed.ct_eq(&self.digest(key, signature)).into())
     }
 
-    fn digest(self, key: &SigningKey, signature: &BodySignature) -> DigestBytes {
-        if self != Self::Midtrans {
-            return key.mac(&[signature.message.as_bytes().into()]);
-        }
-        DigestBytes::from_slice(
-            &Sha512::new().chain_update(&signature.message).chain_update(key.secret().expose()).finalize(),
-        )
+    fn digest(self, key: &SecretKey, signature: &BodySignature) -> DigestBytes {
+        let secret = if self == Self::Midtrans { key.bytes() } else { b"" };
+        (key.digest)(&[signature.message.as_bytes().into(), secret.into()])
     }
 
     fn encoding(self) -> Encoding {
@@ -95,19 +103,7 @@ impl InBody {
     }
 }
 
-/// The members of a JSON object in the order sent, with any that repeat.
-#[derive(Default, Deserialize)]
-#[serde(transparent)]
-pub(super) struct JsonObject<'a>(#[serde(borrow, with = "tuple_vec_map")] pub Vec<(String, &'a RawValue)>);
-
 impl<'a> JsonObject<'a> {
-    /// Null counts as absent.
-    fn get(&self, name: &str) -> Result<Option<&'a RawValue>, Rejection> {
-        let mut values = self.0.iter().filter(|(own, _)| own == name).map(|&(_, value)| value);
-        let first = values.next().filter(|value| value.get() != "null");
-        if values.next().is_some() { Err(Rejection::Missing) } else { Ok(first) }
-    }
-
     fn required(&self, name: &str) -> Result<&'a RawValue, Rejection> {
         self.get(name)?.ok_or(Rejection::Missing)
     }
@@ -118,17 +114,13 @@ impl<'a> JsonObject<'a> {
 
     /// An object that is absent counts as empty.
     fn object(&self, name: &str) -> Result<Self, Rejection> {
-        self.get(name)?.map_or(Ok(Self::default()), |value| parse(value.get().as_bytes()))
+        let value = self.get(name)?.filter(|value| value.get() != "null");
+        value.map_or(Ok(Self::default()), |value| Self::parse(value.get().as_bytes()))
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Rejection> {
-    serde_json::from_slice(without_bom(json)).map_err(|_| Rejection::Missing)
-}
-
-/// A string's content, or any other value as it was sent.
 fn text(value: &RawValue) -> String {
-    serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().into())
+    String::from_utf8_lossy(&FieldValue::from(value).bytes).into()
 }
 
 fn jwt_signature<'a>(json: &JsonObject<'a>) -> Result<BodySignature<'a>, Rejection> {
@@ -136,14 +128,14 @@ fn jwt_signature<'a>(json: &JsonObject<'a>) -> Result<BodySignature<'a>, Rejecti
     let token = text(field);
     let (message, claimed) = token.rsplit_once('.').ok_or(Rejection::Missing)?;
     let header = message.split_once('.').and_then(|(header, _)| JWT_BASE64.decode(header).ok());
-    match header.and_then(|header| parse::<JsonObject>(&header).ok()?.text("alg").ok()).as_deref() {
+    match header.and_then(|header| JsonObject::parse(&header).ok()?.text("alg").ok()).as_deref() {
         Some("HS256") => Ok(BodySignature { field, claimed: claimed.into(), message: message.into() }),
         _ => Err(Rejection::Wrong),
     }
 }
 
 pub(super) fn jwt_claims(body: &[u8]) -> Option<Vec<u8>> {
-    JWT_BASE64.decode(jwt_signature(&parse(body).ok()?).ok()?.message.split_once('.')?.1).ok()
+    JWT_BASE64.decode(jwt_signature(&JsonObject::parse(body).ok()?).ok()?.message.split_once('.')?.1).ok()
 }
 
 pub(super) fn unsigned_jwt(claims: &[u8]) -> Vec<u8> {

@@ -1,31 +1,60 @@
-//! Secrets made ready for signing.
+//! Secrets and public keys, made ready for a scheme.
 
-use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
-use hmac::{Hmac, KeyInit, Mac};
+use schemars::JsonSchema;
+use secrecy::{ExposeSecret, SecretSlice};
 use sha1::Sha1;
-use sha2::{Digest as _, Sha256, Sha384, Sha512};
-use smallvec::SmallVec;
+use sha2::{Digest, Sha256};
+use strum::{Display, EnumMessage, VariantArray};
 
-use super::{Algorithm, KeyForm};
+use super::Algorithm;
+use super::algorithm::DigestFn;
+use super::public_key::PublicKey;
 use crate::event::{Name, SecretId};
-use crate::setting::Secret;
+use crate::form::any_base64;
+use crate::setting::{Secret, parse_as_keyword};
 
-pub(super) type DigestBytes = SmallVec<[u8; 64]>;
-
+/// A secret that the provider signs with, or the public half of its key.
 #[derive(Clone)]
 pub struct SigningKey {
     pub id: SecretId,
-    secret: Secret,
-    mac: KeyedMac,
+    /// None for a public key.
+    secret: Option<Secret>,
+    /// One for each variant of the scheme. None where the variant cannot use this key.
+    prepared: Vec<Option<PreparedKey>>,
 }
 
-/// Computes the MAC of a message that is given in pieces.
-type KeyedMac = Arc<dyn Fn(&[Cow<[u8]>]) -> DigestBytes + Send + Sync>;
+#[derive(Clone)]
+pub(super) enum PreparedKey {
+    Secret(SecretKey),
+    Public(PublicKey),
+}
+
+#[derive(Clone)]
+pub(super) struct SecretKey {
+    bytes: SecretSlice<u8>,
+    pub digest: DigestFn,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]
+#[schemars(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum KeyForm {
+    /// The secret's own bytes.
+    #[default]
+    #[strum(to_string = "text", serialize = "raw", serialize = "utf8", serialize = "plain")]
+    Text,
+    /// Decoded, after dropping any `whsec_`.
+    Base64,
+    Hex,
+    /// Text in which `&amp;` and the like stand for their characters.
+    Html,
+    /// The 20 bytes of the secret's SHA-1.
+    Sha1,
+}
+
+parse_as_keyword!(KeyForm);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadKey {
@@ -35,33 +64,46 @@ pub enum BadKey {
     NotHex,
     #[error("the secret goes into a header, so it must be one line")]
     NotOneLine,
+    #[error("this is a public key, which anyone could sign with as a secret; list its file under `public_keys`")]
+    NotSecret,
+    #[error("this is no public key; give the provider's key or certificate as PEM, or as one line of base64")]
+    NotPublic,
+    #[error("an RSA key of fewer than 2048 bits is not safe; get the provider's present key")]
+    TooShort,
+    #[error("this is not a key for {0}")]
+    OtherKind(Algorithm),
 }
 
 impl SigningKey {
-    pub(super) fn new(source: Name, secret: Secret, form: KeyForm, algorithm: Algorithm) -> Result<Self, BadKey> {
-        let bytes = key_bytes(secret.expose(), form)?;
-        let mac = match algorithm {
-            Algorithm::HmacSha1 => keyed::<Hmac<Sha1>>(&bytes),
-            Algorithm::HmacSha384 => keyed::<Hmac<Sha384>>(&bytes),
-            Algorithm::HmacSha512 => keyed::<Hmac<Sha512>>(&bytes),
-            _ => keyed::<Hmac<Sha256>>(&bytes),
-        };
-        let hash = Sha256::new().chain_update("tollhook fingerprint\0").chain_update(secret.expose()).finalize();
+    /// `prepared` has an outcome for each variant that takes this kind of key. One that can use it is enough.
+    pub(super) fn new(
+        source: Name,
+        text: &str,
+        secret: Option<Secret>,
+        prepared: impl Iterator<Item = Option<Result<PreparedKey, BadKey>>>,
+    ) -> Result<Self, BadKey> {
+        let prepared: Vec<_> = prepared.collect();
+        if !prepared.iter().flatten().any(Result::is_ok)
+            && let Some(Err(fault)) = prepared.iter().flatten().next()
+        {
+            return Err(*fault);
+        }
+        let hash = Sha256::new().chain_update("tollhook fingerprint\0").chain_update(text).finalize();
         let fingerprint = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]);
-        Ok(Self { id: SecretId { source, fingerprint }, secret, mac })
+        let prepared = prepared.into_iter().map(|outcome| outcome?.ok()).collect();
+        Ok(Self { id: SecretId { source, fingerprint }, secret, prepared })
     }
 
-    pub fn secret(&self) -> &Secret {
-        &self.secret
+    pub fn secret(&self) -> Option<&Secret> {
+        self.secret.as_ref()
     }
 
-    pub(super) fn mac(&self, message: &[Cow<[u8]>]) -> DigestBytes {
-        (self.mac)(message)
+    pub(super) fn for_variant(&self, variant: usize) -> Option<&PreparedKey> {
+        self.prepared.get(variant)?.as_ref()
     }
 
-    /// The HMAC-SHA256 of `message` under the key that is this key's MAC of `purpose`.
-    pub(super) fn derived_mac(&self, purpose: &str, message: &[u8]) -> DigestBytes {
-        keyed::<Hmac<Sha256>>(&self.mac(&[purpose.as_bytes().into()]))(&[message.into()])
+    pub(super) fn secret_for_variant(&self, variant: usize) -> Option<&SecretKey> {
+        if let PreparedKey::Secret(key) = self.for_variant(variant)? { Some(key) } else { None }
     }
 }
 
@@ -71,28 +113,37 @@ impl fmt::Debug for SigningKey {
     }
 }
 
-/// Hashes the key once. Each message starts from a clone of that state.
-fn keyed<M: KeyInit + Mac + Clone + Send + Sync + 'static>(key: &[u8]) -> KeyedMac {
-    let start = M::new_from_slice(key).expect("HMAC takes a key of any length");
-    Arc::new(move |message| {
-        let mac = message.iter().fold(start.clone(), |mac, piece| mac.chain_update(piece));
-        DigestBytes::from_slice(&mac.finalize().into_bytes())
-    })
+impl SecretKey {
+    pub fn new(secret: &Secret, form: KeyForm, algorithm: Algorithm) -> Result<Self, BadKey> {
+        let bytes = key_bytes(secret.expose(), form)?;
+        Ok(Self { digest: algorithm.with_key(&bytes), bytes: bytes.into() })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.bytes.expose_secret()
+    }
+}
+
+impl fmt::Debug for SecretKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.bytes.fmt(f)
+    }
 }
 
 fn key_bytes(secret: &str, form: KeyForm) -> Result<Vec<u8>, BadKey> {
     match form {
+        _ if secret.starts_with("whpk_") || secret.starts_with("-----BEGIN PUBLIC") => Err(BadKey::NotSecret),
         KeyForm::Text => Ok(secret.into()),
         KeyForm::Hex => hex::decode(secret).map_err(|_| BadKey::NotHex),
         KeyForm::Base64 => {
-            let text = secret.strip_prefix("whsec_").unwrap_or(secret);
-            let key = STANDARD_PAD_INDIFFERENT.decode(text).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(text));
-            key.ok().filter(|key| !key.is_empty()).ok_or(BadKey::NotBase64)
+            let key = any_base64(secret.strip_prefix("whsec_").unwrap_or(secret).as_bytes());
+            key.filter(|key| !key.is_empty()).ok_or(BadKey::NotBase64)
         }
         // What WordPress escapes. The ampersand is last, so that nothing is unescaped twice.
         KeyForm::Html => {
             let entities = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#039;", "'"), ("&amp;", "&")];
             Ok(entities.iter().fold(secret.to_owned(), |text, (entity, plain)| text.replace(entity, plain)).into())
         }
+        KeyForm::Sha1 => Ok(Sha1::digest(secret).to_vec()),
     }
 }

@@ -1,48 +1,56 @@
 //! Checks providers' signatures, and makes fresh ones in their formats. No IO happens here.
 
+mod algorithm;
+pub mod answers;
 pub mod detect;
-mod header;
+mod encoding;
+mod field_list;
+mod filter;
 mod in_body;
 mod key;
 mod message;
+mod pin;
+mod public_key;
+mod redsys;
+mod request;
 mod settings;
 mod standard;
+mod templated;
 #[cfg(test)]
 mod tests;
 mod timestamp;
+mod variant;
 
+use std::str::FromStr;
 use std::time::Duration;
 
-use subtle::ConstantTimeEq;
-
-use header::HeaderScheme;
+pub use algorithm::Algorithm;
+use encoding::Encoding;
 use in_body::InBody;
+use key::KeyForm;
 pub use key::{BadKey, SigningKey};
-pub use message::RouteUrl;
-pub use settings::{Algorithm, Encoding, KeyForm, SignatureSettings, header_name};
+use request::{ParsedRequest, RequestField};
+pub use settings::{SignatureSettings, header_name};
 pub use standard::StandardWebhooks;
-use timestamp::Timestamp;
+use templated::TemplatedScheme;
+use variant::{Proof, SchemeVariant};
 
 use crate::event::{Headers, Name, Request, Time};
 use crate::setting::{Problems, Secret};
+use crate::template::Template;
 
-/// How a provider proves that a request is its own.
+/// How a provider proves that a request is its own: in any of one or more variants.
 #[derive(Clone, Debug)]
-pub struct Scheme {
-    algorithm: Algorithm,
-    key_form: KeyForm,
-    proof: Proof,
-}
+pub struct Scheme(Vec<SchemeVariant>);
 
-#[derive(Clone, Debug)]
-enum Proof {
-    Header(Box<HeaderScheme>),
-    /// The header's value is the secret itself.
-    Token {
-        header: String,
-        prefix: String,
-    },
-    InBody(InBody),
+/// What a scheme needs to know of its route.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SchemeContext<'a> {
+    /// With its query.
+    pub path: &'a str,
+    pub public_url: Option<&'a str>,
+    pub params: &'a [(String, Secret)],
+    pub has_events_in_query: bool,
 }
 
 /// Proof that a key signed a request, whose age is still to be checked. Only [`Scheme::verify`] makes one.
@@ -52,7 +60,7 @@ pub struct Verified<'k> {
     signed_at: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
     #[error("it has no signature")]
     Missing,
@@ -60,6 +68,10 @@ pub enum Rejection {
     NoTimestamp,
     #[error("its signature matches no secret")]
     Wrong,
+    #[error("the app could read another value for a signed field, as its name repeats or is in both query and form")]
+    Ambiguous,
+    #[error("its signature matches, but {0} does not have the form that `signature.pin` gives it")]
+    BreaksPin(Name),
     #[error("its unsigned status contradicts its signed status code")]
     Contradictory,
     #[error("its timestamp is {} s behind this clock", -.0)]
@@ -74,105 +86,154 @@ pub struct NoSecret;
 
 impl Scheme {
     /// None if the settings have problems, or say that nothing is checked.
-    pub fn new(settings: SignatureSettings, url: RouteUrl, problems: &mut Problems) -> Option<Self> {
-        let (algorithm, key_form) = (settings.algorithm.unwrap_or_default(), settings.key.unwrap_or_default());
-        if settings.prefixes().concat().contains(char::is_control) {
-            problems.add("prefix", "a header cannot hold a control character; remove it");
+    pub fn new(variants: Vec<SignatureSettings>, context: SchemeContext, problems: &mut Problems) -> Option<Self> {
+        if matches!(&variants[..], [only] if only.algorithm() == Algorithm::None) {
+            return None;
         }
-        let proof = match algorithm {
-            Algorithm::None => return None,
-            Algorithm::Token => {
-                Proof::Token { header: settings.required_header(problems)?, prefix: settings.prefixes().swap_remove(0) }
-            }
-            Algorithm::TwoC2p => Proof::InBody(InBody::TwoC2p),
-            Algorithm::Adyen => Proof::InBody(InBody::Adyen),
-            Algorithm::Midtrans => Proof::InBody(InBody::Midtrans),
-            _ => Proof::Header(HeaderScheme::new(settings, url, problems)?.into()),
-        };
-        Some(Self { algorithm, key_form, proof })
+        variants.into_iter().map(|it| SchemeVariant::new(it, context, problems)).collect::<Option<_>>().map(Self)
     }
 
     /// Prepares a secret for this scheme. `source` names where it came from.
     pub fn key(&self, source: Name, secret: Secret) -> Result<SigningKey, BadKey> {
-        if matches!(self.proof, Proof::Token { .. }) && secret.expose().contains(char::is_control) {
-            return Err(BadKey::NotOneLine);
-        }
-        SigningKey::new(source, secret, self.key_form, self.algorithm)
+        let prepared = self.0.iter().map(|variant| variant.secret_key(&secret));
+        SigningKey::new(source, secret.expose(), Some(secret.clone()), prepared)
     }
 
-    /// The header that carries the proof, unless the body does.
-    pub fn header(&self) -> Option<&str> {
-        match &self.proof {
-            Proof::Header(scheme) => Some(&scheme.header),
-            Proof::Token { header, .. } => Some(header),
-            Proof::InBody(_) => None,
-        }
+    /// Prepares a public key or a certificate for this scheme. Nothing but a certificate's key is looked at.
+    pub fn public_key(&self, source: Name, text: &str) -> Result<SigningKey, BadKey> {
+        SigningKey::new(source, text.trim(), None, self.0.iter().map(|variant| variant.public_key(text)))
     }
 
-    /// The other headers that the signature covers, apart from the timestamp.
-    pub fn signed_headers(&self) -> Vec<&str> {
-        match &self.proof {
-            Proof::Header(scheme) => scheme.message.headers().collect(),
-            _ => Vec::new(),
-        }
+    /// The names of the headers and fields that hold a signature.
+    pub fn signature_names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(SchemeVariant::field).map(RequestField::name)
+    }
+
+    /// Whether the headers alone show that a request has no signature.
+    pub fn is_missing_from(&self, headers: &Headers) -> bool {
+        self.0
+            .iter()
+            .all(|it| it.field().and_then(RequestField::header).is_some_and(|name| headers.get(name).is_none()))
+    }
+
+    /// The headers that the first variant covers, apart from the timestamp.
+    pub fn signed_headers(&self) -> impl Iterator<Item = &str> {
+        self.0[0].templated().into_iter().flat_map(|scheme| scheme.message.headers())
     }
 
     /// Every header that the scheme reads.
     pub fn headers(&self) -> impl Iterator<Item = &str> {
-        let timestamp_header = match &self.proof {
-            Proof::Header(scheme) => scheme.timestamp.as_ref().and_then(Timestamp::header),
-            _ => None,
-        };
-        self.header().into_iter().chain(timestamp_header).chain(self.signed_headers())
+        self.0.iter().flat_map(|variant| {
+            let timestamp = variant.templated().and_then(|scheme| scheme.timestamp.as_ref()?.header());
+            let signed = variant.templated().into_iter().flat_map(|scheme| scheme.message.headers());
+            variant.field().and_then(RequestField::header).into_iter().chain(timestamp).chain(signed)
+        })
     }
 
     pub fn is_timed(&self) -> bool {
-        matches!(&self.proof, Proof::Header(scheme) if scheme.timestamp.is_some())
+        self.0.iter().filter_map(SchemeVariant::templated).any(|scheme| scheme.timestamp.is_some())
     }
 
-    /// Finds the key that signed the raw request, comparing in constant time.
+    /// Finds the key that signed the raw request. Of several variants' rejections, the most telling is given.
     pub fn verify<'k>(&self, keys: &'k [SigningKey], request: &Request) -> Result<Verified<'k>, Rejection> {
-        let key = match &self.proof {
-            Proof::Header(scheme) => return scheme.verify(keys, request),
-            Proof::InBody(format) => format.verify(keys, &request.body)?,
-            Proof::Token { header, prefix } => {
-                let value = request.headers.get(header).ok_or(Rejection::Missing)?;
-                let token = value.strip_prefix(prefix.as_bytes()).ok_or(Rejection::Wrong)?;
-                keys.iter().find(|key| key.secret().expose().as_bytes().ct_eq(token).into()).ok_or(Rejection::Wrong)?
+        let request = ParsedRequest::new(request);
+        let mut rejection = Rejection::Missing;
+        for variant in 0..self.0.len() {
+            match (self.verify_as(variant, keys, &request), &rejection) {
+                (Ok(verified), _) => return Ok(verified),
+                (Err(Rejection::Missing), _) => {}
+                (Err(other), Rejection::Missing | Rejection::Wrong) => rejection = other,
+                (Err(_), _) => {}
             }
-        };
-        Ok(Verified { key, signed_at: None })
+        }
+        Err(rejection)
     }
 
-    /// Replaces whatever signatures the request has with one that is valid `now`.
-    pub fn sign(&self, key: &SigningKey, request: &mut Request, now: Time) {
-        match &self.proof {
-            Proof::Header(scheme) => scheme.sign(key, request, now),
-            Proof::InBody(format) => format.sign(key, &mut request.body),
-            Proof::Token { header, prefix } => {
-                let value = format!("{prefix}{}", key.secret().expose());
-                request.headers = with_values(&request.headers, &[(header, &value)]);
-            }
+    fn verify_as<'k>(
+        &self,
+        variant: usize,
+        keys: &'k [SigningKey],
+        request: &ParsedRequest,
+    ) -> Result<Verified<'k>, Rejection> {
+        let keys = keys.iter().filter_map(|key| Some((key, key.for_variant(variant)?)));
+        self.0[variant].verify(keys, request).map(|(key, signed_at)| Verified { key, signed_at })
+    }
+
+    /// Gives the request a signature of `key` that is valid `now`. It keeps its own if that is one already, or if `key`
+    /// is a public key. `known` are the keys that may have signed it before.
+    pub fn sign(&self, key: &SigningKey, known: &[SigningKey], request: &mut Request, now: Time) {
+        let usable = || (0..self.0.len()).filter_map(|variant| Some((variant, key.secret_for_variant(variant)?)));
+        let Some(first) = usable().next() else { return };
+        let mut chosen = first;
+        let mut twins = Vec::new();
+        if usable().count() > 1 {
+            // Anyone can add a signature of another variant, which may cover more than the provider's did. So only the
+            // provider's variant is signed, with those that cover the same.
+            let parsed = ParsedRequest::new(request);
+            let present = || usable().filter(|&(variant, _)| self.0[variant].is_in(&parsed));
+            let genuine = present().find(|&(variant, _)| self.verify_as(variant, known, &parsed).is_ok());
+            chosen = genuine.or_else(|| present().next()).unwrap_or(first);
+            let is_twin = |own: &TemplatedScheme, other: &TemplatedScheme| {
+                own.from != other.from && own.message.covers_the_same(&other.message)
+            };
+            let beside_chosen = |variant: usize| self.0[chosen.0].templated().zip(self.0[variant].templated());
+            twins.extend(present().filter(|&(variant, _)| beside_chosen(variant).is_some_and(|(a, b)| is_twin(a, b))));
+        }
+        for (variant, key) in twins.into_iter().chain([chosen]) {
+            // A request that has no place for a signature goes as it is, and the app judges it.
+            _ = self.0[variant].sign(key, request, now);
         }
     }
 
-    /// Empties a header that holds the secret itself. Its name stays, for the sake of its spelling.
+    /// Empties a field that holds a credential, which signing puts back. Its name stays, for the sake of its spelling.
     pub fn conceal(&self, request: &mut Request) {
-        if let Proof::Token { header, .. } = &self.proof
-            && request.headers.get(header).is_some()
-        {
-            request.headers = with_values(&request.headers, &[(header, "")]);
+        for field in self.0.iter().filter_map(SchemeVariant::credential) {
+            if ParsedRequest::new(request).value(field).is_ok_and(|value| value.is_some()) {
+                _ = field.write(request, "");
+            }
         }
     }
 
     /// The event's JSON, where the scheme wraps it in something else.
     pub fn unwrap(&self, body: &[u8]) -> Option<Vec<u8>> {
-        matches!(self.proof, Proof::InBody(InBody::TwoC2p)).then(|| in_body::jwt_claims(body))?
+        self.has_jwt().then(|| in_body::jwt_claims(body))?
     }
 
     /// The body that carries this JSON, before it is signed.
     pub fn wrap(&self, json: Vec<u8>) -> Vec<u8> {
-        if matches!(self.proof, Proof::InBody(InBody::TwoC2p)) { in_body::unsigned_jwt(&json) } else { json }
+        if self.has_jwt() { in_body::unsigned_jwt(&json) } else { json }
+    }
+
+    fn has_jwt(&self) -> bool {
+        matches!(self.0[0].proof, Proof::InBody(InBody::TwoC2p))
+    }
+}
+
+impl<'a> SchemeContext<'a> {
+    pub fn param(&self, name: &str) -> Result<&'a Secret, String> {
+        let found = self.params.iter().find(|(own, _)| own == name).map(|(_, value)| value);
+        found.ok_or_else(|| format!("the signature needs a second value; give the route `params: {{{name}: …}}`"))
+    }
+
+    /// Fills in each `{param.x}` of a prefix or a suffix.
+    fn fill_params(&self, text: &str) -> Result<String, String> {
+        let template = Template::<ParamName>::lenient(text);
+        template.placeholders().try_for_each(|name| self.param(&name.0).map(drop))?;
+        let filled = template.fill(|name| self.param(&name.0).map_or("", Secret::expose).into());
+        if filled.contains(char::is_control) {
+            return Err("a header cannot hold a control character; remove it".into());
+        }
+        Ok(filled)
+    }
+}
+
+struct ParamName(String);
+
+impl FromStr for ParamName {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        text.strip_prefix("param.").map(|name| Self(name.into())).ok_or(())
     }
 }
 
@@ -187,19 +248,4 @@ impl<'k> Verified<'k> {
             _ => Err(Rejection::FromTheFuture(skew)),
         }
     }
-}
-
-/// Gives each name one line, in the place and spelling of its first, or else at the end.
-fn with_values(headers: &Headers, values: &[(&str, &str)]) -> Headers {
-    let mut placed = 0_u8;
-    let kept = headers.iter().filter_map(|(name, value)| {
-        let Some(index) = values.iter().position(|(wanted, _)| wanted.eq_ignore_ascii_case(name)) else {
-            return Some((name, value));
-        };
-        let is_first = placed & (1 << index) == 0;
-        placed |= 1 << index;
-        is_first.then(|| (name, values[index].1.as_bytes()))
-    });
-    let added = values.iter().filter(|(name, _)| headers.get(name).is_none());
-    kept.chain(added.map(|&(name, value)| (name, value.as_bytes()))).collect()
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use strum::{Display, EnumMessage, VariantArray};
 
 use super::header_name;
+use super::request::RequestField;
 use crate::event::Time;
 use crate::setting::{TextOr, parse_as_keyword};
 
@@ -15,7 +16,7 @@ const LEAST_MILLISECONDS: i64 = 100_000_000_000;
 
 pub type TimestampSetting = TextOr<ShortForm, LongForm>;
 
-/// `header.X-Timestamp`, an item of the signature's header such as `t=`, or `none`.
+/// A selector such as `header.X-Timestamp`, an item beside the signature such as `t=`, or `none`.
 #[derive(Clone, Debug, JsonSchema)]
 #[schemars(with = "String", rename = "TimestampPlace")]
 pub struct ShortForm(Option<TimestampPlace>);
@@ -49,8 +50,8 @@ parse_as_keyword!(Unit);
 
 #[derive(Clone, Debug)]
 pub(super) enum TimestampPlace {
-    Header(String),
-    /// With its `=`.
+    Field(RequestField),
+    /// An item beside the signature, with its `=`.
     Item(String),
 }
 
@@ -67,17 +68,22 @@ impl FromStr for ShortForm {
         let text = text.trim();
         let place = match text.split_once('.') {
             _ if ["none", "off", "false"].contains(&text.to_lowercase().as_str()) => return Ok(Self(None)),
-            Some(("header", name)) => TimestampPlace::Header(header_name(name)?),
             Some(("item", name)) => TimestampPlace::item(name)?,
-            Some(_) => return Err("write `header.X-Timestamp`, an item such as `t=`, or `none`".into()),
+            Some(_) => TimestampPlace::Field(
+                text.parse().map_err(|fault| format!("{fault}, an item such as `t=`, or `none`"))?,
+            ),
             None if text.ends_with('=') || text.len() <= 2 => TimestampPlace::item(text)?,
-            None => TimestampPlace::Header(header_name(text)?),
+            None => TimestampPlace::header(text)?,
         };
         Ok(Self(Some(place)))
     }
 }
 
 impl TimestampPlace {
+    fn header(name: &str) -> Result<Self, String> {
+        header_name(name).map(RequestField::Header).map(Self::Field)
+    }
+
     fn item(text: &str) -> Result<Self, String> {
         let name = header_name(text.trim_end_matches('=')).map_err(|_| "an item's name is a word, such as `t`")?;
         Ok(Self::Item(name + "="))
@@ -99,7 +105,7 @@ impl TimestampSetting {
         let (place, unit) = match self {
             Self::Text(ShortForm(place)) => (place, None),
             Self::Map(LongForm { item: None, header: Some(name), unit }) => {
-                (Some(TimestampPlace::Header(header_name(&name)?)), unit)
+                (Some(TimestampPlace::header(&name)?), unit)
             }
             Self::Map(LongForm { item: Some(name), header: None, unit }) => (Some(TimestampPlace::item(&name)?), unit),
             Self::Map(_) => return Err("give either a `header` or an `item`".into()),
@@ -110,7 +116,16 @@ impl TimestampSetting {
 
 impl Timestamp {
     pub fn header(&self) -> Option<&str> {
-        if let TimestampPlace::Header(name) = &self.place { Some(name) } else { None }
+        if let TimestampPlace::Field(field) = &self.place { field.header() } else { None }
+    }
+
+    pub fn item(&self) -> Option<&str> {
+        if let TimestampPlace::Item(name) = &self.place { Some(name) } else { None }
+    }
+
+    /// Whether a delivery gets a new time. One in the body or the query is a part of the event, and stays.
+    pub fn is_renewed(&self) -> bool {
+        self.header().or(self.item()).is_some()
     }
 
     pub fn read(&self, text: &str) -> Option<Time> {

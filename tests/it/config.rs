@@ -213,10 +213,15 @@ fn what_init_writes_passes_check_once_the_secret_that_it_names_is_set() {
         let mut hook = with_config("");
         fs::remove_file(hook.path("tollhook.yaml")).unwrap();
         let advice = hook.run(&["init", "--provider", provider.name(), "--upstream", "http://127.0.0.1:8480"]).ok();
-        if let Some((_, export)) = advice.split_once("export ") {
+        for export in advice.split("export ").skip(1) {
             let variable = export.split('=').next().unwrap();
             assert!(hook.unset(variable).run(&["check"]).failed().contains(variable));
             hook.env(variable, ANY_SECRET);
+        }
+        if let Some((_, rest)) = advice.split_once("beside it, as ") {
+            let keys: serde_json::Value = serde_json::from_str(include_str!("providers/other-keys.json")).unwrap();
+            let key = &keys[if provider.name() == "sendgrid" { "ecdsa" } else { "rsa" }];
+            hook.write(rest.lines().next().unwrap(), key.as_str().unwrap());
         }
         assert_eq!(hook.run(&["check", "--json"]).json()["routes"][0]["provider"], provider.name());
     }

@@ -7,9 +7,9 @@ use axum::extract::rejection::JsonRejection;
 use crate::admin::routes::{PauseRequest, PauseResult, set_paused};
 use crate::admin::{AdminError, AdminState, Result};
 use crate::event::Request;
-use crate::route::Route;
-use crate::signature::RouteUrl;
-use crate::signature::detect::{self, Detected, NOT_FOUND};
+use crate::route::{Provider, Route};
+use crate::signature::SchemeContext;
+use crate::signature::detect::{self, Detected, NotDetected};
 
 type PauseBody = Result<Option<Json<PauseRequest>>, JsonRejection>;
 
@@ -39,17 +39,20 @@ pub async fn detect(admin: AdminState, Path(name): Path<String>) -> Result<Json<
             "route {name} has refused no signature since tollhook started; have the provider send a test event"
         )));
     }
-    let found = tokio::task::spawn_blocking(move || captures.iter().find_map(|request| scheme_of(&route, request)));
-    found.await.ok().flatten().map(Json).ok_or_else(|| AdminError::NotFound(NOT_FOUND.into()))
+    let search = move || detect::first(captures.iter().map(|request| scheme_of(&route, request)));
+    let found = tokio::task::spawn_blocking(search).await.unwrap_or(Err(NotDetected::NoFit));
+    found.map(Json).map_err(|fault| AdminError::NotFound(fault.to_string()))
 }
 
-fn scheme_of(route: &Route, request: &Request) -> Option<Detected> {
+fn scheme_of(route: &Route, request: &Request) -> Result<Detected, NotDetected> {
     let host = request.headers.get("host").map(String::from_utf8_lossy);
     let url = route.public_url.clone().or_else(|| Some(format!("https://{}{}", host?, route.path)));
     let secrets: Vec<_> = route.secrets().cloned().collect();
-    let mut detected = detect::detect(request, RouteUrl { path: &route.path, public_url: url.as_deref() }, &secrets)?;
+    let params = route.verifier.as_ref().map_or(&[][..], |verifier| &verifier.params);
+    let context = SchemeContext { path: &route.path, public_url: url.as_deref(), params, ..SchemeContext::default() };
+    let mut detected = detect::detect(request, context, &secrets, &Provider::signatures())?;
     if route.verifier.as_ref().is_some_and(|verifier| verifier.scheme.verify(verifier.keys(), request).is_ok()) {
         detected.notes.push("The route has this scheme already. If it still refuses, compare the two clocks.".into());
     }
-    Some(detected)
+    Ok(detected)
 }

@@ -43,8 +43,11 @@ impl Capture {
             found => &file[found.map_or(0, |(_, length)| length)..],
         };
         let file = file.trim_ascii_start();
-        let capture = if file.starts_with(b"{") { Self::from_json(file) } else { Self::from_text(file) }?;
+        let mut capture = if file.starts_with(b"{") { Self::from_json(file) } else { Self::from_text(file) }?;
         ensure!(capture.request.headers.iter().count() <= MAX_HEADERS, "it has more than {MAX_HEADERS} headers");
+        capture.request.query = capture.target.split_once('?').map(|(_, query)| query.into());
+        let request = &capture.request;
+        ensure!(!request.body.is_empty() || request.query.is_some(), "it has no body; {FORMS}");
         Ok(capture)
     }
 
@@ -90,7 +93,6 @@ impl Capture {
                 _ => bail!("line {number} is not a header; {FORMS}"),
             }
         }
-        ensure!(!rest.is_empty(), "it has no body; {FORMS}");
         let body = Bytes::copy_from_slice(rest);
         let request =
             Request { method: method.into(), path: None, query: None, headers: headers.into_iter().collect(), body };

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, bail};
 
 use super::api::{Api, segment};
 use super::{ConfigArg, input, output};
+use crate::route::Provider;
 use crate::setting::{Files, Secret, SecretSource};
-use crate::signature::RouteUrl;
-use crate::signature::detect::{Detected, NOT_FOUND, detect};
+use crate::signature::SchemeContext;
+use crate::signature::detect::{self, Detected};
 use capture::Capture;
 
 const LARGEST_FILE: usize = 6 << 20;
@@ -67,9 +68,10 @@ fn from_file(args: &DetectArgs, config: &ConfigArg, file: &Path, route: Option<&
     let capture = Capture::parse(&input::file(file, LARGEST_FILE)?).with_context(|| file.display().to_string())?;
     let secrets = secrets(args, config, route.or(args.route.as_deref()))?;
     let url = args.url.clone().or(capture.url());
-    let endpoint = RouteUrl { path: &capture.target, public_url: url.as_deref() };
+    let context = SchemeContext { path: &capture.target, public_url: url.as_deref(), ..SchemeContext::default() };
+    let presets = Provider::signatures();
     let _spinner = output::spinner("Trying schemes");
-    capture.variants().find_map(|request| detect(&request, endpoint, &secrets)).context(NOT_FOUND)
+    Ok(detect::first(capture.variants().map(|request| detect::detect(&request, context, &secrets, &presets)))?)
 }
 
 fn secrets(args: &DetectArgs, config: &ConfigArg, route: Option<&str>) -> Result<Vec<Secret>> {

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::{CONTROLS, percent_decode, utf8_percent_encode};
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+
+pub use crate::form::{fold_key, unescape};
 
 /// The longest folded value that a route may have, so that folding a request's value can stop there.
 pub const MAX_FOLDED: usize = 512;
@@ -41,35 +43,9 @@ pub fn pairs(query: &[u8]) -> impl Iterator<Item = Field<'_>> {
     query.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()).map(|pair| Field::encoded(pair, false))
 }
 
-/// A key or a value of a query or a urlencoded form.
-pub fn unescape(text: &[u8]) -> Cow<'_, [u8]> {
-    if !text.iter().any(|byte| matches!(byte, b'+' | b'%')) {
-        return text.into();
-    }
-    let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-    percent_decode(&spaced).collect()
-}
-
 /// Part of a configured URL as a client sends it, with letters such as Thai ones percent-encoded.
 pub fn as_sent(text: &str) -> Cow<'_, str> {
     utf8_percent_encode(text, CONTROLS).into()
-}
-
-/// PHP drops leading spaces, ends a key at a NUL or an index, and turns ` `, `.` and a lone `[` into `_`. OpenCart
-/// then trims the other kinds of white space.
-pub fn fold_key(key: &[u8]) -> Cow<'_, [u8]> {
-    if !key.iter().any(|&byte| matches!(byte, 0..=b' ' | b'.' | b'[' | b'A'..=b'Z')) {
-        return key.into();
-    }
-    let key = key.split(|&byte| byte == 0).next().unwrap_or_default();
-    let key = &key[key.iter().take_while(|&&byte| byte == b' ').count()..];
-    let index = memchr::memchr(b'[', key).filter(|&at| key[at..].contains(&b']'));
-    let mut key = &key[..index.unwrap_or(key.len())];
-    while let [b'\t'..=b'\r', rest @ ..] | [rest @ .., b'\t'..=b'\r'] = key {
-        key = rest;
-    }
-    let fold = |&byte: &u8| if matches!(byte, b' ' | b'.' | b'[') { b'_' } else { byte.to_ascii_lowercase() };
-    key.iter().map(fold).collect()
 }
 
 /// Apps delete all kinds of character from a value before they compare it, so only letters and digits count.

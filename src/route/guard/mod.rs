@@ -47,7 +47,7 @@ pub use alias::AliasSettings;
 pub use apps::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS};
 pub use body::{BodyScanner, READ_AHEAD, UnreadableForm};
 pub use exception::{EventMarks, ExceptionSettings};
-pub use field::{as_sent, unescape};
+pub use field::as_sent;
 pub use hints::AppHints;
 pub use index::Guard;
 pub use inspection::{Inspection, MatchKind, RouteMatch, Verdict};

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 
 use crate::event::{Request, without_bom};
-use crate::route::guard::unescape;
+use crate::form::{split_pairs, unescape};
 
 /// A body that would grow past this is left packed, and so has no fields.
 const MAX_UNPACKED: usize = 8 << 20;
@@ -19,6 +19,8 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 pub struct Content<'a> {
     request: &'a Request,
     body: Cow<'a, [u8]>,
+    /// `body` is an event that the request's own body wraps.
+    is_wrapped: bool,
     /// Read in place of the charset that the request declares.
     fixed_charset: Option<&'static Encoding>,
     /// Something that was read is not UTF-8, so the charset has mattered.
@@ -31,7 +33,8 @@ impl<'a> Content<'a> {
     pub const HASH_PREFIX: &'static str = "sha256:";
 
     pub fn of(request: &'a Request) -> Self {
-        Self::with_body(request, gunzip(&request.body).map_or(Cow::Borrowed(&request.body[..]), Cow::Owned))
+        let body = gunzip(&request.body).map_or(Cow::Borrowed(&request.body[..]), Cow::Owned);
+        Self { is_wrapped: false, ..Self::with_body(request, body) }
     }
 
     /// For an event that its request's body only wraps.
@@ -39,6 +42,7 @@ impl<'a> Content<'a> {
         Self {
             request,
             body,
+            is_wrapped: true,
             fixed_charset: None,
             has_decoded: false.into(),
             recoded: OnceCell::new(),
@@ -50,7 +54,11 @@ impl<'a> Content<'a> {
     /// mattered to what was read so far.
     pub fn without_declared_charset(&self) -> Option<Content<'_>> {
         let same = || Content::with_body(self.request, Cow::Borrowed(&self.body));
-        self.has_decoded.get().then(|| Content { fixed_charset: Some(WINDOWS_874), ..same() })
+        self.has_decoded.get().then(|| Content {
+            fixed_charset: Some(WINDOWS_874),
+            is_wrapped: self.is_wrapped,
+            ..same()
+        })
     }
 
     /// The hash of the body, or of the query where that is all there is.
@@ -82,7 +90,8 @@ impl<'a> Content<'a> {
     }
 
     pub(super) fn form_field(&self, name: &str) -> Option<Cow<'_, str>> {
-        self.field(without_bom(&self.body).trim_ascii_end(), name)
+        let form = if self.is_wrapped { &self.request.body[..] } else { &self.body };
+        self.field(without_bom(form).trim_ascii_end(), name)
     }
 
     pub(super) fn query_field(&self, name: &str) -> Option<Cow<'_, str>> {
@@ -91,10 +100,13 @@ impl<'a> Content<'a> {
 
     /// The last value under `name`, which is the one that PHP takes.
     fn field(&self, pairs: &[u8], name: &str) -> Option<Cow<'_, str>> {
-        pairs.rsplit(|&byte| byte == b'&').find_map(|pair| {
+        // Most pairs are told from `name` by their first byte, with no need to decode their key.
+        let may_be_it = |pair: &&[u8]| pair.first() == name.as_bytes().first() || b"%+".contains(&pair[0]);
+        let values = split_pairs(pairs).filter(may_be_it).filter_map(|pair| {
             let (key, value) = pair.split_at(memchr::memchr(b'=', pair)?);
-            (*unescape(key) == *name.as_bytes()).then(|| self.decode(&unescape(&value[1..])).into_owned().into())
-        })
+            (*unescape(key) == *name.as_bytes()).then(|| &value[1..])
+        });
+        values.last().map(|value| self.decode(&unescape(value)).into_owned().into())
     }
 
     /// Never lossy, since two ids that differ must not come out the same: windows-1252 gives every

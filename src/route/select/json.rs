@@ -33,7 +33,7 @@ impl FromStr for JsonPath {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let path = Self(text.replace('[', ".").replace(']', ""));
-        if path.steps().any(|step| step.is_empty() || step == "*") {
+        if path.0.split('.').any(|step| step.is_empty() || step == "*") {
             return Err(format!(
                 "`{text}` is not a path; write one such as data.id or items.0.id, and `batch` for a list"
             ));
@@ -52,8 +52,11 @@ impl fmt::Display for JsonPath {
 }
 
 impl JsonPath {
+    /// The whole document.
+    pub const ROOT: Self = Self(String::new());
+
     pub fn steps(&self) -> impl Iterator<Item = &str> {
-        self.0.split('.')
+        self.0.split_terminator('.')
     }
 }
 

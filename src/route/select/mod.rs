@@ -65,6 +65,7 @@ impl FromStr for Selector {
         let source = match (place.to_lowercase().as_str(), name.is_empty()) {
             ("none" | "off" | "false", true) => return Ok(Self::default()),
             ("body_hash", true) => ValueSource::BodyHash,
+            ("body", true) => ValueSource::Body(JsonPath::ROOT),
             ("body" | "json", false) => ValueSource::Body(name.parse()?),
             ("item", false) => ValueSource::Item(name.parse()?),
             ("form", false) => ValueSource::Form(name.into()),
@@ -120,6 +121,11 @@ impl Selector {
         self.sources.is_empty()
     }
 
+    /// Whether it names the body itself, which is a list for `batch` and no value for anything else.
+    pub fn reads_the_root(&self) -> bool {
+        self.sources.contains(&ValueSource::Body(JsonPath::ROOT))
+    }
+
     pub fn reads_items(&self) -> bool {
         self.sources.iter().any(|source| matches!(source, ValueSource::Item(_)))
     }
@@ -163,6 +169,7 @@ impl FieldReader {
         let mut reader = Self::default();
         for source in selectors.into_iter().flat_map(Selector::sources) {
             match source {
+                ValueSource::Body(path) if *path == JsonPath::ROOT => {}
                 ValueSource::Body(path) | ValueSource::Hash(path) => reader.body.add(path),
                 ValueSource::Item(path) => reader.item.add(path),
                 _ => {}
@@ -212,7 +219,11 @@ impl<'a> Fields<'a> {
     /// The fields of each item of the list that `selector` names, if it has at most `limit`.
     pub fn items(&self, selector: &Selector, limit: usize) -> Option<Vec<Self>> {
         let items = selector.sources.iter().find_map(|source| match source {
-            ValueSource::Body(path) => self.body.list(path).filter(|items| items.len() <= limit),
+            ValueSource::Body(path) => {
+                let whole = || serde_json::from_str(self.content.text()).ok();
+                let list = if *path == JsonPath::ROOT { whole() } else { self.body.list(path) };
+                list.filter(|items| items.len() <= limit)
+            }
             _ => None,
         })?;
         Some(items.into_iter().map(|item| Self { item: self.reader.item.read(item.get()), ..self.clone() }).collect())

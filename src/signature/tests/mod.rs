@@ -1,3 +1,4 @@
+mod fields;
 mod in_body;
 mod settings;
 
@@ -8,11 +9,17 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::detect::detect;
+use super::request::with_values;
 use super::*;
 
 const NOW: i64 = 1_790_000_000;
 const TOLERANCE: Duration = Duration::from_mins(5);
-const URL: RouteUrl = RouteUrl { path: "/hook", public_url: Some("https://shop.example/hook") };
+const URL: SchemeContext = SchemeContext {
+    path: "/hook",
+    public_url: Some("https://shop.example/hook"),
+    params: &[],
+    has_events_in_query: false,
+};
 
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
@@ -20,7 +27,8 @@ fn seeded(cases: u32) -> ProptestConfig {
 
 fn scheme(yaml: &str) -> Scheme {
     let mut problems = Problems::default();
-    let scheme = Scheme::new(crate::setting::yaml::from_str(yaml).unwrap(), URL, &mut problems);
+    let scheme =
+        Scheme::new(SignatureSettings::variants(crate::setting::yaml::from_str(yaml).unwrap()), URL, &mut problems);
     assert_eq!(problems.into_vec(), [], "{yaml}");
     scheme.unwrap()
 }
@@ -40,7 +48,7 @@ fn request(headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Request {
 }
 
 fn signed(scheme: &Scheme, secret: &str, mut request: Request, at: i64) -> Request {
-    scheme.sign(&keys(scheme, secret)[0], &mut request, Time::from_seconds(at));
+    scheme.sign(&keys(scheme, secret)[0], &[], &mut request, Time::from_seconds(at));
     request
 }
 
@@ -117,7 +125,10 @@ fn a_copy_is_signed_as_the_standard_webhooks_scheme_would_check_it() {
 #[test]
 fn a_challenge_is_answered_under_a_derived_key() {
     let [key] = keys(&scheme("{header: X-Proof}"), "key");
-    assert_eq!(StandardWebhooks::challenge_response(&key, b"ping"), "v1,okcMAelREIWa6YvtyI7eDWl+ZO4tcSFpAI1pzpuqphI=");
+    assert_eq!(
+        StandardWebhooks::challenge_response(&key, b"ping").unwrap(),
+        "v1,okcMAelREIWa6YvtyI7eDWl+ZO4tcSFpAI1pzpuqphI="
+    );
 }
 
 #[test]
@@ -156,7 +167,7 @@ fn a_fresh_timestamp_is_written_like_the_old_one() {
         ("2023-01-01T00:00:00.5Z", "2026-09-21T14:13:20.250Z"),
     ] {
         let mut request = request(&[("X-Time", old)], "{}");
-        scheme.sign(&keys(&scheme, "k")[0], &mut request, Time::from_millis(NOW * 1000 + 250));
+        scheme.sign(&keys(&scheme, "k")[0], &[], &mut request, Time::from_millis(NOW * 1000 + 250));
         assert_eq!(str::from_utf8(request.headers.get("x-time").unwrap()), Ok(want));
     }
 }
@@ -231,7 +242,7 @@ proptest! {
     fn detect_prints_a_scheme_that_verifies_the_request_and_signs_it_the_same(yaml in any_scheme(), secret in any_secret()) {
         let headers = [("Host", "shop.example"), ("X-Trace", "9f"), ("X-Id", "m1")];
         let request = signed(&scheme(&yaml), &secret, request(&headers, "{\"id\":1}"), NOW);
-        let printed = detect(&request, URL, &["another".into(), secret.as_str().into()]).unwrap().yaml();
+        let printed = detect(&request, URL, &["another".into(), secret.as_str().into()], &[]).unwrap().yaml();
         let route: serde_json::Value = crate::setting::yaml::from_str(&printed).unwrap();
         let found = scheme(&serde_json::to_string(&route["signature"]).unwrap());
         prop_assert_eq!(check(&found, &secret, &request, NOW), Ok(()));

@@ -29,7 +29,7 @@ fn a_presets_timestamp_stays_while_it_is_signed() {
         ("message: '{body}'", None),
         ("timestamp: none", None),
     ] {
-        let merged = settings(own).or(settings("{header: X-Proof, timestamp: {header: X-Time, unit: s}}"));
+        let merged = settings(own).over(settings("{header: X-Proof, timestamp: {header: X-Time, unit: s}}"));
         let scheme = Scheme::new(merged, URL, &mut Problems::default()).unwrap();
         let request = signed(&scheme, "k", request(&[], "{}"), NOW);
         assert_eq!(request.headers.get("x-time"), stamp.map(str::as_bytes), "{own}");
@@ -45,11 +45,52 @@ fn a_faulty_or_useless_setting_is_reported_under_its_key() {
         (r#"{header: P, prefix: "v\n"}"#, &["prefix"]),
         ("{algorithm: token, header: P, prefix: v, key: hex}", &["key"]),
         ("{algorithm: adyen, header: P, key: hex}", &["header"]),
+        ("{header: P, from: form.p}", &["from"]),
+        ("{from: form.p, algorithm: md5, message: '{form.a}'}", &["message"]),
+        ("{from: form.p, algorithm: sha256, fields: {of: form}}", &["message"]),
+        ("{from: form.p, message: '{fields}'}", &["message"]),
+        ("{from: form.p, message: '{form.a}', fields: {of: form}}", &["fields"]),
+        ("{from: form.p, fields: {of: cookies}}", &["fields.of"]),
+        ("{from: form.p, fields: {of: form, each: '{name}'}}", &["fields.each"]),
+        ("{from: form.p, fields: {of: form, only: [a, 'b*']}}", &["fields.only"]),
+        ("{from: form.p, fields: {of: form}, pin: {form.a: '('}}", &["pin"]),
+        ("{header: P, message: '{param.iv}{body}'}", &["message"]),
+        ("{header: P, message: '{header.Id}{body|length}'}", &["message"]),
+        ("{header: P, message: '{query.id}'}", &["message"]),
+        ("{header: P, message: '{query.id}', content: unsigned}", &[]),
+        ("{header: P, algorithm: rsa-sha256, key: hex}", &["key"]),
+        ("{header: P, any_of: [{}, {algorithm: none}]}", &["any_of"]),
+        ("{header: P, any_of: []}", &["any_of"]),
         ("{algorithm: midtrans, key: hex, encoding: hex}", &["key", "encoding"]),
     ] {
         let (settings, mut problems) = (settings(yaml), Problems::default());
-        settings.check_use(settings.algorithm.unwrap_or_default(), &mut problems);
-        Scheme::new(settings, URL, &mut problems);
+        let variants = settings.clone().variants();
+        settings.check_use(&variants, &mut problems);
+        Scheme::new(variants, URL, &mut problems);
         assert_eq!(problems.into_vec().into_iter().map(|problem| problem.key).collect::<Vec<_>>(), keys, "{yaml}");
+    }
+}
+
+#[test]
+fn a_hash_with_no_secret_in_a_header_scheme_is_its_hmac() {
+    let by = |algorithm| {
+        lines(&signed(&scheme(&format!("{{header: P, algorithm: {algorithm}}}")), "k", request(&[], "{}"), NOW))
+    };
+    assert_eq!(by("sha512"), by("hmac-sha512"));
+}
+
+#[test]
+fn a_routes_keys_apply_to_each_of_its_presets_variants_that_they_can() {
+    let preset = "{from: form.p, fields: {of: form}, any_of: [{algorithm: hmac-sha1}, {algorithm: hmac-md5}]}";
+    for (own, algorithms) in [
+        ("{encoding: base64}", &[Algorithm::HmacSha1, Algorithm::HmacMd5][..]),
+        ("{algorithm: hmac-md5}", &[Algorithm::HmacMd5]),
+        ("{algorithm: hmac-sha512}", &[Algorithm::HmacSha512]),
+        ("{header: P}", &[Algorithm::HmacSha1]),
+        ("{any_of: [{}, {algorithm: hmac-sha384}]}", &[Algorithm::HmacSha256, Algorithm::HmacSha384]),
+    ] {
+        let variants = settings(own).over(settings(preset));
+        assert_eq!(Vec::from_iter(variants.iter().map(SignatureSettings::algorithm)), algorithms, "{own}");
+        assert!(Scheme::new(variants, URL, &mut Problems::default()).is_some(), "{own}");
     }
 }

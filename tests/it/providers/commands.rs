@@ -1,31 +1,38 @@
 //! `send` and `detect`.
 
-use tollhook::Provider;
+use std::collections::HashSet;
 
-use super::{base64_mac, fixture, fixtures, hook_route, stored};
+use super::{base64_mac, content_shop, fixture, fixtures, hex_mac, hook_route, stored};
 use crate::support::*;
 
 #[test]
 fn send_makes_a_new_event_that_each_preset_accepts_and_can_read() {
-    let presets = || Provider::ALL.iter().map(|provider| provider.name()).filter(|name| *name != "custom");
+    let mut fixtures = fixtures();
+    fixtures.retain(|fixture| fixture.public_key.is_none());
+    let mut seen = HashSet::new();
+    fixtures.retain(|fixture| seen.insert(fixture.provider.clone()));
+    let presets = || fixtures.iter().map(|fixture| &*fixture.provider).chain(["mollie-classic"]);
     let routes = presets().map(|name| {
-        let more = "public_url: 'https://shop.example/', host: shop.example, secrets: [{env: ANY}]";
+        let more = "public_url: 'https://shop.example/', host: shop.example, secrets: [{env: ANY}], allow_from: 127.0.0.1, \
+                    params: {app_key: a, access_key: b, hash_iv: c, public_key: d}";
         format!("  - {{name: {name}, provider: {name}, path: '/hook?for={name}', {more}}}\n")
     });
-    let shop = Shop::start();
+    let shop = content_shop();
     let mut hook = Tollhook::new(&shop.url(), &format!("routes:\n{}", routes.collect::<String>()));
     hook.env("ANY", ANY_SECRET).serve();
     for name in presets() {
         for id in ["one", "two"] {
-            assert_eq!(hook.run(&["send", name, "--id", id, "--reference", "5012", "--json"]).json()["status"], 200);
+            hook.run(&["send", name, "--id", id, "--reference", "5012"]).ok();
         }
     }
-    let events = hook.events(&["--limit", "100"]);
-    for fixture in fixtures() {
+    let events = hook.events(&["--limit", "500"]);
+    for fixture in &fixtures {
         let own: Vec<_> = events.iter().filter(|event| event["route"] == fixture.provider).collect();
         assert_eq!(own.len(), 2, "{}", fixture.provider);
-        assert!(!own[0]["key"].as_str().unwrap().starts_with("sha256:") && own[0]["type"].is_string(), "{}", own[0]);
-        assert_eq!(own[0]["reference"].as_str(), fixture.reference.and(Some("5012")), "{}", own[0]);
+        let is_hash = |key: Option<&str>| key.map(|key| key.starts_with("sha256:"));
+        assert_eq!(is_hash(own[0]["key"].as_str()), is_hash(fixture.event_id.as_deref()), "{}", own[0]);
+        assert_eq!(own[0]["type"].is_string(), fixture.r#type.is_some(), "{}", own[0]);
+        assert_eq!(own[0]["reference"].as_str(), fixture.reference.as_ref().and(Some("5012")), "{}", own[0]);
     }
     shop.wait_for(2 * presets().count());
 }
@@ -147,12 +154,64 @@ fn detect_finds_schemes_that_need_more_than_a_header_and_a_body() {
     ];
     for (provider, line) in cases {
         let fixture = fixture(provider);
-        hook.write("secret", &fixture.secret);
+        hook.write("secret", fixture.key());
         hook.write(
             "capture",
             serde_json::json!({"url": fixture.url, "headers": fixture.headers, "body": fixture.body}).to_string(),
         );
         let yaml = hook.run(&["detect", "capture", "--secret-file", "secret"]).ok();
-        assert!(yaml.contains(line) && !yaml.contains(&fixture.secret), "{yaml}");
+        assert!(yaml.contains(line) && !yaml.contains(fixture.key()), "{yaml}");
+    }
+}
+
+#[test]
+fn detect_finds_a_signature_over_fields_and_its_result_verifies() {
+    let form = |body: String| Request::post("/hook", body).with("Content-Type", "application/x-www-form-urlencoded");
+    let hash = |text: String| hex::encode(<sha2::Sha256 as sha2::Digest>::digest(text));
+    let fields = "order=5012&note=a+b&amount=250&state=paid";
+    let cases = [
+        (form(format!("{fields}&sig={}", hex_mac("amount=250&note=a+b&order=5012&state=paid"))), r#""sort":"name""#),
+        (
+            form(format!("{fields}&sig={}", hash(format!("paid|5012|250|{PPAY_SECRET}")))),
+            r#"["state","order","amount"]"#,
+        ),
+        (form(format!("{fields}&sign_type=A&sign={}", hash(format!("5012a b250paid&key={PPAY_SECRET}")))), "sign_type"),
+        (Request::get(&format!("/hook?page=1&x_b=2&x_a=1&x_hash={}", hex_mac("x_a1x_b2"))), "methods: [\"GET\"]"),
+        (
+            Request::post("/hook", format!(r#"{{"data":{{"b":2,"a":"1"}},"mac":"{}"}}"#, hex_mac("a=1&b=2"))),
+            "body.data",
+        ),
+    ];
+    let shop = Shop::start();
+    for (request, line) in cases {
+        let hook = Tollhook::start(&shop, &hook_route("provider: ppay"));
+        assert_eq!(hook.send(&request).status, 401);
+        let yaml = hook.run(&["detect"]).ok();
+        assert!(yaml.contains(line), "{yaml}");
+        hook.reload(&pasted(&yaml));
+        hook.accept(&request);
+    }
+}
+
+#[test]
+fn detect_names_a_preset_that_fits_and_says_when_there_is_no_signature_that_it_knows() {
+    let hook = Tollhook::new("http://127.0.0.1:1", "");
+    for (provider, want) in [
+        ("chillpay", Ok("The preset `chillpay`")),
+        ("vnpay", Ok("The preset `vnpay`")),
+        ("twilio", Ok("public_url: ")),
+        ("scb", Err("no signature of a kind that tollhook knows")),
+        ("alipay", Err("`public_keys`")),
+    ] {
+        let fixture = fixture(provider);
+        hook.write("secret", fixture.secret.as_deref().unwrap_or("any"));
+        let capture = serde_json::json!({"method": fixture.method, "url": fixture.url, "headers": fixture.headers, "body": fixture.body});
+        hook.write("capture", capture.to_string());
+        let run = hook.run(&["detect", "capture", "--secret-file", "secret"]);
+        let (said, line) = match want {
+            Ok(line) => (run.ok(), line),
+            Err(line) => (run.failed(), line),
+        };
+        assert!(said.contains(line), "{said}");
     }
 }

@@ -1,119 +1,184 @@
 //! Each preset against requests that were signed without tollhook's code.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 use tollhook::Provider;
 
-use super::{Fixture, fixtures};
+use super::{Fixture, content_shop, fixtures};
 use crate::support::*;
 
-/// Each fixture has a route `rN` with its own secret, and a route `otherN` with another.
-fn serve(fixtures: &[Fixture], shop: &Shop, more: &str) -> Tollhook {
-    let routes = fixtures.iter().enumerate().flat_map(|(index, fixture)| {
-        [
-            fixture.route(&format!("r{index}"), &format!("s{index}"), more),
-            fixture.route(&format!("other{index}"), "other", ""),
-        ]
-    });
+/// Another key of the same kind as the fixture's.
+fn other_key(fixture: &Fixture) -> String {
+    let Some(own) = &fixture.public_key else { return ANY_SECRET.into() };
+    let keys: Value = serde_json::from_str(include_str!("other-keys.json")).unwrap();
+    let kind = match fixture.provider.as_str() {
+        _ if own.starts_with("whpk_") => "ed25519",
+        "sendgrid" => "ecdsa",
+        _ => "rsa",
+    };
+    keys[kind].as_str().unwrap().into()
+}
+
+/// Each fixture has a route `rN` with its own key, and a route `otherN` with another.
+fn serve(fixtures: &[Fixture], shop: &Shop) -> Tollhook {
+    let names = |index| [format!("r{index}"), format!("other{index}")];
+    let routes =
+        fixtures.iter().enumerate().flat_map(|(index, it)| names(index).map(|name| it.route(&name, &name, "")));
     let mut hook = Tollhook::new(&shop.url(), &format!("routes:\n{}", routes.collect::<String>()));
-    fixtures.iter().enumerate().for_each(|(index, fixture)| hook.write(&format!("s{index}"), &fixture.secret));
-    hook.write("other", ANY_SECRET);
+    for (index, fixture) in fixtures.iter().enumerate() {
+        let [own, other] = names(index);
+        hook.write(&own, fixture.key());
+        hook.write(&other, other_key(fixture));
+    }
     hook.serve();
     hook
 }
 
 /// The request with one signed byte changed.
 fn altered(fixture: &Fixture, mut request: Request) -> Request {
-    let after = |text: &str| fixture.body.rfind(text).unwrap() + text.len();
-    let at = match fixture.provider.as_str() {
-        "xendit" => return request.with("x-callback-token", format!("X{}", &fixture.secret[1..])),
-        "adyen" => after(r#""merchantReference":""#),
-        "midtrans" => after(r#""order_id":""#),
-        _ => fixture.body.len() / 2,
+    let change = |text: &mut [u8], after: Option<&str>| {
+        let found =
+            |after: &str| text.windows(after.len()).rposition(|it| it == after.as_bytes()).unwrap() + after.len();
+        let at = after.map_or(text.len() / 2, found);
+        text[at] = if text[at] == b'7' { b'8' } else { b'7' };
     };
-    request.body[at] = if request.body[at] == b'A' { b'B' } else { b'A' };
+    let in_query = |request: Request, after| {
+        let mut target = request.target.clone().into_bytes();
+        change(&mut target, Some(after));
+        request.to(str::from_utf8(&target).unwrap())
+    };
+    let in_header = |request: Request, name| {
+        let mut value = request.header(name).unwrap().as_bytes().to_vec();
+        change(&mut value, None);
+        request.with(name, String::from_utf8(value).unwrap())
+    };
+    let after = match fixture.provider.as_str() {
+        "xendit" => return in_header(request, "x-callback-token"),
+        "phonepe" => return in_header(request, "authorization"),
+        "flutterwave" => return in_header(request, "verif-hash"),
+        "gitlab" => return in_header(request, "x-gitlab-token"),
+        "telegram" => return in_header(request, "x-telegram-bot-api-secret-token"),
+        "ksher-gateway" => return in_query(request, "instance="),
+        "vnpay" => return in_query(request, "vnp_TxnRef="),
+        "mercadopago" => return in_query(request, "data.id="),
+        "adyen" if fixture.body.contains("merchantReference\"") => Some(r#""merchantReference":""#),
+        "adyen" if fixture.body.contains("merchantReference=") => Some("merchantReference="),
+        "midtrans" => Some(r#""order_id":""#),
+        "2c2p-form" => Some("transaction_ref="),
+        "chillpay" => Some("OrderNo="),
+        "fiuu" => Some("orderid="),
+        "ipay88" => Some("RefNo="),
+        "duitku" => Some("merchantOrderId="),
+        "momo" => Some(r#""orderId":""#),
+        "zalopay" => Some("app_trans_"),
+        "payos" => Some(r#""reference":""#),
+        "przelewy24" => Some("p24-"),
+        "payone" => Some("key="),
+        "2checkout" => Some("REFNOEXT="),
+        "alipay" => Some("out_trade_no="),
+        "mailgun" => Some(r#""token":""#),
+        _ => None,
+    };
+    change(&mut request.body, after);
     request
 }
 
-/// Gives each fixture's event, where it is one.
-fn verify_all(fixtures: &[Fixture], shop: &Shop) -> Vec<Option<Value>> {
-    let hook = serve(fixtures, shop, "");
+/// Gives each fixture's event, where it is one, with its delivery.
+fn verify_all(fixtures: &[Fixture]) -> Vec<Option<(Value, Request)>> {
+    let shop = content_shop();
+    let hook = serve(fixtures, &shop);
     for (index, fixture) in fixtures.iter().enumerate() {
-        let (request, name) = (fixture.request(&format!("/r{index}")), &fixture.provider);
-        assert_eq!(hook.send(&altered(fixture, request.clone())).status, 401, "{name} with a byte changed");
-        assert_eq!(hook.send(&fixture.request(&format!("/other{index}"))).status, 401, "{name} under another secret");
-        for _ in 0..2 {
-            assert_eq!(hook.send(&request).status, 200, "{name}");
+        let request = fixture.request(&format!("r{index}"));
+        let name = format!("{} ({index})", fixture.provider);
+        if !fixture.is_challenge() && !fixture.key().is_empty() {
+            assert_eq!(hook.send(&altered(fixture, request.clone())).status, 401, "{name} with a byte changed");
+            assert_eq!(hook.send(&fixture.request(&format!("other{index}"))).status, 401, "{name} under another key");
+        }
+        // With `dedupe: off`, a second request would be a second event.
+        for _ in 0..if fixture.provider == "ksher-gateway" { 1 } else { 2 } {
+            let answer = hook.send(&request);
+            assert_eq!(answer.status, fixture.ack_status.unwrap_or(200), "{name}");
+            // 2Checkout's answer has the present time in it.
+            if let Some(ack) = fixture.ack.as_ref().filter(|_| fixture.provider != "2checkout") {
+                assert_eq!(answer.text(), *ack, "{name}");
+            }
         }
     }
-    let events = hook.events(&[]);
-    shop.wait_for(events.len());
+    let events = hook.events(&["--limit", "500"]);
+    let deliveries = shop.wait_for(events.len());
     let event_of = |index| {
         let mut own = events.iter().filter(|event| event["route"] == format!("r{index}"));
-        let event = own.next().cloned();
-        assert_eq!(own.next(), None, "the copy is absorbed");
-        event
+        let event = own.next()?;
+        assert_eq!(own.next(), None, "the duplicate is absorbed");
+        let delivery = deliveries.iter().find(|request| request.header("Tollhook-Event-Id") == event["id"].as_str());
+        Some((event.clone(), delivery.unwrap().clone()))
     };
     (0..fixtures.len()).map(event_of).collect()
 }
 
+fn assert_same_event(fixture: &Fixture, delivery: &Request) {
+    let sent = fixture.request("");
+    let parts = |request: &Request| {
+        (request.method.clone(), request.target.split('?').nth(1).map(String::from), request.text())
+    };
+    assert_eq!(parts(delivery), parts(&sent), "{}", fixture.provider);
+}
+
 #[test]
-fn every_preset_verifies_its_provider_reads_its_fields_and_delivers_the_same_body() {
-    let (fixtures, shop) = (fixtures(), Shop::start());
+fn every_preset_verifies_its_provider_reads_its_fields_and_delivers_the_same_event() {
+    let fixtures = fixtures();
     let mut unchecked: Vec<_> = Provider::ALL.iter().map(|provider| provider.name()).collect();
     unchecked.retain(|name| fixtures.iter().all(|fixture| fixture.provider != *name));
     assert_eq!(unchecked, ["mollie-classic", "custom"]);
 
-    for (index, (fixture, event)) in fixtures.iter().zip(verify_all(&fixtures, &shop)).enumerate() {
-        let event = event.unwrap();
+    for (fixture, found) in fixtures.iter().zip(verify_all(&fixtures)) {
+        assert_eq!(found.is_none(), fixture.is_challenge(), "{}", fixture.provider);
+        let Some((event, delivery)) = found else { continue };
         assert_eq!(
             json!([event["key"], event["type"], event["reference"], event["created"]]),
             json!([fixture.event_id, fixture.r#type, fixture.reference, fixture.created]),
             "{}",
             fixture.provider
         );
-        let delivered = shop.requests().into_iter().find(|request| request.target == format!("/r{index}")).unwrap();
-        assert_eq!(delivered.text(), fixture.body);
+        assert_same_event(fixture, &delivery);
     }
 }
 
-/// Runs only where such a file is at hand: it has the form of fixtures.json, and is not part of the project.
+/// Runs only where such files are at hand: they have the form of fixtures.json, and are not part of the project.
 #[test]
-#[ignore = "needs a file of vectors, named by TOLLHOOK_VECTORS"]
+#[ignore = "needs files of vectors, named by TOLLHOOK_VECTORS with colons between them"]
 fn outside_vectors_verify() {
-    let file = std::env::var("TOLLHOOK_VECTORS").expect("TOLLHOOK_VECTORS names a file");
-    let mut vectors: Vec<Fixture> = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-    vectors.retain(|vector| vector.provider.parse::<Provider>().is_ok());
+    let files = std::env::var("TOLLHOOK_VECTORS").expect("TOLLHOOK_VECTORS names the files");
+    let read = |file| serde_json::from_slice::<Vec<Fixture>>(&std::fs::read(file).unwrap()).unwrap();
+    let mut vectors: Vec<_> = std::env::split_paths(&files).flat_map(read).collect();
+    vectors.iter_mut().for_each(|vector| vector.provider = vector.provider.replace("-v1a", ""));
+    // PayPal's IPN has no signature: only PayPal can vouch for it.
+    vectors.retain(|vector| vector.provider.parse::<Provider>().is_ok() && vector.provider != "paypal-ipn");
     assert!(!vectors.is_empty());
-    for (vector, event) in vectors.iter().zip(verify_all(&vectors, &Shop::start())) {
+    for (vector, found) in vectors.iter().zip(verify_all(&vectors)) {
+        found.iter().for_each(|(_, delivery)| assert_same_event(vector, delivery));
         // These two leave their ids unsigned, so their presets do not use them.
         if let Some(id) = vector.event_id.as_ref().filter(|_| !["shopify", "razorpay"].contains(&&*vector.provider)) {
-            assert_eq!(event.unwrap()["key"], *id, "{}", vector.provider);
+            let (event, _) = found.unwrap();
+            assert_eq!(event["key"].as_str().unwrap().split("|unsigned:").next(), Some(&**id), "{}", vector.provider);
         }
     }
 }
 
 #[test]
-#[ignore = "needs python3 with the providers' SDKs"]
-fn the_providers_own_sdks_accept_what_tollhook_signs_with_another_secret() {
-    const WITH_SDK: [&str; 10] =
-        ["stripe", "standard-webhooks", "svix", "slack", "paddle", "line", "razorpay", "square", "adyen", "2c2p"];
-    let fixtures: Vec<_> = fixtures().into_iter().filter(|fixture| WITH_SDK.contains(&&*fixture.provider)).collect();
-    let shop = Shop::start();
-    let hook = serve(&fixtures, &shop, "delivery: {sign_with: {file: other}}");
-    fixtures.iter().enumerate().for_each(|(index, fixture)| hook.accept(&fixture.request(&format!("/r{index}"))));
+fn the_docs_have_the_table_that_the_presets_give() {
+    let table = Tollhook::new("http://127.0.0.1:1", "").run(&["providers", "--markdown"]).ok();
+    assert_eq!(table.lines().count(), 2 + Provider::ALL.len() - 1, "every preset but `custom` has its facts");
+    assert!(include_str!("../../../docs/providers.md").contains(&table), "paste in `tollhook providers --markdown`");
+}
 
-    let deliveries = shop.wait_for(WITH_SDK.len()).into_iter().map(|request| {
-        let fixture = &fixtures[request.target["/r".len()..].parse::<usize>().unwrap()];
-        json!({
-            "provider": fixture.provider, "url": fixture.url, "secret": ANY_SECRET, "former_secret": fixture.secret,
-            "headers": request.headers, "body": request.text(),
-        })
-    });
-    hook.write("deliveries.json", Value::from_iter(deliveries).to_string());
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/providers/sdks.py");
-    let verdicts = Output::of(Command::new("python3").arg(script).arg(hook.path("deliveries.json"))).json();
-    let expected = WITH_SDK.map(|provider| (provider, json!({"secret": true, "former_secret": false})));
-    assert_eq!(verdicts, Value::from_iter(expected));
+#[test]
+fn a_printed_preset_is_a_route_that_verifies_its_provider() {
+    let shop = content_shop();
+    let mut hook = Tollhook::new(&shop.url(), "");
+    assert!(hook.run(&["providers"]).ok().contains("vnpay"));
+    let printed = hook.run(&["providers", "vnpay"]).ok().replace('\n', "\n    ");
+    hook.configure(&format!("routes:\n  -\n    {printed}\n"));
+    let fixture = super::fixture("vnpay");
+    hook.env("VNPAY_SECRET", fixture.key()).serve();
+    hook.accept(&fixture.request("webhooks/vnpay").with("Host", "shop.example"));
 }

@@ -79,7 +79,7 @@ fn a_pending_midtrans_payment_cannot_be_passed_off_as_settled() {
     for status in ["settlement", "capture", "Settlement", "refund", r#"pending","transaction_status":"settlement"#] {
         assert_eq!(hook.send(&Request::post("/hook", pending.body.replace("pending", status))).status, 401, "{status}");
     }
-    hook.accept(&pending.request("/hook"));
+    hook.accept(&pending.request("hook"));
 }
 
 /// Sends each body twice, and expects the shop to get each once.
@@ -88,8 +88,8 @@ fn assert_told_apart(provider: &str, bodies: &[String]) {
     let hook = fixture.serve(&shop);
     for body in bodies {
         fixture.body.clone_from(body);
-        hook.accept(&fixture.request("/hook"));
-        hook.accept(&fixture.request("/hook"));
+        hook.accept(&fixture.request("hook"));
+        hook.accept(&fixture.request("hook"));
     }
     let delivered: Vec<_> = shop.wait_for(bodies.len()).iter().map(|request| request.text().to_owned()).collect();
     assert!(bodies.iter().all(|body| delivered.contains(body)), "{delivered:?}");
@@ -98,7 +98,7 @@ fn assert_told_apart(provider: &str, bodies: &[String]) {
 #[test]
 fn each_midtrans_refund_and_its_confirmation_is_an_event() {
     use sha2::{Digest, Sha512};
-    let signature = hex::encode(Sha512::digest(format!("order-1200900.00{}", fixture("midtrans").secret)));
+    let signature = hex::encode(Sha512::digest(format!("order-1200900.00{}", fixture("midtrans").key())));
     let notice = |status, refunds| {
         json!({
             "order_id": "order-1", "status_code": "200", "gross_amount": "900.00", "signature_key": signature,
@@ -129,7 +129,7 @@ fn a_2c2p_token_must_name_hs256() {
     let hook = fixture.serve(&shop);
     for (algorithm, status) in [("none", 401), ("HS512", 401), ("HS256", 200)] {
         let message = format!("{}.e30", BASE64_URL_SAFE_NO_PAD.encode(json!({"alg": algorithm}).to_string()));
-        let signature = BASE64_URL_SAFE_NO_PAD.encode(hmac_sha256(fixture.secret.as_bytes(), message.as_bytes()));
+        let signature = BASE64_URL_SAFE_NO_PAD.encode(hmac_sha256(fixture.key().as_bytes(), message.as_bytes()));
         let body = json!({"payload": format!("{message}.{signature}")}).to_string();
         assert_eq!(hook.send(&Request::post("/hook", body)).status, status, "{algorithm}");
     }
@@ -140,8 +140,8 @@ fn a_captured_request_under_a_new_unsigned_id_is_still_a_duplicate() {
     for (provider, id_header) in [("shopify", "X-Shopify-Webhook-Id"), ("razorpay", "X-Razorpay-Event-Id")] {
         let (shop, fixture) = (Shop::start(), fixture(provider));
         let hook = fixture.serve(&shop);
-        hook.accept(&fixture.request("/hook"));
-        hook.accept(&fixture.request("/hook").with(id_header, "another"));
+        hook.accept(&fixture.request("hook"));
+        hook.accept(&fixture.request("hook").with(id_header, "another"));
         assert_eq!(stored(&hook), 1, "{provider}");
     }
 }
@@ -174,8 +174,8 @@ fn an_event_that_came_unsigned_is_not_signed_after_its_route_gains_a_secret() {
 fn xendits_token_reaches_the_shop_and_is_kept_nowhere() {
     let (shop, xendit) = (Shop::start(), fixture("xendit"));
     let mut hook = xendit.serve(&shop);
-    hook.accept(&xendit.request("/hook"));
-    assert!(shop.wait_for(1)[0].headers.contains(&("X-CALLBACK-TOKEN".into(), xendit.secret.clone())));
+    hook.accept(&xendit.request("hook"));
+    assert!(shop.wait_for(1)[0].headers.contains(&("X-CALLBACK-TOKEN".into(), xendit.key().into())));
 
     let id = hook.wait_for_state("PAID|inv_1|", "delivered")["id"].as_str().unwrap().to_owned();
     let mut shown = [["events", "show", &id], ["events", "list", "--json"]].map(|args| hook.run(&args).ok()).concat();
@@ -191,5 +191,5 @@ fn xendits_token_reaches_the_shop_and_is_kept_nowhere() {
         }
     }
     assert!(shown.contains(&xendit.body), "the stored request was searched");
-    assert!(!(shown + &hook.log()).contains(&xendit.secret));
+    assert!(!(shown + &hook.log()).contains(xendit.key()));
 }

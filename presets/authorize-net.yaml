@@ -1,0 +1,21 @@
+# Authorize.Net
+# Signs: Body
+# Key: `notificationId`
+# Checked against: Reports
+name: authorize-net
+path: /webhooks/authorize-net
+provider: custom
+secrets: [{env: AUTHORIZE_NET_SECRET}] # the Signature Key
+signature:
+  header: X-ANET-Signature
+  algorithm: hmac-sha512
+  prefix: sha512=
+  encoding: upper-hex
+  any_of: [{key: text}, {key: hex}] # libraries disagree
+dedupe: {key: body.notificationId}
+type: body.eventType
+reference: {first_of: [body.payload.invoiceNumber, body.payload.id]}
+created: body.eventDate
+sample:
+  type: net.authorize.payment.authcapture.created
+  body: {payload: {responseCode: 1, entityName: transaction}}

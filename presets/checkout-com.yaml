@@ -1,0 +1,16 @@
+# Checkout.com
+# Signs: Body
+# Key: `id`
+# Checked against: Docs
+name: checkout-com
+path: /webhooks/checkout-com
+provider: custom
+secrets: [{env: CHECKOUT_COM_SECRET}] # its WooCommerce plugin sets `Bearer `, with the space, and the API secret
+signature: {header: Cko-Signature}
+dedupe: {key: body.id, resent_for: 31h}
+type: body.type
+reference: {first_of: [body.data.metadata.order_id, body.data.reference]}
+created: body.created_on
+sample: {type: payment_captured}
+delivery:
+  retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d]}

@@ -1,0 +1,25 @@
+# ECPay
+# Signs: Every field of the form
+# Key: `RtnCode`, body hash
+# Checked against: SDK
+name: ecpay
+path: /webhooks/ecpay
+provider: custom
+secrets: [{env: ECPAY_SECRET}] # the HashKey
+params: {hash_iv: {env: ECPAY_HASH_IV}}
+signature:
+  from: form.CheckMacValue
+  encoding: upper-hex
+  message: "hashkey%3d{secret|dotnet}%26{fields|dotnet}%26hashiv%3d{param.hash_iv|dotnet}"
+  fields: {of: form, sort: name-nocase, each: "{name}={value}", join: "&"}
+  any_of: [{algorithm: sha256}, {algorithm: md5}] # the latter for domestic logistics
+max_body: 64KiB
+ack: {body: "1|OK"}
+dedupe: {key: [form.RtnCode, body_hash]} # one order can have several notices
+type: form.RtnCode
+reference: form.MerchantTradeNo
+sample:
+  type: "1"
+  form: {TradeAmt: "0", TradeNo: "{number}", SimulatePaid: "1"}
+delivery:
+  success: {body_contains: "1|OK"}

@@ -1,0 +1,20 @@
+# PayFast
+# Signs: Every field of the form
+# Key: `pf_payment_id`, `payment_status`
+# Checked against: Code
+name: payfast
+path: /webhooks/payfast
+provider: custom
+secrets: [{env: PAYFAST_SECRET}] # the passphrase; without one, anyone can sign
+signature:
+  from: form.signature
+  algorithm: md5
+  message: "{fields}&passphrase={secret|urlencode}"
+  fields: {of: form, each: "{name}={value|urlencode}", join: "&"}
+max_body: 64KiB
+dedupe: {key: [form.pf_payment_id, form.payment_status]}
+type: form.payment_status
+reference: form.m_payment_id
+sample:
+  type: COMPLETE
+  form: {amount_gross: "0.00"}

@@ -1,0 +1,22 @@
+# PayMongo
+# Signs: Time and body
+# Key: `data.id`
+# Checked against: SDK
+name: paymongo
+path: /webhooks/paymongo
+provider: custom
+secrets: [{env: PAYMONGO_SECRET}]
+signature:
+  header: Paymongo-Signature
+  prefix: [te=, li=] # test and live
+  timestamp: {item: t, unit: seconds}
+tolerance: 3h # a resend is not known to have a new time
+ack: {body: '{"received":true}'}
+dedupe: {key: body.data.id, resent_for: 3h}
+type: body.data.attributes.type
+reference: {first_of: [body.data.attributes.data.attributes.metadata.order_id, body.data.attributes.data.id]}
+created: body.data.attributes.created_at
+sample:
+  type: payment.paid
+  headers: {Paymongo-Signature: "te=,li="} # its libraries need both
+  body: {data: {type: event, attributes: {livemode: false, created_at: "{seconds}"}}}

@@ -1,0 +1,21 @@
+# PayPal (REST webhooks)
+# Signs: Id, time, the webhook's id, and only the CRC-32 of the body
+# Key: `id`
+# Checked against: SDK
+name: paypal
+path: /webhooks/paypal
+provider: custom
+public_keys: [paypal.pem] # the certificate at PAYPAL-CERT-URL
+params: {webhook_id: {env: PAYPAL_WEBHOOK_ID}}
+signature:
+  header: PAYPAL-TRANSMISSION-SIG
+  algorithm: rsa-sha256
+  encoding: base64
+  message: "{header.PAYPAL-TRANSMISSION-ID}|{header.PAYPAL-TRANSMISSION-TIME}|{param.webhook_id}|{body|crc32}"
+dedupe: {key: body.id, resent_for: 3d}
+type: body.event_type
+reference: {first_of: [body.resource.custom_id, body.resource.invoice_id, body.resource.id]}
+created: body.create_time
+log_headers: [PAYPAL-TRANSMISSION-ID]
+delivery:
+  retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d, 1d]}

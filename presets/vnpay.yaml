@@ -1,0 +1,23 @@
+# VNPay
+# Signs: Every `vnp_` parameter of the query
+# Key: `vnp_TxnRef`, `vnp_TransactionNo`, both codes
+# Checked against: Reports
+name: vnpay
+path: /webhooks/vnpay
+provider: custom
+secrets: [{env: VNPAY_SECRET}] # the hash secret
+methods: [GET]
+signature:
+  from: query.vnp_SecureHash
+  algorithm: hmac-sha512
+  fields: {of: query, only: "vnp_*", except: [vnp_SecureHashType], sort: name, each: "{name}={value|urlencode}", join: "&"}
+max_body: 64KiB
+ack: {body: '{"RspCode":"00","Message":"Confirm Success"}'}
+dedupe:
+  key: [query.vnp_TxnRef, query.vnp_TransactionNo, query.vnp_ResponseCode, {optional: query.vnp_TransactionStatus}]
+  resent_for: 1h
+type: query.vnp_ResponseCode
+reference: query.vnp_TxnRef
+sample:
+  type: "00"
+  query: {vnp_Amount: "0", vnp_TransactionStatus: "00"}

@@ -1,0 +1,212 @@
+//! Signatures over fields, plain hashes and public keys: what else is refused, and what is kept.
+
+use base64::prelude::*;
+use sha2::{Digest, Sha256};
+
+use super::{Fixture, content_shop, fixture, fixtures, hex_mac, hook_route};
+use crate::support::*;
+
+const FORM: &str = "application/x-www-form-urlencoded";
+
+fn changed(fixture: &Fixture, old: &str, new: &str) -> Request {
+    assert!(fixture.body.contains(old), "{old}");
+    fixture.request("hook").with_body(fixture.body.replacen(old, new, 1))
+}
+
+#[test]
+fn a_query_that_is_signed_whole_takes_no_more_of_its_names() {
+    let fixture = fixture("vnpay");
+    let shop = content_shop();
+    let hook = fixture.serve(&shop);
+    let genuine = fixture.request("hook");
+    let with = |more: &str| genuine.clone().to(&format!("{}&{more}", genuine.target));
+    for request in [
+        with("vnp.TxnRef=7"),
+        with("vnp.BankCode=7"),
+        genuine.clone().with("Content-Type", FORM).with_body("vnp_TxnRef=7"),
+    ] {
+        assert_eq!(hook.send(&request).status, 401, "{}", request.target);
+    }
+    assert_eq!(hook.send(&Request::post(&genuine.target, "")).status, 401, "VNPay calls by GET");
+    assert_eq!(hook.send(&with("utm=1")).header("content-type"), Some("application/json"));
+    assert_eq!(shop.wait_for(1)[0].method, "GET");
+}
+
+#[test]
+fn a_repeated_member_of_signed_json_is_refused() {
+    for (provider, old, new) in
+        [("momo", "{", r#"{"orderId":"7","#), ("payos", r#""data":{"#, r#""data":{"amount":1,"#)]
+    {
+        let fixture = fixture(provider);
+        let hook = fixture.serve(&content_shop());
+        assert_eq!(hook.send(&changed(&fixture, old, new)).status, 401, "{provider}");
+        hook.wait_for_log("its name repeats");
+    }
+}
+
+#[test]
+fn every_signature_of_the_provider_is_made_again_under_another_secret_and_no_other() {
+    let delivered = |fixture: &Fixture, request: Request| {
+        let shop = content_shop();
+        let hook = fixture.serve_with(&shop, "delivery: {sign_with: {file: other}}");
+        hook.accept(&request);
+        shop.wait_for(1).remove(0)
+    };
+    let mac = |body: &[u8]| hex::encode(hmac_sha256(ANY_SECRET.as_bytes(), body));
+
+    let meta = fixture("meta");
+    let request = delivered(&meta, meta.request("hook"));
+    assert_eq!(request.header("X-Hub-Signature-256").unwrap(), format!("sha256={}", mac(&request.body)));
+    assert_ne!(request.header("X-Hub-Signature").unwrap(), meta.headers["X-Hub-Signature"]);
+
+    let ksher = fixture("ksher-gateway");
+    let signed = "https://shop.example/hooks/ksher-gatewaycodestatuschangeinstance5012messageOrder PaidtypeOrder";
+    let target = delivered(&ksher, ksher.request("hook")).target;
+    assert!(
+        target.ends_with(&format!("&log_entry_url=x&signature={}", mac(signed.as_bytes()).to_uppercase())),
+        "{target}"
+    );
+
+    // A signature of the whole body would vouch for what Adyen did not sign.
+    let adyen = fixture("adyen");
+    let forged = BASE64_STANDARD.encode([0; 32]);
+    let request = delivered(&adyen, adyen.request("hook").with("HmacSignature", &forged));
+    assert_eq!(request.header("HmacSignature"), Some(&*forged));
+    assert_ne!(request.text(), adyen.body);
+
+    let payu = fixtures().into_iter().rfind(|fixture| fixture.provider == "payu").unwrap();
+    let hash = hex::encode(Sha256::digest(format!("{}{ANY_SECRET}", payu.body)));
+    assert_eq!(
+        delivered(&payu, payu.request("hook")).header("OpenPayu-Signature").unwrap(),
+        format!("sender=checkout;signature={hash};algorithm=SHA-256;content=DOCUMENT")
+    );
+}
+
+#[test]
+fn a_delivery_keeps_a_signature_that_tollhook_cannot_or_need_not_make() {
+    for (provider, header) in
+        [("wechatpay", "Wechatpay-Signature"), ("doku", "Signature"), ("wechatpay", "Wechatpay-Timestamp")]
+    {
+        let fixture = fixture(provider);
+        let shop = content_shop();
+        let hook = fixture.serve(&shop);
+        hook.accept(&fixture.request("hook"));
+        assert_eq!(shop.wait_for(1)[0].header(header).unwrap(), fixture.headers[header]);
+    }
+}
+
+#[test]
+fn a_constant_in_the_form_is_delivered_and_never_stored() {
+    let fixture = fixture("payone");
+    let constant = &fixture.body["key=".len()..][..32];
+    let shop = content_shop();
+    let hook = fixture.serve(&shop);
+    hook.accept(&fixture.request("hook"));
+    assert_eq!(shop.wait_for(1)[0].text(), fixture.body);
+    let shown = hook.run(&["events", "show", hook.events(&[])[0]["id"].as_str().unwrap(), "--json"]).ok();
+    assert!(shown.contains("key=&txaction=paid") && !shown.contains(constant), "{shown}");
+}
+
+#[test]
+fn a_challenge_gives_no_signature_and_meta_gets_no_answer_without_the_token() {
+    let challenge = |provider| fixtures().into_iter().find(|it| it.provider == provider && it.is_challenge()).unwrap();
+    let shop = content_shop();
+    let braintree = challenge("braintree");
+    let hook = braintree.serve(&shop);
+    let answer = hook.send(&braintree.request("hook")).text();
+    let body = format!("bt_signature={answer}&bt_payload={}", braintree.url.rsplit('=').next().unwrap());
+    assert_eq!(hook.send(&Request::post("/hook", body).with("Content-Type", FORM)).status, 401);
+    hook.wait_for_log("form.bt_payload does not have the form");
+
+    let meta = challenge("meta");
+    let request = meta.request("hook");
+    assert_eq!(meta.serve(&shop).send(&request.clone().to(&request.target.replace("chosen", "guessed"))).status, 401);
+}
+
+#[test]
+fn two_checkout_gets_a_receipt_signed_with_the_present_time() {
+    let fixture = fixture("2checkout");
+    let hook = fixture.serve(&content_shop());
+    let without_sha3 = fixture.body.split("&SIGNATURE_SHA3_256").next().unwrap();
+    let receipt = hook.send(&fixture.request("hook").with_body(without_sha3)).text();
+    let date = &receipt.strip_prefix(r#"<sig algo="sha256" date=""#).unwrap()[..14];
+    let hash =
+        hex::encode(hmac_sha256(fixture.key().as_bytes(), format!("134Rice142026092117131814{date}").as_bytes()));
+    assert!(receipt.ends_with(&format!(">{hash}</sig>")) && date > "20261001", "{receipt}");
+}
+
+#[test]
+fn an_acknowledgement_repeats_a_value_as_text_of_its_own_format() {
+    let id = r#"<a href="x">{body.id}"#;
+    let body = serde_json::json!({"id": id}).to_string();
+    for (ack, content_type, want) in [
+        (
+            r#"{body: '{"id":{body.id},"in":"[{body.id}]"}'}"#,
+            "application/json",
+            format!(r#"{{"id":{id:?},"in":{:?}}}"#, format!("[{id}]")),
+        ),
+        ("{body: '<ok>{body.id}</ok>'}", "application/xml", "<ok>&lt;a href=&quot;x&quot;&gt;{body.id}</ok>".into()),
+        ("{body: '{body.id}', content_type: text/html}", "text/html", "&lt;a href=&quot;x&quot;&gt;{body.id}".into()),
+        ("{body: '{body.id} {body.none}{ok}'}", "text/plain; charset=utf-8", format!("{id} {{ok}}")),
+    ] {
+        let hook = Tollhook::start(
+            &Shop::start(),
+            &hook_route(&format!("provider: custom, signature: {{header: X-Sig}}, ack: {ack}")),
+        );
+        let answer = hook.send(&Request::post("/hook", &body).with("X-Sig", hex_mac(&body)));
+        assert_eq!((answer.header("content-type").unwrap(), answer.text()), (content_type, want));
+    }
+}
+
+#[test]
+fn a_custom_scheme_can_have_a_suffix_and_a_payload() {
+    let keys = "provider: custom, params: {index: 1}, payload: {from: body.response, decode: base64-json}, reference: body.order, \
+                signature: {header: X-Verify, algorithm: sha256, message: '{body.response}{secret}', suffix: '###{param.index}'}";
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &hook_route(keys));
+    let response = BASE64_STANDARD.encode(r#"{"order":"5012"}"#);
+    let hash = hex::encode(Sha256::digest(format!("{response}{PPAY_SECRET}")));
+    let request = Request::post("/hook", format!(r#"{{"response":"{response}"}}"#));
+    assert_eq!(hook.send(&request.clone().with("X-Verify", &hash)).status, 401);
+    hook.accept(&request.with("X-Verify", format!("{hash}###1")));
+    hook.run(&["send", "--reference", "5013"]).ok();
+    let references: Vec<_> = hook.events(&[]).iter().map(|event| event["reference"].to_string()).collect();
+    assert_eq!(references, [r#""5013""#, r#""5012""#]);
+}
+
+#[test]
+fn a_provider_with_no_signature_needs_another_guard_or_the_owners_word() {
+    let hook = Tollhook::new("http://127.0.0.1:1", "");
+    for (keys, is_valid) in [
+        ("path: /scb", false),
+        ("path: '/?wc-api=scb'", false),
+        ("path: /scb, allow_from: [192.0.2.0/24]", true),
+        ("path: '/?wc-api=scb&token=9f8e7d6c5b4a'", true),
+        ("path: /scb, signature: none", true),
+    ] {
+        hook.configure(&format!("routes: [{{name: scb, provider: scb, {keys}}}]"));
+        let checked = hook.run(&["check"]);
+        assert!(if is_valid { !checked.ok().is_empty() } else { checked.failed().contains("signs nothing") }, "{keys}");
+    }
+}
+
+#[test]
+fn a_public_key_is_read_however_it_was_saved_and_a_wrong_one_is_named() {
+    let fixture = fixture("wechatpay");
+    let shop = content_shop();
+    let pem = fixture.key();
+    let bare: String = pem.lines().filter(|line| !line.starts_with('-')).collect();
+    for text in [format!("\u{feff}{}", pem.replace('\n', " \r\n")), format!("Bag Attributes\n{pem}{pem}"), bare] {
+        let saved = Fixture { public_key: Some(text), ..fixture.clone() };
+        saved.serve(&shop).accept(&fixture.request("hook"));
+    }
+    let hook = Tollhook::new(&shop.url(), &format!("routes:\n{}", fixture.route("hook", "key", "")));
+    for (text, fault) in
+        [("hunter2", "this is no public key"), (super::fixture("sendgrid").key(), "not a key for rsa-sha256")]
+    {
+        hook.write("key", text);
+        assert!(hook.run(&["check"]).failed().contains(fault), "{fault}");
+    }
+    hook.write("key", pem);
+    assert!(hook.run(&["send"]).failed().contains("only the provider can sign"));
+}
