@@ -58,7 +58,7 @@ fn the_reference_names_every_key() {
         own.chain(inner.flat_map(keys)).collect()
     }
     let reference = fs::read_to_string(format!("{ROOT}/docs/configuration.md")).unwrap();
-    let code = reference.split('`').skip(1).step_by(2);
+    let code = code_spans(&reference);
     let words: Vec<_> =
         code.flat_map(|code| code.split(|letter: char| !letter.is_alphanumeric() && letter != '_')).collect();
     let schema = Tollhook::new("", "").run(&["schema"]).json();
@@ -77,6 +77,48 @@ fn every_link_leads_to_its_file_and_heading() {
                 || fs::read_to_string(&target).unwrap().lines().filter_map(anchor).any(|it| it == heading);
             assert!(target.exists() && (heading.is_empty() || has_heading()), "{} links to {link}", page.display());
         }
+    }
+}
+
+#[test]
+fn the_architecture_page_names_real_files_and_the_true_order_of_imports() {
+    let page = fs::read_to_string(format!("{ROOT}/docs/architecture.md")).unwrap();
+    for path in code_spans(&page).filter(|code| code.starts_with("src/") || code.starts_with("tests/")) {
+        assert!(Path::new(ROOT).join(path).exists(), "{path} is gone");
+    }
+
+    let section = page.split("## ").find(|section| section.starts_with("Modules")).unwrap();
+    let rows: Vec<Vec<_>> =
+        section.lines().filter_map(|line| Some(code_spans(line.split('|').nth(1)?).collect())).collect();
+    let row_of = |module: &str| rows.iter().position(|row| row.contains(&module));
+    let src = Path::new(ROOT).join("src");
+    for file in rust_files(&src) {
+        let path = file.strip_prefix(&src).unwrap().with_extension("");
+        let module = path.iter().next().unwrap().to_str().unwrap();
+        let is_test = path.iter().any(|part| ["tests", "simulation", "fuzz"].contains(&part.to_str().unwrap()));
+        if is_test || ["lib", "main"].contains(&module) {
+            continue;
+        }
+        let row = row_of(module).unwrap_or_else(|| panic!("the table of modules lacks `{module}`"));
+        let text = fs::read_to_string(&file).unwrap();
+        let production = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        for import in production.split("use crate::").skip(1) {
+            let import = import.split([':', ';']).next().unwrap();
+            for imported in import.split(['{', ',', ' ', '}']).filter(|name| !["", module].contains(name)) {
+                assert!(row_of(imported) > Some(row), "{} imports `{imported}`, which is not below it", file.display());
+            }
+        }
+    }
+}
+
+fn code_spans(text: &str) -> impl Iterator<Item = &str> {
+    text.split('`').skip(1).step_by(2)
+}
+
+fn rust_files(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| rust_files(&entry.unwrap().path())).collect(),
+        Err(_) => Vec::from_iter(path.extension().is_some_and(|extension| extension == "rs").then(|| path.into())),
     }
 }
 
