@@ -1,6 +1,5 @@
 //! TLS with a rule of our own for the server's certificate. The handshake is checked as ever.
 
-use std::fmt;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -19,15 +18,11 @@ where
     builder().dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth()
 }
 
+#[derive(derive_more::Debug)]
 struct CertificateCheck<F> {
+    #[debug(skip)]
     check: F,
     algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl<F> fmt::Debug for CertificateCheck<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("CertificateCheck")
-    }
 }
 
 impl<F> ServerCertVerifier for CertificateCheck<F>

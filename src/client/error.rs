@@ -1,7 +1,8 @@
 //! Why a request failed. No message holds a URL's path or query, which can be secret.
 
-use std::error::Error as StdError;
 use std::time::Duration;
+
+use anyhow::Chain;
 
 use super::BoxError;
 use crate::setting::Period;
@@ -30,7 +31,7 @@ impl Error {
     pub(super) fn of_reqwest(error: reqwest::Error, timeout: Duration) -> Self {
         let error = error.without_url();
         // The outer messages name only the layers that it came through.
-        let cause = chain(&error).last().unwrap_or(&error).to_string();
+        let cause = Chain::new(&error).next_back().unwrap_or(&error).to_string();
         if error.is_connect() || error.is_builder() {
             Self::Connect(cause)
         } else if error.is_timeout() {
@@ -44,11 +45,6 @@ impl Error {
 impl From<hyper::Error> for Error {
     fn from(error: hyper::Error) -> Self {
         // hyper's own message names only the kind of error.
-        Self::Broken(chain(&error).map(ToString::to_string).collect::<Vec<_>>().join(": "))
+        Self::Broken(Chain::new(&error).map(ToString::to_string).collect::<Vec<_>>().join(": "))
     }
-}
-
-/// The error, then its causes.
-fn chain<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
 }

@@ -1,6 +1,5 @@
 //! An `http` or `https` address.
 
-use std::fmt;
 use std::str::FromStr;
 
 use http::uri::PathAndQuery;
@@ -8,7 +7,8 @@ use http::{HeaderValue, Uri};
 use schemars::JsonSchema;
 
 /// A URL that starts with `http://` or `https://`.
-#[derive(Clone, PartialEq, Eq, Hash, JsonSchema)]
+#[derive(Clone, PartialEq, Eq, Hash, JsonSchema, derive_more::Debug)]
+#[debug("{}", self.origin())]
 #[schemars(with = "String")]
 pub struct Url {
     uri: Uri,
@@ -99,12 +99,6 @@ impl FromStr for Url {
 }
 
 crate::setting::deserialize_from_text!(Url);
-
-impl fmt::Debug for Url {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.origin())
-    }
-}
 
 #[cfg(test)]
 mod tests {

@@ -1,12 +1,12 @@
 //! tollhook's own name for an event.
 
-use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Written `ev_42_9f3c1b07`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
+#[display("ev_{serial}_{salt:08x}")]
 pub struct EventId {
     /// Rises in the order of acceptance, within one store.
     pub serial: u64,
@@ -34,12 +34,6 @@ impl FromStr for EventId {
             Some(Self { serial: serial.parse().ok()?, salt: u32::from_str_radix(salt, 16).ok()? })
         };
         parse().ok_or(NotAnEventId)
-    }
-}
-
-impl fmt::Display for EventId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ev_{}_{:08x}", self.serial, self.salt)
     }
 }
 

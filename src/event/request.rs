@@ -5,7 +5,8 @@ use bytes::Bytes;
 /// The header that lists an event's ids in the tollhooks that it has passed through.
 pub const VIA: &str = "Tollhook-Via";
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, derive_more::Debug)]
+#[debug("{method} with a body of {} bytes", body.len())]
 pub struct Request {
     pub method: String,
     /// As the caller spelled it. A delivery goes to the configured path, and takes only its wildcards from this one.
@@ -15,12 +16,6 @@ pub struct Request {
     pub query: Option<String>,
     pub headers: Headers,
     pub body: Bytes,
-}
-
-impl std::fmt::Debug for Request {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} with a body of {} bytes", self.method, self.body.len())
-    }
 }
 
 /// Header lines in the sender's spelling, as `Name: value` lines that end in a line feed.

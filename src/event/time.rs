@@ -1,6 +1,5 @@
 //! Points in time, as the store keeps them.
 
-use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
@@ -10,7 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Milliseconds since 1970, within the years 1970 to 9999. Arithmetic saturates.
 ///
 /// Written as RFC 3339 in JSON, and as a number in binary records.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Debug, derive_more::Display)]
+#[debug("{self}")]
+#[display("{:.3}", self.timestamp())]
 pub struct Time(i64);
 
 impl Time {
@@ -71,18 +72,6 @@ impl Sub<Duration> for Time {
 impl From<Timestamp> for Time {
     fn from(timestamp: Timestamp) -> Self {
         Self::from_millis(timestamp.as_millisecond())
-    }
-}
-
-impl fmt::Display for Time {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3}", self.timestamp())
-    }
-}
-
-impl fmt::Debug for Time {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

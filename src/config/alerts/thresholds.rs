@@ -1,6 +1,5 @@
 //! When each alert fires.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -93,7 +92,9 @@ impl Thresholds {
 }
 
 /// A share with its sign, such as `99%` or `0.5%`.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, JsonSchema, derive_more::Display)]
+// Rounded down, so that a share just under 99% does not read as 99%.
+#[display("{}%", (_0 * 10.0).floor() / 10.0)]
 #[schemars(with = "String")]
 pub struct Percent(pub f64);
 
@@ -120,13 +121,6 @@ impl FromStr for Percent {
 }
 
 deserialize_from_text!(Percent);
-
-/// Rounds down, so that a share just under 99% does not read as 99%.
-impl fmt::Display for Percent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}%", (self.0 * 10.0).floor() / 10.0)
-    }
-}
 
 /// A share of the disk such as `10%`, or a size such as `2GiB`.
 #[derive(Clone, Copy, Debug, PartialEq, JsonSchema)]

@@ -1,7 +1,6 @@
 //! Where the database is, and how to connect to it.
 
 use std::error::Error;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,7 +32,8 @@ pub enum BadEndpoint {
     Roots(String),
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("the database in {source}")]
 pub struct DatabaseEndpoint {
     source: SecretSource,
     files: Files,
@@ -73,12 +73,6 @@ impl PartialEq for DatabaseEndpoint {
 }
 
 impl Eq for DatabaseEndpoint {}
-
-impl fmt::Debug for DatabaseEndpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the database in {}", self.source)
-    }
-}
 
 struct DatabaseUrl {
     config: Config,
