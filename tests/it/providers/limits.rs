@@ -86,10 +86,8 @@ fn real_events_pass_in_little_memory_beside_stalled_and_oversized_bodies() {
     });
     hook.accept(&padded("evt_large", 1 << 20));
 
-    let status = std::fs::read_to_string(format!("/proc/{}/status", hook.pid())).unwrap();
-    let kib = |name| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap();
-    // A debug build's code is several times the size of a release's, for which 16 MiB are left.
-    assert!(kib("VmHWM:") - kib("RssFile:") < 112 << 10, "{status}");
+    // This leaves 16 MiB for the code.
+    assert!(hook.peak_data() < 112 << 20, "{} MiB", hook.peak_data() >> 20);
     assert_eq!(shop.wait_for(51).len(), 51);
     assert!(hook.metric("tollhook_unavailable_total", &["busy"]) > 0.0);
     drop((slow, large));

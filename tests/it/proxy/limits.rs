@@ -10,12 +10,8 @@ use crate::support::{Response, Shop, ppay, ppay_route};
 
 const MIB: u64 = 1 << 20;
 
-/// The most memory that the process has held.
-fn peak_memory(hook: &Tollhook) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", hook.pid())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() << 10
-}
+/// Leaves a quarter of the 128 MiB for the code.
+const MOST_DATA: u64 = 96 * MIB;
 
 /// Connections that have said `start` and then stopped.
 fn crowd(hook: &Tollhook, size: usize, start: &[u8]) -> Vec<TcpStream> {
@@ -44,7 +40,7 @@ fn thousands_of_idle_and_slow_connections_leave_room_for_webhooks() {
     let _crowds = starts.map(|start| crowd(&hook, 700, &start));
     hook.accept(&ppay("evt_1"));
     hook.accept(&Request::get("/"));
-    assert!(peak_memory(&hook) < 128 * MIB, "{} MiB", peak_memory(&hook) / MIB);
+    assert!(hook.peak_data() < MOST_DATA, "{} MiB", hook.peak_data() / MIB);
 }
 
 #[test]
@@ -55,7 +51,7 @@ fn thousands_of_stalled_forms_leave_room_for_webhooks() {
     let _crowd = crowd(&hook, 2500, &stalled(form("/checkout", format!("a={}", "b".repeat(16_000)))));
     hook.wait_for_log("too many connections");
     hook.accept(&ppay("evt_1"));
-    assert!(peak_memory(&hook) < 128 * MIB, "{} MiB", peak_memory(&hook) / MIB);
+    assert!(hook.peak_data() < MOST_DATA, "{} MiB", hook.peak_data() / MIB);
 }
 
 #[test]
@@ -73,7 +69,7 @@ fn hundreds_of_oversized_bodies_leave_room_for_webhooks() {
         let status = Connection::over(sender).unwrap().read_response().unwrap().status;
         assert!([408, 413, 503].contains(&status), "{status}");
     }
-    assert!(peak_memory(&hook) < 128 * MIB, "{} MiB", peak_memory(&hook) / MIB);
+    assert!(hook.peak_data() < MOST_DATA, "{} MiB", hook.peak_data() / MIB);
 }
 
 #[test]
@@ -123,10 +119,10 @@ fn a_gibibyte_each_way_keeps_memory_flat() {
         visitor.write(Response::new(200).with("Content-Length", SIZE).bytes())?;
         write_filler(&mut visitor)
     });
-    let (before, mut connection) = (peak_memory(&hook), connect(&hook));
+    let (before, mut connection) = (hook.peak_data(), connect(&hook));
     connection.write(Request::post("/", "").with("Content-Length", SIZE).bytes()).unwrap();
     write_filler(&mut connection).unwrap();
     assert_eq!(connection.read_response_head().unwrap().status, 200);
     read_filler(&mut connection).unwrap();
-    assert!(peak_memory(&hook) - before < 16 * MIB);
+    assert!(hook.peak_data() - before < 16 * MIB);
 }

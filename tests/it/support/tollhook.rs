@@ -236,6 +236,13 @@ impl Tollhook {
         self.process.as_ref().expect("tollhook is not running").0.id()
     }
 
+    /// The most memory that the process has held, in bytes, apart from its code, which is several times a release's.
+    pub fn peak_data(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kib = |name| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap();
+        (kib("VmHWM:") - kib("RssFile:")) << 10
+    }
+
     pub fn signal(&self, signal: Signal) {
         self.process.as_ref().expect("tollhook is not running").signal(signal);
     }
