@@ -90,22 +90,23 @@ fn the_architecture_page_names_real_files_and_the_true_order_of_imports() {
     let section = page.split("## ").find(|section| section.starts_with("Modules")).unwrap();
     let rows: Vec<Vec<_>> =
         section.lines().filter_map(|line| Some(code_spans(line.split('|').nth(1)?).collect())).collect();
-    let row_of = |module: &str| rows.iter().position(|row| row.contains(&module));
+    // The row of the listed module that holds `path`. A submodule that is listed has a row below its parent's.
+    let row_of = |path: &str| {
+        let holds = |module: &&str| format!("{path}::").starts_with(&format!("{module}::"));
+        rows.iter().rposition(|row| row.iter().any(holds)).unwrap_or_else(|| panic!("the table lacks `{path}`"))
+    };
     let src = Path::new(ROOT).join("src");
     for file in rust_files(&src) {
-        let path = file.strip_prefix(&src).unwrap().with_extension("");
-        let module = path.iter().next().unwrap().to_str().unwrap();
-        let is_test = path.iter().any(|part| ["tests", "simulation", "fuzz"].contains(&part.to_str().unwrap()));
-        if is_test || ["lib", "main"].contains(&module) {
+        let path = file.strip_prefix(&src).unwrap().with_extension("").to_str().unwrap().replace('/', "::");
+        if path.split("::").any(|part| ["lib", "main", "tests", "simulation", "fuzz"].contains(&part)) {
             continue;
         }
-        let row = row_of(module).unwrap_or_else(|| panic!("the table of modules lacks `{module}`"));
         let text = fs::read_to_string(&file).unwrap();
         let production = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        for import in production.split("use crate::").skip(1) {
-            let import = import.split([':', ';']).next().unwrap();
-            for imported in import.split(['{', ',', ' ', '}']).filter(|name| !["", module].contains(name)) {
-                assert!(row_of(imported) > Some(row), "{} imports `{imported}`, which is not below it", file.display());
+        for import in production.split("use crate::").skip(1).filter_map(|rest| rest.split(';').next()) {
+            let modules = import.strip_prefix('{').map_or(vec![import], |list| list.split([',', '}']).collect());
+            for module in modules.into_iter().map(str::trim).filter(|module| !module.is_empty()) {
+                assert!(row_of(module) >= row_of(&path), "{path} imports {module}, which is above it");
             }
         }
     }
