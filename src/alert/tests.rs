@@ -88,7 +88,7 @@ impl TestShop {
         assert_eq!(self.store.apply(ids.into(), discard).await, Ok(ids.len() as u64));
     }
 
-    /// SenderChecks after each step, and gives what the channel was told: `+rule` and `-rule`.
+    /// Checks after each step, and gives what the channel was told: `+rule` and `-rule`.
     async fn steps(&mut self, count: usize, step: Duration, traffic: impl Fn(&Self, usize)) -> Vec<String> {
         let channel = self.alerts.live.current().alerts.to[0].clone();
         let mut told = Vec::new();
