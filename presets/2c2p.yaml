@@ -14,4 +14,5 @@ dedupe: {key: [body.invoiceNo, body.tranRef, body.respCode]}
 type: body.respCode
 reference: body.invoiceNo
 pays: {body.respCode: "0000"}
+orders: {payment: body.tranRef}
 sample: {type: "0000"}

@@ -66,6 +66,7 @@ reverses:
   - {form.eventCode: *disputed}
 # Some notices of a report come with no signature.
 ignore: [{item.NotificationRequestItem.eventCode: REPORT_AVAILABLE}, {form.eventCode: REPORT_AVAILABLE}]
+orders: {payment: [item.NotificationRequestItem.pspReference, item.NotificationRequestItem.originalReference]}
 sample:
   type: AUTHORISATION
   body:

@@ -12,4 +12,5 @@ type: body.meta.event_name
 reference: {first_of: [body.meta.custom_data.order_id, body.data.attributes.order_number]}
 pays: {body.meta.event_name: order_created, body.data.attributes.status: paid}
 reverses: {body.meta.event_name: order_refunded}
+orders: {id: body.meta.custom_data.order_id, payment: body.data.id}
 sample: {type: order_created}

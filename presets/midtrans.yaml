@@ -25,6 +25,7 @@ pays: [{body.transaction_status: settlement}, {body.transaction_status: capture,
 reverses: {body.transaction_status: [cancel, deny, refund, partial_refund, chargeback, partial_chargeback]}
 # Shoppers return to the same URL by a GET, or from some banks by a form. A notification is JSON.
 except: [{method: GET}, {form.response: "*"}, {form.id: "*"}]
+orders: {payment: body.transaction_id}
 sample:
   type: settlement
   body: {status_code: "200", gross_amount: "0.00", fraud_status: accept, signature_key: ""}

@@ -10,6 +10,7 @@ provider: custom
 signature: none
 dedupe: off
 reference: form.id
+orders: {id: none}
 max_body: 64KiB
 delivery:
   retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d]}

@@ -12,6 +12,7 @@ type: body.type
 reference: body.entityId
 created: body.createdAt
 pays: {body.type: [payment.paid, payment-link.paid]}
+orders: {id: none, payment: body.entityId} # the event holds only Mollie's own ids
 sample:
   type: payment-link.paid
   body: {resource: event}

@@ -18,6 +18,7 @@ created: {first_of: [body.created_at, body.created]} # the latter in older API v
 # A card without 3-D Secure is successful in `charge.create`, but plugins pay it at checkout and ignore that event.
 pays: {body.key: [charge.complete, charge.capture], body.data.status: successful}
 reverses: {body.key: [refund.create, charge.reverse, dispute.*]}
+orders: {id: body.data.metadata.order_id, payment: [body.data.id, body.data.charge]}
 sample:
   type: charge.complete
   body: {object: event, livemode: false, data: {object: charge, id: "chrg_{id}"}}

@@ -23,6 +23,7 @@ type: body.event
 reference: body.data.reference
 pays: {body.event: charge.success}
 reverses: {body.event: [refund.pending, refund.processing, refund.processed, charge.dispute.*]}
+orders: {payment: [body.data.reference, body.data.transaction_reference, body.data.transaction.reference]}
 sample: {type: charge.success}
 delivery:
   retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d, 1d]}

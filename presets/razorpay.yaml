@@ -17,6 +17,9 @@ log_headers: [X-Razorpay-Event-Id]
 # Its WooCommerce plugin pays on `payment.authorized`, and captures the payment itself.
 pays: {body.event: [payment.authorized, payment.captured, order.paid]}
 reverses: {body.event: [refund.created, refund.processed, payment.dispute.*]}
+orders:
+  id: {first_of: [body.payload.payment.entity.notes.order_id, body.payload.order.entity.receipt]}
+  payment: [body.payload.payment.entity.id, body.payload.refund.entity.payment_id]
 sample:
   type: payment.captured
   body: {entity: event, created_at: "{seconds}"}

@@ -32,6 +32,14 @@ pays:
     body.data.object.captured: "true"
     body.data.object.payment_method_details.type: ["*_debit", us_bank_account]
 reverses: {body.type: [charge.refunded, charge.dispute.*]}
+orders:
+  id: {first_of: [body.data.object.client_reference_id, body.data.object.metadata.order_id]}
+  payment: # a dispute may name only its charge
+    - body.data.object.id
+    - body.data.object.payment_intent
+    - body.data.object.charge
+    - body.data.object.latest_charge
+    - body.data.object.charges.data.0.id # in older API versions
 sample:
   type: checkout.session.completed
   body:

@@ -24,6 +24,7 @@ log_headers: [webhook-id]
 # An invoice has no `event`.
 pays: [{body.status: [PAID, SETTLED]}, {body.event: [payment.succeeded, payment.capture]}]
 reverses: {body.event: refund.succeeded}
+orders: {payment: [body.id, body.payment_id, body.data.id, body.data.payment_id, body.data.invoice_id]}
 sample:
   type: payment.capture
   body: {data: {payment_id: "py_{id}"}}

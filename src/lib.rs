@@ -17,6 +17,8 @@ mod form;
 pub mod fuzz;
 mod history;
 mod intake;
+#[allow(dead_code, unused_imports, reason = "the order checks will use the rest")]
+mod orders;
 mod proxy;
 mod reconcile;
 mod rekey;
@@ -24,6 +26,8 @@ mod route;
 mod server;
 mod setting;
 mod signature;
+mod sql;
+mod sql_secrets;
 pub mod store;
 mod telemetry;
 mod template;

@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use std::convert::Infallible;
 use std::str::FromStr;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::IgnoredAny;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -145,6 +146,12 @@ impl<P> JsonTemplate<P> {
         }
         filled
     }
+}
+
+/// A value that is safe anywhere in a URL's path or query, and in a header.
+pub fn url_escaped(value: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(value, ESCAPED).to_string()
 }
 
 fn string_content(json: String) -> String {

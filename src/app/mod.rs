@@ -22,9 +22,11 @@ use crate::config::{ConfigFile, Live};
 use crate::event::Time;
 use crate::history::History;
 use crate::intake::Intake;
+use crate::orders::ShopClient;
 use crate::reconcile::Reconciler;
 use crate::rekey::Rekeyer;
 use crate::setting::Files;
+use crate::sql_secrets::SqlSecrets;
 use crate::store::leader::Leader;
 use crate::store::{self, Store};
 use crate::telemetry::Meters;
@@ -66,7 +68,9 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     let clock = Arc::new(Clock::new(Time::now));
     let meters = Meters::new();
     let rekeyer = Rekeyer::new(store.clone());
-    let intake = Intake::new(store.clone(), rekeyer.clone(), meters.clone());
+    let shop = Arc::new(ShopClient::default());
+    let sql_secrets = SqlSecrets::new(live.clone(), shop.clone());
+    let intake = Intake::new(store.clone(), rekeyer.clone(), sql_secrets.clone(), meters.clone());
     let leader = Leader::new(store.clone());
     let history = Arc::new(History::new(store.clone(), meters.clone()));
     let alerts = Alerts::new(store.clone(), live.clone(), meters.clone(), history.clone(), leader.clone());
@@ -78,6 +82,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         history.clone(),
         leader.clone(),
         alerts.clone(),
+        shop.clone(),
     );
 
     // The groups end in this order: what reports on traffic runs until that has ended, and the leader steps down
@@ -86,9 +91,12 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     election.spawn("the election", |end| leader.clone().run(end));
     let dispatcher = server::Dispatcher { live: live.clone(), intake: intake.clone(), meters: meters.clone() };
     traffic.spawn("the proxy", |end| server::accept(public, server::connection_limit(), workers, dispatcher, end));
-    traffic.spawn("delivery", |end| delivery::run(store.clone(), clock.clone(), live.clone(), meters.clone(), end));
+    traffic.spawn("delivery", |end| {
+        delivery::run(store.clone(), clock.clone(), live.clone(), sql_secrets.clone(), meters.clone(), end)
+    });
     traffic.spawn("recovery", |end| reconciler.clone().run(end));
     background.spawn("expiry", |end| end.run_until_cancelled_owned(expiry::run(store.clone(), clock, live.clone())));
+    background.spawn("reading secrets", |end| end.run_until_cancelled_owned(sql_secrets.run()));
     background.spawn("keying", |end| end.run_until_cancelled_owned(rekeyer.run(live.clone())));
     background.spawn("metrics", |end| end.run_until_cancelled_owned(meters.clone().drain_histograms()));
     background.spawn("the history", |end| history.clone().run(end));

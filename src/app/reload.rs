@@ -120,7 +120,7 @@ impl Reloader {
             warn!(settings = postponed.join(", "), "some changes take effect only after a restart");
         }
         self.file = file;
-        self.live.replace(config.into());
+        self.live.replace(&config);
         Ok(())
     }
 
@@ -129,7 +129,7 @@ impl Reloader {
         let current = self.live.current();
         let refreshed = self.with_files(move |file, files| file.refresh(&current, &files)).await;
         if let Ok(config) = refreshed {
-            self.live.replace(config.into());
+            self.live.replace(&config);
             info!("secrets read again; any that could not be read are out of use");
         }
     }

@@ -4,13 +4,15 @@ use std::fs::File;
 use std::io::{Read, stdin};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
 
 use crate::config::ConfigSettings;
+use crate::orders::OrdersBuilder;
 use crate::reconcile::{JobList, MAX_LIST_BYTES};
 use crate::route::{Route, RouteSettings};
 use crate::setting::{Files, Problems};
+use crate::sql::SqlPools;
 
 /// The route of that name, or else the first.
 pub fn route_settings<'a>(settings: &'a ConfigSettings, name: Option<&str>) -> Result<&'a RouteSettings> {
@@ -22,9 +24,16 @@ pub fn route_settings<'a>(settings: &'a ConfigSettings, name: Option<&str>) -> R
 }
 
 /// Needs only one of the route's own secrets, and no other secret of the config.
-pub fn route(settings: &ConfigSettings, name: Option<&str>, files: &Files) -> Result<Route> {
+pub async fn route(settings: &ConfigSettings, name: Option<&str>, files: &Files) -> Result<Route> {
     let mut problems = Problems::default();
-    let route = Route::new(route_settings(settings, name)?.clone(), files, &mut problems);
+    let own = route_settings(settings, name)?;
+    let shop = OrdersBuilder::new(settings.orders.as_ref(), own, files);
+    let mut route = Route::new(own.clone(), &shop, files, &mut problems);
+    if route.secrets().next().is_none() && !route.secret_queries().is_empty() {
+        let read = route.read_sql_secrets(&SqlPools::default()).await;
+        route.set_sql_secrets(&read.map_err(|error| anyhow!("route {}: {error}", route.name))?);
+        ensure!(!route.sql_secrets().is_empty(), "route {}: the database holds no secret for it", route.name);
+    }
     let has_secret = route.secrets().next().is_some();
     let problem = problems.into_vec().into_iter().find(|problem| match problem.key.split('.').next() {
         Some("delivery" | "copies" | "reconcile") => false,

@@ -13,6 +13,7 @@ mod events;
 mod explain;
 mod init;
 mod input;
+mod order;
 mod output;
 mod pause;
 mod providers;
@@ -68,6 +69,8 @@ enum CliCommand {
     /// Find events, look at them, and replay, discard, erase or export them
     #[command(subcommand)]
     Events(events::EventsCommand),
+    /// Ask the shop about an order, and show that order's events
+    Order(order::OrderArgs),
     /// Stop a route's deliveries; its events are still accepted
     Pause(pause::PauseArgs),
     /// Let a paused route deliver again
@@ -105,6 +108,7 @@ impl CliCommand {
             Self::Detect(args) => detect::run(args, config).await,
             Self::Status(args) => status::run(args, config).await,
             Self::Events(args) => events::run(args, config).await,
+            Self::Order(args) => order::run(args, config).await,
             Self::Pause(args) => pause::run(args, config, Action::Pause).await,
             Self::Resume(args) => pause::run(args, config, Action::Resume).await,
             Self::Drain(args) => drain::run(args, config).await,

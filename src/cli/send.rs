@@ -57,7 +57,7 @@ pub struct SendArgs {
 
 pub async fn run(args: SendArgs, config: &ConfigArg) -> anyhow::Result<()> {
     let settings = config.settings()?;
-    let route = input::route(&settings, args.name.or(args.route).as_deref(), &config.files())?;
+    let route = input::route(&settings, args.name.or(args.route).as_deref(), &config.files()).await?;
     if route.verifier.is_some() && route.secrets().next().is_none() {
         bail!("route {} has only public keys, so only the provider can sign; have it send a test event", route.name);
     }

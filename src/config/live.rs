@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::Config;
 use crate::client::Client;
+use crate::setting::Secret;
 
 /// A config, with the connections that belong to it. A request uses one snapshot from start to end.
 pub struct ConfigSnapshot {
@@ -49,8 +50,24 @@ impl Live {
         let _ = self.changes.changed().await;
     }
 
-    pub fn replace(&self, snapshot: ConfigSnapshot) {
-        self.snapshot.store(Arc::new(snapshot));
+    /// The secrets that were read from the shop's database carry over, since it may be away just now.
+    pub fn replace(&self, config: &Config) {
+        self.snapshot.rcu(|running| {
+            let mut config = config.clone();
+            for route in running.config.routes.iter().filter(|route| !route.sql_secrets().is_empty()) {
+                config.set_sql_secrets(&route.name, route.sql_secrets());
+            }
+            ConfigSnapshot::from(config)
+        });
+        self.notify.send_replace(());
+    }
+
+    pub fn set_sql_secrets(&self, route: &str, secrets: &[Secret]) {
+        self.snapshot.rcu(|running| {
+            let mut config = Config::clone(&running.config);
+            config.set_sql_secrets(route, secrets);
+            ConfigSnapshot { config: config.into(), upstream: running.upstream.clone() }
+        });
         self.notify.send_replace(());
     }
 }

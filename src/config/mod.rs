@@ -29,13 +29,15 @@ pub use settings::{ClientSettings, ConfigSettings, DEFAULT_ADMIN_LISTEN, DEFAULT
 
 use crate::client::{Trust, Url};
 use crate::event::Name;
-use crate::route::Route;
+use crate::orders::OrdersBuilder;
 use crate::route::guard::{Guard, Verdict};
+use crate::route::{Route, RouteSettings};
 use crate::setting::mask::Mask;
 use crate::setting::{Files, Problems, Secret};
 use crate::store::{self, DeclaredRoute, Retention};
 
 /// The checked settings, with their secrets read. It holds no connection, and does not change once it is in force.
+#[derive(Clone)]
 pub struct Config {
     pub listen: SocketAddr,
     pub upstream: Url,
@@ -55,6 +57,7 @@ pub struct Config {
     pub warnings: Vec<Diagnostic>,
 }
 
+#[derive(Clone)]
 pub struct AdminConfig {
     pub listen: SocketAddr,
     pub token: Option<Secret>,
@@ -67,12 +70,17 @@ impl Config {
         let mut mask = Mask::default();
         token.iter().for_each(|token| mask.add_secret(token.expose().as_bytes()));
         settings.routes.iter().for_each(|route| secrets::add_settings(&mut mask, route, files));
-        let route = |(index, settings)| {
-            problems.within(format!("routes.{index}"), |problems| Route::new(settings, files, problems))
+        let trust = settings.upstream_ca.and_then(|file| trust(&file, files, problems)).unwrap_or_default();
+        let route = |(index, own): (usize, RouteSettings)| {
+            let shop = OrdersBuilder::new(settings.orders.as_ref(), &own, files);
+            let key = if own.orders.is_some() { format!("routes.{index}.orders") } else { "orders".into() };
+            let orders = problems.within(key, |problems| shop.orders(&settings.upstream, &trust, problems));
+            problems
+                .within(format!("routes.{index}"), |problems| Route::new(own, &shop, files, problems))
+                .with_orders(orders)
         };
         let routes: Vec<_> = settings.routes.into_iter().enumerate().map(route).map(Arc::new).collect();
         routes.iter().for_each(|route| secrets::add_route(&mut mask, route));
-        let trust = settings.upstream_ca.and_then(|file| trust(&file, files, problems)).unwrap_or_default();
         let guard = problems.within("routes", |problems| guard(&routes, &settings.upstream, problems));
         let config = Self {
             listen: settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0),

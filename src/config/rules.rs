@@ -6,6 +6,7 @@ use http::Uri;
 
 use super::{Config, listeners};
 use crate::client::Url;
+use crate::route::Route;
 use crate::route::guard::Verdict;
 use crate::setting::Problems;
 
@@ -63,6 +64,7 @@ fn check_routes(config: &Config, problems: &mut Problems) {
             if !route.path.is_empty() && !route.urls.hosts_or_any().all(|host| addresses.insert((host, &route.path))) {
                 problems.add("path", "an earlier route has this path too; change one, or give each its own `host`");
             }
+            check_orders(route, problems);
             match &route.renamed_from {
                 Some(former) if *former == route.name => problems.add("renamed_from", "write the name it had before"),
                 Some(former) if !former_names.insert(former) => {
@@ -72,4 +74,16 @@ fn check_routes(config: &Config, problems: &mut Problems) {
             }
         });
     }
+}
+
+fn check_orders(route: &Route, problems: &mut Problems) {
+    let Some(orders) = &route.orders else { return };
+    let gap = if route.pays.is_none() {
+        "none of its events is known to pay an order; set `pays`"
+    } else if !orders.reads_ids() {
+        "its events are not known to name an order; set `orders.id`"
+    } else {
+        return;
+    };
+    problems.warn("", format_args!("`orders` cannot cover route {}: {gap}, or write `orders: none` on it", route.name));
 }

@@ -1,9 +1,12 @@
 //! Gathers what the mask must know of a config. It covers all routes alike, since one app serves
 //! them, and its error page can show any of its settings.
 
+use std::sync::Arc;
+
+use super::Config;
 use crate::route::{Route, RouteSettings};
 use crate::setting::mask::{self, Mask};
-use crate::setting::{Files, TextOr};
+use crate::setting::{Files, Secret, TextOr};
 
 /// Adds what a route has in its built form.
 pub fn add_route(mask: &mut Mask, route: &Route) {
@@ -11,6 +14,7 @@ pub fn add_route(mask: &mut Mask, route: &Route) {
     route.verifier.iter().flat_map(|verifier| verifier.scheme.signature_names()).for_each(|name| mask.add_name(name));
     let signing = route.secrets().chain(route.destinations().flat_map(|destination| &destination.sign_with));
     signing.for_each(|secret| mask.add_secret(secret.expose().as_bytes()));
+    route.orders.iter().for_each(|orders| orders.add_secrets(mask));
     for destination in route.destinations() {
         destination.target.iter().for_each(|target| mask.add_address(&target.to_string()));
         let headers = destination.headers.iter();
@@ -37,5 +41,14 @@ pub fn add_settings(mask: &mut Mask, route: &RouteSettings, files: &Files) {
     }
     if let Some(key) = route.reconcile.as_ref().and_then(|reconcile| reconcile.api_key.as_ref()?.read(files).ok()) {
         mask.add_secret(key.expose().as_bytes());
+    }
+}
+
+impl Config {
+    /// Gives a route the secrets that were read from the shop's database. The earlier ones stay masked.
+    pub(super) fn set_sql_secrets(&mut self, route: &str, secrets: &[Secret]) {
+        let Some(&index) = self.route_index.get(route) else { return };
+        Arc::make_mut(&mut self.routes[index]).set_sql_secrets(secrets);
+        secrets.iter().for_each(|secret| self.mask.add_secret(secret.expose().as_bytes()));
     }
 }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::alerts::AlertSettings;
 use super::tls::TlsSettings;
 use crate::client::Url;
+use crate::orders::OrdersSettings;
 use crate::route::RouteSettings;
 use crate::setting::{List, Listen, Network, Period, SecretSource};
 use crate::store::StoreSettings;
@@ -40,6 +41,8 @@ pub struct ConfigSettings {
     pub store: StoreSettings,
     #[serde(default)]
     pub alerts: AlertSettings,
+    /// How the shop is asked whether an order is paid, for all routes.
+    pub orders: Option<OrdersSettings>,
     /// The URLs at which webhooks arrive. All other traffic is passed through.
     #[serde(default)]
     pub routes: Vec<RouteSettings>,

@@ -14,6 +14,7 @@ use crate::event::{Headers, Origin, Request, VIA, reads_as};
 use crate::route::destination::Destination;
 use crate::route::guard::{METHOD_OVERRIDE_HEADERS, URL_OVERRIDE_HEADERS, Verdict, as_sent};
 use crate::route::{NoSegment, Route};
+use crate::sql_secrets::SqlSecrets;
 
 /// All that a copy gets of the stored headers, with [`VIA`], since any other may hold a credential.
 const COPIED: [&str; 2] = ["content-type", "content-encoding"];
@@ -26,6 +27,7 @@ pub struct HttpSender {
     destination: Arc<Destination>,
     client: Client,
     target: Uri,
+    sql_secrets: Arc<SqlSecrets>,
 }
 
 impl Sender for HttpSender {
@@ -45,11 +47,15 @@ impl Sender for HttpSender {
         let headers = request.headers().clone();
         let lines = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
         let credentials = || mask.credentials(target.query(), lines);
-        match self.client.send(request, Timeout::Total(self.destination.timeout)).await {
+        let reply = match self.client.send(request, Timeout::Total(self.destination.timeout)).await {
             Ok(response) => Reply::read(response, &self.destination.success, mask, credentials).await,
             Err(error) if error.never_sent() => Reply::none(ReplyKind::NotSent, error),
             Err(error) => Reply::none(ReplyKind::Unknown, error),
+        };
+        if reply.kind == ReplyKind::Failure && !self.destination.is_copy() {
+            self.sql_secrets.suspect(&self.route);
         }
+        reply
     }
 
     fn label(&self, headers: &Headers) -> String {
@@ -58,7 +64,13 @@ impl Sender for HttpSender {
 }
 
 impl HttpSender {
-    pub fn new(config: &Arc<Config>, route: &Arc<Route>, destination: &Arc<Destination>, upstream: &Client) -> Self {
+    pub fn new(
+        config: &Arc<Config>,
+        route: &Arc<Route>,
+        destination: &Arc<Destination>,
+        upstream: &Client,
+        sql_secrets: &Arc<SqlSecrets>,
+    ) -> Self {
         let client = destination.server.as_ref().map(|server| Client::for_app(server, &config.trust));
         let own_target = || as_sent(&route.path).parse();
         Self {
@@ -67,6 +79,7 @@ impl HttpSender {
             destination: destination.clone(),
             client: client.unwrap_or_else(|| upstream.clone()),
             target: destination.target.clone().map_or_else(own_target, Ok).expect("the guard has checked the path"),
+            sql_secrets: sql_secrets.clone(),
         }
     }
 

@@ -32,6 +32,7 @@ use crate::client::Client;
 use crate::clock::Clock;
 use crate::config::{Config, Live};
 use crate::event::Lane;
+use crate::sql_secrets::SqlSecrets;
 use crate::store::Queue;
 use crate::telemetry::Meters;
 
@@ -44,12 +45,14 @@ pub async fn run(
     store: Arc<dyn Queue>,
     clock: Arc<Clock>,
     mut live: Live,
+    sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
     shutdown: CancellationToken,
 ) {
     let mut schedulers = Schedulers {
         store: store.clone(),
         clock: clock.clone(),
+        sql_secrets,
         meters,
         updates: HashMap::new(),
         tasks: JoinSet::new(),
@@ -71,6 +74,7 @@ pub async fn run(
 struct Schedulers {
     store: Arc<dyn Queue>,
     clock: Arc<Clock>,
+    sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
     updates: HashMap<Lane, watch::Sender<LaneUpdate<HttpSender>>>,
     tasks: JoinSet<()>,
@@ -89,7 +93,7 @@ impl Schedulers {
                     destination: destination.clone(),
                     max_age: route.max_age,
                     meter: self.meters.lane(&lane),
-                    sender: HttpSender::new(config, route, destination, &upstream),
+                    sender: HttpSender::new(config, route, destination, &upstream, &self.sql_secrets),
                 });
                 let former = former_name.map(|name| Lane { route: name.clone(), ..lane.clone() });
                 let update = LaneUpdate { config: lane_config, is_configured: true };

@@ -39,7 +39,7 @@ pub(super) fn head(route: &Route, client: IpAddr, request: &Request, length: u64
         return Err(IntakeError::TooLarge);
     }
     let Some(verifier) = &route.verifier else { return Ok(()) };
-    if verifier.keys().is_empty() {
+    if verifier.keys().is_empty() && route.secret_queries().is_empty() {
         return Err(NoSecret.into());
     }
     // A small body is read all the same: it may be a ping, or signed in a way that `detect` can find.

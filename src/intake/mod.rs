@@ -34,6 +34,7 @@ use crate::rekey::Rekeyer;
 use crate::route::guard::BadToken;
 use crate::route::{NoSegment, Route};
 use crate::signature::{NoSecret, Rejection};
+use crate::sql_secrets::SqlSecrets;
 use crate::store::{Admission, NewEvent, Store, StoreError, within};
 use crate::telemetry::log::Throttle;
 use crate::telemetry::{Meters, RejectionCause, RouteMeter, UnavailableCause};
@@ -62,6 +63,7 @@ pub struct Intake {
     store: Arc<dyn Store>,
     admitter: Admitter,
     rekeyer: Arc<Rekeyer>,
+    sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
     budget: Arc<Budget>,
     rejections: RejectionLog,
@@ -95,6 +97,8 @@ enum IntakeError {
     Busy,
     #[error(transparent)]
     NoSecret(#[from] NoSecret),
+    #[error("its signature matches no known secret, and those in the shop's database cannot be read")]
+    UnreadSecret,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -109,11 +113,17 @@ struct RequestContext<'a> {
 }
 
 impl Intake {
-    pub fn new(store: Arc<dyn Store>, rekeyer: Arc<Rekeyer>, meters: Arc<Meters>) -> Arc<Self> {
+    pub fn new(
+        store: Arc<dyn Store>,
+        rekeyer: Arc<Rekeyer>,
+        sql_secrets: Arc<SqlSecrets>,
+        meters: Arc<Meters>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             admitter: Admitter::new(store.clone()),
             store,
             rekeyer,
+            sql_secrets,
             meters,
             budget: Arc::default(),
             rejections: RejectionLog::default(),
@@ -165,7 +175,7 @@ impl Intake {
         // The reservation of memory is held until the store has the body.
         let (body, _reservation) = body::read(body, route.max_body, &self.budget).await?;
         request.body = body;
-        let examined = examine(route, request, Time::now())?;
+        let examined = self.examine(route, request, Time::now()).await?;
         // Only after the signature, so that strangers cannot make work for the store.
         if marks.ids().next().is_some()
             && let Some(id) = Box::pin(within(STORE_TIMEOUT, self.returned(marks, Some(&request.body)))).await?
@@ -193,6 +203,17 @@ impl Intake {
         }
         context.meter.acknowledged_in(started.elapsed());
         Ok(acknowledgement)
+    }
+
+    /// A signature that matches no secret may be made with one that the plugin has just stored in its database.
+    async fn examine(&self, route: &Route, request: &Request, now: Time) -> Result<Examined> {
+        match examine(route, request, now) {
+            Err(IntakeError::Signature(Rejection::Wrong)) if !route.secret_queries().is_empty() => {
+                let refreshed = Box::pin(self.sql_secrets.refreshed(route)).await.ok_or(IntakeError::UnreadSecret)?;
+                examine(&refreshed, request, now)
+            }
+            examined => examined,
+        }
     }
 
     async fn admit(&self, context: &RequestContext<'_>, event: NewEvent) -> Result<Admission, StoreError> {
@@ -287,7 +308,7 @@ impl IntakeError {
             Self::Signature(Rejection::FromTheFuture(_)) => Ok(RejectionCause::FromTheFuture),
             Self::Signature(_) | Self::Token(BadToken::Wrong) => Ok(RejectionCause::WrongSignature),
             Self::Busy => Err(UnavailableCause::Busy),
-            Self::NoSecret(_) => Err(UnavailableCause::NoSecret),
+            Self::NoSecret(_) | Self::UnreadSecret => Err(UnavailableCause::NoSecret),
             Self::Store(_) => Err(UnavailableCause::Store),
         }
     }

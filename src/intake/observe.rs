@@ -11,7 +11,7 @@ use tokio::sync::oneshot::{self, Receiver, Sender};
 use tracing::info;
 
 use super::budget::{Budget, Reservation};
-use super::examine::{self, Examined, examine};
+use super::examine::{self, Examined};
 use super::{Head, Intake, IntakeError, RequestContext, Result};
 use crate::event::{Metadata, Origin, Request, Time};
 use crate::route::Route;
@@ -74,7 +74,7 @@ impl Intake {
         // No copy comes if the app or the sender went away before the body's end.
         let Some((body, reservation)) = copy.await.ok().transpose()? else { return Ok(()) };
         request.body = body;
-        let metadata = match examine(route, request, now)? {
+        let metadata = match self.examine(route, request, now).await? {
             Examined::Event(metadata) => metadata,
             Examined::Handshake(_) => return Ok(()),
             Examined::Ignored => {

@@ -9,13 +9,14 @@ use tokio::io::AsyncReadExt;
 
 use super::api_client::{self, CallError};
 use super::expected::{ExpectedJobs, JOB_LIFE};
-use super::list::ListedJob;
+use super::list::{ListedJob, MAX_JOBS};
 use super::plan::{JobApi, ListSource, ProviderJob};
 use super::{ExpectedJob, FindingVerdict, JobList, MAX_LIST_BYTES, ReconcileError, ReconcileFinding, Result, Run};
 use crate::client::{Fetcher, Timeout};
 use crate::event::Time;
 use crate::route::bounded;
 use crate::setting::Period;
+use crate::sql::{SqlPools, SqlRequest};
 
 const LOOKUPS_AT_ONCE: usize = 8;
 /// After so many failures in a row the API is taken to be down, and the rest is left for the next run.
@@ -66,9 +67,7 @@ impl JobChecker<'_> {
     }
 
     async fn expect_from_source(&self, source: &ListSource) -> Result<()> {
-        let (bytes, stale) =
-            read(source, self.run.settings.endpoint.timeout).await.map_err(ReconcileError::ListUnread)?;
-        let list = JobList::read(bytes).await?;
+        let (list, stale) = read(source, &self.run.reconciler.shop.pools, self.run.settings.endpoint.timeout).await?;
         self.expect_list(&list).await?;
         if self.run.options.dry_run {
             let mut unstored = Vec::new();
@@ -189,8 +188,13 @@ fn hold_reason(confirmed: bool, earliest: Option<Time>, horizon: Time, now: Time
 }
 
 /// The list, and its age if it is stale.
-async fn read(source: &ListSource, timeout: Duration) -> Result<(Vec<u8>, Option<Duration>), String> {
-    match source {
+async fn read(source: &ListSource, pools: &SqlPools, timeout: Duration) -> Result<(JobList, Option<Duration>)> {
+    let read = match source {
+        ListSource::Sql { database, query } => {
+            let rows = pools.read(database, SqlRequest { query, id: None, max_rows: MAX_JOBS + 1, timeout }).await;
+            let rows = rows.map_err(|error| ReconcileError::ListUnread(error.to_string()))?;
+            return Ok((JobList::from_rows(rows)?, None));
+        }
         ListSource::File { path, stale_after } => {
             let reading = async {
                 let file = tokio::fs::File::open(path).await?;
@@ -211,7 +215,9 @@ async fn read(source: &ListSource, timeout: Duration) -> Result<(Vec<u8>, Option
             };
             fetching.await.map_err(|error| format!("{}: {error}", url.origin()))
         }
-    }
+    };
+    let (bytes, stale) = read.map_err(ReconcileError::ListUnread)?;
+    Ok((JobList::read(bytes).await?, stale))
 }
 
 #[cfg(test)]

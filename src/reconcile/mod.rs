@@ -32,6 +32,7 @@ use crate::alert::Alerts;
 use crate::config::Live;
 use crate::event::Name;
 use crate::history::History;
+use crate::orders::ShopClient;
 use crate::rekey::Rekeyer;
 use crate::setting::Period;
 use crate::store::leader::Leader;
@@ -46,6 +47,7 @@ pub struct Reconciler {
     history: Arc<History>,
     leader: Arc<Leader>,
     alerts: Arc<Alerts>,
+    shop: Arc<ShopClient>,
     /// By route, so that all its runs together keep to its rate.
     limiters: Mutex<HashMap<Name, Arc<api_client::RateLimiter>>>,
 }
@@ -83,6 +85,7 @@ pub enum ReconcileError {
 }
 
 impl Reconciler {
+    #[expect(clippy::too_many_arguments, reason = "each is a service that `app` has made")]
     pub fn new(
         store: Arc<dyn Store>,
         rekeyer: Arc<Rekeyer>,
@@ -91,7 +94,8 @@ impl Reconciler {
         history: Arc<History>,
         leader: Arc<Leader>,
         alerts: Arc<Alerts>,
+        shop: Arc<ShopClient>,
     ) -> Arc<Self> {
-        Arc::new(Self { store, rekeyer, live, meters, history, leader, alerts, limiters: Mutex::default() })
+        Arc::new(Self { store, rekeyer, live, meters, history, leader, alerts, shop, limiters: Mutex::default() })
     }
 }

@@ -2,12 +2,13 @@
 
 use bytes::Bytes;
 
-use super::plan::{ReconcilePlan, escaped};
+use super::plan::ReconcilePlan;
 use super::{FindingVerdict, ReconcileFinding, Result, Run};
 use crate::event::{Cause, Delivery, Headers, Lane, Origin, Request, State, Time};
 use crate::intake::new_event;
 use crate::route::Route;
 use crate::store::{Admission, NewEvent};
+use crate::template::url_escaped;
 
 /// What a provider's requests to one URL have in common, and an app may insist on.
 const CONSTANT_HEADERS: [&str; 10] = [
@@ -55,7 +56,7 @@ impl RequestTemplate {
 
     fn around(&self, id: &str, body: Bytes) -> Request {
         let filled = |value: &[u8]| {
-            str::from_utf8(value).map_or(value.to_vec(), |text| text.replace("{id}", &escaped(id)).into())
+            str::from_utf8(value).map_or(value.to_vec(), |text| text.replace("{id}", &url_escaped(id)).into())
         };
         let headers: Headers = self.headers.iter().map(|(name, value)| (name, filled(value))).collect();
         Request { method: "POST".into(), path: None, query: self.query.clone(), headers, body }

@@ -15,6 +15,7 @@ use super::select::{FieldReader, Selector};
 use super::settings::AckSettings;
 use super::{Ack, Handshake, Identity, Route, RouteSettings, Verifier, is_plain_name};
 use crate::event::{Name, Origin};
+use crate::orders::{Orders, OrdersBuilder};
 use crate::reconcile::plan::{ApiKind, Pairing, ReconcilePlan};
 use crate::setting::{Files, List, Problems, TextOr, mask};
 use crate::signature::{SigningKey, header_name};
@@ -24,14 +25,14 @@ const LARGEST_MAX_BODY: ByteSize = ByteSize::mib(64);
 
 impl Route {
     /// Reads the secrets too. Whatever has a problem is left out.
-    pub fn new(own: RouteSettings, files: &Files, problems: &mut Problems) -> Self {
+    pub fn new(own: RouteSettings, shop: &OrdersBuilder, files: &Files, problems: &mut Problems) -> Self {
         let preset = own.provider.preset();
         let path = own.path.trim().to_owned();
         let hosts = hosts(own.host.as_ref(), problems);
         let delivery = own.delivery.clone().or(preset.delivery.clone());
         let app = Destination::app(delivery, &path, files, problems);
         let copies = Destination::copies(own.copies.clone(), files, problems);
-        let verifier = Verifier::new(&own, &preset, app.sign_with.clone(), files, problems);
+        let verifier = Verifier::new(&own, &preset, app.sign_with.clone(), shop, files, problems);
         check_guarded(&own, &preset, problems);
         let has_own_types = matches!(&own.dedupe, Some(TextOr::Map(own)) if own.rules.iter().flatten().any(|rule| rule.types.is_some()));
         let (keys, keep) = KeyRules::new(own.dedupe, preset.dedupe, problems);
@@ -57,7 +58,7 @@ impl Route {
             check_listed_events(&identity, problems);
         }
         let reconcile = own.reconcile.and_then(|own| {
-            problems.within("reconcile", |problems| ReconcilePlan::new(own, preset.reconcile, files, problems))
+            problems.within("reconcile", |problems| ReconcilePlan::new(own, preset.reconcile, shop, files, problems))
         });
         if identity.kind.is_none()
             && (has_own_types || app.filters_types() || copies.iter().any(|to| to.filters_types()))
@@ -135,7 +136,13 @@ impl Route {
             app,
             copies,
             reconcile,
+            orders: None,
         }
+    }
+
+    pub fn with_orders(self, orders: Option<Orders>) -> Self {
+        let reader = self.reader.with(orders.iter().flat_map(Orders::selectors));
+        Self { reader, orders: orders.map(Into::into), ..self }
     }
 }
 

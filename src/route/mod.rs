@@ -12,6 +12,7 @@ mod presets;
 mod sample;
 pub mod select;
 mod settings;
+mod sql_secrets;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -42,6 +43,7 @@ pub use variant::{Difference, Variant};
 pub use verifier::Verifier;
 
 use crate::event::{Headers, Metadata, Name, Origin, Request, Time};
+use crate::orders::Orders;
 use crate::reconcile::plan::{ProviderApi, ReconcilePlan};
 use crate::setting::Secret;
 use crate::setting::mask::Mask;
@@ -91,6 +93,7 @@ pub struct Route {
     /// Further destinations for the same events.
     pub copies: Vec<Arc<Destination>>,
     pub reconcile: Option<ReconcilePlan>,
+    pub orders: Option<Arc<Orders>>,
 }
 
 #[derive(Clone, Debug)]

@@ -14,6 +14,7 @@ use super::guard::{AliasSettings, ExceptionSettings};
 use super::payload::PayloadSettings;
 use super::presets::Provider;
 use super::select::Selector;
+use crate::orders::OrdersSettings;
 use crate::reconcile::plan::ReconcileSettings;
 use crate::setting::{List, Network, Period, SecretSource, TextOr, parse_as_keyword};
 use crate::signature::SignatureSettings;
@@ -95,6 +96,8 @@ pub struct RouteSettings {
     #[serde(default)]
     pub copies: Vec<DeliverySettings>,
     pub reconcile: Option<ReconcileSettings>,
+    /// Overrides the keys of the top level's `orders`, or is `none`.
+    pub orders: Option<TextOr<Off, OrdersSettings>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]

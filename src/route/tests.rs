@@ -10,11 +10,10 @@ use crate::setting::{Files, Problems};
 fn build(keys: &str) -> Result<Route, String> {
     let yaml = format!("{{name: hook, path: /hook, secrets: [{{env: CARGO_PKG_NAME}}], {keys}}}");
     let mut problems = Problems::default();
-    let route = Route::new(
-        crate::setting::yaml::from_str(&yaml).map_err(|error| error.to_string())?,
-        &Files::default(),
-        &mut problems,
-    );
+    let settings = crate::setting::yaml::from_str(&yaml).map_err(|error| error.to_string())?;
+    let files = Files::default();
+    let shop = crate::orders::OrdersBuilder::new(None, &settings, &files);
+    let route = Route::new(settings, &shop, &files, &mut problems);
     problems.into_vec().pop().map_or(Ok(route), |problem| Err(format!("{}: {}", problem.key, problem.message)))
 }
 
@@ -239,7 +238,9 @@ fn a_preset_knows_which_events_pay_and_which_reverse() {
         ("ppay", r#"{"type":"verification.completed","data":{"status":"completed"}}"#, ""),
     ] {
         let settings = crate::setting::yaml::from_str(&format!("{{name: a, path: /a, provider: {provider}}}")).unwrap();
-        let route = Route::new(settings, &Files::default(), &mut Problems::default());
+        let files = Files::default();
+        let shop = crate::orders::OrdersBuilder::new(None, &settings, &files);
+        let route = Route::new(settings, &shop, &files, &mut Problems::default());
         let request = Request { body: body.to_owned().into(), ..Request::default() };
         let content = route.content(&request);
         let fields = route.reader.read(&content);

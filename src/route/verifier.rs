@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::RouteSettings;
 use super::settings::Unsigned;
 use crate::event::{Request, SecretId, Time};
+use crate::orders::{OrdersBuilder, SecretQuery};
 use crate::setting::{Files, Problems, Secret, SecretSource, TextOr};
 use crate::signature::{Algorithm, NoSecret, Rejection, Scheme, SchemeContext, SignatureSettings, SigningKey};
 
@@ -16,8 +17,11 @@ pub struct Verifier {
     pub scheme: Scheme,
     pub tolerance: Duration,
     pub params: Vec<(String, Secret)>,
-    /// The secrets, and then the public keys.
-    keys: Vec<SigningKey>,
+    /// Those of `sql_secrets`, the other secrets, and then the public keys.
+    pub(super) keys: Vec<SigningKey>,
+    pub(super) queries: Vec<SecretQuery>,
+    /// What `queries` last gave.
+    pub(super) sql_secrets: Vec<Secret>,
     sign_with: Option<SigningKey>,
 }
 
@@ -27,6 +31,7 @@ impl Verifier {
         own: &RouteSettings,
         preset: &RouteSettings,
         sign_with: Option<Secret>,
+        shop: &OrdersBuilder,
         files: &Files,
         problems: &mut Problems,
     ) -> Option<Self> {
@@ -59,9 +64,14 @@ impl Verifier {
 
         let scheme = scheme?;
         let mut keys = Vec::new();
+        let mut queries = Vec::new();
         if !algorithms.iter().all(|algorithm| algorithm.uses_public_keys()) {
             for (index, source) in own.secrets.iter().flat_map(|sources| &sources.0).enumerate() {
-                keys.extend(problems.check(&format!("secrets.{index}"), read_secret(&scheme, source, files)));
+                let key = format!("secrets.{index}");
+                match source {
+                    SecretSource::Sql(query) => queries.extend(problems.check(&key, shop.secret(query))),
+                    _ => keys.extend(problems.check(&key, read_secret(&scheme, source, files))),
+                }
             }
         }
         for (index, path) in own.public_keys.iter().flat_map(|paths| &paths.0).enumerate() {
@@ -69,10 +79,10 @@ impl Verifier {
         }
         let sign_with =
             sign_with.and_then(|secret| problems.check("delivery.sign_with", scheme.key("sign_with".into(), secret)));
-        Some(Self { scheme, tolerance, params, keys, sign_with })
+        Some(Self { scheme, tolerance, params, keys, queries, sql_secrets: Vec::new(), sign_with })
     }
 
-    /// Empty only when every secret has gone since start-up.
+    /// Empty only when every secret has gone since start-up, or is in a database that has not been read.
     pub fn keys(&self) -> &[SigningKey] {
         &self.keys
     }
@@ -88,7 +98,9 @@ impl Verifier {
     /// The key for a delivery. The one that verified it is found by fingerprint, since rotation moves a secret between
     /// sources.
     pub(super) fn signing_key(&self, verified_by: Option<&SecretId>) -> Result<&SigningKey, NoSecret> {
-        let same = |id: &SecretId| self.keys.iter().find(|key| key.id.fingerprint == id.fingerprint);
+        // The secrets in the shop's database are those that the app itself checks with.
+        let keys = if self.sql_secrets.is_empty() { &self.keys } else { &self.keys[..self.sql_secrets.len()] };
+        let same = |id: &SecretId| keys.iter().find(|key| key.id.fingerprint == id.fingerprint);
         self.sign_with.as_ref().or(verified_by.and_then(same)).or(self.keys.first()).ok_or(NoSecret)
     }
 }

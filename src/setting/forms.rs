@@ -73,6 +73,10 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
                 self.visit_str(&number.to_string())
             }
 
+            fn visit_bool<E: de::Error>(self, value: bool) -> Result<Vec<T>, E> {
+                self.visit_str(&value.to_string())
+            }
+
             fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Vec<T>, A::Error> {
                 T::deserialize(MapAccessDeserializer::new(map)).map(|item| vec![item])
             }

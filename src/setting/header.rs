@@ -1,8 +1,10 @@
 //! Headers that the config adds to tollhook's requests.
 
-use http::{HeaderName, HeaderValue};
+use std::collections::BTreeMap;
 
-use super::{Files, SecretSource, TextOr};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::{Files, Problems, SecretSource, TextOr};
 
 /// A header's value: text, `{env: NAME}` or `{file: PATH}`.
 pub type HeaderText = TextOr<String, SecretSource>;
@@ -33,4 +35,19 @@ impl ExtraHeader {
         value.set_sensitive(matches!(text, HeaderText::Map(_)));
         Ok(Self { name, value })
     }
+}
+
+/// The headers that are written under `key`.
+pub fn header_map(
+    key: &str,
+    written: BTreeMap<String, HeaderText>,
+    files: &Files,
+    problems: &mut Problems,
+) -> Option<HeaderMap> {
+    let parse = |(name, text): (String, HeaderText)| {
+        let header = problems.check(&format!("{key}.{name}"), ExtraHeader::new(name, text, files))?;
+        Some((header.name.parse().ok()?, header.value))
+    };
+    let headers: Vec<Option<(_, HeaderValue)>> = written.into_iter().map(parse).collect();
+    headers.into_iter().collect::<Option<Vec<_>>>().map(HeaderMap::from_iter)
 }

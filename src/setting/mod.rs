@@ -14,17 +14,20 @@ pub mod yaml;
 
 pub use files::{Files, MAX_FILE, read_text};
 pub use forms::{List, TextOr};
-pub use header::{ExtraHeader, HeaderText};
+pub use header::{ExtraHeader, HeaderText, header_map};
 pub(crate) use keyword::parse_as_keyword;
 pub use keyword::{closest, parse_keyword, same_word};
 pub use network::{Listen, Network};
 pub use period::Period;
 pub use rate::Rate;
-pub use secret::{Secret, SecretError, SecretSource};
+pub use secret::{QuerySettings, SQL_SECRET_NAME, Secret, SecretError, SecretSource, SqlSettings};
 
 use std::fmt;
 
 use mask::looks_random;
+
+/// Comparing a problem with all before it would be slow in a config that has thousands.
+const RECENT_PROBLEMS: usize = 50;
 
 /// Implements `Deserialize` through `FromStr`.
 macro_rules! deserialize_from_text {
@@ -57,8 +60,12 @@ pub struct Problems {
 }
 
 impl Problems {
+    /// A setting that several routes inherit is checked for each, so a repeat of a recent problem is dropped.
     pub fn add(&mut self, key: &str, message: impl fmt::Display) {
-        self.found.push(self.problem(key, message));
+        let problem = self.problem(key, message);
+        if !self.found.iter().rev().take(RECENT_PROBLEMS).any(|earlier| *earlier == problem) {
+            self.found.push(problem);
+        }
     }
 
     /// Notes a setting that works, but is unlikely to be what was meant.

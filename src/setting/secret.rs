@@ -8,7 +8,10 @@ use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Files, looks_random};
+use super::{Files, TextOr, looks_random};
+
+/// How a secret from the shop's database is named in `status` and in events.
+pub const SQL_SECRET_NAME: &str = "sql";
 
 /// Where a secret is read from: `{env: NAME}` or `{file: PATH}`.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
@@ -18,7 +21,21 @@ pub enum SecretSource {
     Env(String),
     /// A file that holds the secret. Changes to it are picked up without a restart.
     File(PathBuf),
+    /// Only in a route's `secrets`: a query on the shop's database, or `plugin` for the one that `orders.platform` knows.
+    Sql(Box<QuerySettings>),
 }
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SqlSettings {
+    /// A secret that holds a `mysql://` or `postgres://` URL. Default: that of `orders.sql`.
+    pub url: Option<SecretSource>,
+    /// One SELECT.
+    pub query: Option<String>,
+}
+
+/// A query for the database of `orders.sql`, or a `url` and a `query`.
+pub type QuerySettings = TextOr<String, SqlSettings>;
 
 #[derive(Clone, Debug)]
 pub struct Secret(SecretString);
@@ -39,6 +56,13 @@ impl Secret {
     }
 }
 
+/// Not in constant time, so only for two secrets of our own.
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.expose() == other.expose()
+    }
+}
+
 impl From<&str> for Secret {
     fn from(text: &str) -> Self {
         Self(text.into())
@@ -52,6 +76,9 @@ impl SecretSource {
             Self::Env(name) => (format!("the environment variable {name}"), read_variable(name)?),
             Self::File(path) => {
                 (format!("the file {}", files.resolve(path).display()), files.read(path).map_err(SecretError)?)
+            }
+            Self::Sql(_) => {
+                return Err(SecretError("this secret cannot come from the database; use `env` or `file`".into()));
             }
         };
         // A variable that was filled from a file keeps that file's byte order mark.
@@ -84,6 +111,7 @@ impl fmt::Display for SecretSource {
         match self {
             Self::Env(name) => f.write_str(name),
             Self::File(path) => path.display().fmt(f),
+            Self::Sql(_) => f.write_str(SQL_SECRET_NAME),
         }
     }
 }
@@ -110,6 +138,7 @@ impl<'de> Deserialize<'de> for SecretSource {
                 let source = match map.next_key::<String>()?.as_deref() {
                     Some("env") => SecretSource::Env(map.next_value()?),
                     Some("file") => SecretSource::File(map.next_value()?),
+                    Some("sql") => SecretSource::Sql(map.next_value()?),
                     _ => return self.visit_str(""),
                 };
                 match map.next_key::<de::IgnoredAny>()? {

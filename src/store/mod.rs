@@ -11,7 +11,7 @@ pub mod jumps;
 pub mod leader;
 mod lease;
 mod policy;
-mod postgres;
+pub(crate) mod postgres;
 mod query;
 mod settings;
 mod waiting;

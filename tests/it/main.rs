@@ -14,6 +14,7 @@ mod lifecycle;
 mod log;
 mod monitoring;
 mod operations;
+mod orders;
 mod providers;
 mod proxy;
 mod recovery;

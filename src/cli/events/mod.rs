@@ -6,6 +6,9 @@ mod list;
 mod selection;
 mod show;
 
+pub use list::print;
+pub use selection::read_pages;
+
 use super::ConfigArg;
 use crate::event::Action;
 

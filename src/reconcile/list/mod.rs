@@ -10,11 +10,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::value::RawValue;
 
+use crate::sql::Rows;
 use header::ColumnHeader;
 
 pub const MAX_LIST_BYTES: usize = 16 << 20;
 /// A run over this many still fits a sidecar's memory.
-const MAX_JOBS: usize = 150_000;
+pub const MAX_JOBS: usize = 150_000;
 const MAX_CELL_BYTES: usize = 1000;
 
 /// A job for which the shop awaits a final webhook.
@@ -46,6 +47,8 @@ pub enum ListError {
     Empty,
     #[error("no row of the job list has a job id; check the column, and leave out the orders that have none")]
     NoIds,
+    #[error("the query has several columns, and none is named job_id; write `SELECT … AS job_id, … AS reference`")]
+    NoJobColumn,
     #[error(r#"the job list is not a JSON array of job ids, or of objects such as {{"job_id": "…"}}: {0}"#)]
     Json(String),
     #[error("{0} of the job list {1}")]
@@ -86,6 +89,25 @@ impl JobList {
     /// On a thread of its own, since a long list would hold up the shop's pages.
     pub async fn read(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self, ListError> {
         tokio::task::spawn_blocking(move || Self::parse(bytes.as_ref())).await.unwrap_or(Err(ListError::NotText))
+    }
+
+    /// A query that fails gives an error and no rows, so here an empty list means that nothing is open.
+    pub fn from_rows(Rows { columns, rows, .. }: Rows) -> Result<Self, ListError> {
+        if rows.len() > MAX_JOBS {
+            return Err(ListError::TooLarge);
+        }
+        let names: Vec<_> = columns.iter().map(String::as_str).collect();
+        let named = header::columns(&names).map_err(|fault| ListError::At(ListPlace::Item(1), fault))?;
+        let (job, reference) = named.or((names.len() <= 1).then_some((0, None))).ok_or(ListError::NoJobColumn)?;
+        let mut parser = ListParser::default();
+        for (row, number) in rows.into_iter().zip(1..) {
+            let cell = |column: usize| value(row.get(column)?.as_deref()?);
+            match cell(job) {
+                Some(id) => parser.add(ListPlace::Item(number), id, reference.and_then(cell))?,
+                None => parser.list.ignored.push(number),
+            }
+        }
+        Ok(parser.list)
     }
 
     /// What is not Unicode is taken for Windows-874, which a Thai Excel writes as plain "CSV".

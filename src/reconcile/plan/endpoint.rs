@@ -7,15 +7,14 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::header::{ACCEPT, AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{ApiKind, ReconcileSettings, header_map, positive};
+use super::{ApiKind, ReconcileSettings, positive};
 use crate::client::Url;
-use crate::setting::{Files, Problems, Rate, Secret};
+use crate::setting::{Files, Problems, Rate, Secret, header_map};
+use crate::template::url_escaped;
 
 /// `{jobId}` as it stands in a parsed URL.
 const JOB_ID: &str = "%7BjobId%7D";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 #[derive(Clone, Debug)]
 pub struct ApiEndpoint {
@@ -55,17 +54,12 @@ impl ApiEndpoint {
     }
 
     pub fn job(&self, id: &str) -> String {
-        self.target.replace(JOB_ID, &escaped(id))
+        self.target.replace(JOB_ID, &url_escaped(id))
     }
 
     pub fn list(&self, query: &str) -> String {
         format!("{}?{query}", self.target)
     }
-}
-
-/// An id that is safe in a URL or a header.
-pub fn escaped(id: &str) -> String {
-    utf8_percent_encode(id, ESCAPED).to_string()
 }
 
 /// Completes the path, of which the URL may already hold the start.

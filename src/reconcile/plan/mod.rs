@@ -7,19 +7,20 @@ mod job;
 mod settings;
 mod template;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderValue};
+use http::HeaderMap;
 
-pub use endpoint::{ApiEndpoint, escaped};
+pub use endpoint::ApiEndpoint;
 pub use job::{JobMapping, Pairing, ProviderJob};
 pub use settings::{ApiKind, ReconcileSettings};
 use settings::{JobSettings, JobsSettings};
 
 use crate::client::Url;
-use crate::setting::{ExtraHeader, Files, HeaderText, Period, Problems, TextOr};
+use crate::orders::OrdersBuilder;
+use crate::setting::{ExtraHeader, Files, HeaderText, Period, Problems, TextOr, header_map};
+use crate::sql::{ShopDatabase, SqlQuery};
 
 #[derive(Clone, Debug)]
 pub struct ReconcilePlan {
@@ -57,12 +58,14 @@ pub struct EventApi {
 pub enum ListSource {
     File { path: PathBuf, stale_after: Duration },
     Url { url: Url, headers: HeaderMap },
+    Sql { database: Box<ShopDatabase>, query: SqlQuery },
 }
 
 impl ReconcilePlan {
     pub fn new(
         mut own: ReconcileSettings,
         preset: Option<ReconcileSettings>,
+        shop: &OrdersBuilder,
         files: &Files,
         problems: &mut Problems,
     ) -> Option<Self> {
@@ -75,8 +78,9 @@ impl ReconcilePlan {
         let endpoint = ApiEndpoint::new(&own, kind, files, problems);
         let confirmed = own.confirmed.unwrap_or(false);
         let api = if kind == ApiKind::Jobs {
-            let list =
-                own.jobs.and_then(|jobs| problems.within("jobs", |problems| ListSource::new(jobs, files, problems)));
+            let list = own
+                .jobs
+                .and_then(|jobs| problems.within("jobs", |problems| ListSource::new(jobs, shop, files, problems)));
             let mapping = problems.check("job", JobMapping::new(job))?;
             ProviderApi::Jobs(Box::new(JobApi { mapping, confirmed, list }))
         } else {
@@ -111,15 +115,19 @@ fn check_use(own: &ReconcileSettings, kind: ApiKind, problems: &mut Problems) {
 }
 
 impl ListSource {
-    fn new(settings: JobsSettings, files: &Files, problems: &mut Problems) -> Option<Self> {
-        let url = match (settings.file, settings.url) {
-            (Some(path), None) if settings.headers.is_empty() => {
+    fn new(settings: JobsSettings, shop: &OrdersBuilder, files: &Files, problems: &mut Problems) -> Option<Self> {
+        let url = match (settings.file, settings.url, settings.sql) {
+            (Some(path), None, None) if settings.headers.is_empty() => {
                 let stale_after = positive("stale_after", settings.stale_after, Duration::from_hours(24), problems);
                 return Some(Self::File { path: files.resolve(&path), stale_after });
             }
-            (None, Some(url)) if settings.stale_after.is_none() => url,
+            (None, None, Some(sql)) if settings.headers.is_empty() && settings.stale_after.is_none() => {
+                let (database, query) = problems.check("sql", shop.query(&sql))?;
+                return Some(Self::Sql { database: database.into(), query });
+            }
+            (None, Some(url), None) if settings.stale_after.is_none() => url,
             _ => {
-                problems.add("", "write either `file`, with any `stale_after`, or `url`, with any `headers`");
+                problems.add("", "write either `file`, with any `stale_after`, or `url`, with any `headers`, or `sql`");
                 return None;
             }
         };
@@ -132,20 +140,6 @@ impl ListSource {
         };
         Some(Self::Url { url, headers: header_map("headers", settings.headers, files, problems)? })
     }
-}
-
-fn header_map(
-    key: &str,
-    written: BTreeMap<String, HeaderText>,
-    files: &Files,
-    problems: &mut Problems,
-) -> Option<HeaderMap> {
-    let parse = |(name, text): (String, HeaderText)| {
-        let header = problems.check(&format!("{key}.{name}"), ExtraHeader::new(name, text, files))?;
-        Some((header.name.parse().ok()?, header.value))
-    };
-    let headers: Vec<Option<(_, HeaderValue)>> = written.into_iter().map(parse).collect();
-    headers.into_iter().collect::<Option<Vec<_>>>().map(HeaderMap::from_iter)
 }
 
 fn positive(key: &str, written: Option<Period>, default: Duration, problems: &mut Problems) -> Duration {

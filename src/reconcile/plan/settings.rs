@@ -10,7 +10,7 @@ use strum::{Display, EnumMessage, VariantArray};
 use super::template::EventTemplate;
 use crate::client::Url;
 use crate::route::select::Selector;
-use crate::setting::{HeaderText, List, Period, Rate, SecretSource, TextOr, parse_as_keyword};
+use crate::setting::{HeaderText, List, Period, QuerySettings, Rate, SecretSource, TextOr, parse_as_keyword};
 
 /// Fetches the events that never arrived from the provider's API.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -66,10 +66,12 @@ pub enum ApiKind {
 
 parse_as_keyword!(ApiKind);
 
-/// Where the list of open jobs is: a `file` or a `url`.
+/// Where the list of open jobs is: a `file`, a `url` or `sql`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobsSettings {
+    /// A query on the database of `orders.sql` that gives the columns `job_id` and perhaps `reference`.
+    pub sql: Option<QuerySettings>,
     /// A path. A relative one starts from the config file's directory.
     pub file: Option<PathBuf>,
     /// A `file` that has not been written for this long counts as a failure. Default: 1d.

@@ -166,16 +166,20 @@ pub struct Fields<'a> {
 
 impl FieldReader {
     pub fn new<'a>(selectors: impl IntoIterator<Item = &'a Selector>) -> Self {
-        let mut reader = Self::default();
+        Self::default().with(selectors)
+    }
+
+    /// Reads these too.
+    pub fn with<'a>(mut self, selectors: impl IntoIterator<Item = &'a Selector>) -> Self {
         for source in selectors.into_iter().flat_map(Selector::sources) {
             match source {
                 ValueSource::Body(path) if *path == JsonPath::ROOT => {}
-                ValueSource::Body(path) | ValueSource::Hash(path) => reader.body.add(path),
-                ValueSource::Item(path) => reader.item.add(path),
+                ValueSource::Body(path) | ValueSource::Hash(path) => self.body.add(path),
+                ValueSource::Item(path) => self.item.add(path),
                 _ => {}
             }
         }
-        reader
+        self
     }
 
     pub fn read<'a>(&'a self, content: &'a Content<'a>) -> Fields<'a> {

@@ -31,7 +31,7 @@ pub const SHORTEST_DISTINCT: usize = 6;
 const SHORTEST_RANDOM_SEGMENT: usize = 16;
 
 /// The secrets of a config, and the names under which they travel.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Mask {
     names: HashSet<String>,
     fragments: HashSet<[u8; FRAGMENT]>,

@@ -74,6 +74,36 @@ impl PartialEq for DatabaseEndpoint {
 
 impl Eq for DatabaseEndpoint {}
 
+/// For a database that tollhook only reads.
+#[derive(Clone)]
+pub struct ConnectOptions {
+    config: Arc<Config>,
+    tls: MakeRustlsConnect,
+}
+
+impl ConnectOptions {
+    pub fn for_reading(url: &str) -> Result<Self, BadEndpoint> {
+        let DatabaseUrl { mut config, check, root_file } = DatabaseUrl::parse(url)?;
+        let tls = tls::connector(check, root_file.as_deref()).map_err(BadEndpoint::Roots)?;
+        // The store insists on a server that takes writes, which would refuse a read-only user.
+        config.target_session_attrs(TargetSessionAttrs::Any);
+        Ok(Self { config: config.into(), tls })
+    }
+
+    pub async fn connect(&self) -> Result<(Client, Connection<Socket, TlsStream>), tokio_postgres::Error> {
+        self.config.connect(self.tls.clone()).await
+    }
+
+    pub fn place(&self) -> String {
+        let config = &self.config;
+        format!("postgres {:?}", (config.get_hosts(), config.get_hostaddrs(), config.get_ports(), config.get_dbname()))
+    }
+
+    pub fn password(&self) -> Option<&[u8]> {
+        self.config.get_password()
+    }
+}
+
 struct DatabaseUrl {
     config: Config,
     check: SslCheck,
@@ -121,7 +151,7 @@ impl DatabaseUrl {
 }
 
 /// The driver's own message names only the kind of error. The server's detail can quote a row.
-pub(super) fn describe(error: &tokio_postgres::Error) -> String {
+pub fn describe(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(error), _) => error.message().to_owned(),
         (None, Some(cause)) => format!("{error}: {cause}"),

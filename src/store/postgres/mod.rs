@@ -24,9 +24,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use batcher::Batcher;
 use database::{Database, LONG_TIMEOUT, SHORT_TIMEOUT, TxResult, column, within};
-pub use endpoint::DatabaseEndpoint;
+pub use endpoint::{ConnectOptions, DatabaseEndpoint, describe};
 use leases::Leases;
 use maintenance::EXPIRY_BATCH;
+pub use tls::root_certificates;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::JoinHandle;
 

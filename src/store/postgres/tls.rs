@@ -31,16 +31,22 @@ pub fn connector(check: SslCheck, root_file: Option<&str>) -> Result<MakeRustlsC
 }
 
 fn roots(file: Option<&str>) -> Result<RootCertStore, String> {
-    let certificates = match file {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(root_certificates(file)?);
+    Ok(roots)
+}
+
+/// The usable certificates in the file, or else the system's. There is at least one.
+pub fn root_certificates(file: Option<&str>) -> Result<Vec<CertificateDer<'static>>, String> {
+    let mut certificates: Vec<_> = match file {
         Some(file) => CertificateDer::pem_file_iter(file)
             .and_then(Iterator::collect)
-            .map_err(|error| format!("sslrootcert {file}: {error}"))?,
+            .map_err(|error| format!("the CA file {file}: {error}"))?,
         None => rustls_native_certs::load_native_certs().certs,
     };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    if roots.is_empty() {
+    certificates.retain(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
+    if certificates.is_empty() {
         return Err(format!("{} has no CA certificate", file.unwrap_or("this system")));
     }
-    Ok(roots)
+    Ok(certificates)
 }

@@ -7,6 +7,7 @@ mod lists;
 mod providers;
 mod replicas;
 mod report;
+mod sql_list;
 
 use serde_json::Value;
 

@@ -1,6 +1,7 @@
 //! What every test needs: the binary, a mock shop, a raw HTTP client and signers. All of it blocks.
 
 mod http;
+mod mariadb;
 mod port;
 mod postgres;
 mod provider;
@@ -11,6 +12,7 @@ mod tollhook;
 use std::time::{Duration, Instant, SystemTime};
 
 pub use http::{Connection, Request, Response};
+pub use mariadb::MariaDb;
 pub use port::Port;
 pub(crate) use postgres::on_both_stores;
 pub use postgres::{Postgres, hand_over, unprivileged};
