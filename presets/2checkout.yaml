@@ -17,6 +17,8 @@ ack: {body: "{two_checkout_receipt}"}
 dedupe: {key: [form.ORDERSTATUS, body_hash]}
 type: form.ORDERSTATUS
 reference: {first_of: [form.REFNOEXT, form.REFNO]}
+pays: {form.ORDERSTATUS: COMPLETE}
+reverses: {form.ORDERSTATUS: [REFUND, REVERSED]}
 sample:
   type: COMPLETE
   form: {REFNO: "{number}", "IPN_PID[]": "1", "IPN_PNAME[]": Test, IPN_DATE: "20260101000000"}

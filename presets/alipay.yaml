@@ -18,5 +18,7 @@ ack: {body: success}
 dedupe: {key: form.notify_id, resent_for: 25h}
 type: {first_of: [form.trade_status, form.notify_type]}
 reference: form.out_trade_no
+pays: {form.trade_status: [TRADE_SUCCESS, TRADE_FINISHED], form.refund_fee: none}
+reverses: {form.refund_fee: "*"}
 delivery:
   success: {body_contains: success}

@@ -16,6 +16,10 @@ dedupe: {key: body.notificationId}
 type: body.eventType
 reference: {first_of: [body.payload.invoiceNumber, body.payload.id]}
 created: body.eventDate
+pays:
+  body.eventType: [net.authorize.payment.authcapture.created, net.authorize.payment.priorAuthCapture.created]
+  body.payload.responseCode: "1"
+reverses: {body.eventType: [net.authorize.payment.refund.created, net.authorize.payment.void.created]}
 sample:
   type: net.authorize.payment.authcapture.created
   body: {payload: {responseCode: 1, entityName: transaction}}

@@ -10,6 +10,7 @@ signature: {header: X-Beam-Signature, key: base64, encoding: base64}
 dedupe: {key: [header.X-Beam-Event, body_hash]}
 type: header.X-Beam-Event
 reference: body.referenceId
+pays: {header.X-Beam-Event: charge.succeeded}
 sample:
   type: charge.succeeded
   body: {status: SUCCEEDED}

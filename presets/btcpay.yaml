@@ -13,6 +13,8 @@ dedupe:
 type: body.type
 reference: {first_of: [body.metadata.orderId, body.invoiceId]}
 created: body.timestamp
+pays: {body.type: InvoiceSettled}
+reverses: {body.type: InvoiceInvalid}
 sample:
   type: InvoiceSettled
   body: {timestamp: "{seconds}"}

@@ -15,6 +15,8 @@ tolerance: 1h # a resend is not known to have a new time
 dedupe: {key: [body.type, body_hash], resent_for: 1h}
 type: body.type
 reference: {first_of: [body.data.order.order_id, body.data.refund.order_id]}
+pays: {body.type: PAYMENT_SUCCESS_WEBHOOK}
+reverses: {body.type: REFUND_STATUS_WEBHOOK}
 sample:
   type: PAYMENT_SUCCESS_WEBHOOK
   headers: {x-webhook-timestamp: "{milliseconds}"}

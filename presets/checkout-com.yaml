@@ -11,6 +11,8 @@ dedupe: {key: body.id, resent_for: 31h}
 type: body.type
 reference: {first_of: [body.data.metadata.order_id, body.data.reference]}
 created: body.created_on
+pays: {body.type: payment_captured}
+reverses: {body.type: [payment_refunded, payment_voided, dispute_*]}
 sample: {type: payment_captured}
 delivery:
   retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d]}

@@ -22,6 +22,7 @@ max_body: 64KiB
 dedupe: {key: [form.TransactionId, form.PaymentStatus]}
 type: form.PaymentStatus
 reference: form.OrderNo
+pays: {form.PaymentStatus: "0"}
 sample:
   type: "0"
   form: {TransactionId: "{number}", Amount: "0", Currency: "764"}

@@ -16,4 +16,5 @@ dedupe: {key: [body.transaction.status, body_hash]} # a resend is not known to k
 type: body.transaction.status
 reference: body.order.invoice_number
 log_headers: [Request-Id]
+pays: {body.transaction.status: SUCCESS}
 sample: {type: SUCCESS}

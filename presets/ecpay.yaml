@@ -18,6 +18,7 @@ ack: {body: "1|OK"}
 dedupe: {key: [form.RtnCode, body_hash]} # one order can have several notices
 type: form.RtnCode
 reference: form.MerchantTradeNo
+pays: {form.RtnCode: "1", form.SimulatePaid: "0"}
 sample:
   type: "1"
   form: {TradeAmt: "0", TradeNo: "{number}", SimulatePaid: "1"}

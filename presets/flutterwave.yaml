@@ -10,6 +10,7 @@ signature: {header: verif-hash, algorithm: token}
 dedupe: {key: [body.event, body_hash]}
 type: body.event
 reference: body.data.tx_ref
+pays: {body.event: charge.completed, body.data.status: successful}
 sample:
   type: charge.completed
   body: {data: {status: successful}}

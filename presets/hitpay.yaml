@@ -16,6 +16,7 @@ dedupe:
     - key: [form.payment_id, form.status]
 type: {first_of: [form.status, header.Hitpay-Event-Type]}
 reference: {first_of: [form.reference_number, body.reference_number]}
+pays: {form.status: completed}
 sample:
   type: completed
   form: {amount: "0.00", currency: SGD}

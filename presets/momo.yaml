@@ -19,6 +19,7 @@ dedupe: {key: [body.orderId, body.transId, body.resultCode]}
 type: body.resultCode
 reference: body.orderId
 created: body.responseTime
+pays: {body.resultCode: "0"}
 sample:
   type: "0"
   body: {amount: 0, requestId: "{id}", responseTime: "{milliseconds}"}

@@ -15,6 +15,7 @@ max_body: 64KiB
 dedupe: {key: [form.pf_payment_id, form.payment_status]}
 type: form.payment_status
 reference: form.m_payment_id
+pays: {form.payment_status: COMPLETE}
 sample:
   type: COMPLETE
   form: {amount_gross: "0.00"}

@@ -16,6 +16,8 @@ dedupe: {key: body.data.id, resent_for: 3h}
 type: body.data.attributes.type
 reference: {first_of: [body.data.attributes.data.attributes.metadata.order_id, body.data.attributes.data.id]}
 created: body.data.attributes.created_at
+pays: {body.data.attributes.type: [payment.paid, checkout_session.payment.paid]}
+reverses: {body.data.attributes.type: payment.refunded}
 sample:
   type: payment.paid
   headers: {Paymongo-Signature: "te=,li="} # its libraries need both

@@ -12,6 +12,8 @@ ack: {body: TSOK}
 dedupe: {key: [form.txaction, body_hash], resent_for: 48h}
 type: form.txaction
 reference: form.reference
+pays: {form.txaction: paid}
+reverses: {form.txaction: [refund, cancelation]}
 sample:
   type: paid
   form: {txid: "{number}", price: "0.00", balance: "0"}

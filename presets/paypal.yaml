@@ -17,5 +17,7 @@ type: body.event_type
 reference: {first_of: [body.resource.custom_id, body.resource.invoice_id, body.resource.id]}
 created: body.create_time
 log_headers: [PAYPAL-TRANSMISSION-ID]
+pays: {body.event_type: PAYMENT.CAPTURE.COMPLETED}
+reverses: {body.event_type: [PAYMENT.CAPTURE.REFUNDED, PAYMENT.CAPTURE.REVERSED]}
 delivery:
   retry: {schedule: [10s, 1m, 4m, 15m, 1h, 3h, 8h, 12h, 1d, 1d]}

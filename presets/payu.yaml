@@ -17,6 +17,8 @@ dedupe:
   resent_for: 3d
 type: *status
 reference: {first_of: [body.order.extOrderId, body.extOrderId, body.order.orderId]}
+pays: {body.order.status: COMPLETED}
+reverses: {body.refund.status: FINALIZED}
 sample:
   type: COMPLETED
   headers: {OpenPayu-Signature: "sender=checkout;signature=;algorithm=MD5;content=DOCUMENT"}

@@ -10,6 +10,7 @@ signature: {header: Authorization, algorithm: sha256, message: "{secret}", conte
 dedupe: {key: [body.event, body_hash]}
 type: body.event
 reference: {first_of: [body.payload.merchantOrderId, body.payload.originalMerchantOrderId]}
+pays: {body.event: checkout.order.completed}
 sample:
   type: checkout.order.completed
   body: {payload: {state: COMPLETED}}

@@ -17,6 +17,8 @@ max_body: 64KiB
 dedupe: {key: [body.Ds_Response, body_hash]}
 type: body.Ds_Response
 reference: body.Ds_Order
+pays: {body.Ds_Response: "00*", body.Ds_TransactionType: "0"}
+reverses: {body.Ds_Response: "0900"}
 sample:
   type: "0000"
   form: {Ds_SignatureVersion: HMAC_SHA256_V1}

@@ -12,5 +12,6 @@ ack: {body: '{"resCode":"00","resDesc":"success","transactionId":"{body.transact
 dedupe: {key: body.transactionId, resent_for: 1m}
 reference: body.billPaymentRef1
 created: body.transactionDateandTime
+pays: {body.transactionId: "*"}
 sample:
   body: {amount: "0.00", currencyCode: "764"}

@@ -18,6 +18,9 @@ dedupe:
   resent_for: 1h
 type: query.vnp_ResponseCode
 reference: query.vnp_TxnRef
+pays: {query.vnp_ResponseCode: "00", query.vnp_TransactionStatus: "00"}
 sample:
   type: "00"
   query: {vnp_Amount: "0", vnp_TransactionStatus: "00"}
+delivery:
+  success: {when: {body.RspCode: ["00", "02"]}} # its plugin answers errors with 200

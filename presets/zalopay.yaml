@@ -13,5 +13,8 @@ ack: {body: '{"return_code":1,"return_message":"success"}'}
 dedupe: {key: body_hash}
 reference: body.app_trans_id
 created: body.server_time
+pays: {body.zp_trans_id: "*"}
 sample:
   body: {amount: 0, server_time: "{milliseconds}"}
+delivery:
+  success: {when: {body.return_code: ["1", "2"]}} # its samples answer errors with 200

@@ -24,11 +24,11 @@ pub struct Provider {
 
 impl Provider {
     pub const ALL: &[Self] = presets! {
-        "2c2p" "2checkout" "adyen" "airwallex" "alipay" "authorize-net" "beam" "braintree" "btcpay" "cashfree"
-        "checkout-com" "chillpay" "doku" "easyslip" "ecpay" "flutterwave" "github" "gitlab" "gocardless" "hitpay"
-        "ksher-gateway" "lazada" "lemon-squeezy" "line" "mailgun" "mercadopago" "meta" "midtrans" "mollie"
-        "mollie-classic" "momo" "omise" "paddle" "paddle-classic" "payfast" "paymongo" "payone" "payos" "paypal"
-        "paystack" "payu" "phonepe" "ppay" "przelewy24" "razorpay" "redsys" "revolut" "scb" "sendgrid" "shopee"
+        "2c2p" "2checkout" "adyen" "airwallex" "alipay" "authorize-net" "beam" "billplz" "braintree" "btcpay" "cashfree"
+        "checkout-com" "chillpay" "doku" "duitku" "easyslip" "ecpay" "flutterwave" "gbprimepay" "github" "gitlab"
+        "gocardless" "hitpay" "ksher-gateway" "lazada" "lemon-squeezy" "line" "mailgun" "mercadopago" "meta" "midtrans"
+        "mollie" "mollie-classic" "momo" "omise" "paddle" "paddle-classic" "payfast" "paymongo" "payone" "payos"
+        "paypal" "paystack" "payu" "phonepe" "ppay" "przelewy24" "razorpay" "redsys" "revolut" "scb" "sendgrid" "shopee"
         "shopify" "slack" "square" "standard-webhooks" "stripe" "svix" "telegram" "twilio" "vnpay" "wechatpay" "wise"
         "woocommerce" "xendit" "zalopay" "custom"
     };

@@ -193,3 +193,42 @@ fn xendits_token_reaches_the_shop_and_is_kept_nowhere() {
     assert!(shown.contains(&xendit.body), "the stored request was searched");
     assert!(!(shown + &hook.log()).contains(xendit.key()));
 }
+
+#[test]
+fn shoppers_who_return_to_the_webhooks_url_get_the_apps_page() {
+    for (provider, query) in [
+        ("billplz", "order=5012&message_type=bill_redirect&billplz[id]=b1&billplz[paid]=true&billplz[x_signature]=0"),
+        ("duitku", "status=notify"),
+        ("duitku", "status=notify&merchantOrderId=A5012&resultCode=00&reference=R1"),
+    ] {
+        let fixture = fixture(provider);
+        let shop = Shop::answering(|_| Response::new(200).with_body("Thank you"));
+        let hook = fixture.serve(&shop);
+        assert_eq!(hook.send(&Request::get(&format!("/hook?{query}"))).text(), "Thank you", "{query}");
+        let forged = fixture.request("hook").with_body(fixture.body.replace("25000", "1"));
+        assert_eq!(hook.send(&forged.to(&format!("/hook?{query}"))).status, 401, "{query}");
+    }
+}
+
+#[test]
+fn gb_prime_pays_event_is_checked_at_every_url() {
+    let route =
+        "routes: [{name: gb, path: '/?wc-api=AS_Gateway_Gbprimepay*', provider: gbprimepay, allow_from: 192.0.2.1}]";
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, route);
+    for target in ["/", "/my-account/", "/wc-api/AS_Gateway_Gbprimepay_Qrcode/"] {
+        assert_eq!(hook.send(&fixture("gbprimepay").request("").to(target)).status, 401, "{target}");
+    }
+    let form = Request::post("/", "referenceNo=ab12cd-5012&resultCode=00");
+    assert_eq!(hook.send(&form.with("Content-Type", "application/x-www-form-urlencoded")).status, 401);
+    assert_eq!(shop.count(), 0);
+}
+
+#[test]
+fn vnpays_handler_has_failed_unless_its_answer_says_otherwise() {
+    let fixture = fixture("vnpay");
+    let shop = Shop::answering(|_| Response::new(200).with_body(r#"{"RspCode":"97","Message":"Invalid signature"}"#));
+    let hook = fixture.serve_with(&shop, "delivery: {retry: {schedule: [100ms, 1h]}}");
+    hook.accept(&fixture.request("hook"));
+    shop.wait_for(2);
+}

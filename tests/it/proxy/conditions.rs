@@ -161,8 +161,8 @@ fn ignore_drops_only_a_request_with_no_signature_at_all_in_which_every_item_matc
     assert_eq!(hook.send(&adyen(&[report.clone(), report.clone()])).text(), "[accepted]");
     hook.accept(&form("/slack", "ssl_check=1&token=x"));
     for refused in [
-        adyen(&[report.clone(), item("AUTHORISATION")]),
-        adyen(&[report, signed]),
+        adyen(&[report, item("AUTHORISATION")]),
+        adyen(&[signed]),
         adyen(&[]),
         form("/slack", "ssl_check=2"),
         signed_ppay(ppay_body("ping", "7"), "another secret", now()).to("/pay"),
