@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::AdminContext;
 use crate::alert::Alert;
 use crate::clock::JumpKind;
-use crate::event::{Lane, Name, State, Time};
+use crate::event::{Lane, Name, OrderStatus, State, Time};
 use crate::route::{Mode, Route, Verifier};
 use crate::setting::mask;
 use crate::store::embedded::repair::Damage;
@@ -74,6 +74,9 @@ pub struct DiskStatus {
 pub struct Backlog {
     pub waiting: u64,
     pub dead: u64,
+    /// Paying events whose orders are being checked.
+    #[serde(default)]
+    pub checking: u64,
     /// Of those that have not expired.
     pub delivered: u64,
     /// When the first of the waiting events was received.
@@ -119,13 +122,14 @@ impl Backlog {
         lanes.into_iter().fold(Self::default(), |sum, lane| Self {
             waiting: sum.waiting + lane.waiting(),
             dead: sum.dead + lane.count(State::Dead),
+            checking: sum.checking + lane.orders(OrderStatus::Checking),
             delivered: sum.delivered + lane.count(State::Delivered),
             oldest_waiting: sum.oldest_waiting.into_iter().chain(lane.oldest_waiting).min(),
         })
     }
 
     pub fn is_clear(&self) -> bool {
-        self.waiting == 0 && self.dead == 0
+        self.waiting == 0 && self.dead == 0 && self.checking == 0
     }
 }
 

@@ -39,7 +39,10 @@ pub async fn run(args: DrainArgs, config: &ConfigArg) -> Result<()> {
         return Ok(());
     }
     let mut reasons = obstacles(&status);
-    let Backlog { waiting, dead, .. } = status.backlog.unwrap_or_default();
+    let Backlog { waiting, dead, checking, .. } = status.backlog.unwrap_or_default();
+    if checking > 0 {
+        reasons.insert(0, format!("{checking} still checking (`tollhook events list --order checking`)"));
+    }
     if waiting > 0 {
         reasons.insert(0, format!("{waiting} still waiting"));
     }
@@ -52,7 +55,7 @@ pub async fn run(args: DrainArgs, config: &ConfigArg) -> Result<()> {
     anyhow::bail!("not drained: {}", reasons.join("; "))
 }
 
-/// Until nothing is waiting, or the time is up. Dead letters do not go by themselves.
+/// Until nothing is waiting or being checked, or the time is up. Dead letters do not go by themselves.
 async fn wait(api: &Api, timeout: Duration) -> Result<Status> {
     let started = Instant::now();
     let bar = output::bar(0, "Draining");
@@ -60,7 +63,7 @@ async fn wait(api: &Api, timeout: Duration) -> Result<Status> {
     let mut next_line = started;
     loop {
         let status: Status = api.get("/status").await?;
-        let waiting = status.backlog.map(|backlog| backlog.waiting);
+        let waiting = status.backlog.map(|backlog| backlog.waiting + backlog.checking);
         if waiting == Some(0) || started.elapsed() >= timeout {
             return Ok(status);
         }

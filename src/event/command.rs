@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
-use super::{Delivery, Effect, Event, Name, State, Time};
+use super::{APP, CheckChange, Delivery, Effect, Event, Name, OrderStatus, State, Time};
 
 /// An operator's action on an event: who took it, when and why.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,12 +46,14 @@ pub struct Scope {
 pub enum Command {
     /// Sends again what is finished or dead, and makes what is pending due now.
     Replay { scope: Scope, note: Note },
-    /// Gives up what is pending or dead.
+    /// Gives up what is pending or dead, and the check of what is delivered.
     Discard { scope: Scope, note: Note },
     /// Brings a failed delivery's next attempt forward, once, because its destination works again.
     RetryEarly { destination: Name, now: Time },
     /// Moves back what was scheduled by a clock that has since stepped back.
     Rebase { now: Time },
+    /// Tells the app's delivery what a check has learned, whether or not it is leased.
+    Check { change: CheckChange, now: Time },
 }
 
 impl Command {
@@ -68,6 +70,12 @@ impl Command {
                     delivery.destination == *destination && retry_early(delivery, *now)
                 }
                 Self::Rebase { now } => rebase(delivery, *now),
+                Self::Check { change, now } if &*delivery.destination == APP => {
+                    let before = delivery.clone();
+                    change.apply(event.id, delivery, *now);
+                    *delivery != before
+                }
+                Self::Check { .. } => false,
             };
         }
         if changed && let Self::Replay { note, .. } | Self::Discard { note, .. } = self {
@@ -98,6 +106,9 @@ fn replay(delivery: &mut Delivery, now: Time) -> bool {
     }
     delivery.requeue(now);
     delivery.replayed = true;
+    if let Some(check) = &mut delivery.check {
+        check.is_redelivery = false;
+    }
     true
 }
 
@@ -105,6 +116,12 @@ fn discard(delivery: &mut Delivery, now: Time) -> bool {
     let open = matches!(delivery.state, State::Pending | State::Dead);
     if open {
         delivery.enter(State::Discarded, None, now);
+    } else if let Some(check) = delivery.check.as_mut().filter(|_| delivery.state == State::Delivered)
+        && check.paying().any(|payment| payment.status == Some(OrderStatus::Checking))
+    {
+        check.end(OrderStatus::Unchecked);
+        check.schedule(delivery.state, now);
+        return true;
     }
     open
 }
@@ -126,5 +143,6 @@ fn rebase(delivery: &mut Delivery, now: Time) -> bool {
         delivery.due = delivery.due - step;
         delivery.earliest = delivery.earliest.map(|earliest| earliest - step);
     }
-    from_the_future
+    let look = delivery.check.as_mut().and_then(|check| check.look.as_mut());
+    look.is_some_and(|look| rebase(look, now)) || from_the_future
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 use utoipa::ToSchema;
 
-use super::{Name, Time};
+use super::{Check, Name, OrderStatuses, Time};
 
 /// How many attempts a delivery remembers. An outage adds one with every probe, so the list needs a bound.
 const ATTEMPTS_KEPT: usize = 32;
@@ -72,6 +72,10 @@ pub enum Cause {
     AlreadyRecovered,
     /// `repair` could save only part of it.
     Damaged,
+    /// The app took it, and its order did not become paid.
+    NotPaid,
+    /// It was not sent, since its order is in a `hold` state.
+    OrderClosed,
 }
 
 impl Cause {
@@ -102,6 +106,8 @@ pub struct Delivery {
     pub replayed: bool,
     /// The latest attempts, oldest first.
     pub attempts: Vec<Attempt>,
+    /// Only on the app's delivery of an event that pays or reverses, on a route with `orders`.
+    pub check: Option<Box<Check>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -157,6 +163,7 @@ impl Delivery {
             retried_early: false,
             replayed: false,
             attempts: Vec::new(),
+            check: None,
         }
     }
 
@@ -174,6 +181,20 @@ impl Delivery {
         if self.state != State::Delivering {
             self.enter(State::Delivering, None, now);
         }
+    }
+
+    /// Whether it waits for a retry. One that a failing look-up has deferred keeps its place as an untried one does.
+    pub fn is_tried(&self) -> bool {
+        self.attempts_made > 0 && self.check.as_ref().is_none_or(|check| check.deferred.is_none())
+    }
+
+    /// Whether its next attempt is the first after a replay: a person has looked at the event, and asked for it.
+    pub fn is_asked_for(&self) -> bool {
+        self.replayed && self.steps == 0
+    }
+
+    pub fn order_statuses(&self) -> OrderStatuses {
+        self.check.as_ref().map(|check| check.statuses()).unwrap_or_default()
     }
 
     pub fn is_leased(&self, generation: u32) -> bool {
@@ -210,6 +231,9 @@ impl Delivery {
         self.cause = cause;
         self.changed = now;
         self.earliest = None;
+        if let Some(check) = &mut self.check {
+            check.follow(state, cause, self.attempts_made, now);
+        }
     }
 
     fn record(&mut self, attempt: Attempt) {
@@ -220,5 +244,8 @@ impl Delivery {
         }
         self.attempts_made = self.attempts_made.saturating_add(1);
         self.attempts.push(attempt);
+        if let Some(check) = &mut self.check {
+            check.deferred = None;
+        }
     }
 }

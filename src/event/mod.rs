@@ -3,9 +3,11 @@
 //! These types have no stored layout: `store::format` gives them one, and `admin::events` has their
 //! views. Only ids, times and the names of the enums' variants are written the same everywhere.
 
+mod check;
 mod command;
 mod delivery;
 mod id;
+mod payment;
 mod progress;
 mod request;
 mod time;
@@ -16,9 +18,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use check::{CHECK, Check, CheckChange, Conclusion, FIRST_LOOK, MOST_ROUNDS, OrderVerdict};
 pub use command::{Action, Command, Note, Scope};
 pub use delivery::{Attempt, Cause, Delivery, Next, Outcome, State};
 pub use id::EventId;
+pub use payment::{FindingKind, OrderFinding, OrderStatus, OrderStatuses, Payment, PaymentRole};
 pub use progress::{Progress, Resend};
 pub use request::{Headers, Request, VIA, reads_as, without_bom};
 pub use time::Time;
@@ -34,6 +38,18 @@ pub const APP: &str = "app";
 pub struct Lane {
     pub route: Name,
     pub destination: Name,
+}
+
+impl Lane {
+    /// Where the checks of this lane's route wait.
+    pub fn of_checks(&self) -> Self {
+        Self { route: self.route.clone(), destination: CHECK.into() }
+    }
+
+    /// Checks send nothing to the app, so a pause of their route does not stop them.
+    pub fn can_pause(&self) -> bool {
+        &*self.destination != CHECK
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,6 +1,6 @@
 //! Everything about an event that can change.
 
-use super::{Action, Attempt, Cause, Delivery, Effect, Note, Outcome, State, Time};
+use super::{APP, Action, Attempt, CHECK, Cause, Check, Delivery, Effect, Note, Outcome, State, Time};
 
 /// How many duplicates an event notes. Each note is a write, so a flood of duplicates needs a bound.
 const RESENDS_KEPT: usize = 16;
@@ -34,11 +34,37 @@ impl Progress {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.state().is_none_or(State::is_finished)
+        self.queued().all(|delivery| delivery.state.is_finished())
+    }
+
+    pub fn check(&self) -> Option<&Check> {
+        self.deliveries.iter().find_map(|delivery| delivery.check.as_deref())
+    }
+
+    /// All that a store queues: the deliveries, and after them the check's look.
+    pub fn queued(&self) -> impl Iterator<Item = &Delivery> {
+        self.deliveries.iter().chain(self.check().and_then(|check| check.look.as_ref()))
+    }
+
+    /// What is [queued](Self::queued) for this destination.
+    pub fn queued_mut(&mut self, destination: &str) -> Option<&mut Delivery> {
+        match destination {
+            CHECK => self.delivery_mut(APP)?.check.as_mut()?.look.as_mut(),
+            _ => self.delivery_mut(destination),
+        }
+    }
+
+    /// Ends the lease of the check's look. It is queued again for `due`, unless nothing is left to ask.
+    pub fn settle_look(&mut self, due: Time, now: Time) {
+        let Some(Delivery { state, check: Some(check), .. }) = self.delivery_mut(APP) else { return };
+        if let Some(look) = check.look.as_mut().filter(|look| look.state == State::Delivering) {
+            look.queue_look(due, now);
+            check.schedule(*state, now);
+        }
     }
 
     pub fn last_change(&self) -> Time {
-        self.deliveries.iter().map(|delivery| delivery.changed).max().unwrap_or_default()
+        self.queued().map(|delivery| delivery.changed).max().unwrap_or_default()
     }
 
     pub fn delivery(&self, destination: &str) -> Option<&Delivery> {

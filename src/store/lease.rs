@@ -1,7 +1,7 @@
 //! Taking deliveries from the queue and giving them back.
 
 use super::Order;
-use crate::event::{Attempt, Delivery, EventId, Lane, Metadata, Next, Progress, Request, State, Time};
+use crate::event::{Attempt, CHECK, Delivery, EventId, Lane, Metadata, Next, Progress, Request, State, Time};
 
 #[derive(Clone, Debug)]
 pub struct Claim {
@@ -82,11 +82,14 @@ impl Claim {
 impl Settlement {
     /// Ends the lease in its event's progress, if it still stands.
     pub(super) fn apply(self, progress: &mut Progress) -> Settled {
-        let delivery = progress.delivery_mut(&self.lease.lane.destination);
+        let delivery = progress.queued_mut(&self.lease.lane.destination);
         let Some(delivery) = delivery.filter(|delivery| delivery.is_leased(self.lease.generation)) else {
             return Settled::Stale;
         };
-        delivery.settle(self.attempt, self.next, self.now);
+        match self.next {
+            Next::Retry { due, .. } if &*delivery.destination == CHECK => progress.settle_look(due, self.now),
+            next => delivery.settle(self.attempt, next, self.now),
+        }
         Settled::Recorded
     }
 }

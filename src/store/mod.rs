@@ -33,7 +33,7 @@ pub use query::{EventPage, EventPages, Filter, Query, Search, StoredEvent};
 pub use settings::{Purpose, Settings, StoreSettings, open, open_for};
 pub use waiting::within;
 
-use crate::event::{Command, Delivery, EventId, Lane, Metadata, Name, Note, Request, State, Time};
+use crate::event::{Command, Delivery, EventId, Lane, Metadata, Name, Note, OrderStatus, Request, State, Time};
 use embedded::repair::{Damage, Repaired};
 
 /// Every change is durable before its call returns, and happens whole or not at all, even if the
@@ -195,6 +195,8 @@ pub struct Overview {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LaneOverview {
     pub counts: BTreeMap<State, u64>,
+    /// The events of the app's lane, by how their orders stand. `NotPaid` counts only dead letters.
+    pub orders: BTreeMap<OrderStatus, u64>,
     /// When the first of the waiting events was received.
     pub oldest_waiting: Option<Time>,
 }
@@ -202,6 +204,10 @@ pub struct LaneOverview {
 impl LaneOverview {
     pub fn count(&self, state: State) -> u64 {
         self.counts.get(&state).copied().unwrap_or(0)
+    }
+
+    pub fn orders(&self, status: OrderStatus) -> u64 {
+        self.orders.get(&status).copied().unwrap_or(0)
     }
 
     pub fn waiting(&self) -> u64 {

@@ -1,17 +1,22 @@
 //! Looking events up.
 
 use super::{Queue, Result};
-use crate::event::{Delivery, Event, EventId, Name, Origin, Request, State, Time};
+use crate::event::{
+    CHECK, Check, Delivery, Event, EventId, Name, OrderStatus, OrderStatuses, Origin, Request, State, Time,
+};
 
 /// An event must meet every condition that is set.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub ids: Vec<EventId>,
     pub route: Option<Name>,
-    /// `destination`, `states` and `changed_since` must all hold for one delivery.
+    /// `destination`, `states` and `changed_since` must all hold for one delivery. A check's look counts as one
+    /// only where `destination` is [`CHECK`], which needs `orders` too.
     pub destination: Option<Name>,
     pub states: Vec<State>,
     pub changed_since: Option<Time>,
+    /// Any of these.
+    pub orders: Vec<OrderStatus>,
     /// Received at or after this.
     pub since: Option<Time>,
     /// Received before this.
@@ -24,7 +29,7 @@ pub struct Filter {
 
 #[derive(Clone, Debug)]
 pub enum Search {
-    /// A whole reference, key or alias. Indexed.
+    /// A whole reference, key or alias, or the id of an order or a payment. Indexed.
     Exact(String),
     /// Part of a reference, key, alias or body, in the same letter case. Scans.
     Text(String),
@@ -100,13 +105,14 @@ impl Filter {
     /// Only a [`Search::Text`] needs the request.
     pub fn matches(&self, event: &Event, request: Option<&Request>) -> bool {
         let metadata = &event.metadata;
-        let deliveries = &event.progress.deliveries;
+        let mut queued = event.progress.queued();
         let by_delivery =
             |delivery: &Delivery| self.matches_delivery(&delivery.destination, delivery.state, delivery.changed);
         (self.ids.is_empty() || self.ids.contains(&event.id))
             && self.route.as_ref().is_none_or(|route| *route == event.route)
             && self.matches_received(metadata.received)
-            && if metadata.origin == Origin::Observed { self.with_observed } else { deliveries.iter().any(by_delivery) }
+            && if metadata.origin == Origin::Observed { self.with_observed } else { queued.any(by_delivery) }
+            && self.matches_orders(event.progress.check().map(Check::statuses).unwrap_or_default())
             && self.secret.as_ref().is_none_or(|text| metadata.secret.as_ref().is_some_and(|mark| mark.is_named(text)))
             && self.search.as_ref().is_none_or(|search| search.matches(event, request))
     }
@@ -115,8 +121,12 @@ impl Filter {
         self.since.is_none_or(|since| received >= since) && self.until.is_none_or(|until| received < until)
     }
 
+    pub(super) fn matches_orders(&self, statuses: OrderStatuses) -> bool {
+        self.orders.is_empty() || self.orders.iter().any(|&status| statuses.has(status))
+    }
+
     pub(super) fn matches_delivery(&self, destination: &str, state: State, changed: Time) -> bool {
-        self.destination.as_deref().is_none_or(|wanted| wanted == destination)
+        self.destination.as_deref().map_or(destination != CHECK, |wanted| wanted == destination)
             && (self.states.is_empty() || self.states.contains(&state))
             && self.changed_since.is_none_or(|since| changed >= since)
     }
@@ -125,7 +135,8 @@ impl Filter {
 impl Search {
     fn matches(&self, event: &Event, request: Option<&Request>) -> bool {
         let metadata = &event.metadata;
-        let mut names = metadata.reference.iter().chain(&metadata.keys).chain(&metadata.alias);
+        let ids = event.progress.check().into_iter().flat_map(Check::ids);
+        let mut names = metadata.reference.iter().chain(&metadata.keys).chain(&metadata.alias).chain(ids);
         match self {
             Self::Exact(text) => names.any(|name| name == text),
             Self::Text(text) => {

@@ -5,6 +5,7 @@ pub mod log;
 mod metrics;
 
 pub use self::metrics::{
-    Counts, LaneMeter, Meters, Metric, Registry, RejectionCause, RouteMeter, SecretMatch, UnavailableCause,
+    CheckOutcome, Counts, LaneMeter, LookupFailure, Meters, Metric, OrderMeter, Registry, RejectionCause, RouteMeter,
+    SecretMatch, UnavailableCause,
 };
 pub use escaped::{Escaped, is_active};

@@ -7,10 +7,10 @@ use utoipa::openapi::{
 use utoipa::{OpenApi, PartialSchema, ToSchema};
 
 use crate::admin::ErrorBody;
-use crate::event::{EventId, State, Time};
+use crate::event::{EventId, OrderStatus, State, Time};
 
 #[derive(OpenApi)]
-#[openapi(servers((url = "/api/v1")), security(("token" = [])), components(schemas(ErrorBody, State)))]
+#[openapi(servers((url = "/api/v1")), security(("token" = [])), components(schemas(ErrorBody, OrderStatus, State)))]
 struct BaseDocument;
 
 /// Adds the token, and the failure that any endpoint can answer with.

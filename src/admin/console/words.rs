@@ -215,6 +215,8 @@ variant_phrases! {
         Filtered: "Its type is not wanted here", "ปลายทางนี้ไม่รับอีเวนต์ประเภทนี้";
         Damaged: "Only part of it was saved from a damaged store", "กู้จากที่เก็บข้อมูลที่เสียหายได้เพียงบางส่วน";
         Replaced: "The real event came in its place", "อีเวนต์จริงเข้ามาแทนแล้ว";
+        NotPaid: "The app took it, and its order is not paid", "แอปรับอีเวนต์แล้ว แต่คำสั่งซื้อยังไม่เป็นสถานะชำระเงินแล้ว";
+        OrderClosed: "Not sent, since its order is closed", "ไม่ได้ส่ง เพราะคำสั่งซื้อปิดไปแล้ว";
         AlreadyRecovered: "A recovered copy was already sent", "ส่งสำเนาที่กู้คืนไปแล้ว";
     }
     of_origin(Origin) {

@@ -2,10 +2,12 @@
 
 mod bulk;
 mod listing;
+mod order;
 mod selection;
 mod view;
 
 pub use bulk::{BulkReport, BulkRequest, Counted, RunningJob, act};
 pub use listing::{Listing, Paging, export, list, show};
-pub use selection::{Selection, parse_state};
+pub use order::{CheckView, OrderView};
+pub use selection::{Selection, parse_order_status, parse_state};
 pub use view::{DeliveryView, Detail, Moment, RequestView, Summary};

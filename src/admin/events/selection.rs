@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::admin::{AdminError, Result, parse_time};
-use crate::event::{Event, EventId, State, Time};
+use crate::event::{Event, EventId, OrderStatus, State, Time};
 use crate::store::{Filter, Query, Search, Store};
 
 /// A filter compares each event with each id, so their number is bounded.
@@ -27,7 +27,10 @@ pub struct Selection {
     /// Any of these.
     #[param(required = false)]
     pub state: Vec<State>,
-    /// A whole reference or provider's id. If no event has it, any part of one or of a body.
+    /// Any of these statuses of the order that it pays.
+    #[param(required = false)]
+    pub order: Vec<OrderStatus>,
+    /// A whole reference, order's id or provider's id. If no event has it, any part of one or of a body.
     pub search: Option<String>,
     /// Whether `search` scans the bodies, regardless of exact hits.
     pub bodies: Option<bool>,
@@ -47,8 +50,16 @@ pub(super) enum IdMatching {
 }
 
 pub fn parse_state(text: &str) -> Result<State, String> {
-    let state = State::ALL.into_iter().find(|state| state.as_str().eq_ignore_ascii_case(text.trim()));
-    state.ok_or_else(|| format!("`{text}` is not a state; use {}", State::ALL.map(State::as_str).join(", ")))
+    parse_word(text, "a state", State::ALL)
+}
+
+pub fn parse_order_status(text: &str) -> Result<OrderStatus, String> {
+    parse_word(text, "an order's status", OrderStatus::ALL)
+}
+
+fn parse_word<T: Copy + Into<&'static str>, const N: usize>(text: &str, what: &str, all: [T; N]) -> Result<T, String> {
+    let found = all.into_iter().find(|&word| word.into().eq_ignore_ascii_case(text.trim()));
+    found.ok_or_else(|| format!("`{text}` is not {what}; use {}", all.map(Into::<&str>::into).join(", ")))
 }
 
 impl Selection {
@@ -73,6 +84,11 @@ impl Selection {
                     self.state.push(parse_state(word).map_err(AdminError::Invalid)?);
                 }
             }
+            "order" => {
+                for word in value.split(',') {
+                    self.order.push(parse_order_status(word).map_err(AdminError::Invalid)?);
+                }
+            }
             _ => return Err(AdminError::Invalid(format!("there is no parameter `{name}`"))),
         }
         Ok(())
@@ -91,6 +107,7 @@ impl Selection {
         ];
         (self.id.iter().map(|id| ("id", id.clone())))
             .chain(self.state.iter().map(|state| ("state", state.as_str().to_owned())))
+            .chain(self.order.iter().map(|status| ("order", status.as_str().to_owned())))
             .chain(single.into_iter().filter_map(|(name, value)| Some((name, value?))))
             .collect()
     }
@@ -135,6 +152,7 @@ impl Selection {
             route: self.route.as_deref().map(Into::into),
             destination: self.destination.as_deref().map(Into::into),
             states: self.state.clone(),
+            orders: self.order.clone(),
             since,
             until,
             secret: self.secret.clone(),

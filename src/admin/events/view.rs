@@ -9,6 +9,7 @@ use flate2::read::GzDecoder;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::{CheckView, OrderView};
 use crate::admin::csv;
 use crate::config::Config;
 use crate::event::{Action, Attempt, Cause, Delivery, Event, EventId, Origin, Outcome, Request, State, Time};
@@ -32,6 +33,8 @@ pub struct Summary {
     /// The status of the app's latest answer.
     pub last_status: Option<u16>,
     pub next_attempt: Option<Time>,
+    #[serde(flatten)]
+    pub order: OrderView,
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub origin: Origin,
@@ -70,6 +73,8 @@ pub struct DeliveryView {
     pub attempts_made: u32,
     /// The latest attempts, oldest first.
     pub attempts: Vec<AttemptView>,
+    #[serde(flatten)]
+    pub check: CheckView,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -200,6 +205,7 @@ impl Summary {
             attempts: delivery.map_or(0, |delivery| delivery.attempts_made),
             last_status: delivery.and_then(|delivery| delivery.attempts.last()?.status),
             next_attempt: delivery.and_then(next_attempt),
+            order: progress.check().map(OrderView::of).unwrap_or_default(),
             kind: metadata.kind.clone(),
             origin: metadata.origin,
             received: metadata.received,
@@ -259,6 +265,7 @@ impl DeliveryView {
             next_attempt: next_attempt(delivery),
             attempts_made: delivery.attempts_made,
             attempts: delivery.attempts.iter().map(view).collect(),
+            check: delivery.check.as_deref().map(CheckView::of).unwrap_or_default(),
         }
     }
 }

@@ -4,10 +4,10 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use serde::de::DeserializeOwned;
 
-use crate::admin::events::{Listing, Selection, parse_state};
+use crate::admin::events::{Listing, Selection, parse_order_status, parse_state};
 use crate::cli::api::Api;
 use crate::cli::output;
-use crate::event::{State, Time};
+use crate::event::{OrderStatus, State, Time};
 
 const PAGE: usize = 1000;
 
@@ -26,6 +26,9 @@ pub struct SelectionArgs {
     /// Any of: pending, delivering, delivered, dead, discarded, skipped
     #[arg(long, value_delimiter = ',', value_parser = parse_state)]
     state: Vec<State>,
+    /// Its order is any of: checking, paid, not_paid, unchecked, paid_twice
+    #[arg(long, value_name = "STATUS", value_delimiter = ',', value_parser = parse_order_status)]
+    order: Vec<OrderStatus>,
     /// An order's reference or a provider's id; if no event has it, text in a body
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     search: Option<String>,
@@ -45,9 +48,9 @@ pub struct SelectionArgs {
 
 impl SelectionArgs {
     pub fn read(self, api: &Api) -> Result<Selection> {
-        let Self { id, route, destination, state, search, bodies, since, until, secret } = self;
+        let Self { id, route, destination, state, order, search, bodies, since, until, secret } = self;
         let bodies = bodies.then_some(true);
-        let selection = Selection { id, route, destination, state, search, bodies, since, until, secret };
+        let selection = Selection { id, route, destination, state, order, search, bodies, since, until, secret };
         Ok(selection.with_absolute_times(&api.zone, Time::now())?)
     }
 }

@@ -10,7 +10,7 @@ use serde_with::{As, IfIsHumanReadable, serde_conv};
 
 use super::macros::{enum_layout, struct_layout};
 use crate::event::{
-    Action, Attempt, Cause, Delivery, Event, EventId, Headers, Metadata, Name, Note, Origin, Outcome, Progress,
+    Action, Attempt, Cause, Check, Delivery, Event, EventId, Headers, Metadata, Name, Note, Origin, Outcome, Progress,
     Request, Resend, SecretId, State, Time,
 };
 use crate::store::catalog::{Catalog, KnownRoute};
@@ -87,6 +87,9 @@ struct_layout!(Delivery {
     replayed: bool,
     #[serde(with = "As::<Vec<Format>>")]
     attempts: Vec<Attempt>,
+} added {
+    #[serde(with = "As::<Option<Box<Format>>>")]
+    check: Option<Box<Check>>,
 });
 
 struct_layout!(Attempt {

@@ -12,6 +12,7 @@
 //! The reverse is refused: a tollhook that meets a field or a name that it does not know fails to
 //! decode the value, and so cannot write it back with a part missing.
 
+mod check;
 mod layouts;
 pub mod macros;
 #[cfg(test)]

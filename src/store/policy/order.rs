@@ -53,6 +53,12 @@ impl Wait {
     }
 }
 
+/// What stands for `happened` in the [`QueueEntry`] of a check's look. When more are due than the shop may be asked
+/// about, first looks go first, and the others in turn.
+pub fn rank_of_look(tried: bool, due: Time) -> Time {
+    if tried { due } else { Time::MIN }
+}
+
 /// A waiting delivery. It is packed into 24 bytes, since the embedded store keeps all of them in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct QueueEntry {

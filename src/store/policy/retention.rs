@@ -13,7 +13,7 @@ pub fn finished_at(received: Time, deliveries: impl IntoIterator<Item = (State, 
 }
 
 pub fn event_finished_at(event: &Event) -> Option<Time> {
-    let deliveries = event.progress.deliveries.iter().map(|delivery| (delivery.state, delivery.changed));
+    let deliveries = event.progress.queued().map(|delivery| (delivery.state, delivery.changed));
     finished_at(event.metadata.received, deliveries)
 }
 

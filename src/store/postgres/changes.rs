@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::database::{Step, column, lock, step};
 use super::leases::TERM;
-use super::row::{EventRecord, LookupKey, LookupKind, fingerprint, lane_key, slot, state_bit, state_bits};
-use crate::event::{Delivery, Request, State, Time};
+use super::row::{EventRecord, LookupKey, LookupKind, fingerprint, lane_key, order_bits, slot, state_bit, state_bits};
+use crate::event::{CHECK, Check, Delivery, OrderStatuses, Request, State, Time};
 use crate::store::format::encode;
-use crate::store::policy::order::Wait;
+use crate::store::policy::order::{Wait, rank_of_look};
 use crate::store::policy::retention::event_finished_at;
 
 #[derive(Default)]
@@ -26,7 +26,8 @@ pub struct Changes<'a> {
     unqueued: Vec<QueueRow>,
     /// Chains whose parked deliveries may have lost what they were waiting for, with their lanes.
     unblocked: BTreeSet<(String, i64)>,
-    tallies: BTreeMap<(String, State), i64>,
+    /// By lane, and by the bit of a state or an order status.
+    tallies: BTreeMap<(String, i32), i64>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -75,9 +76,12 @@ impl QueueRow {
                 chain: metadata.reference.as_deref().map(|reference| fingerprint(&[&lane, reference])),
                 lane,
                 serial: record.serial(),
-                happened: metadata.happened(),
+                happened: match &*delivery.destination {
+                    CHECK => rank_of_look(delivery.is_tried(), delivery.due),
+                    _ => metadata.happened(),
+                },
                 due: delivery.due,
-                wait: Wait::of(delivery.attempts_made > 0, delivery.changed, delivery.due),
+                wait: Wait::of(delivery.is_tried(), delivery.changed, delivery.due),
                 generation: delivery.lease_generation,
                 place: match delivery.state {
                     State::Delivering => Place::Leased,
@@ -108,8 +112,13 @@ impl<'a> Changes<'a> {
                 self.requests_removed.extend((stored.has_request && !event.has_request).then(|| record.serial()));
             }
         }
-        for after in &event.progress.deliveries {
-            let before = record.stored.as_ref().and_then(|stored| stored.progress.delivery(&after.destination));
+        let stored = record.stored.as_ref().map(|stored| &stored.progress);
+        let old_ids = stored.map(|progress| LookupKey::ids(record.route, progress)).unwrap_or_default();
+        let ids = LookupKey::ids(record.route, &event.progress);
+        old_ids.difference(&ids).for_each(|&id| self.remove_name(id, record.serial()));
+        ids.difference(&old_ids).for_each(|&id| self.add_name(id, record.serial(), record.serial()));
+        for after in event.progress.queued() {
+            let before = stored.and_then(|progress| progress.queued().find(|it| it.destination == after.destination));
             if let Some(before) = before {
                 self.tally(record, before, -1);
             }
@@ -136,12 +145,19 @@ impl<'a> Changes<'a> {
         self.removed.push(serial);
         self.requests_removed.extend(record.event.has_request.then_some(serial));
         LookupKey::all(record.route, &record.event.metadata)
+            .chain(LookupKey::ids(record.route, &record.event.progress))
             .for_each(|lookup_key| self.remove_name(lookup_key, serial));
         record.event.progress.deliveries.iter().for_each(|delivery| self.tally(record, delivery, -1));
     }
 
     fn tally(&mut self, record: &EventRecord, delivery: &Delivery, count: i64) {
-        *self.tallies.entry((lane_key(record.route, &delivery.destination), delivery.state)).or_default() += count;
+        if &*delivery.destination == CHECK {
+            return;
+        }
+        let statuses = delivery.order_statuses().counted(delivery.state);
+        for bit in statuses.map(|status| order_bits(OrderStatuses(status.bit()))).chain([state_bit(delivery.state)]) {
+            *self.tallies.entry((lane_key(record.route, &delivery.destination), bit)).or_default() += count;
+        }
     }
 
     fn requeue(&mut self, before: Option<QueueRow>, after: Option<QueueRow>) {
@@ -215,7 +231,7 @@ fn remove_names(rows: &[NameRow]) -> Step<'static> {
         column(rows, |row| row.lookup_key.digest.to_vec()),
         column(rows, |row| row.lookup_key.route.cast_signed()),
         column(rows, |row| row.lookup_key.kind as i16),
-        column(rows, |row| (row.lookup_key.kind == LookupKind::Reference).then_some(row.rank)),
+        column(rows, |row| matches!(row.lookup_key.kind, LookupKind::Reference | LookupKind::Id).then_some(row.rank)),
         column(rows, |row| row.serial),
     )
 }
@@ -251,7 +267,10 @@ fn add_events(records: &[&EventRecord]) -> Step<'static> {
         column(&events, |event| event.metadata.received.millis()),
         column(&events, |event| event.progress.last_change().millis()),
         column(&events, |event| event_finished_at(event).map(Time::millis)),
-        column(&events, |event| state_bits(event.progress.deliveries.iter().map(|delivery| delivery.state))),
+        column(&events, |event| {
+            state_bits(event.progress.deliveries.iter().map(|delivery| delivery.state))
+                | order_bits(event.progress.check().map(Check::statuses).unwrap_or_default())
+        }),
         column(&events, |event| event.progress.state() == Some(State::Dead)),
     )
 }
@@ -311,13 +330,13 @@ pub fn unpark(chains: &[i64]) -> Step<'static> {
     )
 }
 
-fn add_tallies(rows: &[(&(String, State), &i64)]) -> Step<'static> {
+fn add_tallies(rows: &[(&(String, i32), &i64)]) -> Step<'static> {
     step!(
         "INSERT INTO tollhook_tallies AS tally
          SELECT pg_backend_pid(), * FROM unnest($1::text[], $2::int4[], $3::int8[])
          ON CONFLICT (backend, lane, state) DO UPDATE SET count = tally.count + excluded.count",
         column(rows, |((lane, _), _)| lane.clone()),
-        column(rows, |((_, state), _)| state_bit(*state)),
+        column(rows, |((_, bit), _)| *bit),
         column(rows, |(_, count)| **count),
     )
 }

@@ -44,7 +44,10 @@ macro_rules! with_heads {
 
 pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> TxResult<Claimed> {
     let tx = database.begin().await?;
-    let route = tx.catalog.number(&claim.lane.route).filter(|_| !tx.catalog.is_paused(&claim.lane.route));
+    let route = tx
+        .catalog
+        .number(&claim.lane.route)
+        .filter(|_| !(claim.lane.can_pause() && tx.catalog.is_paused(&claim.lane.route)));
     let Some(route) = route else { return tx.commit().await.map(|()| Claimed::default()) };
     let lane = lane_key(route, &claim.lane.destination);
     let began = Instant::now();
@@ -201,7 +204,7 @@ async fn lease(
         let mut record = EventRecord::read(&row, &tx.catalog)?;
         let has_lapsed = abandoned.contains(&record.serial());
         let event = &mut record.event;
-        let Some(delivery) = event.progress.delivery_mut(&claim.lane.destination) else { continue };
+        let Some(delivery) = event.progress.queued_mut(&claim.lane.destination) else { continue };
         // The event was not locked when the queue was read, so it may have changed since.
         let is_due = delivery.state == State::Pending && delivery.due <= claim.now;
         if is_due || (has_lapsed && delivery.state == State::Delivering) {

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::database::{Database, Step, Transaction, TxError, TxResult, column, step};
-use super::row::{digest, lanes_of, read_event, state_bit, state_bits};
-use crate::event::{Event, Request, State, Time};
+use super::row::{digest, lanes_of, order_bits, read_event, state_bit, state_bits};
+use crate::event::{Event, OrderStatus, OrderStatuses, Request, State, Time};
 use crate::store::format::decode;
 use crate::store::{EventPage, Overview, Query, Search, StoredEvent};
 
@@ -38,7 +38,7 @@ pub async fn find(database: &Database, query: &Query) -> TxResult<EventPage> {
     let mut filter = query.filter.clone();
     let route = filter.route.take().map(|name| tx.catalog.number(&name).map_or(-1, u32::cast_signed));
     let scans_bodies = matches!(filter.search, Some(Search::Text(_)));
-    let is_loose = scans_bodies || filter.secret.is_some() || filter.destination.is_some();
+    let is_loose = scans_bodies || filter.secret.is_some() || filter.destination.is_some() || !filter.orders.is_empty();
     let most = query.limit.saturating_add(1).clamp(if is_loose { SCAN_CANDIDATES } else { 1 }, MOST_CANDIDATES);
 
     let (SerialRange { sql, low, high, source }, mut next) = serial_range(&tx, query, most).await?;
@@ -50,7 +50,11 @@ pub async fn find(database: &Database, query: &Query) -> TxResult<EventPage> {
         filter.since.map_or(0, Time::millis),
         filter.until.map_or(i64::MAX, Time::millis),
         filter.with_observed,
-        if filter.states.is_empty() { -1 } else { state_bits(filter.states.iter().copied()) },
+        match (&filter.orders[..], &filter.states[..]) {
+            ([], []) => -1,
+            ([], states) => state_bits(states.iter().copied()),
+            (orders, _) => order_bits(orders.iter().copied().collect()),
+        },
         filter.changed_since.map_or(0, Time::millis),
         most as i64,
     );
@@ -177,6 +181,8 @@ pub async fn overview(database: &Database) -> TxResult<Overview> {
         let lane = overview.lanes.entry(lane).or_default();
         let state = State::ALL.into_iter().find(|&state| state_bit(state) == bit);
         lane.counts.extend(state.map(|state| (state, count.cast_unsigned())));
+        let status = OrderStatus::ALL.into_iter().find(|status| order_bits(OrderStatuses(status.bit())) == bit);
+        lane.orders.extend(status.map(|status| (status, count.cast_unsigned())));
         lane.oldest_waiting = row.try_get::<_, Option<i64>>(3)?.map(Time::from_millis);
     }
     tx.commit().await.map(|()| overview)

@@ -1,10 +1,12 @@
 //! How events look in the tables.
 
+use std::collections::BTreeSet;
+
 use sha2::{Digest as _, Sha256};
 use tokio_postgres::Row;
 
 use super::database::{Transaction, TxError, TxResult, column, step, unavailable};
-use crate::event::{Event, EventId, Lane, Metadata, Progress, State};
+use crate::event::{Check, Event, EventId, Lane, Metadata, OrderStatuses, Progress, State};
 use crate::store::format::{DecodeError, decode};
 use crate::store::{Catalog, RouteNumber};
 
@@ -42,6 +44,11 @@ pub fn state_bits(states: impl IntoIterator<Item = State>) -> i32 {
     states.into_iter().fold(0, |bits, state| bits | state_bit(state))
 }
 
+/// Order statuses are stored in the same columns, above the bits that states may take.
+pub fn order_bits(statuses: OrderStatuses) -> i32 {
+    i32::from(statuses.0) << 16
+}
+
 /// A lane by its route's number, which a rename leaves alone.
 pub fn lane_key(route: RouteNumber, destination: &str) -> String {
     format!("{route}/{destination}")
@@ -65,6 +72,8 @@ pub enum LookupKind {
     Key,
     Alias,
     Reference,
+    /// Of an order or a payment. Its rank is its event's serial, as a reference's is.
+    Id,
 }
 
 /// A key, an alias or a reference of an event, as `tollhook_names` has it.
@@ -85,6 +94,11 @@ impl LookupKey {
         let alias = metadata.alias.iter().map(move |alias| Self::new(route, LookupKind::Alias, alias));
         keys.chain(alias)
             .chain(metadata.reference.iter().map(move |text| Self::new(route, LookupKind::Reference, text)))
+    }
+
+    /// These follow an event's progress, where [`all`](Self::all) follow its metadata.
+    pub fn ids(route: RouteNumber, progress: &Progress) -> BTreeSet<Self> {
+        progress.check().into_iter().flat_map(Check::ids).map(|id| Self::new(route, LookupKind::Id, id)).collect()
     }
 }
 

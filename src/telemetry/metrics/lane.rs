@@ -15,8 +15,9 @@ const DEAD: Metric = Metric("tollhook_dead_total", "Deliveries that became dead 
 
 /// In the order of their declaration, by which they are indexed.
 const OUTCOMES: [Outcome; 4] = [Outcome::Success, Outcome::Failure, Outcome::Unknown, Outcome::AppDown];
-/// The causes for which delivery or recovery makes a dead letter.
-const DEAD_CAUSES: [Cause; 4] = [Cause::Exhausted, Cause::TooOld, Cause::OutcomeUnknown, Cause::Recovered];
+/// The causes for which delivery, a check or recovery makes a dead letter.
+const DEAD_CAUSES: [Cause; 6] =
+    [Cause::Exhausted, Cause::TooOld, Cause::OutcomeUnknown, Cause::Recovered, Cause::NotPaid, Cause::OrderClosed];
 
 pub struct LaneMeter {
     attempts: Vec<Counter>,

@@ -5,6 +5,7 @@
 
 mod counts;
 mod lane;
+mod orders;
 mod registry;
 mod route;
 
@@ -19,6 +20,7 @@ use parking_lot::RwLock;
 
 pub use counts::Counts;
 pub use lane::LaneMeter;
+pub use orders::{CheckOutcome, LookupFailure, OrderMeter};
 pub use registry::{Metric, Registry};
 pub use route::{RejectionCause, RouteMeter, SecretMatch, UnavailableCause};
 
@@ -34,6 +36,7 @@ pub struct Meters {
     started: Time,
     routes: RwLock<BTreeMap<Name, Arc<RouteMeter>>>,
     lanes: RwLock<BTreeMap<Lane, Arc<LaneMeter>>>,
+    orders: RwLock<BTreeMap<Name, Arc<OrderMeter>>>,
     /// In the order of `STATUSES`, so a status's first digit is its index.
     passed: Vec<Counter>,
     reload_failed: AtomicBool,
@@ -48,6 +51,7 @@ impl Meters {
             started: Time::now(),
             routes: RwLock::default(),
             lanes: RwLock::default(),
+            orders: RwLock::default(),
             reload_failed: AtomicBool::new(false),
         })
     }
@@ -75,6 +79,12 @@ impl Meters {
         let known = self.lanes.read().get(lane).cloned();
         let register = || LaneMeter::register(&self.registry, lane).into();
         known.unwrap_or_else(|| self.lanes.write().entry(lane.clone()).or_insert_with(register).clone())
+    }
+
+    /// Ask only for a route with `orders`, so that no other has these series.
+    pub fn orders(&self, route: &str) -> Arc<OrderMeter> {
+        let register = || OrderMeter::register(&self.registry, route).into();
+        self.orders.write().entry(route.into()).or_insert_with(register).clone()
     }
 
     /// The app answered a request that belongs to no route.

@@ -9,7 +9,7 @@ use super::Engine;
 use crate::event::{Event, EventId, Name};
 use crate::store::embedded::fault::Result;
 use crate::store::embedded::index::pages::{PageNumber, PageSummary, page_of};
-use crate::store::embedded::index::row::{KeyDigest, Row, reference_hash};
+use crate::store::embedded::index::row::{KeyDigest, Row, id_hash, reference_hash};
 use crate::store::embedded::index::{Checkpoint, Index};
 use crate::store::embedded::journal::{Location, Segment, SegmentNumber};
 use crate::store::policy::order::ReferenceHash;
@@ -33,9 +33,10 @@ pub struct Candidates {
 struct IndexFilter<'a> {
     filter: &'a Filter,
     route: Option<Option<RouteNumber>>,
-    /// The only events that can match, apart from those with the `reference`.
+    /// The only events that can match, apart from those with the `reference` or the `id`.
     named: Option<(HashSet<u64>, BTreeSet<PageNumber>)>,
     reference: Option<ReferenceHash>,
+    id: Option<u32>,
 }
 
 impl<'a> IndexFilter<'a> {
@@ -43,10 +44,12 @@ impl<'a> IndexFilter<'a> {
         let route = filter.route.as_ref().map(|name| index.head.catalog.number(name));
         let mut serials = None;
         let mut reference = None;
+        let mut id = None;
         if !filter.ids.is_empty() {
             serials = Some(filter.ids.iter().map(|id| id.serial).collect::<HashSet<_>>());
         } else if let Some(Search::Exact(text)) = &filter.search {
             reference = Some(reference_hash(text));
+            id = Some(id_hash(text));
             let serials = serials.insert(HashSet::new());
             for route in (0..).take(index.head.catalog.routes().len()) {
                 for key in [KeyDigest::of_key(route, text), KeyDigest::of_alias(route, text)] {
@@ -58,7 +61,7 @@ impl<'a> IndexFilter<'a> {
             let pages = serials.iter().copied().map(page_of).collect();
             (serials, pages)
         });
-        Ok(Self { filter, route, named, reference })
+        Ok(Self { filter, route, named, reference, id })
     }
 
     fn passes_page(&self, number: PageNumber, summary: &PageSummary, head: &Checkpoint) -> bool {
@@ -68,9 +71,12 @@ impl<'a> IndexFilter<'a> {
                 && filter.matches_delivery(head.destination(destination), state, summary.last_changed)
         };
         self.named.as_ref().is_none_or(|(_, pages)| {
-            self.reference.is_some_and(|reference| summary.may_have(reference)) || pages.contains(&number)
+            self.reference.is_some_and(|reference| summary.may_have(reference))
+                || self.id.is_some_and(|id| summary.ids.contains(&id))
+                || pages.contains(&number)
         }) && filter.since.is_none_or(|since| summary.last_received >= since)
             && filter.until.is_none_or(|until| summary.first_received < until)
+            && filter.matches_orders(summary.orders)
             && (filter.with_observed || summary.states.iter().any(by_delivery))
     }
 
@@ -78,9 +84,13 @@ impl<'a> IndexFilter<'a> {
         let filter = self.filter;
         let mut deliveries = row.deliveries.iter();
         self.named.as_ref().is_none_or(|(serials, _)| {
-            self.reference.is_some() && self.reference == row.reference || serials.contains(&serial)
+            self.reference.is_some() && self.reference == row.reference
+                || self.id.is_some_and(|id| row.ids.contains(&id))
+                || serials.contains(&serial)
         }) && self.passes_route(row.route)
             && filter.matches_received(row.received)
+            && (filter.orders.is_empty()
+                || row.deliveries.iter().any(|delivery| filter.matches_orders(delivery.orders)))
             && (filter.with_observed && row.deliveries.is_empty()
                 || deliveries.any(|delivery| {
                     filter.matches_delivery(head.destination(delivery.destination), delivery.state, delivery.changed)

@@ -17,7 +17,7 @@ impl Engine {
         let Some(number) = self.index.head.lane_number(&claim.lane) else { return Ok(claimed) };
         let Some(lane) = self.index.lanes.all.get_mut(&number) else { return Ok(claimed) };
         lane.queue.advance(claim.order, claim.now);
-        if self.index.head.catalog.route(number.0).is_some_and(|route| route.paused) {
+        if claim.lane.can_pause() && self.index.head.catalog.route(number.0).is_some_and(|route| route.paused) {
             return Ok(claimed);
         }
         let mut bytes = 0;
@@ -48,7 +48,7 @@ impl Engine {
         let metadata = self.read_metadata(event, &row)?;
         let request = self.read_request(event, &row)?;
         let mut tracked = self.read_progress(event, row.progress)?;
-        let delivery = tracked.progress.delivery_mut(&claim.lane.destination).ok_or_else(missing)?;
+        let delivery = tracked.progress.queued_mut(&claim.lane.destination).ok_or_else(missing)?;
         let lease = claim.lease(event, metadata, request, delivery);
         self.write_progress(tracked)?;
         self.leased.push((row.route, claim.lane.destination.clone(), serial));

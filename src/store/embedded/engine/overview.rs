@@ -1,7 +1,7 @@
 //! The counts that status, metrics and alerts are made from.
 
 use super::Engine;
-use crate::event::{State, Time};
+use crate::event::{CHECK, State, Time};
 use crate::store::embedded::fault::Result;
 use crate::store::embedded::index::row::LaneNumber;
 use crate::store::{LaneOverview, Overview};
@@ -12,8 +12,15 @@ impl Engine {
         let mut overview = Overview { catalog: self.index.head.catalog.clone(), damage, ..Overview::default() };
         overview.disk = Some(self.disk_space()?);
         for number in Vec::from_iter(self.index.lanes.all.keys().copied()) {
-            let mut lane =
-                LaneOverview { counts: self.index.lanes.all[&number].counts().collect(), oldest_waiting: None };
+            if self.index.head.destination(number.1) == CHECK {
+                continue;
+            }
+            let state = &self.index.lanes.all[&number];
+            let mut lane = LaneOverview {
+                counts: state.counts().collect(),
+                orders: state.orders().collect(),
+                oldest_waiting: None,
+            };
             if lane.waiting() > 0 {
                 lane.oldest_waiting = self.oldest_waiting(number)?;
             }

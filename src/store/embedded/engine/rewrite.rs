@@ -66,6 +66,8 @@ impl Engine {
                 delivery.settle(None, Next::Dead(Cause::Damaged), now);
             }
         }
+        // Nobody will take over the lease of a look that was abandoned.
+        tracked.progress.settle_look(now, now);
         if lost == Lost::Request {
             metadata.keys = Vec::new();
             metadata.alias = None;

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use tracing::error;
 
 use super::{Engine, Tracked};
-use crate::event::{APP, Cause, Delivery, EventId, Metadata, Progress, State, Time};
+use crate::event::{APP, CHECK, Cause, Check, Delivery, EventId, MOST_ROUNDS, Metadata, Name, Progress, State, Time};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::index::lost_keys;
 use crate::store::embedded::index::row::Row;
@@ -149,14 +149,23 @@ impl Engine {
     }
 
     fn progress_from_index(&self, id: EventId, row: &Row) -> Tracked {
-        let deliveries = row.deliveries.iter().map(|indexed| {
-            let destination = self.index.head.destination(indexed.destination).into();
+        // The next look reads the payments from the request again. How many rounds were spent is not known.
+        let look = row.deliveries.iter().find(|indexed| indexed.is_look && indexed.state.is_waiting());
+        let check = look.map(|look| Check {
+            since: look.changed,
+            round: MOST_ROUNDS,
+            look: Some(Delivery::pending(CHECK.into(), look.changed, look.due)),
+            ..Check::default()
+        });
+        let deliveries = row.deliveries.iter().filter(|indexed| !indexed.is_look).map(|indexed| {
+            let destination: Name = self.index.head.destination(indexed.destination).into();
+            let check = check.clone().filter(|_| &*destination == APP).map(Box::new);
             let delivery = match indexed.state {
                 // The lease's generation is lost, so its outcome could never be recorded.
                 State::Delivering | State::Dead => Delivery::dead(destination, indexed.changed, Cause::Damaged),
                 state => Delivery { state, ..Delivery::pending(destination, indexed.changed, indexed.due) },
             };
-            Delivery { attempts_made: indexed.tried.into(), ..delivery }
+            Delivery { attempts_made: indexed.tried.into(), check, ..delivery }
         });
         // Any of these may hold the event's older progress, which erasure must find.
         let older_segments = self.journal.segments().range(..=row.progress.start.segment).map(|(&number, _)| number);

@@ -3,18 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::row::{DeliveryRow, LaneNumber, Row};
-use crate::event::{State, Time};
+use crate::event::{OrderStatus, State, Time};
 use crate::store::embedded::queue::LaneQueue;
 
 #[derive(Default)]
 pub struct LaneState {
     pub queue: LaneQueue,
     counts: [u64; State::ALL.len()],
+    orders: [u64; OrderStatus::ALL.len()],
 }
 
 impl LaneState {
     pub fn counts(&self) -> impl Iterator<Item = (State, u64)> {
         State::ALL.into_iter().map(|state| (state, self.counts[state as usize])).filter(|&(_, count)| count > 0)
+    }
+
+    pub fn orders(&self) -> impl Iterator<Item = (OrderStatus, u64)> {
+        OrderStatus::ALL.into_iter().zip(self.orders).filter(|&(_, count)| count > 0)
     }
 }
 
@@ -46,6 +51,7 @@ impl Lanes {
         }
         if let Some(old) = old {
             lane.counts[old.state as usize] -= 1;
+            old.orders.counted(old.state).for_each(|status| lane.orders[status as usize] -= 1);
             self.waiting -= u64::from(old.state.is_waiting());
             if old.state == State::Pending {
                 lane.queue.remove(row.waiting(serial, old));
@@ -53,6 +59,7 @@ impl Lanes {
         }
         if let Some(new) = new {
             lane.counts[new.state as usize] += 1;
+            new.orders.counted(new.state).for_each(|status| lane.orders[status as usize] += 1);
             self.waiting += u64::from(new.state.is_waiting());
             if new.state == State::Pending {
                 lane.queue.insert(row.waiting(serial, new), new.changed.max(self.opened));

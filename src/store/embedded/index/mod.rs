@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lanes::Lanes;
 use pages::{IndexPages, PageNumber, corrupt, page_of};
-use row::{DeliveryRow, DestinationNumber, KeyDigest, LaneNumber, Row, reference_hash};
+use row::{DeliveryRow, DestinationNumber, KeyDigest, LaneNumber, Row, id_hash, reference_hash};
 use serde::{Deserialize, Serialize};
 use serde_with::As;
 use smallvec::SmallVec;
@@ -21,13 +21,13 @@ use super::disk::PageStore;
 use super::fault::{Fault, Result};
 use super::journal::{Location, Position, SegmentNumber};
 use super::record::Record;
-use crate::event::{EventId, Lane, Metadata, Name, Progress, Time};
+use crate::event::{CHECK, EventId, Lane, Metadata, Name, Progress, Time};
 use crate::store::format::Format2;
 use crate::store::{Catalog, RouteNumber};
 
 /// A new layout of the index takes a new key, so that an index of the old one is rebuilt. Rows are
 /// positional, so that is any change of their fields, or of the order of an enum in them.
-const CHECKPOINT_KEY: &[u8] = b"checkpoint 2";
+const CHECKPOINT_KEY: &[u8] = b"checkpoint 3";
 
 /// Saved in one batch with the rows that it describes.
 #[derive(Default, Serialize, Deserialize)]
@@ -137,6 +137,7 @@ impl Index {
             happened: metadata.happened(),
             reference: metadata.reference.as_deref().map(reference_hash),
             keys,
+            ids: Box::default(),
             event: location,
             request: None,
             progress: location,
@@ -148,18 +149,21 @@ impl Index {
     /// Progress without a row is that of an event that has expired, or that compaction has copied to a later place.
     fn apply_progress(&mut self, id: EventId, progress: &Progress, location: Location) -> Result<()> {
         let Some(row) = row_mut(&mut self.pages, id)? else { return Ok(()) };
-        let deliveries = progress.deliveries.iter().map(|delivery| DeliveryRow {
+        let deliveries = progress.queued().map(|delivery| DeliveryRow {
             destination: self.head.register_destination(&delivery.destination),
             state: delivery.state,
             changed: delivery.changed,
             due: delivery.due,
-            tried: delivery.attempts_made > 0,
+            tried: delivery.is_tried(),
+            is_look: &*delivery.destination == CHECK,
+            orders: delivery.order_statuses(),
         });
         let old = std::mem::replace(&mut row.deliveries, deliveries.collect());
         row.progress = location;
-        // An event's deliveries are fixed when it is accepted, so they keep their places.
-        for (index, new) in row.deliveries.iter().enumerate() {
-            self.lanes.change(id.serial, row, old.get(index), Some(new));
+        row.ids = progress.check().map(|check| check.ids().map(|id| id_hash(id)).collect()).unwrap_or_default();
+        // An event's deliveries are fixed when it is accepted, and a look comes last, so all keep their places.
+        for index in 0..old.len().max(row.deliveries.len()) {
+            self.lanes.change(id.serial, row, old.get(index), row.deliveries.get(index));
         }
         Ok(())
     }
@@ -246,6 +250,6 @@ mod tests {
             [State::Dead, State::Delivering, State::Pending, State::Delivered, State::Discarded, State::Skipped];
         let origins = [Origin::Verified, Origin::Unsigned, Origin::Recovered, Origin::Observed];
         let numbers = postcard::to_stdvec(&(states, origins)).unwrap();
-        assert_eq!((CHECKPOINT_KEY, &numbers[..]), (&b"checkpoint 2"[..], &[0, 1, 2, 3, 4, 5, 0, 1, 2, 3][..]));
+        assert_eq!((CHECKPOINT_KEY, &numbers[..]), (&b"checkpoint 3"[..], &[0, 1, 2, 3, 4, 5, 0, 1, 2, 3][..]));
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, btree_map};
 use smallvec::SmallVec;
 
 use super::row::{LaneNumber, Row};
-use crate::event::{EventId, State, Time};
+use crate::event::{EventId, OrderStatuses, State, Time};
 use crate::store::embedded::disk::{EntryChange, EntryVisitor, PageStore};
 use crate::store::embedded::fault::{Fault, Result};
 use crate::store::embedded::journal::SegmentNumber;
@@ -54,6 +54,8 @@ pub struct PageSummary {
     pub states: SmallVec<[(LaneNumber, State); 1]>,
     pub segments: SmallVec<[SegmentNumber; 4]>,
     references: [u16; ROWS],
+    pub ids: Box<[u32]>,
+    pub orders: OrderStatuses,
 }
 
 impl PageSummary {
@@ -66,6 +68,8 @@ impl PageSummary {
             states: SmallVec::new(),
             segments: SmallVec::new(),
             references: [0; ROWS],
+            ids: page.rows().flat_map(|(_, row)| &row.ids).copied().collect(),
+            orders: OrderStatuses::default(),
         });
         for (index, (_, row)) in page.rows().enumerate() {
             summary.first_received = summary.first_received.min(row.received);
@@ -73,6 +77,7 @@ impl PageSummary {
             summary.references[index] = row.reference.map_or(0, |hash| hash.get() as u16);
             for delivery in &row.deliveries {
                 summary.last_changed = summary.last_changed.max(delivery.changed);
+                summary.orders.0 |= delivery.orders.0;
                 add_once(&mut summary.states, ((row.route, delivery.destination), delivery.state));
             }
             row.locations().for_each(|location| add_once(&mut summary.segments, location.start.segment));

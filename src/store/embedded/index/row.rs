@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
-use crate::event::{EventId, Metadata, Origin, State, Time};
+use crate::event::{EventId, Metadata, OrderStatuses, Origin, State, Time};
 use crate::store::RouteNumber;
 use crate::store::embedded::journal::{Location, SegmentNumber};
-use crate::store::policy::order::{QueueEntry, ReferenceHash, Wait};
+use crate::store::policy::order::{QueueEntry, ReferenceHash, Wait, rank_of_look};
 use crate::store::policy::retention::finished_at;
 
 pub type DestinationNumber = u32;
@@ -25,6 +25,8 @@ pub struct Row {
     pub reference: Option<ReferenceHash>,
     /// Its keys, and its alias.
     pub keys: SmallVec<[KeyDigest; 1]>,
+    /// The [`id_hash`] of each order and payment that it names.
+    pub ids: Box<[u32]>,
     pub event: Location,
     pub request: Option<Location>,
     pub progress: Location,
@@ -39,6 +41,9 @@ pub struct DeliveryRow {
     pub changed: Time,
     pub due: Time,
     pub tried: bool,
+    /// It stands for a check's look, and comes after the deliveries.
+    pub is_look: bool,
+    pub orders: OrderStatuses,
 }
 
 impl Row {
@@ -48,7 +53,8 @@ impl Row {
 
     pub fn waiting(&self, serial: u64, delivery: &DeliveryRow) -> QueueEntry {
         let wait = Wait::of(delivery.tried, delivery.changed, delivery.due);
-        QueueEntry::new(serial, self.happened, self.reference, delivery.due, wait)
+        let rank = if delivery.is_look { rank_of_look(delivery.tried, delivery.due) } else { self.happened };
+        QueueEntry::new(serial, rank, self.reference, delivery.due, wait)
     }
 
     pub fn states(&self) -> impl Iterator<Item = (LaneNumber, State)> {
@@ -70,6 +76,10 @@ impl Row {
 
 pub fn reference_hash(reference: &str) -> ReferenceHash {
     NonZeroU32::new(crc32fast::hash(reference.as_bytes())).unwrap_or(NonZeroU32::MIN)
+}
+
+pub fn id_hash(id: &str) -> u32 {
+    crc32fast::hash(id.as_bytes())
 }
 
 /// Half of a SHA-256: two keys of one route never share it in practice.

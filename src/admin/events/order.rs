@@ -1,0 +1,69 @@
+//! An event's check, as people and scripts see it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::event::{Check, FindingKind, OrderStatus, Payment, State, Time};
+
+/// What the shop has said about the order that an event pays. Of a batch, the order that most needs attention.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[schema(as = Order)]
+#[serde(default)]
+pub struct OrderView {
+    /// Null until a paying event is delivered.
+    #[serde(rename = "order")]
+    pub status: Option<OrderStatus>,
+    #[serde(rename = "order_id")]
+    pub id: Option<String>,
+    /// The state that was found, or `no such order`, `several orders`, or why the look-up failed.
+    #[serde(rename = "order_state")]
+    pub state: Option<String>,
+    /// What that counts as.
+    #[serde(rename = "order_finding")]
+    pub finding: Option<FindingKind>,
+    /// When another payment was found to have come before this one.
+    pub paid_twice: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[schema(as = Check)]
+#[serde(default)]
+pub struct CheckView {
+    #[serde(flatten)]
+    pub order: OrderView,
+    /// Each order that the event pays, since a batch can have several.
+    pub orders: Vec<OrderView>,
+    /// The last round of redelivery in which it took part.
+    pub redeliveries: u8,
+    /// When its order is next looked up.
+    pub next_check: Option<Time>,
+}
+
+impl OrderView {
+    pub fn of(check: &Check) -> Self {
+        let status = check.status();
+        let first = check.paying().find(|payment| payment.status == status);
+        first.map(|payment| Self::of_payment(check, payment)).unwrap_or_default()
+    }
+
+    fn of_payment(check: &Check, payment: &Payment) -> Self {
+        Self {
+            status: payment.status,
+            id: payment.order.clone(),
+            state: payment.finding.as_ref().map(|finding| finding.text.clone()),
+            finding: payment.finding_kind(),
+            paid_twice: check.paid_twice,
+        }
+    }
+}
+
+impl CheckView {
+    pub fn of(check: &Check) -> Self {
+        Self {
+            order: OrderView::of(check),
+            orders: check.paying().map(|payment| OrderView::of_payment(check, payment)).collect(),
+            redeliveries: check.round,
+            next_check: check.look.as_ref().filter(|look| look.state == State::Pending).map(|look| look.due),
+        }
+    }
+}
