@@ -15,6 +15,7 @@ class Bench:
     seconds: int
     rounds: int
     backup_size: int
+    orders: int
     app: int
     proxy: int
 

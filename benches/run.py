@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import backup
+import checks
 import peers
 import rates
 import sizes
@@ -27,6 +28,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
         sizes.sizes,
         sizes.full,
         sizes.reconcile,
+        checks.orders,
         backup.backup,
         peers.postgres,
         peers.qhook,
@@ -42,6 +44,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=4, help="the length of each run")
     parser.add_argument("--rounds", type=int, default=5, help="how many runs a median is taken of")
     parser.add_argument("--backup-mib", type=int, default=2048, help="the size of the bodies in the backup")
+    parser.add_argument("--orders", type=int, default=100_000, help="how many orders are checked at once")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(unknown)}")
@@ -55,9 +58,8 @@ def main() -> None:
         with nginx(directory, 1, APP) as app, nginx(directory, 2, f"listen PORT; {PROXY}", app) as proxy:
             for part in options.parts or [part for part in PARTS if part not in ("qhook", "soak")]:
                 print(f"\n{part}")
-                PARTS[part](
-                    Bench(binary, directory, options.seconds, options.rounds, options.backup_mib * MIB, app, proxy)
-                )
+                amounts = options.seconds, options.rounds, options.backup_mib * MIB, options.orders
+                PARTS[part](Bench(binary, directory, *amounts, app, proxy))
 
 
 if __name__ == "__main__":

@@ -92,7 +92,15 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     let dispatcher = server::Dispatcher { live: live.clone(), intake: intake.clone(), meters: meters.clone() };
     traffic.spawn("the proxy", |end| server::accept(public, server::connection_limit(), workers, dispatcher, end));
     traffic.spawn("delivery", |end| {
-        delivery::run(store.clone(), clock.clone(), live.clone(), sql_secrets.clone(), meters.clone(), end)
+        delivery::run(
+            store.clone(),
+            clock.clone(),
+            live.clone(),
+            shop.clone(),
+            sql_secrets.clone(),
+            meters.clone(),
+            end,
+        )
     });
     traffic.spawn("recovery", |end| reconciler.clone().run(end));
     background.spawn("expiry", |end| end.run_until_cancelled_owned(expiry::run(store.clone(), clock, live.clone())));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::breaker::Breaker;
+use super::orders::{OrderConfig, gate};
 use super::reply::{Reply, ReplyKind};
 use super::retry::{self, FailureRun};
 use super::sweep::EarlyRetry;
@@ -39,11 +40,15 @@ pub struct LaneConfig<S> {
     pub destination: Arc<Destination>,
     pub max_age: Duration,
     pub meter: Arc<LaneMeter>,
+    /// Only on the lane to the app.
+    pub orders: Option<OrderConfig>,
     pub sender: S,
 }
 
 pub enum SendResult {
     Sent(Exchange),
+    /// What the shop says of the event's order stands against sending it now.
+    Withheld(Next),
     /// Another replica has taken the lease over.
     Lost,
     /// The store could not say whether the lease stood, so nothing was sent.
@@ -63,6 +68,14 @@ pub async fn send<S: Sender>(
     config: Arc<LaneConfig<S>>,
     lease: Lease,
 ) -> (Lease, SendResult) {
+    if config.orders.is_some() || lease.delivery.check.is_some() {
+        // Boxed, so that attempts on other routes stay small.
+        match Box::pin(gate::withhold(store, clock, config.orders.as_ref(), &lease)).await {
+            Ok(None) => {}
+            Ok(Some(next)) => return (lease, SendResult::Withheld(next)),
+            Err(error) => return (lease, SendResult::Unconfirmed(error)),
+        }
+    }
     let result = match store.holds(&lease.id).await {
         Ok(true) => {
             let Reading { wall: now, instant: started } = clock.reading();
@@ -105,6 +118,9 @@ impl AttemptPolicy {
         if let Some(since) = self.failures.record(next, now) {
             self.early_retry = Some(EarlyRetry { since, until: now, cursor: None }.merge(self.early_retry));
         }
+        if let Some(orders) = config.orders.as_ref().filter(|_| next == Next::Delivered) {
+            orders.delivered(lease);
+        }
         // `after_unknown` counts from the attempt's end, which must be right even if the clock jumped during it.
         let attempt = attempt(lease, outcome, sent.reply, now - sent.took, sent.took);
         let settlement = config.settle(lease, Some(attempt), next, now);
@@ -141,7 +157,7 @@ impl<S: Sender> LaneConfig<S> {
         self.settle(lease, None, retry::untouched(now), now)
     }
 
-    fn settle(&self, lease: &Lease, attempt: Option<Attempt>, next: Next, now: Time) -> Settlement {
+    pub fn settle(&self, lease: &Lease, attempt: Option<Attempt>, next: Next, now: Time) -> Settlement {
         if let Some(attempt) = &attempt {
             self.meter.attempt(attempt.outcome, Duration::from_millis(attempt.duration_ms.into()));
             self.log(lease, attempt, next, now);

@@ -1,12 +1,14 @@
 //! Takes stored events to the app and to its copies.
 //!
 //! The store owns the queue, the leases and the order. Each lane has a `scheduler`, which asks pure
-//! rules (`retry`, `breaker`, `pacer`) what to do, and an `http_sender`.
+//! rules (`retry`, `breaker`, `pacer`) what to do, and an `http_sender`. After a delivery, `orders` checks
+//! that the event's order became paid.
 
 mod attempt;
 mod batch;
 mod breaker;
 mod http_sender;
+mod orders;
 mod pacer;
 mod reply;
 mod retry;
@@ -25,13 +27,15 @@ use tokio_util::sync::CancellationToken;
 
 use attempt::LaneConfig;
 use http_sender::HttpSender;
+use orders::{OrderConfig, checker};
 pub use pacer::Pacer;
 use scheduler::LaneUpdate;
 
 use crate::client::Client;
 use crate::clock::Clock;
 use crate::config::{Config, Live};
-use crate::event::Lane;
+use crate::event::{APP, Lane};
+use crate::orders::OrderLookup;
 use crate::sql_secrets::SqlSecrets;
 use crate::store::Queue;
 use crate::telemetry::Meters;
@@ -45,6 +49,7 @@ pub async fn run(
     store: Arc<dyn Queue>,
     clock: Arc<Clock>,
     mut live: Live,
+    shop: Arc<dyn OrderLookup>,
     sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
     shutdown: CancellationToken,
@@ -52,6 +57,7 @@ pub async fn run(
     let mut schedulers = Schedulers {
         store: store.clone(),
         clock: clock.clone(),
+        shop,
         sql_secrets,
         meters,
         updates: HashMap::new(),
@@ -74,6 +80,7 @@ pub async fn run(
 struct Schedulers {
     store: Arc<dyn Queue>,
     clock: Arc<Clock>,
+    shop: Arc<dyn OrderLookup>,
     sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
     updates: HashMap<Lane, watch::Sender<LaneUpdate<HttpSender>>>,
@@ -93,6 +100,8 @@ impl Schedulers {
                     destination: destination.clone(),
                     max_age: route.max_age,
                     meter: self.meters.lane(&lane),
+                    orders: OrderConfig::new(config, route, &self.shop, &self.meters)
+                        .filter(|_| !destination.is_copy()),
                     sender: HttpSender::new(config, route, destination, &upstream, &self.sql_secrets),
                 });
                 let former = former_name.map(|name| Lane { route: name.clone(), ..lane.clone() });
@@ -114,7 +123,14 @@ impl Schedulers {
     }
 
     fn start(&mut self, first: LaneUpdate<HttpSender>) -> watch::Sender<LaneUpdate<HttpSender>> {
+        let is_app = &*first.config.lane.destination == APP;
         let (sender, updates) = watch::channel(first);
+        if is_app {
+            let store = self.store.clone();
+            let clock = self.clock.clone();
+            let updates = updates.clone();
+            self.tasks.spawn(async move { checker::run(&*store, &clock, updates).await });
+        }
         let (store, clock) = (self.store.clone(), self.clock.clone());
         self.tasks.spawn(async move { scheduler::run(&*store, &clock, updates, fastrand::Rng::new()).await });
         sender

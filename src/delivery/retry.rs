@@ -44,8 +44,7 @@ pub fn after_interruption(retry: &Retry, now: Time) -> Next {
 /// it due: a resend, an early retry, a jump of the clock, or an `after_unknown` that has changed.
 pub fn hold_after_unknown(retry: &Retry, delivery: &Delivery, clock: &Clock, now: Time) -> Option<Next> {
     let last = delivery.attempts.last().filter(|last| last.outcome == Outcome::Unknown)?;
-    // The first attempt after a replay is not held: a person has looked at the event, and asked for it.
-    if delivery.replayed && delivery.steps == 0 {
+    if delivery.is_asked_for() {
         return None;
     }
     let AfterUnknown::Wait(wait) = retry.after_unknown else { return Some(Next::Dead(Cause::OutcomeUnknown)) };

@@ -197,6 +197,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
                 self.store_failed(&error);
                 self.settle(self.config.release(lease, now));
             }
+            SendResult::Withheld(next) => self.settle(self.config.settle(lease, None, next, now)),
             SendResult::Lost => {
                 self.unsettled -= 1;
                 self.claim_at = Some(Instant::now());

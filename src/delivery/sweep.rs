@@ -10,8 +10,8 @@ use tokio::time::sleep;
 
 use super::STORE_RETRY_DELAY;
 use crate::clock::{Clock, SMALLEST_JUMP};
-use crate::event::{Command, EventId, Lane, State, Time};
-use crate::store::{Filter, Query, Queue, Result};
+use crate::event::{CHECK, Command, EventId, Lane, OrderStatus, State, Time};
+use crate::store::{Filter, LaneOverview, Query, Queue, Result};
 
 const PAGE: usize = 500;
 
@@ -68,9 +68,19 @@ pub async fn follow_clock(store: &dyn Queue, clock: &Clock) -> Infallible {
 
 /// `jump` is zero where its size is not known. Waits then start again, and are never cut short.
 async fn rebase(store: &dyn Queue, clock: &Clock, jump: Duration) {
+    rebase_all(store, clock, jump, Filter::default()).await;
+    let orders = vec![OrderStatus::Checking, OrderStatus::NotPaid];
+    let has_looks = |lane: &LaneOverview| orders.iter().any(|&status| lane.orders(status) > 0);
+    if !store.overview().await.is_ok_and(|overview| !overview.lanes.values().any(has_looks)) {
+        rebase_all(store, clock, jump, Filter { destination: Some(CHECK.into()), orders, ..Filter::default() }).await;
+    }
+}
+
+async fn rebase_all(store: &dyn Queue, clock: &Clock, jump: Duration, filter: Filter) {
     let mut cursor = None;
     loop {
-        match rebase_page(store, clock.now(), jump, cursor).await {
+        let now = clock.now();
+        match rebase_page(store, pending_since(now + SMALLEST_JUMP, filter.clone(), cursor), now, jump).await {
             Ok(None) => return,
             Ok(next) => cursor = next,
             Err(_) => sleep(STORE_RETRY_DELAY).await,
@@ -78,8 +88,8 @@ async fn rebase(store: &dyn Queue, clock: &Clock, jump: Duration) {
     }
 }
 
-async fn rebase_page(store: &dyn Queue, now: Time, jump: Duration, cursor: Option<u64>) -> Result<Option<u64>> {
-    let page = store.find(pending_since(now + SMALLEST_JUMP, Filter::default(), cursor)).await?;
+async fn rebase_page(store: &dyn Queue, query: Query, now: Time, jump: Duration) -> Result<Option<u64>> {
+    let page = store.find(query).await?;
     let mut batches = BTreeMap::<Time, Vec<EventId>>::new();
     for found in &page.events {
         // Rounded up to the second, so that many events share a command.

@@ -105,9 +105,10 @@ impl Check {
         self.payments.len() == payments.len() && self.payments.iter().zip(payments).all(same)
     }
 
-    /// A batch is delivered whole, so every order that it pays must be one that may be unpaid.
+    /// A batch is delivered whole, so it must reverse nothing, and every order that it pays must be one that may be
+    /// unpaid.
     pub fn allows_redelivery(&self) -> bool {
-        self.paying().all(|payment| {
+        self.payments.iter().all(|payment| {
             payment.status == Some(OrderStatus::Checking)
                 && matches!(payment.finding_kind(), None | Some(FindingKind::Unpaid | FindingKind::Failed))
         })

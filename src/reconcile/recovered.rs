@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::plan::ReconcilePlan;
 use super::{FindingVerdict, ReconcileFinding, Result, Run};
-use crate::event::{Cause, Delivery, Headers, Lane, Origin, Request, State, Time};
+use crate::event::{Cause, Headers, Lane, Next, Origin, Request, State, Time};
 use crate::intake::new_event;
 use crate::route::Route;
 use crate::store::{Admission, NewEvent};
@@ -81,7 +81,7 @@ impl Run {
         let hold_reason = hold_reason.or(is_too_old.then(|| "it is older than max_age".into()));
         let mut held = Vec::new();
         for delivery in event.deliveries.iter_mut().filter(|it| hold_reason.is_some() && it.state == State::Pending) {
-            *delivery = Delivery::dead(delivery.destination.clone(), metadata.received, Cause::Recovered);
+            delivery.settle(None, Next::Dead(Cause::Recovered), metadata.received);
             held.push(Lane { route: route.clone(), destination: delivery.destination.clone() });
         }
         let mut finding = ReconcileFinding {

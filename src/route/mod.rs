@@ -8,6 +8,7 @@ pub mod guard;
 mod identity;
 mod key;
 mod payload;
+mod payments;
 mod presets;
 mod sample;
 pub mod select;

@@ -4,7 +4,7 @@ use super::Route;
 use super::condition::Condition;
 use super::destination::Destination;
 use super::select::{Fields, Selector};
-use crate::event::{Cause, Delivery, Metadata, Request};
+use crate::event::{Cause, Check, Delivery, Metadata, Request};
 use crate::signature::Rejection;
 
 impl Route {
@@ -33,7 +33,8 @@ impl Route {
             // An event that cannot be read may be a payment, so it is not filtered out.
             _ => to.enqueue(metadata.kind.as_deref(), metadata.received),
         };
-        self.destinations().map(|to| start(to)).collect()
+        let app = Delivery { check: Check::of(self.payments(request)), ..start(&self.app) };
+        std::iter::once(app).chain(self.copies.iter().map(|to| start(to))).collect()
     }
 
     /// The first item of a batch that meets the condition. An event that is no batch is its own item.

@@ -26,6 +26,8 @@ pub struct App {
 #[derive(Clone, Debug)]
 pub struct AppCall {
     pub key: String,
+    /// Of the attempt.
+    pub number: u32,
     pub reference: Option<String>,
     pub happened: Time,
     pub kind: ReplyKind,
@@ -83,12 +85,12 @@ impl App {
 }
 
 impl Sender for Arc<App> {
-    async fn send(&self, Outbound { metadata, .. }: Outbound<'_>) -> Reply {
+    async fn send(&self, Outbound { metadata, number, .. }: Outbound<'_>) -> Reply {
         let key = metadata.keys[0].clone();
         let kind = self.kind(&key);
         let (started, time) = (Instant::now(), if kind == ReplyKind::Unknown { TIMEOUT } else { ANSWER_TIME });
         let (reference, happened) = (metadata.reference.clone(), metadata.happened());
-        self.calls.lock().push(AppCall { key, reference, happened, kind, started, ended: started + time });
+        self.calls.lock().push(AppCall { key, number, reference, happened, kind, started, ended: started + time });
         sleep(time).await;
         Reply::none(kind, "")
     }

@@ -3,24 +3,28 @@
 mod app;
 mod flaky_store;
 mod histories;
+mod orders;
 mod scenarios;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::future::{join, join_all};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use app::App;
 use flaky_store::FlakyStore;
+use orders::OrderSetup;
 
 use super::attempt::LaneConfig;
+use super::orders::checker;
 use super::scheduler::{self, LaneUpdate};
 use super::sweep;
 use crate::clock::Clock;
-use crate::event::{APP, Delivery, EventId, Lane, Metadata, Request, State, Time};
+use crate::event::{APP, Check, Delivery, EventId, Lane, Metadata, Request, State, Time};
 use crate::route::destination::Destination;
 use crate::setting::{Files, Problems};
 use crate::store::{Admission, NewEvent, Queue};
@@ -34,7 +38,9 @@ type Reloads = watch::Sender<LaneUpdate<Arc<App>>>;
 struct Harness {
     store: Arc<FlakyStore>,
     app: Arc<App>,
+    meters: Arc<Meters>,
     meter: Arc<LaneMeter>,
+    orders: Option<OrderSetup>,
     wall: WallClock,
     destination: Arc<Destination>,
     process: Option<(Reloads, JoinHandle<()>)>,
@@ -63,10 +69,13 @@ impl Harness {
     fn new(settings: &str, seed: u64) -> Self {
         let wall = WallClock { origin: Instant::now(), millis_at_origin: Arc::new(1_800_000_000_000.into()) };
         let store = Arc::new(FlakyStore::new(seed));
+        let meters = Meters::new();
         let mut harness = Self {
             store,
             app: Arc::default(),
-            meter: Meters::new().lane(&Lane { route: "shop".into(), destination: APP.into() }),
+            meter: meters.lane(&Lane { route: "shop".into(), destination: APP.into() }),
+            meters,
+            orders: None,
             wall,
             destination: destination(settings),
             process: None,
@@ -79,8 +88,15 @@ impl Harness {
     fn update(&self) -> LaneUpdate<Arc<App>> {
         let lane = Lane { route: "shop".into(), destination: APP.into() };
         let destination = self.destination.clone();
-        let config =
-            LaneConfig { lane, destination, max_age: MAX_AGE, meter: self.meter.clone(), sender: self.app.clone() };
+        let orders = self.orders.as_ref().and_then(|orders| orders.config(&self.meters));
+        let config = LaneConfig {
+            lane,
+            destination,
+            max_age: MAX_AGE,
+            meter: self.meter.clone(),
+            orders,
+            sender: self.app.clone(),
+        };
         LaneUpdate { config: Arc::new(config), is_configured: true }
     }
 
@@ -89,9 +105,11 @@ impl Harness {
         let (store, wall, jitter) = (self.store.clone(), self.wall.clone(), fastrand::Rng::with_seed(self.seed));
         let task = tokio::spawn(async move {
             let clock = Clock::new(move || wall.now());
+            // Two, as with two replicas.
+            let checkers = join_all([(); 2].map(|()| checker::run(&*store, &clock, updates.clone())));
             tokio::select! {
                 biased;
-                () = scheduler::run(&*store, &clock, updates, jitter) => {}
+                _ = join(scheduler::run(&*store, &clock, updates, jitter), checkers) => {}
                 never = sweep::follow_clock(&*store, &clock) => match never {},
             }
         });
@@ -117,16 +135,25 @@ impl Harness {
         self.process.as_ref().unwrap().0.send_replace(self.update());
     }
 
-    /// Accepts an event that happened `age` ago, or a duplicate of one. Like a provider, it sends until
-    /// it is acknowledged.
+    /// Accepts an event that happened `age` ago, or a duplicate of one.
     async fn admit(&self, key: &str, reference: Option<&str>, age: Duration) -> EventId {
         let now = self.wall.now();
         let (keys, reference) = (vec![key.into()], reference.map(Into::into));
+        let metadata = Metadata { received: now, keys, reference, created: Some(now - age), ..Metadata::default() };
+        self.admit_until_acknowledged(metadata, Request::default(), None).await
+    }
+
+    async fn admit_until_acknowledged(
+        &self,
+        metadata: Metadata,
+        request: Request,
+        check: Option<Box<Check>>,
+    ) -> EventId {
         let event = NewEvent {
             route: "shop".into(),
-            metadata: Metadata { received: now, keys, reference, created: Some(now - age), ..Metadata::default() },
-            request: Some(Request::default()),
-            deliveries: vec![self.destination.enqueue(None, now)],
+            deliveries: vec![Delivery { check, ..self.destination.enqueue(None, metadata.received) }],
+            metadata,
+            request: Some(request),
             label: String::new(),
         };
         loop {

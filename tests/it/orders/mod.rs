@@ -1,5 +1,6 @@
 //! Asking the shop about its orders.
 
+mod checks;
 mod connections;
 mod http;
 mod platforms;

@@ -1,5 +1,6 @@
 //! The store beneath failing disks, power cuts and damage. What both stores share is in the suite.
 
+mod checks;
 mod damage;
 mod migration;
 
