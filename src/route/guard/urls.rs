@@ -132,11 +132,6 @@ impl RouteUrls {
         self.addresses.iter().map(|address| address.literal.to_string())
     }
 
-    /// The entries of `also` that are conditions.
-    pub fn conditions(&self) -> impl Iterator<Item = String> {
-        self.conditions.iter().map(|condition| condition.text.clone())
-    }
-
     pub fn exceptions(&self) -> impl Iterator<Item = String> {
         self.exceptions.iter().map(Exception::to_string)
     }
