@@ -7,6 +7,7 @@ path: /webhooks/telegram
 provider: custom
 secrets: [{env: TELEGRAM_SECRET}] # the `secret_token` of setWebhook
 signature: {header: X-Telegram-Bot-Api-Secret-Token, algorithm: token}
+answer: app # a bot may put a call of the API in it
 dedupe: {key: body.update_id}
 created: body.message.date
 sample:

@@ -18,6 +18,7 @@ signature:
     - message: "{request_url}"
       pin: {query.bodySHA256: {one_of: "{body_sha256}"}}
 max_body: 1MiB
+answer: app # Twilio runs the TwiML in it
 # Two requests in one call can have the same fields. That this header then differs is an assumption.
 dedupe: {key: [body_hash, {optional: header.I-Twilio-Idempotency-Token}]}
 type: {first_of: [form.MessageStatus, form.CallStatus, form.SmsStatus]}

@@ -16,3 +16,6 @@ dedupe: {key: body.id, resent_for: 25h}
 type: body.event_type # the order is encrypted, so there is no reference
 created: body.create_time
 log_headers: [Wechatpay-Serial]
+# Its library refuses a time more than 300 s old, so only a fresh resend can follow a failure.
+answer: app
+ack: none

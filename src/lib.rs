@@ -15,6 +15,7 @@ pub mod event;
 mod form;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
+mod handoff;
 mod history;
 mod intake;
 #[allow(dead_code, unused_imports, reason = "the order checks will use the rest")]

@@ -20,6 +20,7 @@ use crate::alert::Alerts;
 use crate::clock::Clock;
 use crate::config::{ConfigFile, Live};
 use crate::event::Time;
+use crate::handoff::Handoff;
 use crate::history::History;
 use crate::intake::Intake;
 use crate::orders::ShopClient;
@@ -70,7 +71,8 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     let rekeyer = Rekeyer::new(store.clone());
     let shop = Arc::new(ShopClient::default());
     let sql_secrets = SqlSecrets::new(live.clone(), shop.clone());
-    let intake = Intake::new(store.clone(), rekeyer.clone(), sql_secrets.clone(), meters.clone());
+    let handoff = Arc::new(Handoff::default());
+    let intake = Intake::new(store.clone(), rekeyer.clone(), sql_secrets.clone(), meters.clone(), handoff.clone());
     let leader = Leader::new(store.clone());
     let history = Arc::new(History::new(store.clone(), meters.clone()));
     let alerts = Alerts::new(store.clone(), live.clone(), meters.clone(), history.clone(), leader.clone());
@@ -99,6 +101,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
             shop.clone(),
             sql_secrets.clone(),
             meters.clone(),
+            handoff,
             end,
         )
     });

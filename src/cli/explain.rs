@@ -185,6 +185,7 @@ fn stored(request: &Request<String>) -> event::Request {
         query: request.uri().query().map(Into::into),
         headers: request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect(),
         body: request.body().clone().into(),
+        answer: None,
     }
 }
 

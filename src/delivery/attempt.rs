@@ -11,7 +11,8 @@ use super::reply::{Reply, ReplyKind};
 use super::retry::{self, FailureRun};
 use super::sweep::EarlyRetry;
 use crate::clock::{Clock, Reading};
-use crate::event::{Attempt, Cause, EventId, Headers, Lane, Metadata, Next, Outcome, Request, Time};
+use crate::event::{Answer, Attempt, Cause, EventId, Headers, Lane, Metadata, Next, Outcome, Request, Time};
+use crate::handoff::Handoff;
 use crate::route::destination::Destination;
 use crate::store::{Lease, Queue, Settlement, StoreError};
 use crate::telemetry::LaneMeter;
@@ -42,6 +43,8 @@ pub struct LaneConfig<S> {
     pub meter: Arc<LaneMeter>,
     /// Only on the lane to the app.
     pub orders: Option<OrderConfig>,
+    /// Only on the lane to the app, with `answer: app`.
+    pub handoff: Option<Arc<Handoff>>,
     pub sender: S,
 }
 
@@ -108,7 +111,7 @@ impl AttemptPolicy {
         &mut self,
         config: &LaneConfig<S>,
         lease: &Lease,
-        sent: Exchange,
+        mut sent: Exchange,
         now: Time,
     ) -> Settlement {
         let was_down = self.breaker.is_open();
@@ -121,9 +124,10 @@ impl AttemptPolicy {
         if let Some(orders) = config.orders.as_ref().filter(|_| next == Next::Delivered) {
             orders.delivered(lease);
         }
+        let answered = sent.reply.answer.take().and_then(|answer| config.pass_on(lease, answer));
         // `after_unknown` counts from the attempt's end, which must be right even if the clock jumped during it.
         let attempt = attempt(lease, outcome, sent.reply, now - sent.took, sent.took);
-        let settlement = config.settle(lease, Some(attempt), next, now);
+        let settlement = Settlement { answered, ..config.settle(lease, Some(attempt), next, now) };
         if self.breaker.is_open() != was_down {
             config.report_breaker(!was_down);
         }
@@ -167,7 +171,15 @@ impl<S: Sender> LaneConfig<S> {
             let Lane { route, destination } = &self.lane;
             tracing::error!(route = &**route, destination = &**destination, event = %lease.id.event, cause = cause.as_str(), "dead letter");
         }
-        Settlement { lease: lease.id.clone(), attempt, next, now }
+        Settlement { lease: lease.id.clone(), attempt, next, now, answered: None }
+    }
+
+    /// Gives the answer to the providers that wait for it, and the request with it to be stored, if it is to be kept.
+    /// The first one stays, since the app may answer a replay differently.
+    fn pass_on(&self, lease: &Lease, answer: Box<Answer>) -> Option<Box<Request>> {
+        self.handoff.as_ref()?.publish(lease.id.event, &answer);
+        let is_kept = lease.request.answer.is_none() && answer.body.len() <= Answer::LONGEST_KEPT;
+        is_kept.then(|| Box::new(Request { answer: Some(answer), ..lease.request.clone() }))
     }
 
     /// The excerpt stays out of the log, since a reply may repeat the event's body.

@@ -8,7 +8,8 @@ use tokio::time::Instant;
 
 use super::sweep::EarlyRetry;
 use crate::event::Lane;
-use crate::store::{Claim, Lease, Queue, Settlement, StoreError};
+use crate::handoff::Offer;
+use crate::store::{Claim, Claimed, Lease, Queue, Settlement, StoreError};
 
 /// The time until the next delivery is due comes from the wall clock, which may be wrong, so no sleep is longer.
 const LONGEST_SLEEP: Duration = Duration::from_mins(15);
@@ -18,6 +19,8 @@ pub struct StoreBatch {
     pub settlements: Vec<Settlement>,
     pub early_retry: Option<EarlyRetry>,
     pub claim: Option<Claim>,
+    /// Stored in the claim's commit, and declined if there is no claim.
+    pub offers: Vec<Offer>,
 }
 
 #[derive(Default)]
@@ -37,13 +40,9 @@ impl StoreBatch {
         let started = Instant::now();
         let mut result = BatchResult { early_retry: self.early_retry, ..BatchResult::default() };
         let settling = join_all(self.settlements.iter().map(|settlement| store.settle(settlement.clone())));
-        let claim = async |claim| {
-            store.burst().give_way().await;
-            store.claim(claim).await
-        };
-        let claiming = || OptionFuture::from(self.claim.clone().map(claim));
+        let claiming = OptionFuture::from(self.claim.clone().map(|claim| admit_and_claim(store, self.offers, claim)));
         let (settled, claimed) = match self.early_retry {
-            None => join(settling, claiming()).await,
+            None => join(settling, claiming).await,
             // One after the other, so that the events that failed go before later ones of their references.
             Some(early_retry) => {
                 let settled = settling.await;
@@ -51,7 +50,7 @@ impl StoreBatch {
                     Ok(rest) => result.early_retry = rest,
                     Err(error) => result.error = Some(error),
                 }
-                (settled, claiming().await)
+                (settled, claiming.await)
             }
         };
         for (settlement, settled) in self.settlements.into_iter().zip(settled) {
@@ -86,4 +85,17 @@ impl StoreBatch {
         }
         result
     }
+}
+
+async fn admit_and_claim(store: &dyn Queue, offers: Vec<Offer>, claim: Claim) -> Result<Claimed, StoreError> {
+    if offers.is_empty() {
+        store.burst().give_way().await;
+        return store.claim(claim).await;
+    }
+    let (events, replies): (Vec<_>, Vec<_>) = offers.into_iter().map(|offer| (offer.event, offer.reply)).unzip();
+    let result = store.admit_and_claim(events, claim).await;
+    for (index, reply) in replies.into_iter().enumerate() {
+        reply.send(result.as_ref().map(|(admissions, _)| admissions[index]).map_err(Clone::clone));
+    }
+    result.map(|(_, claimed)| claimed)
 }

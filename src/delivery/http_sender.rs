@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use http::Uri;
 use http::uri::PathAndQuery;
 
+use super::answer::AnswerCopy;
 use super::attempt::{Outbound, Sender};
 use super::reply::{Reply, ReplyKind};
 use crate::client::{AGENT, Body, Client, Timeout, spelled_request};
@@ -47,8 +48,9 @@ impl Sender for HttpSender {
         let headers = request.headers().clone();
         let lines = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
         let credentials = || mask.credentials(target.query(), lines);
+        let copy = if self.route.answers_from(&self.destination) { AnswerCopy::WANTED } else { AnswerCopy::UNWANTED };
         let reply = match self.client.send(request, Timeout::Total(self.destination.timeout)).await {
-            Ok(response) => Reply::read(response, &self.destination.success, mask, credentials).await,
+            Ok(response) => Reply::read(response, &self.destination.success, mask, copy, credentials).await,
             Err(error) if error.never_sent() => Reply::none(ReplyKind::NotSent, error),
             Err(error) => Reply::none(ReplyKind::Unknown, error),
         };

@@ -4,6 +4,7 @@
 //! rules (`retry`, `breaker`, `pacer`) what to do, and an `http_sender`. After a delivery, `orders` checks
 //! that the event's order became paid.
 
+mod answer;
 mod attempt;
 mod batch;
 mod breaker;
@@ -35,6 +36,7 @@ use crate::client::Client;
 use crate::clock::Clock;
 use crate::config::{Config, Live};
 use crate::event::{APP, Lane};
+use crate::handoff::Handoff;
 use crate::orders::OrderLookup;
 use crate::sql_secrets::SqlSecrets;
 use crate::store::Queue;
@@ -45,6 +47,7 @@ const STORE_RETRY_DELAY: Duration = Duration::from_millis(500);
 
 /// Delivers until `shutdown`, and then until the attempts in flight are recorded. Returns early if a
 /// scheduler dies.
+#[allow(clippy::too_many_arguments, reason = "each is a part that the app shares with others")]
 pub async fn run(
     store: Arc<dyn Queue>,
     clock: Arc<Clock>,
@@ -52,6 +55,7 @@ pub async fn run(
     shop: Arc<dyn OrderLookup>,
     sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
+    handoff: Arc<Handoff>,
     shutdown: CancellationToken,
 ) {
     let mut schedulers = Schedulers {
@@ -60,6 +64,7 @@ pub async fn run(
         shop,
         sql_secrets,
         meters,
+        handoff,
         updates: HashMap::new(),
         tasks: JoinSet::new(),
     };
@@ -83,6 +88,7 @@ struct Schedulers {
     shop: Arc<dyn OrderLookup>,
     sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
+    handoff: Arc<Handoff>,
     updates: HashMap<Lane, watch::Sender<LaneUpdate<HttpSender>>>,
     tasks: JoinSet<()>,
 }
@@ -102,6 +108,7 @@ impl Schedulers {
                     meter: self.meters.lane(&lane),
                     orders: OrderConfig::new(config, route, &self.shop, &self.meters)
                         .filter(|_| !destination.is_copy()),
+                    handoff: route.answers_from(destination).then(|| self.handoff.clone()),
                     sender: HttpSender::new(config, route, destination, &upstream, &self.sql_secrets),
                 });
                 let former = former_name.map(|name| Lane { route: name.clone(), ..lane.clone() });

@@ -5,8 +5,9 @@ use std::time::Duration;
 use http::header::LOCATION;
 use http::{HeaderMap, Response, StatusCode};
 
+use super::answer::AnswerCopy;
 use crate::client::{self, retry_after};
-use crate::event::Time;
+use crate::event::{Answer, Time};
 use crate::route::destination::{ReplyFault, Success};
 use crate::setting::mask::{Mask, SHORTEST_DISTINCT};
 
@@ -33,12 +34,14 @@ pub struct Reply {
     pub retry_after: Option<Duration>,
     pub detail: String,
     pub excerpt: String,
+    /// Only of a success, on a route with `answer: app`.
+    pub answer: Option<Box<Answer>>,
 }
 
 impl Reply {
     /// For an attempt that got no answer.
     pub fn none(kind: ReplyKind, detail: impl ToString) -> Self {
-        Self { kind, status: None, retry_after: None, detail: detail.to_string(), excerpt: String::new() }
+        Self { kind, status: None, retry_after: None, detail: detail.to_string(), excerpt: String::new(), answer: None }
     }
 
     /// Reads and classifies the app's answer, and masks what is kept of it. `credentials` are the request's.
@@ -46,11 +49,12 @@ impl Reply {
         response: Response<client::ReplyBody>,
         success: &Success,
         mask: &Mask,
+        mut copy: AnswerCopy,
         credentials: impl FnOnce() -> Vec<Vec<u8>>,
     ) -> Self {
         let (head, mut body) = response.into_parts();
         let mut scan = success.scan();
-        let ended = read_body(&mut body, scan.feeder(&head.headers)).await;
+        let ended = read_body(&mut body, scan.feeder(&head.headers), &mut copy).await;
         let fault = scan.fault(head.status);
         let shown = scan.excerpt();
         // Most replies are a success with a word or two, too short to be worth a search for the credentials.
@@ -67,14 +71,24 @@ impl Reply {
             retry_after: retry_after(&head.headers, Time::now),
             detail,
             excerpt: masked(shown, longest),
+            answer: copy.finish(&head).filter(|_| kind == ReplyKind::Success),
         }
     }
 }
 
-async fn read_body(body: &mut client::ReplyBody, mut feed: impl FnMut(&[u8]) -> bool) -> Result<(), client::Error> {
-    while let Some(chunk) = body.chunk().await?
-        && feed(&chunk)
-    {}
+/// Reads for as long as the scan or the copy wants more.
+async fn read_body(
+    body: &mut client::ReplyBody,
+    mut scan: impl FnMut(&[u8]) -> bool,
+    copy: &mut AnswerCopy,
+) -> Result<(), client::Error> {
+    let mut is_scanning = true;
+    while let Some(chunk) = body.chunk().await? {
+        is_scanning = is_scanning && scan(&chunk);
+        if !copy.feed(&chunk) && !is_scanning {
+            break;
+        }
+    }
     Ok(())
 }
 

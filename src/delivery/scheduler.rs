@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::OptionFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::STORE_RETRY_DELAY;
@@ -15,6 +15,7 @@ use super::pacer::Pacer;
 use super::sweep::LONG_WAIT;
 use crate::clock::{Clock, Reading};
 use crate::event::EventId;
+use crate::handoff::Offer;
 use crate::store::{Claim, ClaimMode, Lease, Queue, Settlement, StoreError};
 
 /// What a scheduler is told at the start and after each reload.
@@ -33,6 +34,7 @@ pub async fn run<S: Sender>(
 ) {
     let mut lane = Scheduler::new(clock, &updates.borrow_and_update(), jitter);
     let mut waker = store.changed(&lane.config.lane);
+    let mut offers = lane.listen();
     let mut attempts = FuturesUnordered::new();
     let mut batch = None;
     let mut stopping = false;
@@ -49,6 +51,7 @@ pub async fn run<S: Sender>(
                 lane.follow(&updates.borrow_and_update());
                 lane.active &= !stopping;
                 waker = store.changed(&lane.config.lane);
+                offers = lane.listen();
             }
             Some(result) = OptionFuture::from(batch.as_mut()) => {
                 batch = None;
@@ -62,6 +65,7 @@ pub async fn run<S: Sender>(
                     lane.end_attempt(&lease, result);
                 }
             }
+            Some(Some(offer)) = OptionFuture::from(offers.as_mut().map(|offers| offers.recv())) => lane.consider(offer),
             () = waker.notified(), if lane.claim_at.is_none_or(|at| at > now) => lane.claim_at = Some(now),
             Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => {}
         }
@@ -79,6 +83,8 @@ struct Scheduler<'a, S> {
     /// Leases whose end is not yet stored. A kill would repeat these, so `concurrency` bounds them too.
     unsettled: usize,
     unrecorded: Vec<Settlement>,
+    /// Events to store with the next claim. Their providers wait, so that claim is made at once or they are declined.
+    offers: Vec<Offer>,
     /// The probe that is in flight.
     probe: Option<EventId>,
     /// When a claim may give something. None until the store wakes the lane or a lease ends.
@@ -98,6 +104,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
             in_flight: 0,
             unsettled: 0,
             unrecorded: Vec::new(),
+            offers: Vec::new(),
             probe: None,
             claim_at: Some(Instant::now()),
             store_retry: None,
@@ -113,6 +120,19 @@ impl<'a, S: Sender> Scheduler<'a, S> {
         self.config.meter.breaker(self.active && self.policy.breaker.is_open());
     }
 
+    /// Declines the offers that were made under an earlier config, and takes new ones if the lane has `answer: app`.
+    fn listen(&mut self) -> Option<mpsc::UnboundedReceiver<Offer>> {
+        self.offers.clear();
+        Some(self.config.handoff.as_ref().filter(|_| self.active)?.offers(&self.config.lane.route))
+    }
+
+    fn consider(&mut self, offer: Offer) {
+        if self.offers.len() < self.capacity(self.in_flight) && self.store_retry.is_none() {
+            self.offers.push(offer);
+            self.claim_at = Some(Instant::now());
+        }
+    }
+
     /// How many attempts may join `busy` others.
     fn capacity(&self, busy: usize) -> usize {
         let free = if self.active { self.config.destination.concurrency.saturating_sub(busy) } else { 0 };
@@ -125,6 +145,9 @@ impl<'a, S: Sender> Scheduler<'a, S> {
     }
 
     fn next_batch(&self, now: Instant) -> Option<Instant> {
+        if !self.offers.is_empty() {
+            return Some(now);
+        }
         let has_work = !self.unrecorded.is_empty() || self.policy.early_retry.is_some();
         let wanted = if has_work { now } else { self.next_claim()? };
         Some(wanted).max(self.store_retry)
@@ -143,7 +166,8 @@ impl<'a, S: Sender> Scheduler<'a, S> {
         });
         self.claim_at.take_if(|_| claim.is_some());
         let settlements = std::mem::take(&mut self.unrecorded);
-        StoreBatch { lane: lane.clone(), settlements, early_retry: self.policy.early_retry.take(), claim }
+        let offers = std::mem::take(&mut self.offers);
+        StoreBatch { lane: lane.clone(), settlements, early_retry: self.policy.early_retry.take(), claim, offers }
     }
 
     /// Gives the leases to send.
@@ -211,6 +235,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
     }
 
     fn store_failed(&mut self, error: &StoreError) {
+        self.offers.clear();
         let was_working = self.store_retry.replace(Instant::now() + STORE_RETRY_DELAY).is_none();
         if was_working && *error != StoreError::Opening {
             let lane = &self.config.lane;

@@ -3,6 +3,7 @@
 //! These types have no stored layout: `store::format` gives them one, and `admin::events` has their
 //! views. Only ids, times and the names of the enums' variants are written the same everywhere.
 
+mod answer;
 mod check;
 mod command;
 mod delivery;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use answer::Answer;
 pub use check::{CHECK, Check, CheckChange, Conclusion, FIRST_LOOK, MOST_ROUNDS, OrderVerdict};
 pub use command::{Action, Command, Note, Scope};
 pub use delivery::{Attempt, Cause, Delivery, Next, Outcome, State};

@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+use super::Answer;
+
 /// The header that lists an event's ids in the tollhooks that it has passed through.
 pub const VIA: &str = "Tollhook-Via";
 
@@ -16,6 +18,8 @@ pub struct Request {
     pub query: Option<String>,
     pub headers: Headers,
     pub body: Bytes,
+    /// The first success, on a route with `answer: app`. It is kept here so that it expires and is erased with the body.
+    pub answer: Option<Box<Answer>>,
 }
 
 /// Header lines in the sender's spelling, as `Name: value` lines that end in a line feed.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::event::{Action, Cause, Command, Event, EventId, Note, Origin, Scope, State};
+use crate::handoff::{Handoff, Subscription};
 use crate::route::{Difference, Route, Variant};
 use crate::store::{Admission, NewEvent, Result, Store, StoredEvent};
 
@@ -12,61 +13,79 @@ const VARIANTS_CACHED: usize = 8192;
 
 pub(super) struct Admitter {
     store: Arc<dyn Store>,
+    handoff: Arc<Handoff>,
     /// A stored event's variant is known only from its request, and reading that for every duplicate halves their
     /// rate. So this caches the hash of an event's id and variant, in the slot that the event's serial picks.
     known_variants: Box<[AtomicU64]>,
     hasher: RandomState,
 }
 
+pub(super) struct Admitted {
+    pub admission: Admission,
+    /// Only with `answer: app`.
+    pub subscription: Option<Subscription>,
+}
+
 impl Admitter {
-    pub fn new(store: Arc<dyn Store>) -> Self {
+    pub fn new(store: Arc<dyn Store>, handoff: Arc<Handoff>) -> Self {
         let known_variants = (0..VARIANTS_CACHED).map(|_| AtomicU64::new(0)).collect();
-        Self { store, known_variants, hasher: RandomState::new() }
+        Self { store, handoff, known_variants, hasher: RandomState::new() }
     }
 
     /// The first request with a key has that key plain, so only a duplicate pays for comparing variants.
-    pub async fn admit(&self, route: &Route, event: NewEvent) -> Result<Admission> {
+    pub async fn admit(&self, route: &Route, event: NewEvent) -> Result<Admitted> {
         let _waiting = self.store.burst().join();
         let has_variant = event.request.as_ref().is_some_and(|request| route.has_variant(request));
         let spare = (has_variant || route.lists_events()).then(|| event.clone());
-        match (self.store.admit(event).await?, spare) {
-            (Admission::Duplicate(first), Some(event)) => Box::pin(self.compare(route, first, event)).await,
-            (admission, _) => Ok(admission),
+        let admitted = self.offer(route, event).await?;
+        match (admitted.admission, spare) {
+            (Admission::Duplicate(first), Some(event)) => {
+                Ok(Box::pin(self.compare(route, first, event)).await?.unwrap_or(admitted))
+            }
+            _ => Ok(admitted),
         }
     }
 
+    async fn offer(&self, route: &Route, event: NewEvent) -> Result<Admitted> {
+        if route.answer.is_none() {
+            return Ok(Admitted { admission: self.store.admit(event).await?, subscription: None });
+        }
+        let subscription = Box::pin(self.handoff.admit(&*self.store, event)).await?;
+        Ok(Admitted { admission: subscription.admission, subscription: Some(subscription) })
+    }
+
     /// An event of another [variant](Route::variant) than the `first` with its key is offered again, with the
-    /// variant in its key. So is the webhook of a recovered event that is held, which it replaces.
-    async fn compare(&self, route: &Route, first: EventId, mut event: NewEvent) -> Result<Admission> {
-        let duplicate = Ok(Admission::Duplicate(first));
+    /// variant in its key. So is the webhook of a recovered event that is held, which it replaces. None if it
+    /// stays a duplicate of the first.
+    async fn compare(&self, route: &Route, first: EventId, mut event: NewEvent) -> Result<Option<Admitted>> {
         let Some(variant) = event.request.as_ref().map(|request| route.variant(request, &event.metadata)) else {
-            return duplicate;
+            return Ok(None);
         };
         let known = &self.known_variants[first.serial as usize % VARIANTS_CACHED];
         let hash = |id: EventId, variant: &Variant| self.hasher.hash_one((id, variant));
         if known.load(Relaxed) == hash(first, &variant) {
-            return duplicate;
+            return Ok(None);
         }
         let Some(StoredEvent { event: first, request: Some(first_request) }) = self.store.get(first).await? else {
-            return duplicate;
+            return Ok(None);
         };
         let first_variant = route.variant(&first_request, &first.metadata);
         let difference = variant.difference(&first_variant);
         if difference.is_none() && !is_held(&first) {
             known.store(hash(first.id, &first_variant), Relaxed);
-            return duplicate;
+            return Ok(None);
         }
 
         variant.qualify(&mut event.metadata.keys);
         let at = event.metadata.received;
-        let admission = self.store.admit(event).await?;
+        let admitted = self.offer(route, event).await?;
         if difference != Some(Difference::Site) && first.metadata.origin == Origin::Recovered {
             let scope = Scope { destination: None, states: vec![State::Pending, State::Dead] };
             let note =
                 Note { at, action: Action::Discard, who: "tollhook".into(), reason: "its webhook has come".into() };
             self.store.apply(vec![first.id], Command::Discard { scope, note }).await?;
         }
-        Ok(admission)
+        Ok(Some(admitted))
     }
 }
 

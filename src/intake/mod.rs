@@ -1,6 +1,7 @@
 //! Takes a request to a route: verifies it, stores it once, and answers.
 
 mod admit;
+mod answer;
 mod body;
 mod budget;
 mod examine;
@@ -20,7 +21,7 @@ use http_body_util::Full;
 use hyper::body::Body;
 use tracing::{error, info};
 
-use admit::Admitter;
+use admit::{Admitted, Admitter};
 use budget::Budget;
 pub use examine::new_event;
 use examine::{Examined, examine};
@@ -30,6 +31,7 @@ pub use rejections::RejectedRequest;
 use rejections::RejectionLog;
 
 use crate::event::{Headers, Request, Time};
+use crate::handoff::Handoff;
 use crate::rekey::Rekeyer;
 use crate::route::guard::BadToken;
 use crate::route::{NoSegment, Route};
@@ -99,6 +101,8 @@ enum IntakeError {
     NoSecret(#[from] NoSecret),
     #[error("its signature matches no known secret, and those in the shop's database cannot be read")]
     UnreadSecret,
+    #[error("the app has not taken the event yet, and the route has `ack: none`")]
+    NoAnswer,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -118,9 +122,10 @@ impl Intake {
         rekeyer: Arc<Rekeyer>,
         sql_secrets: Arc<SqlSecrets>,
         meters: Arc<Meters>,
+        handoff: Arc<Handoff>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            admitter: Admitter::new(store.clone()),
+            admitter: Admitter::new(store.clone(), handoff),
             store,
             rekeyer,
             sql_secrets,
@@ -159,7 +164,7 @@ impl Intake {
             path: Some(uri.path().into()),
             query: uri.query().map(Into::into),
             headers,
-            body: Bytes::new(),
+            ..Request::default()
         };
         (RequestContext { route, meter: self.meters.route(&route.name), client, label, marks }, request)
     }
@@ -173,7 +178,7 @@ impl Intake {
         let RequestContext { route, client, marks, .. } = context;
         examine::head(route, *client, request, body.size_hint().lower())?;
         // The reservation of memory is held until the store has the body.
-        let (body, _reservation) = body::read(body, route.max_body, &self.budget).await?;
+        let (body, reservation) = body::read(body, route.max_body, &self.budget).await?;
         request.body = body;
         let examined = self.examine(route, request, Time::now()).await?;
         // Only after the signature, so that strangers cannot make work for the store.
@@ -196,13 +201,17 @@ impl Intake {
         let acknowledgement = acknowledgement(route, request);
         marks.record_in(&mut request.headers);
         let event = examine::event(route, std::mem::take(request), metadata, context.label.clone());
-        if let Admission::Duplicate(id) = self.admit(context, event).await?
+        let received = event.metadata.received;
+        let Admitted { admission, subscription } = self.admit(context, event).await?;
+        drop(reservation);
+        if let Admission::Duplicate(id) = admission
             && marks.ids().any(|marked| marked == id)
         {
             return Ok(loops::rejection(route, id));
         }
         context.meter.acknowledged_in(started.elapsed());
-        Ok(acknowledgement)
+        let Some((plan, subscription)) = route.answer.zip(subscription) else { return Ok(acknowledgement) };
+        Ok(Box::pin(self.app_answer(plan, subscription, received, started.into())).await?.unwrap_or(acknowledgement))
     }
 
     /// A signature that matches no secret may be made with one that the plugin has just stored in its database.
@@ -216,7 +225,7 @@ impl Intake {
         }
     }
 
-    async fn admit(&self, context: &RequestContext<'_>, event: NewEvent) -> Result<Admission, StoreError> {
+    async fn admit(&self, context: &RequestContext<'_>, mut event: NewEvent) -> Result<Admitted, StoreError> {
         let metadata = &event.metadata;
         if let Some(mark) = &metadata.secret {
             context.meter.secret_matched(mark, metadata.received);
@@ -226,10 +235,13 @@ impl Intake {
         let reference = metadata.reference.clone();
         let admitting = async {
             self.rekeyer.wait_briefly(context.route).await?;
+            if let Some(plan) = context.route.answer {
+                Box::pin(self.prepare_for_answer(context.route, plan, &mut event)).await?;
+            }
             self.admitter.admit(context.route, event).await
         };
-        let admission = within(STORE_TIMEOUT, admitting).await?;
-        let (id, outcome) = match admission {
+        let admitted = within(STORE_TIMEOUT, admitting).await?;
+        let (id, outcome) = match admitted.admission {
             Admission::New(id) => {
                 context.meter.accepted();
                 (id, "accepted")
@@ -242,7 +254,7 @@ impl Intake {
         let RequestContext { route, client, .. } = context;
         let label = context.label();
         info!(route = &*route.name, event = %id, key, "type" = kind, reference, %client, label, "{outcome}");
-        Ok(admission)
+        Ok(admitted)
     }
 
     fn count_ignored(&self, context: &RequestContext, outcome: &str) {
@@ -309,6 +321,7 @@ impl IntakeError {
             Self::Signature(_) | Self::Token(BadToken::Wrong) => Ok(RejectionCause::WrongSignature),
             Self::Busy => Err(UnavailableCause::Busy),
             Self::NoSecret(_) | Self::UnreadSecret => Err(UnavailableCause::NoSecret),
+            Self::NoAnswer => Err(UnavailableCause::NoAnswer),
             Self::Store(_) => Err(UnavailableCause::Store),
         }
     }

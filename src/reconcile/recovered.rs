@@ -59,7 +59,7 @@ impl RequestTemplate {
             str::from_utf8(value).map_or(value.to_vec(), |text| text.replace("{id}", &url_escaped(id)).into())
         };
         let headers: Headers = self.headers.iter().map(|(name, value)| (name, filled(value))).collect();
-        Request { method: "POST".into(), path: None, query: self.query.clone(), headers, body }
+        Request { method: "POST".into(), path: None, answer: None, query: self.query.clone(), headers, body }
     }
 }
 

@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 use http::{HeaderValue, StatusCode, Uri};
 
 use super::ack::AckBody;
+use super::answer::{AnswerPlan, ack_settings};
 use super::condition::Condition;
 use super::destination::Destination;
 use super::guard::{AddressTemplate, EventMarks, GuardSettings, RouteUrls};
@@ -27,6 +28,7 @@ impl Route {
     /// Reads the secrets too. Whatever has a problem is left out.
     pub fn new(own: RouteSettings, shop: &OrdersBuilder, files: &Files, problems: &mut Problems) -> Self {
         let preset = own.provider.preset();
+        let answer = AnswerPlan::new(&own, &preset, problems);
         let path = own.path.trim().to_owned();
         let hosts = hosts(own.host.as_ref(), problems);
         let delivery = own.delivery.clone().or(preset.delivery.clone());
@@ -117,7 +119,8 @@ impl Route {
             methods: problems.check("methods", methods(own.methods.or(preset.methods))).unwrap_or_default(),
             payload: own.payload.or(preset.payload).map(Payload::new),
             max_body: problems.check("max_body", max_body(own.max_body.or(preset.max_body))).unwrap_or_default(),
-            ack: ack(own.ack, preset.ack, problems),
+            ack: ack(ack_settings(own.ack), ack_settings(preset.ack), problems),
+            answer,
             handshake: handshake(
                 own.handshake.or(preset.handshake).unwrap_or(Handshake::None),
                 verifier.as_ref(),

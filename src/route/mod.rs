@@ -1,6 +1,7 @@
 //! Webhook routes: how each one's requests are verified, told apart and passed on.
 
 mod ack;
+mod answer;
 mod build;
 pub mod condition;
 pub mod destination;
@@ -29,6 +30,7 @@ use http::{HeaderValue, StatusCode};
 use ipnet::IpNet;
 
 use ack::AckBody;
+pub use answer::{AnswerPlan, Fallback};
 use condition::Condition;
 use destination::Destination;
 use guard::{BadToken, RouteUrls};
@@ -76,6 +78,8 @@ pub struct Route {
     payload: Option<Payload>,
     pub max_body: usize,
     pub ack: Ack,
+    /// Only with `answer: app`.
+    pub answer: Option<AnswerPlan>,
     pub handshake: Handshake,
     pub identity: Identity,
     /// The events that should make their order paid.
@@ -113,6 +117,11 @@ impl Route {
     /// The app, and then the copies.
     pub fn destinations(&self) -> impl Iterator<Item = &Arc<Destination>> {
         std::iter::once(&self.app).chain(&self.copies)
+    }
+
+    /// Whether the provider gets this destination's answers.
+    pub fn answers_from(&self, destination: &Destination) -> bool {
+        self.answer.is_some() && !destination.is_copy()
     }
 
     pub fn reconciles_jobs(&self) -> bool {

@@ -97,6 +97,7 @@ impl Route {
         let mut request = Request {
             method: method.into(),
             path: Some(as_sent(path).into()),
+            answer: None,
             query,
             headers: parts.headers.into_iter().collect(),
             body,

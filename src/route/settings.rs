@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::{Display, EnumMessage, VariantArray};
 
+use super::answer::{AnswerSource, NoAck};
 use super::condition::Condition;
 use super::destination::DeliverySettings;
 use super::guard::{AliasSettings, ExceptionSettings};
@@ -65,8 +66,12 @@ pub struct RouteSettings {
     /// The largest body that is taken. Default: 5MiB.
     #[schemars(with = "Option<String>", extend("type" = ["string", "integer"]))]
     pub max_body: Option<ByteSize>,
-    #[serde(default)]
-    pub ack: AckSettings,
+    /// What the provider is answered once an event is stored. With `answer: app`, `none` is a 503 until the app has it.
+    pub ack: Option<TextOr<NoAck, AckSettings>>,
+    /// Whose answer the provider gets. Default: ack.
+    pub answer: Option<AnswerSource>,
+    /// How long a provider waits for the app's answer. Default: 5s.
+    pub answer_wait: Option<Period>,
     /// How duplicates of an event are recognised, or `off` to deliver every request.
     pub dedupe: Option<TextOr<Off, DedupeSettings>>,
     /// Where an event has its type.

@@ -19,7 +19,14 @@ fn build(keys: &str) -> Result<Route, String> {
 
 fn request(content_type: &str, body: impl Into<Vec<u8>>) -> Request {
     let headers = [("Content-Type", content_type), ("X-Id", "h1")].into_iter().collect();
-    Request { method: "POST".into(), path: None, query: Some("a=1&id=q%201".into()), headers, body: body.into().into() }
+    Request {
+        method: "POST".into(),
+        path: None,
+        answer: None,
+        query: Some("a=1&id=q%201".into()),
+        headers,
+        body: body.into().into(),
+    }
 }
 
 fn metadata(route: &Route, request: &Request) -> Metadata {

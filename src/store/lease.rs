@@ -54,6 +54,8 @@ pub struct Settlement {
     pub attempt: Option<Attempt>,
     pub next: Next,
     pub now: Time,
+    /// The lease's request with the app's answer, to be stored in its place.
+    pub answered: Option<Box<Request>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -54,6 +54,12 @@ pub trait Queue: Send + Sync {
     /// Leases deliveries by the rules of order, unless their route is paused.
     async fn claim(&self, claim: Claim) -> Result<Claimed>;
 
+    /// Admits the events and then claims, in one commit, so that an event whose turn it is starts out leased.
+    async fn admit_and_claim(&self, events: Vec<NewEvent>, claim: Claim) -> Result<(Vec<Admission>, Claimed)>;
+
+    /// Gives an event the request of its resend, and makes it due, unless the app has it or is being sent it.
+    async fn replace_request(&self, id: EventId, request: Request, now: Time) -> Result<()>;
+
     /// Whether the lease still stands. Ask just before sending.
     async fn holds(&self, lease: &LeaseId) -> Result<bool>;
 
@@ -157,6 +163,13 @@ pub enum Admission {
     New(EventId),
     /// With the event that it repeats.
     Duplicate(EventId),
+}
+
+impl Admission {
+    pub fn id(self) -> EventId {
+        let (Self::New(id) | Self::Duplicate(id)) = self;
+        id
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

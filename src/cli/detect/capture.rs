@@ -64,6 +64,7 @@ impl Capture {
         let lines = lines.filter(|(name, value)| header_name(name).is_ok() && !value.contains('\n'));
         let request = Request {
             path: None,
+            answer: None,
             method: saved.method.unwrap_or("POST".into()),
             query: None,
             headers: lines.collect(),
@@ -94,8 +95,14 @@ impl Capture {
             }
         }
         let body = Bytes::copy_from_slice(rest);
-        let request =
-            Request { method: method.into(), path: None, query: None, headers: headers.into_iter().collect(), body };
+        let request = Request {
+            method: method.into(),
+            path: None,
+            answer: None,
+            query: None,
+            headers: headers.into_iter().collect(),
+            body,
+        };
         Ok(Self { request, target: target.into(), url: None })
     }
 

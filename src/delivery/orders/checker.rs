@@ -47,7 +47,9 @@ pub async fn run<S>(store: &dyn Queue, clock: &Clock, mut updates: watch::Receiv
                 mode: ClaimMode::OldestFirst,
             });
             let settlements = std::mem::take(&mut settlements);
-            batch = Some(Box::pin(StoreBatch { lane, settlements, early_retry: None, claim }.run(store)));
+            batch = Some(Box::pin(
+                StoreBatch { lane, settlements, early_retry: None, claim, offers: Vec::new() }.run(store),
+            ));
         }
         tokio::select! {
             biased;

@@ -26,7 +26,13 @@ pub async fn take<S>(store: &dyn Queue, clock: &Clock, config: Arc<LaneConfig<S>
         }
     };
     let now = clock.now();
-    Settlement { lease: lease.id, attempt: None, next: untouched(now + gap.unwrap_or(STORE_RETRY_DELAY)), now }
+    Settlement {
+        lease: lease.id,
+        attempt: None,
+        next: untouched(now + gap.unwrap_or(STORE_RETRY_DELAY)),
+        now,
+        answered: None,
+    }
 }
 
 struct Look<'a> {

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::delivery::attempt::{Outbound, Sender};
 use crate::delivery::reply::{Reply, ReplyKind};
-use crate::event::{Headers, Time};
+use crate::event::{Answer, Headers, Time};
 
 pub const ANSWER_TIME: Duration = Duration::from_millis(50);
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -33,6 +33,14 @@ pub struct AppCall {
     pub kind: ReplyKind,
     pub started: Instant,
     pub ended: Instant,
+}
+
+impl AppCall {
+    /// Only a success has one, and it differs from every other call's.
+    pub fn answer(&self) -> Option<Answer> {
+        let body = || format!("{} {:?}", self.key, self.started).into();
+        (self.kind == ReplyKind::Success).then(|| Answer { status: 200, headers: Headers::default(), body: body() })
+    }
 }
 
 impl App {
@@ -90,9 +98,11 @@ impl Sender for Arc<App> {
         let kind = self.kind(&key);
         let (started, time) = (Instant::now(), if kind == ReplyKind::Unknown { TIMEOUT } else { ANSWER_TIME });
         let (reference, happened) = (metadata.reference.clone(), metadata.happened());
-        self.calls.lock().push(AppCall { key, number, reference, happened, kind, started, ended: started + time });
+        let call = AppCall { key, number, reference, happened, kind, started, ended: started + time };
+        let answer = call.answer().map(Box::new);
+        self.calls.lock().push(call);
         sleep(time).await;
-        Reply::none(kind, "")
+        Reply { answer, ..Reply::none(kind, "") }
     }
 
     fn label(&self, _: &Headers) -> String {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::event::{Command, EventId, Lane};
+use crate::event::{Command, EventId, Lane, Request, Time};
 use crate::store::embedded::MemoryStore;
 use crate::store::*;
 
@@ -18,6 +18,8 @@ pub const LONGEST_TRIP: Duration = Duration::from_millis(4);
 
 /// The calls by which events and deliveries change.
 pub const WRITES: [&str; 4] = ["admit", "claim", "settle", "apply"];
+/// One more, which only a lane with `answer: app` makes.
+pub const ADMIT_AND_CLAIM: &str = "admit_and_claim";
 
 pub struct FlakyStore {
     store: Mutex<Arc<MemoryStore>>,
@@ -58,7 +60,10 @@ impl FlakyStore {
     /// The store for one call that is made at once.
     pub fn for_call(&self, call: &'static str) -> Arc<MemoryStore> {
         let store = self.steady();
-        if self.failing_late.load(Relaxed) && WRITES.contains(&call) && self.rng.lock().u8(..3) == 0 {
+        if self.failing_late.load(Relaxed)
+            && (WRITES.contains(&call) || call == ADMIT_AND_CLAIM)
+            && self.rng.lock().u8(..3) == 0
+        {
             store.fail_after_next_commit();
             self.late_failures.lock().push((call, Instant::now()));
         }
@@ -97,6 +102,8 @@ pass_on! {
     admit(event: NewEvent) -> Admission;
     knows(route: &str, keys: &[String], alias: Option<&str>) -> bool;
     claim(claim: Claim) -> Claimed;
+    admit_and_claim(events: Vec<NewEvent>, claim: Claim) -> (Vec<Admission>, Claimed);
+    replace_request(id: EventId, request: Request, now: Time) -> ();
     holds(lease: &LeaseId) -> bool;
     settle(settlement: Settlement) -> Settled;
     apply(ids: Vec<EventId>, command: Command) -> u64;

@@ -6,14 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fastrand::Rng;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::app::{ANSWER_TIME, AppCall};
-use super::flaky_store::{LONGEST_TRIP, WRITES};
+use super::flaky_store::{ADMIT_AND_CLAIM, LONGEST_TRIP, WRITES};
 use super::{Harness, seconds};
 use crate::clock::SMALLEST_JUMP;
 use crate::delivery::reply::ReplyKind;
 use crate::event::{Cause, Delivery, EventId, State, Time};
+use crate::handoff::WaitResult;
 use crate::route::destination::AfterUnknown;
 use crate::store::Order;
 
@@ -22,6 +24,8 @@ struct SeededRun {
     rng: Rng,
     settings: String,
     events: Vec<Accepted>,
+    /// The providers that wait for an answer, by key.
+    waiting: Vec<(String, JoinHandle<WaitResult>)>,
     kills: Vec<Instant>,
     /// Each `concurrency`, with the time from which it held.
     limits: Vec<(Instant, usize)>,
@@ -32,6 +36,8 @@ struct Accepted {
     key: String,
     reference: Option<&'static str>,
     happened: Time,
+    /// When it was first sent, which may be some failures of the store before it was acknowledged.
+    sent: Instant,
     at: Instant,
     /// When a resend queued it again, as a dead letter.
     revived: Vec<Instant>,
@@ -47,15 +53,26 @@ async fn strict_histories_keep_the_promises() {
     run("strict", 1000..2000).await;
 }
 
+#[tokio::test(start_paused = true)]
+async fn histories_with_answers_keep_the_promises() {
+    let mut answered = 0;
+    let mut lost_leases = 0;
+    for seed in 2000..3000 {
+        let mut history = SeededRun::new(if seed % 2 == 0 { "serial" } else { "strict" }, seed);
+        history.harness = history.harness.with_answers();
+        history.play().await;
+        answered += history.check_answers().await;
+        let late_failures = history.harness.store.late_failures.lock();
+        lost_leases += late_failures.iter().filter(|(call, _)| *call == ADMIT_AND_CLAIM).count();
+    }
+    assert!(answered > 1000 && lost_leases > 10, "{answered} answers, {lost_leases} lost leases");
+}
+
 async fn run(order: &str, seeds: std::ops::Range<u64>) {
     let mut failed_late = HashSet::new();
     for seed in seeds {
         let mut history = SeededRun::new(order, seed);
-        for _ in 0..16 {
-            history.step().await;
-        }
-        history.end_faults().await;
-        history.check().await;
+        history.play().await;
         failed_late.extend(history.harness.store.late_failures.lock().iter().map(|&(call, _)| call));
     }
     assert_eq!(failed_late, WRITES.into());
@@ -70,7 +87,15 @@ impl SeededRun {
         let settings =
             format!("order: {order}, {pace} retry: {{schedule: {schedule}, after_unknown: {after_unknown}}}");
         let (harness, limits) = (Harness::new(&settings, seed), vec![(Instant::now(), 2)]);
-        Self { harness, rng, settings, events: Vec::new(), kills: Vec::new(), limits }
+        Self { harness, rng, settings, events: Vec::new(), waiting: Vec::new(), kills: Vec::new(), limits }
+    }
+
+    async fn play(&mut self) {
+        for _ in 0..16 {
+            self.step().await;
+        }
+        self.end_faults().await;
+        self.check().await;
     }
 
     async fn step(&mut self) {
@@ -123,8 +148,16 @@ impl SeededRun {
         }
         let reference = self.rng.choice([None, Some("a"), Some("a"), Some("b")]).unwrap();
         let age = Duration::from_secs(self.rng.u64(..20));
-        let (id, happened) = (self.harness.admit(&key, reference, age).await, self.harness.wall.now() - age);
-        self.events.push(Accepted { id, key, reference, happened, at: Instant::now(), revived: Vec::new() });
+        let happened = self.harness.wall.now() - age;
+        let sent = Instant::now();
+        let id = if self.harness.handoff.is_some() {
+            let (id, waiting) = self.harness.ask(&key, reference, age).await;
+            self.waiting.push((key.clone(), waiting));
+            id
+        } else {
+            self.harness.admit(&key, reference, age).await
+        };
+        self.events.push(Accepted { id, key, reference, happened, sent, at: Instant::now(), revived: Vec::new() });
     }
 
     async fn resend(&mut self) {
@@ -132,13 +165,18 @@ impl SeededRun {
         if self.harness.delivery(event.id).await.cause == Some(Cause::Exhausted) {
             event.revived.push(Instant::now());
         }
-        assert_eq!(self.harness.accept(&event.key).await, event.id);
+        if self.harness.handoff.is_some() {
+            self.waiting.push((event.key.clone(), self.harness.ask_again(event.id, &event.key).await));
+        } else {
+            assert_eq!(self.harness.accept(&event.key).await, event.id);
+        }
     }
 
     /// When leases may have been left with no holder: by a kill, or by a claim whose answer was lost.
     fn interruptions(&self) -> Vec<Instant> {
         let late_failures = self.harness.store.late_failures.lock();
-        let lost_claims = late_failures.iter().filter(|(call, _)| *call == "claim").map(|&(_, at)| at);
+        let lost_claims =
+            late_failures.iter().filter(|(call, _)| ["claim", ADMIT_AND_CLAIM].contains(call)).map(|&(_, at)| at);
         lost_claims.chain(self.kills.iter().copied()).collect()
     }
 
@@ -160,6 +198,30 @@ impl SeededRun {
         }
         self.check_repeats(&calls);
         self.check_load(&calls);
+    }
+
+    /// A provider gets only what the app answered to its own event, and a delivered event has kept its answer. Tells
+    /// how many providers got one.
+    async fn check_answers(&mut self) -> usize {
+        let mut answered = 0;
+        for (key, waiting) in std::mem::take(&mut self.waiting) {
+            let result = waiting.await.unwrap();
+            self.expect(result != WaitResult::Finished, "it was delivered and had no answer", &key);
+            if let WaitResult::Answered(answer) = result {
+                let is_its_own =
+                    self.harness.app.calls_for(&key).iter().any(|call| call.answer().as_ref() == Some(&answer));
+                self.expect(is_its_own, "the app never gave its answer", &key);
+                answered += 1;
+            }
+        }
+        for Accepted { id, key, .. } in &self.events {
+            if self.harness.delivery(*id).await.state == State::Delivered {
+                let last = self.harness.app.calls_for(key).last().and_then(AppCall::answer);
+                let result = self.harness.ask_again(*id, key).await.await.unwrap();
+                self.expect(Some(result) == last.map(WaitResult::Answered), "a duplicate missed the answer", key);
+            }
+        }
+        answered
     }
 
     #[track_caller]
@@ -235,7 +297,7 @@ impl SeededRun {
                 let reached = own.iter().find(|call| call.kind != ReplyKind::NotSent).map(|call| call.ended);
                 // The app's own answers have no detail.
                 let was_abandoned = delivery.attempts.iter().any(|attempt| !attempt.detail.is_empty());
-                let interrupted = self.interruptions().into_iter().filter(|&at| was_abandoned && at >= event.at);
+                let interrupted = self.interruptions().into_iter().filter(|&at| was_abandoned && at >= event.sent);
                 Vec::from_iter(interrupted.chain(reached).min().map(|until| (event.at, until)))
             }
         };

@@ -1,5 +1,6 @@
 //! The real scheduler and the real store, on a paused clock, before a simulated app.
 
+mod answers;
 mod app;
 mod flaky_store;
 mod histories;
@@ -25,9 +26,10 @@ use super::scheduler::{self, LaneUpdate};
 use super::sweep;
 use crate::clock::Clock;
 use crate::event::{APP, Check, Delivery, EventId, Lane, Metadata, Request, State, Time};
+use crate::handoff::Handoff;
 use crate::route::destination::Destination;
 use crate::setting::{Files, Problems};
-use crate::store::{Admission, NewEvent, Queue};
+use crate::store::{NewEvent, Queue};
 use crate::telemetry::{LaneMeter, Meters};
 
 const MAX_AGE: Duration = Duration::from_hours(35 * 24);
@@ -41,6 +43,7 @@ struct Harness {
     meters: Arc<Meters>,
     meter: Arc<LaneMeter>,
     orders: Option<OrderSetup>,
+    handoff: Option<Arc<Handoff>>,
     wall: WallClock,
     destination: Arc<Destination>,
     process: Option<(Reloads, JoinHandle<()>)>,
@@ -76,6 +79,7 @@ impl Harness {
             meter: meters.lane(&Lane { route: "shop".into(), destination: APP.into() }),
             meters,
             orders: None,
+            handoff: None,
             wall,
             destination: destination(settings),
             process: None,
@@ -95,6 +99,7 @@ impl Harness {
             max_age: MAX_AGE,
             meter: self.meter.clone(),
             orders,
+            handoff: self.handoff.clone(),
             sender: self.app.clone(),
         };
         LaneUpdate { config: Arc::new(config), is_configured: true }
@@ -137,10 +142,23 @@ impl Harness {
 
     /// Accepts an event that happened `age` ago, or a duplicate of one.
     async fn admit(&self, key: &str, reference: Option<&str>, age: Duration) -> EventId {
+        self.admit_until_acknowledged(self.metadata(key, reference, age), Request::default(), None).await
+    }
+
+    fn metadata(&self, key: &str, reference: Option<&str>, age: Duration) -> Metadata {
         let now = self.wall.now();
-        let (keys, reference) = (vec![key.into()], reference.map(Into::into));
-        let metadata = Metadata { received: now, keys, reference, created: Some(now - age), ..Metadata::default() };
-        self.admit_until_acknowledged(metadata, Request::default(), None).await
+        let reference = reference.map(Into::into);
+        Metadata { received: now, keys: vec![key.into()], reference, created: Some(now - age), ..Metadata::default() }
+    }
+
+    fn event(&self, metadata: Metadata, request: Request, check: Option<Box<Check>>) -> NewEvent {
+        NewEvent {
+            route: "shop".into(),
+            deliveries: vec![Delivery { check, ..self.destination.enqueue(None, metadata.received) }],
+            metadata,
+            request: Some(request),
+            label: String::new(),
+        }
     }
 
     async fn admit_until_acknowledged(
@@ -149,17 +167,10 @@ impl Harness {
         request: Request,
         check: Option<Box<Check>>,
     ) -> EventId {
-        let event = NewEvent {
-            route: "shop".into(),
-            deliveries: vec![Delivery { check, ..self.destination.enqueue(None, metadata.received) }],
-            metadata,
-            request: Some(request),
-            label: String::new(),
-        };
+        let event = self.event(metadata, request, check);
         loop {
-            let admitted = self.store.for_call("admit").admit(event.clone()).await;
-            if let Ok(Admission::New(id) | Admission::Duplicate(id)) = admitted {
-                return id;
+            if let Ok(admission) = self.store.for_call("admit").admit(event.clone()).await {
+                return admission.id();
             }
         }
     }

@@ -41,6 +41,7 @@ fn request(headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Request {
     Request {
         method: "POST".into(),
         path: None,
+        answer: None,
         query: None,
         headers: headers.iter().copied().collect(),
         body: body.into().into(),

@@ -42,7 +42,7 @@ use super::{
     NewEvent, Overview, Purpose, Query, Queue, Rekey, Result, Retention, Settled, Settlement, StoreError, StoredEvent,
     Swap, SwapOutcome, waiting,
 };
-use crate::event::{Command, EventId, Lane, Note, Time};
+use crate::event::{Command, EventId, Lane, Note, Request, Time};
 
 /// The version of everything in the directory but the index, which is rebuilt when it changes.
 const FORMAT: u32 = 2;
@@ -184,6 +184,18 @@ impl<R: Runner> Queue for Embedded<R> {
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         self.call(move |engine| engine.claim(&claim)).await
+    }
+
+    async fn admit_and_claim(&self, events: Vec<NewEvent>, claim: Claim) -> Result<(Vec<Admission>, Claimed)> {
+        self.call(move |engine| {
+            let admissions = events.into_iter().map(|event| engine.admit(event)).collect::<fault::Result<_>>()?;
+            Ok((admissions, engine.claim(&claim)?))
+        })
+        .await
+    }
+
+    async fn replace_request(&self, id: EventId, request: Request, now: Time) -> Result<()> {
+        self.call(move |engine| engine.replace_request(id, &request, now)).await
     }
 
     /// Nobody else can take a lease over while this process holds the directory's lock.

@@ -10,8 +10,8 @@ use serde_with::{As, IfIsHumanReadable, serde_conv};
 
 use super::macros::{enum_layout, struct_layout};
 use crate::event::{
-    Action, Attempt, Cause, Check, Delivery, Event, EventId, Headers, Metadata, Name, Note, Origin, Outcome, Progress,
-    Request, Resend, SecretId, State, Time,
+    Action, Answer, Attempt, Cause, Check, Delivery, Event, EventId, Headers, Metadata, Name, Note, Origin, Outcome,
+    Progress, Request, Resend, SecretId, State, Time,
 };
 use crate::store::catalog::{Catalog, KnownRoute};
 
@@ -57,6 +57,16 @@ struct_layout!(Request {
     body: Bytes,
 } added {
     path: Option<String>,
+    #[serde(with = "As::<Option<Box<Format>>>")]
+    answer: Option<Box<Answer>>,
+});
+
+struct_layout!(Answer {
+    status: u16,
+    #[serde(with = "As::<IfIsHumanReadable<Base64Headers, HeaderBlock>>")]
+    headers: Headers,
+    #[serde(with = "As::<IfIsHumanReadable<Base64>>")]
+    body: Bytes,
 });
 
 struct_layout!(Progress {

@@ -3,7 +3,9 @@ use serde_with::As;
 
 use super::macros::{enum_layout, struct_layout};
 use super::*;
-use crate::event::{Action, Cause, Delivery, Metadata, Origin, Outcome, Progress, Request, State, Time};
+use crate::event::{
+    Action, Answer, Cause, Delivery, Headers, Metadata, Origin, Outcome, Progress, Request, State, Time,
+};
 
 /// A type and an enum as one release has them.
 mod older {
@@ -122,8 +124,10 @@ fn each_variant_of_format_1_keeps_its_number_and_its_stored_name() {
 
 #[test]
 fn bytes_that_are_no_text_survive_each_encoding() {
-    let headers = [("X-Name", &b"\xe0\xff"[..]), ("x-name", b"")].into_iter().collect();
+    let headers: Headers = [("X-Name", &b"\xe0\xff"[..]), ("x-name", b"")].into_iter().collect();
+    let answer = Answer { status: 201, headers: headers.clone(), body: vec![0xff, 0].into() };
     let request = Request {
+        answer: Some(answer.into()),
         method: "POST".into(),
         path: Some("/a".into()),
         query: None,
@@ -132,7 +136,7 @@ fn bytes_that_are_no_text_survive_each_encoding() {
     };
     assert_eq!(decode::<Request>(&encode(&request)).unwrap(), request);
     assert_eq!(from_json::<Request>(&to_json(&request)).unwrap(), request);
-    assert!(encode(&request).len() < 70_100);
+    assert!(encode(&request).len() < 70_150);
 }
 
 #[test]

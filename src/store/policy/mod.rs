@@ -3,4 +3,5 @@
 
 pub mod admission;
 pub mod order;
+pub mod replacement;
 pub mod retention;

@@ -9,9 +9,9 @@ use std::convert::Infallible;
 use tokio_postgres::Row;
 
 use super::changes::Changes;
-use super::database::{Database, Step, TxError, TxResult, column, step};
-use super::row::{EventRecord, LookupKey, LookupKind};
-use crate::event::{Event, EventId, Origin, Progress};
+use super::database::{Database, Step, Transaction, TxError, TxResult, column, step};
+use super::row::{EventRecord, LookupKey, LookupKind, lane_key};
+use crate::event::{Event, EventId, Lane, Origin, Progress};
 use crate::store::policy::admission::{self, KeyDecision, KeyOwners};
 use crate::store::{Admission, NewEvent, RouteNumber};
 
@@ -44,7 +44,16 @@ impl KnownKeys {
 
 /// The catalog must have the events' routes.
 pub async fn admit(database: &Database, events: &[NewEvent]) -> TxResult<Vec<Admission>> {
-    let tx = database.begin().await?;
+    let (tx, admissions) = write(database.begin().await?, events, None).await?;
+    tx.commit().await.map(|()| admissions)
+}
+
+/// Leaves the commit to the caller, who may first claim in the lane `to_claim`.
+pub async fn write(
+    tx: Transaction,
+    events: &[NewEvent],
+    to_claim: Option<&Lane>,
+) -> TxResult<(Transaction, Vec<Admission>)> {
     let mut routes = Vec::with_capacity(events.len());
     for event in events {
         let route = tx.catalog.number(&event.route).ok_or(TxError::Conflict)?;
@@ -66,11 +75,13 @@ pub async fn admit(database: &Database, events: &[NewEvent]) -> TxResult<Vec<Adm
 
     let Batch { records, mut changes, .. } = batch;
     records.values().for_each(|record| changes.save(record));
+    changes.lane_to_claim =
+        to_claim.and_then(|lane| Some(lane_key(tx.catalog.number(&lane.route)?, &lane.destination)));
     match tx.run_all(&changes.into_steps()).await {
         // Keeps the connection, since duplicates often race.
         Err(TxError::Conflict) => tx.roll_back().await.and(Err(TxError::Conflict)),
         Err(failure) => Err(failure),
-        Ok(_) => tx.commit().await.map(|()| admissions),
+        Ok(_) => Ok((tx, admissions)),
     }
 }
 

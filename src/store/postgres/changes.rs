@@ -15,6 +15,8 @@ use crate::store::policy::retention::event_finished_at;
 
 #[derive(Default)]
 pub struct Changes<'a> {
+    /// The transaction goes on to claim in this lane, so its lock is taken in order with the others.
+    pub lane_to_claim: Option<String>,
     added: Vec<&'a EventRecord>,
     updated: Vec<&'a EventRecord>,
     removed: Vec<i64>,
@@ -176,7 +178,7 @@ impl<'a> Changes<'a> {
     pub fn into_steps(mut self) -> Vec<Step<'static>> {
         self.names_added.sort_unstable();
         self.names_added.dedup_by_key(|row| (row.lookup_key, row.serial));
-        let lanes: BTreeSet<_> = self.unblocked.iter().map(|(lane, _)| lane).collect();
+        let lanes: BTreeSet<_> = self.unblocked.iter().map(|(lane, _)| lane).chain(&self.lane_to_claim).collect();
         let mut steps = Vec::from_iter(lanes.into_iter().map(|lane| lock(lane)));
         let writes = [
             unless_empty(&self.names_added, add_names),
@@ -282,6 +284,14 @@ fn remove_events(serials: &[i64]) -> Step<'static> {
 fn add_requests(rows: &[(i64, &Request)]) -> Step<'static> {
     step!(
         "INSERT INTO tollhook_requests SELECT * FROM unnest($1::int8[], $2::bytea[])",
+        column(rows, |(serial, _)| *serial),
+        column(rows, |&(_, request)| encode(request)),
+    )
+}
+
+pub fn replace_requests(rows: &[(i64, &Request)]) -> Step<'static> {
+    step!(
+        "UPDATE tollhook_requests SET request = ($2::bytea[])[array_position($1::int8[], serial)] WHERE serial = ANY ($1)",
         column(rows, |(serial, _)| *serial),
         column(rows, |&(_, request)| encode(request)),
     )

@@ -43,7 +43,10 @@ macro_rules! with_heads {
 }
 
 pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> TxResult<Claimed> {
-    let tx = database.begin().await?;
+    claim_and_commit(database.begin().await?, leases, claim).await
+}
+
+pub async fn claim_and_commit(tx: Transaction, leases: &Leases, claim: &Claim) -> TxResult<Claimed> {
     let route = tx
         .catalog
         .number(&claim.lane.route)

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::changes::{Changes, notify};
+use super::changes::{Changes, notify, replace_requests};
 use super::database::{Database, TxResult, column, step};
 use super::row::slot;
 use crate::event::Name;
@@ -109,7 +109,13 @@ impl Leases {
             let found = records.binary_search_by_key(&settlement.lease.event, |record| record.event.id);
             found.map_or(Settled::Stale, |index| settlement.clone().apply(&mut records[index].event.progress))
         });
-        tx.run_all(&Changes::of(&records).into_steps()).await?;
+        let recorded = settlements.iter().zip(&results).filter(|&(_, &result)| result == Settled::Recorded);
+        let answered = Vec::from_iter(recorded.filter_map(|(settlement, _)| {
+            Some((settlement.lease.event.serial.cast_signed(), settlement.answered.as_deref()?))
+        }));
+        let mut steps = Changes::of(&records).into_steps();
+        steps.extend((!answered.is_empty()).then(|| replace_requests(&answered)));
+        tx.run_all(&steps).await?;
         tx.commit().await?;
         let mut held = self.0.lock();
         for settlement in settlements {

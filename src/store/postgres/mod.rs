@@ -4,6 +4,7 @@
 //! [`super::policy`] to them, and writes them back. SQL only finds and locks.
 
 mod admit;
+mod answer;
 mod background;
 mod batcher;
 mod changes;
@@ -38,7 +39,7 @@ use super::{
     NewEvent, Overview, Purpose, Query, Queue, Rekey, Result, Retention, Settled, Settlement, StoreError, StoredEvent,
     Swap, SwapOutcome, waiting,
 };
-use crate::event::{Command, EventId, Lane, Note, Time};
+use crate::event::{Command, EventId, Lane, Note, Request, Time};
 
 /// One batch is gathered while the other commits.
 const ADMIT_WORKERS: usize = 2;
@@ -142,6 +143,16 @@ impl Queue for PostgresStore {
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
         self.call(SHORT_TIMEOUT, |database| claim::claim(database, &self.shared.leases, &claim)).await
+    }
+
+    async fn admit_and_claim(&self, events: Vec<NewEvent>, claim: Claim) -> Result<(Vec<Admission>, Claimed)> {
+        let ReplicaState { condition, urgent, leases, .. } = &*self.shared;
+        waiting::usable(condition).await?;
+        within(SHORT_TIMEOUT, || answer::admit_and_claim(urgent, leases, &events, &claim)).await
+    }
+
+    async fn replace_request(&self, id: EventId, request: Request, now: Time) -> Result<()> {
+        self.call(SHORT_TIMEOUT, |database| answer::replace_request(database, id, &request, now)).await
     }
 
     async fn holds(&self, lease: &LeaseId) -> Result<bool> {

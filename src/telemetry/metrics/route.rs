@@ -53,6 +53,8 @@ pub enum UnavailableCause {
     NoSecret,
     /// Too many bodies are being read at once.
     Busy,
+    /// The route has `ack: none`, and the app has not taken the event yet.
+    NoAnswer,
 }
 
 /// When a secret last verified a request.

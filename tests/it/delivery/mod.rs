@@ -1,5 +1,6 @@
 //! Delivery that a fragile app survives.
 
+mod answers;
 mod clock;
 mod copies;
 mod lifecycle;
@@ -59,13 +60,17 @@ struct Held {
 
 impl Held {
     fn start() -> Self {
+        Self::answering(|_| Response::new(200))
+    }
+
+    fn answering(answer: fn(&Request) -> Response) -> Self {
         let held = Self { shop: Shop::start(), gate: Gate::default(), peak: Arc::default() };
         let (gate, peak, busy) = (held.gate.clone(), held.peak.clone(), AtomicUsize::new(0));
-        held.shop.answer(move |_| {
+        held.shop.answer(move |request| {
             peak.fetch_max(busy.fetch_add(1, SeqCst) + 1, SeqCst);
             gate.wait();
             busy.fetch_sub(1, SeqCst);
-            200
+            answer(request)
         });
         held
     }

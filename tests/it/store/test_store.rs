@@ -51,7 +51,7 @@ pub fn settlement(lease: &Lease, next: Next, seconds: i64) -> Settlement {
         detail: String::new(),
         excerpt: "Dear Somchai\0".into(),
     };
-    Settlement { lease: lease.id.clone(), attempt: Some(attempt), next, now: at(seconds) }
+    Settlement { lease: lease.id.clone(), attempt: Some(attempt), next, now: at(seconds), answered: None }
 }
 
 #[derive(Clone)]
@@ -78,6 +78,7 @@ impl EventBuilder {
             event.request = Some(Request {
                 method: "POST".into(),
                 path: Some("/a".into()),
+                answer: None,
                 query: Some("a=1".into()),
                 headers,
                 body,

@@ -55,7 +55,8 @@ impl Engine {
         Ok(Some(lease))
     }
 
-    pub fn settle(&mut self, settlement: Settlement) -> Result<Settled> {
+    pub fn settle(&mut self, mut settlement: Settlement) -> Result<Settled> {
+        let answered = settlement.answered.take();
         let LeaseId { lane, event, .. } = settlement.lease.clone();
         let route = self.index.row(event)?.map(|row| row.route);
         let Some((route, mut tracked)) = route.zip(self.progress(event)?) else { return Ok(Settled::Stale) };
@@ -67,6 +68,9 @@ impl Engine {
             abandoned.retain(|&serial| serial != event.serial);
         }
         self.settled.push((route, lane.destination, event.serial));
+        if let Some(answered) = answered {
+            self.keep_answer(event, &answered)?;
+        }
         Ok(Settled::Recorded)
     }
 

@@ -5,6 +5,7 @@
 //! synced. If that fails, the engine is thrown away and loaded again.
 
 mod admit;
+mod answer;
 mod change;
 pub mod compaction;
 pub mod find;

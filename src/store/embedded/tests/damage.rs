@@ -279,7 +279,8 @@ fn a_delivery_whose_lease_is_damaged_is_left_to_a_person() {
     let store = MemoryStore::on(disk.clone());
     let lease = now(store.claim(claim(Time::from_seconds(100)))).unwrap().leases.remove(0).id;
     flip_byte(&disk, APP);
-    let settlement = Settlement { lease, attempt: None, next: Next::Delivered, now: Time::from_seconds(100) };
+    let settlement =
+        Settlement { lease, attempt: None, next: Next::Delivered, now: Time::from_seconds(100), answered: None };
     assert_eq!(now(store.settle(settlement)), Ok(Settled::Stale));
     assert_eq!(everything(&store).unwrap()["key0"].event.progress.state(), Some(State::Dead));
     assert_eq!(drain(&store).len(), 45);

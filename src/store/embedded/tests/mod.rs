@@ -1,5 +1,6 @@
 //! The store beneath failing disks, power cuts and damage. What both stores share is in the suite.
 
+mod answers;
 mod checks;
 mod damage;
 mod migration;
@@ -97,7 +98,7 @@ fn deliver(store: &MemoryStore, at: Time, next: Next) -> Result<Option<String>> 
         detail: String::new(),
         excerpt: format!("reply to {key};"),
     };
-    now(store.settle(Settlement { lease: lease.id, attempt: Some(attempt), next, now: at }))?;
+    now(store.settle(Settlement { lease: lease.id, attempt: Some(attempt), next, now: at, answered: None }))?;
     Ok(Some(key))
 }
 
@@ -260,7 +261,7 @@ fn a_lease_outlasts_a_fault_of_the_disk() {
     let store = MemoryStore::on(disk.clone());
     now(store.admit(event("one", Time::MIN))).unwrap();
     let lease = now(store.claim(claim(Time::MIN))).unwrap().leases.remove(0).id;
-    let settlement = Settlement { lease, attempt: None, next: Next::Delivered, now: Time::MIN };
+    let settlement = Settlement { lease, attempt: None, next: Next::Delivered, now: Time::MIN, answered: None };
     disk.fail_after(1, 1);
     assert!(now(store.settle(settlement.clone())).is_err());
     assert!(now(store.claim(claim(Time::MIN))).unwrap().leases.is_empty());
