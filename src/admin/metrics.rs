@@ -10,7 +10,7 @@ use strum::VariantArray;
 use super::AdminState;
 use crate::alert::{Health, LaneHealth, RouteHealth, configured_lanes, lacks_secret};
 use crate::config::alerts::Rule;
-use crate::event::{Lane, Time};
+use crate::event::{Lane, OrderStatus, Time};
 use crate::store::within;
 use crate::telemetry::{Metric, Registry, log};
 
@@ -22,6 +22,10 @@ pub async fn page(admin: AdminState) -> impl IntoResponse {
     let health = within(STORE_TIMEOUT, admin.alerts.health(&config, Time::now())).await.ok();
     let lanes: Vec<_> = configured_lanes(&config).map(|(lane, _)| lane).collect();
     let open = admin.alerts.open();
+    // Asking for a meter registers its counters, which must exist before the first look-up.
+    for route in config.routes.iter().filter(|route| route.orders.is_some()) {
+        admin.meters.orders(&route.name);
+    }
 
     // A registry for this scrape alone, so that no gauge outlives its route or the store's answer.
     let mut page = Registry::default();
@@ -54,6 +58,7 @@ pub async fn page(admin: AdminState) -> impl IntoResponse {
     if let Some(health) = health {
         add_routes(&mut page, &health.routes);
         add_lanes(&mut page, &health);
+        add_orders(&mut page, &health);
         add_store(&mut page, &health);
     }
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], admin.meters.render(&lanes) + &page.render())
@@ -103,6 +108,19 @@ fn add_lanes(page: &mut Registry, health: &Health) {
         let last = health.route(&lane.lane.route).and_then(|route| lane.last_delivered(route));
         last.map_or(0, |at| at.seconds().unsigned_abs())
     });
+}
+
+/// Also for a route that has lost its `orders`, while it has an order that is not paid.
+fn add_orders(page: &mut Registry, health: &Health) {
+    let has_orders = |lane: &&LaneHealth| {
+        lane.orders(OrderStatus::NotPaid) > 0
+            || health.route(&lane.lane.route).is_some_and(|route| route.paid_within.is_some())
+    };
+    let series = health.app_lanes().filter(has_orders).flat_map(|lane| {
+        let labels = |status: OrderStatus| [("route", &*lane.lane.route), ("status", status.as_str())];
+        OrderStatus::ALL.map(|status| (labels(status), lane.orders(status) as f64))
+    });
+    page.gauges(Metric("tollhook_orders", "Stored paying events, by how their orders stand."), series);
 }
 
 fn add_store(page: &mut Registry, health: &Health) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::AdminContext;
-use crate::alert::Alert;
+use crate::alert::{Alert, FlaggedOrder, OrderConcern};
 use crate::clock::JumpKind;
 use crate::event::{Lane, Name, OrderStatus, State, Time};
 use crate::route::{Mode, Route, Verifier};
@@ -77,7 +77,18 @@ pub struct Backlog {
     /// Paying events whose orders are being checked.
     #[serde(default)]
     pub checking: u64,
-    /// Of those that have not expired.
+    /// Of the dead letters, those that stand for an order that is not paid.
+    #[serde(default)]
+    pub not_paid: u64,
+    /// Paying events whose orders were found paid. This and the next three count until the events expire.
+    #[serde(default)]
+    pub paid: u64,
+    /// Paying events that name no order, or whose check was given up.
+    #[serde(default)]
+    pub unchecked: u64,
+    /// Events of an order's second payment.
+    #[serde(default)]
+    pub paid_twice: u64,
     pub delivered: u64,
     /// When the first of the waiting events was received.
     pub oldest_waiting: Option<Time>,
@@ -94,6 +105,12 @@ pub struct RouteStatus {
     /// When the provider was last heard from.
     pub last_received: Option<Time>,
     pub backlog: Option<Backlog>,
+    /// Whether it has `orders`.
+    #[serde(default)]
+    pub checks_orders: bool,
+    /// The orders that are not paid, the latest first. Of many, only some.
+    #[serde(default)]
+    pub not_paid: Vec<FlaggedOrder>,
     pub destinations: Vec<DestinationStatus>,
     pub secrets: Vec<SecretStatus>,
 }
@@ -123,6 +140,10 @@ impl Backlog {
             waiting: sum.waiting + lane.waiting(),
             dead: sum.dead + lane.count(State::Dead),
             checking: sum.checking + lane.orders(OrderStatus::Checking),
+            not_paid: sum.not_paid + lane.orders(OrderStatus::NotPaid),
+            paid: sum.paid + lane.orders(OrderStatus::Paid),
+            unchecked: sum.unchecked + lane.orders(OrderStatus::Unchecked),
+            paid_twice: sum.paid_twice + lane.orders(OrderStatus::PaidTwice),
             delivered: sum.delivered + lane.count(State::Delivered),
             oldest_waiting: sum.oldest_waiting.into_iter().chain(lane.oldest_waiting).min(),
         })
@@ -162,11 +183,16 @@ pub async fn status(admin: &AdminContext) -> Status {
             paused: overview.as_ref().is_some_and(|overview| overview.catalog.is_paused(&name)),
             last_received,
             backlog: overview.as_ref().map(|overview| Backlog::of(lanes(overview, &name).map(|(_, lane)| lane))),
+            checks_orders: route.is_some_and(|route| route.orders.is_some()),
+            not_paid: Vec::new(),
             destinations: destinations(admin, &name, route, overview.as_ref()),
             secrets: route.map(|route| secrets(route, matches)).unwrap_or_default(),
             name: name.to_string(),
         }
     };
+    let mut routes: Vec<_> = routes.into_iter().map(describe).collect();
+    // The counts tell of these orders even if the store is too slow to name them.
+    let _ = with_timeout(name_not_paid(admin, &mut routes)).await;
     Status {
         version: env!("CARGO_PKG_VERSION").into(),
         now: Time::now(),
@@ -179,9 +205,17 @@ pub async fn status(admin: &AdminContext) -> Status {
             expiry_delays: expiry_delays(&jumps.unwrap_or_default(), config.retention().longest(), Time::now()),
         },
         backlog: overview.as_ref().map(|overview| Backlog::of(overview.lanes.values())),
-        routes: routes.into_iter().map(describe).collect(),
+        routes,
         alerts: admin.alerts.open(),
     }
+}
+
+async fn name_not_paid(admin: &AdminContext, routes: &mut [RouteStatus]) -> store::Result<()> {
+    for route in routes {
+        let count = route.backlog.map_or(0, |backlog| backlog.not_paid);
+        route.not_paid = OrderConcern::NotPaid.find(&*admin.store, &route.name, count).await?;
+    }
+    Ok(())
 }
 
 fn expiry_delays(jumps: &Jumps, longest: Duration, now: Time) -> Vec<ExpiryDelay> {

@@ -1,13 +1,13 @@
 //! The check that runs every few seconds: it evaluates the rules, and stores which alerts fired or cleared.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::notice::Topic;
+use super::orders::FlaggedOrders;
 use super::tracker::{AlertKey, Violation};
 use super::unguarded::UnguardedAddresses;
 use super::{AlertState, Alerts, STORE_TIMEOUT, rules};
@@ -20,13 +20,20 @@ pub(super) struct AlertChecker {
     alerts: Arc<Alerts>,
     config: Arc<Config>,
     unguarded: UnguardedAddresses,
+    flagged: FlaggedOrders,
     /// An alert has fired or cleared on counts that may not be stored yet.
     needs_flush: bool,
 }
 
 impl AlertChecker {
     pub(super) fn new(alerts: Arc<Alerts>) -> Self {
-        Self { config: alerts.live.current(), alerts, unguarded: UnguardedAddresses::default(), needs_flush: false }
+        Self {
+            config: alerts.live.current(),
+            alerts,
+            unguarded: UnguardedAddresses::default(),
+            flagged: FlaggedOrders::default(),
+            needs_flush: false,
+        }
     }
 
     pub(super) async fn run(mut self, stop: &CancellationToken) {
@@ -59,6 +66,7 @@ impl AlertChecker {
         let leading = alerts.leader.is_leading();
         alerts.load().await?;
         let health = alerts.health(&self.config, now).await?;
+        self.flagged.update(&*alerts.store, &health).await?;
         {
             let state = &mut *alerts.state.lock();
             for route in self.config.routes.iter().filter(|_| leading) {
@@ -66,7 +74,7 @@ impl AlertChecker {
                     state.shared.follow_rename(former, &route.name);
                 }
             }
-            let violations = rules::evaluate(&health, &alerting.thresholds, &state.shared);
+            let violations = rules::evaluate(&health, &self.flagged, alerting, &state.shared);
             state.shared.refresh(&violations);
             state.leading = leading;
             if leading {
@@ -98,10 +106,9 @@ impl AlertChecker {
 
         let store =
             store_error.map(|error| rules::store_unavailable(error, leader.follows_another(), &alerting.thresholds));
-        let channels = (!failing.is_empty()).then(|| Violation {
-            key: AlertKey::of_process(Rule::ChannelFailing),
-            text: format!("Alerts do not reach {}. Run `tollhook alerts test`.", failing.join(", nor ")),
-            hold: Duration::ZERO,
+        let channels = (!failing.is_empty()).then(|| {
+            let text = format!("Alerts do not reach {}. Run `tollhook alerts test`.", failing.join(", nor "));
+            Violation::new(AlertKey::of_process(Rule::ChannelFailing), text)
         });
         let unguarded = self.unguarded.violations(&self.config, &mut state.local);
         let violations: Vec<_> = store.into_iter().chain(channels).chain(unguarded).collect();

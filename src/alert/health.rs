@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Alerts;
 use crate::config::Config;
-use crate::event::{Lane, Name, State, Time};
+use crate::event::{APP, Lane, Name, OrderStatus, State, Time};
 use crate::history::{ALL_ROUTES, RouteActivity};
 use crate::route::Route;
 use crate::store::embedded::repair::Damage;
@@ -33,6 +33,10 @@ pub struct RouteHealth {
     pub lacks_secret: bool,
     pub paused: bool,
     pub reconcile_error: Option<String>,
+    /// Its `orders.within`. None for a route without `orders`.
+    pub paid_within: Option<Duration>,
+    /// Why this replica's look-ups are failing, for every order or for one.
+    pub lookup_error: Option<String>,
 }
 
 pub struct LaneHealth {
@@ -42,6 +46,7 @@ pub struct LaneHealth {
     pub dead: u64,
     /// How long the oldest event has waited beyond its destination's `delay`.
     pub waited: Duration,
+    orders: BTreeMap<OrderStatus, u64>,
 }
 
 impl Alerts {
@@ -66,6 +71,8 @@ impl Alerts {
             lacks_secret: lacks_secret(route),
             paused: overview.catalog.is_paused(&route.name),
             reconcile_error: route.reconcile.as_ref().and(errors.get(&error_name(&route.name))).cloned(),
+            paid_within: route.orders.as_ref().map(|orders| orders.within),
+            lookup_error: route.orders.as_ref().and_then(|_| Some(self.meters.orders(&route.name).failure()?.reason)),
         }));
 
         let delays: BTreeMap<_, _> = configured_lanes(config).collect();
@@ -80,6 +87,7 @@ impl Alerts {
                 waiting: queue.waiting(),
                 dead: queue.count(State::Dead),
                 waited: queue.oldest_waiting.map_or(Duration::ZERO, |at| now.since(at + delay.unwrap_or_default())),
+                orders: queue.orders,
             }
         }));
         let reload_failed = self.meters.reload_failed();
@@ -91,9 +99,19 @@ impl Health {
     pub fn route(&self, name: &str) -> Option<&RouteHealth> {
         self.routes.iter().find(|route| *route.name == *name)
     }
+
+    /// The lanes that are not copies. Only their events have orders.
+    pub fn app_lanes(&self) -> impl Iterator<Item = &LaneHealth> {
+        self.lanes.iter().filter(|lane| &*lane.lane.destination == APP)
+    }
 }
 
 impl LaneHealth {
+    /// How many of its events have an order with this status. An order that is not paid counts by its dead letter.
+    pub fn orders(&self, status: OrderStatus) -> u64 {
+        self.orders.get(&status).copied().unwrap_or(0)
+    }
+
     pub fn last_delivered(&self, route: &RouteHealth) -> Option<Time> {
         route.activity.last_delivered.get(&self.lane.destination).copied()
     }

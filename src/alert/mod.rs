@@ -7,6 +7,7 @@
 mod checker;
 mod health;
 mod notice;
+mod orders;
 mod post;
 mod rules;
 mod sender;
@@ -25,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use health::{Health, LaneHealth, RouteHealth, configured_lanes, lacks_secret};
 pub use notice::Notice;
+pub use orders::{FlaggedOrder, OrderConcern, in_a_message, name_orders};
 pub use post::{post, send_heartbeat};
 pub use tracker::Alert;
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::health::{Health, LaneHealth, RouteHealth};
+use super::orders::{FlaggedOrder, FlaggedOrders, OrderConcern, extent, name_orders};
 use super::tracker::{AlertKey, Tracker, Violation};
-use crate::config::alerts::{DiskFloor, Percent, Rule, Thresholds};
-use crate::event::Time;
+use crate::config::alerts::{Alerting, DiskFloor, Percent, Rule, Thresholds};
+use crate::event::{OrderStatus, Time};
 use crate::setting::Period;
 use crate::store::embedded::repair::Damage;
 use crate::store::{DiskSpace, StoreError};
@@ -17,11 +18,20 @@ const DAY: Duration = Duration::from_hours(24);
 /// leader this long, after which a second message is better than none.
 const FOLLOWER_DELAY: Duration = Duration::from_mins(5);
 
-pub(super) fn evaluate(health: &Health, limits: &Thresholds, tracker: &Tracker) -> Vec<Violation> {
-    let mut violations = Vec::new();
+pub(super) fn evaluate(
+    health: &Health,
+    flagged: &FlaggedOrders,
+    alerting: &Alerting,
+    tracker: &Tracker,
+) -> Vec<Violation> {
+    let limits = &alerting.thresholds;
+    let mut violations = Vec::from_iter(flagged.violations(health));
+    let dead = |lane| dead_letters(lane, flagged.of(lane, OrderConcern::Closed), alerting);
+    violations.extend(health.lanes.iter().filter_map(dead));
     let mut apply = |key: AlertKey, condition: &dyn Fn(RuleCheck) -> Option<String>| {
         let text = condition(RuleCheck { now: health.now, limits, open_since: tracker.open_since(&key) });
-        violations.extend(text.map(|text| Violation { hold: time_to_fire(key.rule, limits), key, text }));
+        violations
+            .extend(text.map(|text| Violation { hold: time_to_fire(key.rule, limits), ..Violation::new(key, text) }));
     };
     apply(AlertKey::of_process(Rule::ReloadFailed), &|_| {
         let text = "The config on disk is broken, so an older one runs and a restart would fail. Run `tollhook check`.";
@@ -43,7 +53,6 @@ pub(super) fn evaluate(health: &Health, limits: &Thresholds, tracker: &Tracker) 
     }
     for lane in &health.lanes {
         let key = |rule| AlertKey::of_lane(rule, &lane.lane);
-        apply(key(Rule::DeadLetters), &|check| check.dead_letters(lane));
         match health.route(&lane.lane.route).filter(|_| lane.in_config) {
             Some(route) => {
                 apply(key(Rule::Backlog), &|check| check.backlog(lane, route));
@@ -63,14 +72,16 @@ pub(super) fn store_unavailable(error: &StoreError, follows_another: bool, limit
         _ => limits.store_unavailable_for.0,
     };
     let text = format!("Webhooks get 503 and nothing is delivered, while pages still pass: {error}.");
-    Violation { key: AlertKey::of_process(Rule::StoreUnavailable), text, hold }
+    Violation { hold, ..Violation::new(AlertKey::of_process(Rule::StoreUnavailable), text) }
 }
 
 /// How long a rule's condition must be gone before its alert clears.
 pub(super) fn time_to_clear(rule: Rule, limits: &Thresholds) -> Duration {
     use Rule::*;
     match rule {
-        Backlog | DeliveryStalled | OldEvent | LowSuccess | ErrorAnswers | StoreUnavailable => limits.confirm.0,
+        Backlog | DeliveryStalled | OldEvent | LowSuccess | ErrorAnswers | StoreUnavailable | LookupFailing => {
+            limits.confirm.0
+        }
         _ => Duration::ZERO,
     }
 }
@@ -177,16 +188,6 @@ impl RuleCheck<'_> {
         })
     }
 
-    fn dead_letters(&self, lane: &LaneHealth) -> Option<String> {
-        (lane.dead > self.limits.dead_letters).then(|| {
-            format!(
-                "{} will not be delivered until a person steps in. See `tollhook events list --route {} --state dead`.",
-                events(lane.dead),
-                lane.lane.route
-            )
-        })
-    }
-
     fn backlog(&self, lane: &LaneHealth, route: &RouteHealth) -> Option<String> {
         let most = if self.open_since.is_some() { self.limits.backlog / 2 } else { self.limits.backlog };
         (lane.waiting > most).then(|| format!("The queue holds {}. {}", events(lane.waiting), advice(route)))
@@ -219,6 +220,25 @@ fn store_damaged(damage: &[Damage]) -> Option<String> {
     let others =
         if damage.len() > 1 { format!(" `tollhook status` lists {} more.", damage.len() - 1) } else { String::new() };
     Some(format!("The store goes on, but {worst}{others} Run `tollhook repair`, which needs no stop."))
+}
+
+/// A payment for a `closed` order is never within the threshold, since only a person can say what is owed.
+fn dead_letters(lane: &LaneHealth, closed: &[FlaggedOrder], alerting: &Alerting) -> Option<Violation> {
+    let told_as_not_paid =
+        if alerting.disable.contains(&Rule::NotPaid) { 0 } else { lane.orders(OrderStatus::NotPaid) };
+    let dead = lane.dead.saturating_sub(told_as_not_paid);
+    let extent = extent(closed, 0);
+    let named = match extent.count {
+        0 if dead <= alerting.thresholds.dead_letters => return None,
+        0 => String::new(),
+        count => format!(" A payment has come for closed {}.", name_orders(closed, count)),
+    };
+    let text = format!(
+        "{} will not be delivered until a person steps in.{named} See `tollhook events list --route {} --state dead`.",
+        events(dead),
+        lane.lane.route
+    );
+    (dead > 0).then(|| Violation { extent, ..Violation::new(AlertKey::of_lane(Rule::DeadLetters, &lane.lane), text) })
 }
 
 fn orphaned_events(lane: &LaneHealth) -> Option<String> {

@@ -14,6 +14,8 @@ use crate::event::{Lane, Name, Time};
 /// Bounds on the outbox, for a channel that stays away.
 const NOTICE_LIFETIME: Duration = Duration::from_hours(24);
 const NOTICES_KEPT: usize = 200;
+/// The wait before an alert is announced again doubles up to this, so that a thousand orders are a few messages.
+const LONGEST_REPEAT_GAP: Duration = Duration::from_mins(15);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Alert {
@@ -43,6 +45,15 @@ pub(super) struct Violation {
     pub text: String,
     /// For how long it must have held before the alert fires.
     pub hold: Duration,
+    pub extent: Extent,
+}
+
+/// The orders that an alert is about, if any. When either field rises there is a further one, which must be told too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Extent {
+    pub count: u64,
+    /// When the latest of them came to need a person.
+    pub latest: Option<Time>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -62,6 +73,17 @@ struct OpenAlert {
     alert: Alert,
     /// False while there is no channel, so that the first one to be added is told.
     announced: bool,
+    #[serde(default)]
+    told: LastTold,
+}
+
+/// When an open alert last fired, and about what.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct LastTold {
+    extent: Extent,
+    at: Time,
+    /// How often it has fired again.
+    repeats: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,6 +96,27 @@ struct Outgoing {
 impl Alert {
     fn key(&self) -> AlertKey {
         AlertKey { rule: self.rule, route: self.route.clone(), destination: self.destination.clone() }
+    }
+}
+
+impl Violation {
+    /// One that fires at once, and only once.
+    pub(super) fn new(key: AlertKey, text: String) -> Self {
+        Self { key, text, hold: Duration::ZERO, extent: Extent::default() }
+    }
+}
+
+impl LastTold {
+    /// Takes in the present extent. Its `repeats` rises if the alert is to fire again.
+    fn after(self, extent: Extent, now: Time) -> Self {
+        let has_grown = extent.count > self.extent.count || extent.latest > self.extent.latest;
+        let gap = Duration::from_secs(1 << self.repeats.min(16)).min(LONGEST_REPEAT_GAP);
+        if has_grown && now.since(self.at) >= gap {
+            return Self { extent, at: now, repeats: self.repeats.saturating_add(1) };
+        }
+        let count = extent.count.min(self.extent.count);
+        // A later time comes from a clock that has since stepped back.
+        Self { extent: Extent { count, ..self.extent }, at: self.at.min(now), ..self }
     }
 }
 
@@ -144,17 +187,26 @@ impl Tracker {
             violations.iter().all(|violation| violation.key != key) && has_held(key, hold)
         };
         for entry in self.open.extract_if(.., is_gone).collect::<Vec<_>>() {
-            if entry.announced {
+            // That alert only grows old. To call it resolved would say that the payment has been dealt with.
+            if entry.announced && entry.alert.rule != Rule::PaidTwice {
                 self.post(Topic::Resolved(entry.alert.clone()), now);
             }
             changes.push(Topic::Resolved(entry.alert));
         }
-        for Violation { key, text, hold } in violations {
-            if self.open_since(&key).is_none() && has_held(key.clone(), hold) {
+        for Violation { key, text, hold, extent } in violations {
+            if let Some(entry) = self.open.iter_mut().find(|entry| entry.alert.key() == key) {
+                let told = entry.told.after(extent, now);
+                if told.repeats != entry.told.repeats {
+                    entry.announced = false;
+                    changes.push(Topic::Firing(entry.alert.clone()));
+                }
+                self.revision += u64::from(told != entry.told);
+                entry.told = told;
+            } else if has_held(key.clone(), hold) {
                 let AlertKey { rule, route, destination } = key;
                 let alert = Alert { rule, route, destination, text, since: now };
                 changes.push(Topic::Firing(alert.clone()));
-                self.open.push(OpenAlert { alert, announced: false });
+                self.open.push(OpenAlert { alert, announced: false, told: LastTold { extent, at: now, repeats: 0 } });
             }
         }
         self.pending = still_pending;
@@ -207,5 +259,41 @@ impl Tracker {
             now.since(notice.at) < NOTICE_LIFETIME && channels.iter().any(|channel| !done.contains(&channel.name))
         });
         self.revision += (before - self.outbox.len()) as u64;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    /// The seconds at which the alert's messages are queued, while it is about `count(second)` orders.
+    fn messages(rule: Rule, seconds: u64, count: impl Fn(u64) -> u64) -> Vec<(i64, &'static str)> {
+        let url = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&url, "http://127.0.0.1:1/never-called").unwrap();
+        let to = format!("[{{webhook: {{url: {{file: '{}'}}}}}}]", url.path().display());
+        let config = Config::from_yaml(&format!("{{upstream: 'http://127.0.0.1:1', alerts: {{to: {to}}}}}"));
+        let mut tracker = Tracker::default();
+        for second in 0..seconds {
+            let extent = Extent { count: count(second), latest: None };
+            let violation = Violation { extent, ..Violation::new(AlertKey::of_process(rule), String::new()) };
+            let violations = Vec::from_iter((extent.count > 0).then_some(violation));
+            tracker.advance(violations, &config.alerts, Time::MIN + Duration::from_secs(second));
+        }
+        tracker.outbox.iter().map(|sent| (sent.notice.at.seconds(), (&sent.notice.topic).into())).collect()
+    }
+
+    #[test]
+    fn a_stream_of_orders_is_told_ever_less_often_and_to_the_last() {
+        let sent = messages(Rule::NotPaid, 7200, |second| 1 + second.min(2000));
+        let times = Vec::from_iter(sent.iter().map(|&(at, _)| at));
+        assert_eq!(times, [0, 1, 3, 7, 15, 31, 63, 127, 255, 511, 1023, 1923, 2823]);
+    }
+
+    #[test]
+    fn an_order_that_follows_one_that_was_dealt_with_is_told() {
+        let counts = |second| [2, 2, 1, 1, 2, 2, 0][second as usize];
+        assert_eq!(messages(Rule::NotPaid, 7, counts), [(0, "firing"), (4, "firing"), (6, "resolved")]);
+        assert_eq!(messages(Rule::PaidTwice, 7, counts), [(0, "firing"), (4, "firing")]);
     }
 }

@@ -67,7 +67,7 @@ impl UnguardedAddresses {
         let violation = |(key, openings): (_, Vec<String>)| {
             let advice = "If that was not meant, put the old config back.";
             let text = format!("Since a reload, forgeries can reach the app at {}. {advice}", openings.join("; "));
-            Violation { key, text, hold: Duration::ZERO }
+            Violation::new(key, text)
         };
         openings.into_iter().map(violation).collect()
     }

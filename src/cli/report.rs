@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 use super::api::Api;
 use super::{ConfigArg, input, output};
 use crate::admin::api::reconcile::ReportRequest;
-use crate::admin::report::{OVERDUE_COLUMNS, counts_row, csv, overdue_row};
-use crate::reconcile::report::{Report, RouteDay};
+use crate::admin::report::{OVERDUE_COLUMNS, counts_row, csv, order_counts_row, overdue_row};
+use crate::reconcile::report::{OrderCounts, Overdue, Report, RouteDay};
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
@@ -53,9 +53,19 @@ fn show(report: &Report) -> Result<()> {
     output::line(format!("Report for {} ({})", report.date, report.time_zone))?;
     output::line("")?;
     table(&[&["route"][..], &RouteDay::COUNTS].concat(), report.routes.iter().map(counts_row))?;
+    let orders: Vec<_> = report.routes.iter().filter_map(order_counts_row).collect();
+    if !orders.is_empty() {
+        output::line("")?;
+        table(&[&["route"][..], &OrderCounts::NAMES].concat(), orders.into_iter())?;
+    }
+    show_orders("Overdue orders", &report.overdue)?;
+    if report.checking.is_empty() { Ok(()) } else { show_orders("Still being checked", &report.checking) }
+}
+
+fn show_orders(title: &str, orders: &[Overdue]) -> Result<()> {
     output::line("")?;
-    output::line(format!("Overdue orders: {}", report.overdue.len()))?;
-    if report.overdue.is_empty() { Ok(()) } else { table(&OVERDUE_COLUMNS, report.overdue.iter().map(overdue_row)) }
+    output::line(format!("{title}: {}", orders.len()))?;
+    if orders.is_empty() { Ok(()) } else { table(&OVERDUE_COLUMNS, orders.iter().map(overdue_row)) }
 }
 
 fn table(columns: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Result<()> {

@@ -5,6 +5,7 @@ use bytesize::ByteSize;
 use super::api::Api;
 use super::{AlreadyReported, ConfigArg, output};
 use crate::admin::status::{Backlog, DestinationStatus, ExpiryDelay, RouteStatus, Status};
+use crate::alert::name_orders;
 use crate::clock::JumpKind;
 use crate::event::Time;
 
@@ -24,11 +25,23 @@ pub async fn run(args: StatusArgs, config: &ConfigArg) -> anyhow::Result<()> {
     } else {
         let uptime = output::age(status.started, status.now);
         output::line(format!("tollhook {}, up {uptime}, console at http://{}/", status.version, api.address))?;
+        print_not_paid(&status)?;
         print_health(&status)?;
         print_routes(&status)?;
+        print_orders(&status)?;
         print_secrets(&status)?;
     }
     if status.store.error.is_some() { Err(AlreadyReported.into()) } else { Ok(()) }
+}
+
+/// Before all else, and whether or not its alert is on.
+fn print_not_paid(status: &Status) -> anyhow::Result<()> {
+    for route in &status.routes {
+        if let Some(Backlog { not_paid: count @ 1.., .. }) = route.backlog {
+            output::line(format!("Not paid on route {}: {}", route.name, name_orders(&route.not_paid, count)))?;
+        }
+    }
+    Ok(())
 }
 
 fn print_health(status: &Status) -> anyhow::Result<()> {
@@ -94,14 +107,31 @@ fn print_routes(status: &Status) -> anyhow::Result<()> {
 }
 
 fn condition(route: &RouteStatus, to: &DestinationStatus) -> String {
+    let backlog = to.backlog.unwrap_or_default();
     let conditions = [
+        (backlog.not_paid > 0, "not paid"),
         (!to.configured, "left the config"),
         (route.paused, "paused"),
         (to.breaker_open, "down (breaker open)"),
         (route.observing, "observing"),
+        (backlog.checking > 0, "checking"),
     ];
     let words: Vec<_> = conditions.into_iter().filter_map(|(holds, word)| holds.then_some(word)).collect();
     if words.is_empty() { "ok".into() } else { words.join(", ") }
+}
+
+fn print_orders(status: &Status) -> anyhow::Result<()> {
+    let row = |route: &RouteStatus| {
+        let Backlog { checking, paid, not_paid, paid_twice, unchecked, .. } = route.backlog?;
+        let counts = [checking, paid, not_paid, paid_twice, unchecked].map(|count| count.to_string());
+        Some([route.name.clone()].into_iter().chain(counts))
+    };
+    let rows: Vec<_> = status.routes.iter().filter(|route| route.checks_orders).filter_map(row).collect();
+    if rows.is_empty() {
+        return Ok(());
+    }
+    output::line("")?;
+    output::table(&["ROUTE", "CHECKING", "PAID", "NOT PAID", "PAID TWICE", "UNCHECKED"], rows)
 }
 
 fn print_secrets(status: &Status) -> anyhow::Result<()> {

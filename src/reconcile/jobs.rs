@@ -188,7 +188,11 @@ fn hold_reason(confirmed: bool, earliest: Option<Time>, horizon: Time, now: Time
 }
 
 /// The list, and its age if it is stale.
-async fn read(source: &ListSource, pools: &SqlPools, timeout: Duration) -> Result<(JobList, Option<Duration>)> {
+pub(super) async fn read(
+    source: &ListSource,
+    pools: &SqlPools,
+    timeout: Duration,
+) -> Result<(JobList, Option<Duration>)> {
     let read = match source {
         ListSource::Sql { database, query } => {
             let rows = pools.read(database, SqlRequest { query, id: None, max_rows: MAX_JOBS + 1, timeout }).await;

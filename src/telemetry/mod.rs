@@ -5,7 +5,7 @@ pub mod log;
 mod metrics;
 
 pub use self::metrics::{
-    CheckOutcome, Counts, LaneMeter, LookupFailure, Meters, Metric, OrderMeter, Registry, RejectionCause, RouteMeter,
-    SecretMatch, UnavailableCause,
+    CheckOutcome, Counts, LaneMeter, Meters, Metric, OrderMeter, Registry, RejectionCause, RouteMeter, SecretMatch,
+    UnavailableCause,
 };
 pub use escaped::{Escaped, is_active};

@@ -67,8 +67,32 @@ groups:
         annotations:
           summary: "No signature passes on route {{ $labels.route }}. Check its secret and the clock."
 
+      - alert: TollhookNotPaid
+        expr: max by (namespace, job, route) (tollhook_orders{status="not_paid"}) > 0
+        labels: {severity: critical, rule: not_paid}
+        annotations:
+          summary: "Route {{ $labels.route }} has orders that were paid for and are not paid. `tollhook status` names them."
+
+      - alert: TollhookPaidTwice
+        expr: sum by (namespace, job, route) (increase(tollhook_order_checks_total{outcome="paid_twice"}[1d])) > 0
+        labels: {severity: warning, rule: paid_twice}
+        annotations:
+          summary: "An order of route {{ $labels.route }} was paid twice. See `tollhook events list --order paid_twice`."
+
+      # One failure stays in the range for 2 minutes, so this fires on 5 minutes of them.
+      - alert: TollhookLookupFailing
+        expr: sum by (namespace, job, route) (increase(tollhook_order_lookups_total{result="failed"}[2m])) > 0
+        for: 7m
+        labels: {severity: warning, rule: lookup_failing}
+        annotations:
+          summary: "The shop cannot be asked about the orders of route {{ $labels.route }}, so unpaid ones go unnoticed."
+
+      # Unless they all stand for orders that are not paid.
       - alert: TollhookDeadLetters
-        expr: max by (namespace, job, route, destination) (tollhook_dead_letters) > 0
+        expr: |
+          max by (namespace, job, route, destination) (tollhook_dead_letters) > 0
+          unless max by (namespace, job, route, destination) (tollhook_dead_letters{destination="app"})
+            <= ignoring (destination) group_left () max by (namespace, job, route) (tollhook_orders{status="not_paid"})
         labels: {severity: critical, rule: dead_letters}
         annotations:
           summary: "Route {{ $labels.route }} has dead letters, which wait for a person."

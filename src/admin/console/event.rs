@@ -9,7 +9,7 @@ use super::page;
 use super::viewer::Viewer;
 use crate::admin::events::{self, Counted, DeliveryView, Detail, Moment, RequestView};
 use crate::admin::{AdminState, Result};
-use crate::event::{self, Time};
+use crate::event::{self, FindingKind, OrderStatus, Time};
 
 /// A longer body is cut, since a browser is slow to lay out megabytes.
 const LONGEST_BODY: usize = 100_000;
@@ -55,8 +55,25 @@ impl DetailTemplate<'_> {
             (_, Some(_)) if self.is_paused => v.t.route_is_paused.into(),
             (_, Some(due)) if due.seconds() > v.now.seconds() + 1 => v.fill(v.t.next_attempt, v.relative(&due)),
             (_, Some(_)) => v.t.due_now.into(),
+            (None, None) if let Some(due) = delivery.check.next_check => v.fill(v.t.next_check, v.relative(&due)),
             (None, None) => v.relative(&delivery.changed),
         }
+    }
+
+    /// The class that colours a delivery. A 200 is not good news until its order is paid.
+    fn tone(&self, delivery: &DeliveryView) -> &'static str {
+        match delivery.check.order.status {
+            Some(status @ (OrderStatus::Checking | OrderStatus::NotPaid))
+                if delivery.state == event::State::Delivered =>
+            {
+                status.as_str()
+            }
+            _ => delivery.state.as_str(),
+        }
+    }
+
+    fn is_checking(&self) -> bool {
+        self.event.summary.order.status == Some(OrderStatus::Checking)
     }
 
     fn clock(&self, time: &Time) -> String {

@@ -29,6 +29,7 @@ struct ListTemplate<'a> {
     selection: Selection,
     page: Listing<Summary>,
     routes: Vec<event::Name>,
+    checks_orders: bool,
 }
 
 pub async fn all(admin: AdminState, v: Extension<Viewer>, fields: QueryFields) -> Result<Response> {
@@ -59,7 +60,8 @@ async fn list(admin: &AdminContext, v: &Viewer, mut fields: QueryFields, is_dead
     let found = events::list(admin, selection.clone(), &Paging { limit: Some(ROWS), ..paging }).await?;
     let mut routes: Vec<_> = admin.live.current().routes.iter().map(|route| route.name.clone()).collect();
     routes.extend(selection.route.as_deref().map(Into::into).filter(|departed| !routes.contains(departed)));
-    Ok(page(&ListTemplate { v, is_dead, is_later_page, selection, page: found, routes }))
+    let checks_orders = admin.live.current().routes.iter().any(|route| route.orders.is_some());
+    Ok(page(&ListTemplate { v, is_dead, is_later_page, selection, page: found, routes, checks_orders }))
 }
 
 pub async fn export(admin: AdminState, v: Extension<Viewer>, fields: QueryFields) -> Result<Response> {

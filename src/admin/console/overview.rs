@@ -49,6 +49,14 @@ impl OverviewTemplate<'_> {
             && !destinations.any(|destination| destination.breaker_open)
     }
 
+    fn not_paid(&self) -> u64 {
+        self.status.backlog.map_or(0, |backlog| backlog.not_paid)
+    }
+
+    fn checks_orders(&self) -> bool {
+        self.status.routes.iter().any(|route| route.checks_orders)
+    }
+
     fn last_received(&self) -> Option<Time> {
         self.status.routes.iter().filter_map(|route| route.last_received).max()
     }
@@ -61,6 +69,9 @@ impl OverviewTemplate<'_> {
     fn link(&self, alert: &Alert) -> Option<&str> {
         match alert.rule {
             Rule::DeadLetters => Some("/dead"),
+            Rule::NotPaid => Some("/dead?order=not_paid"),
+            Rule::PaidTwice => Some("/events?order=paid_twice"),
+            Rule::LookupFailing => Some("/events?order=checking"),
             Rule::NoSignaturePasses | Rule::SignatureSurge | Rule::ErrorAnswers => Some("/refusals"),
             Rule::DeliveryStalled | Rule::Backlog | Rule::OldEvent | Rule::LowSuccess | Rule::OrphanedEvents => {
                 Some("/events?state=pending,delivering,dead")

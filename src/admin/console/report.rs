@@ -20,6 +20,7 @@ struct ReportTemplate<'a> {
     v: &'a Viewer,
     report: Report,
     follows_jobs: bool,
+    checks_orders: bool,
 }
 
 impl ReportTemplate<'_> {
@@ -37,6 +38,8 @@ impl ReportTemplate<'_> {
             OverdueState::Held => ("dead", words.held),
             OverdueState::Dead => ("dead", words.dead),
             OverdueState::Waiting => ("pending", words.waiting),
+            OverdueState::Checking => ("checking", words.checking),
+            OverdueState::NotPaid => ("not_paid", words.not_paid),
         }
     }
 }
@@ -44,7 +47,8 @@ impl ReportTemplate<'_> {
 pub async fn show(admin: AdminState, v: Extension<Viewer>, Query(query): Query<ReportQuery>) -> Result<Response> {
     let report = admin.report(query.date, None).await?;
     let follows_jobs = admin.live.current().routes.iter().any(|route| route.reconciles_jobs());
-    Ok(page(&ReportTemplate { v: &v, report, follows_jobs }))
+    let checks_orders = report.routes.iter().any(|day| day.orders.is_some());
+    Ok(page(&ReportTemplate { v: &v, report, follows_jobs, checks_orders }))
 }
 
 pub async fn export(admin: AdminState, Query(query): Query<ReportQuery>) -> Result<Response> {

@@ -1,7 +1,8 @@
 //! Every phrase of the console, in English and Thai. `{}` stands for a value.
 
+use crate::admin::events::OrderView;
 use crate::config::alerts::Rule;
-use crate::event::{Action, Cause, Origin, Outcome, State};
+use crate::event::{Action, Cause, FindingKind, OrderStatus, Origin, Outcome, State};
 use crate::telemetry::RejectionCause;
 
 macro_rules! phrases {
@@ -52,6 +53,26 @@ phrases! {
     held: "Held for you", "รอคุณตรวจสอบ";
     not_known: "not known", "ไม่ทราบ";
     first_shown: "These are the first {}. The CSV has all.", "แสดง {} รายการแรก ดูทั้งหมดได้ในไฟล์ CSV";
+
+    order: "Order", "คำสั่งซื้อ";
+    checking: "Checking", "กำลังตรวจสอบ";
+    paid: "Paid", "ชำระแล้ว";
+    not_paid: "Not paid", "ยังไม่ชำระ";
+    paid_twice: "Paid twice", "ชำระซ้ำ";
+    unchecked: "Unchecked", "ไม่ได้ตรวจสอบ";
+    orders_not_paid: "Orders not paid", "คำสั่งซื้อที่ยังไม่ชำระ";
+    some_not_paid: "Orders that the shop does not show as paid: {}", "คำสั่งซื้อที่ร้านยังไม่บันทึกว่าชำระแล้ว: {}";
+    being_checked: "Being checked: {}", "กำลังตรวจสอบ: {}";
+    in_the_shop: "In the shop", "สถานะในร้าน";
+    shop_says: "The shop says", "ร้านแจ้งว่า";
+    no_such_order: "no such order", "ไม่พบคำสั่งซื้อ";
+    several_orders: "several orders", "พบหลายคำสั่งซื้อ";
+    names_no_order: "It names no order, so it cannot be checked.", "อีเวนต์นี้ไม่ระบุคำสั่งซื้อ จึงตรวจสอบไม่ได้";
+    was_reversed: "The payment was reversed, so it is not delivered again.", "การชำระเงินถูกยกเลิกหรือคืนเงินแล้ว จึงไม่ส่งซ้ำ";
+    redeliveries: "Rounds of redelivery: {}", "ส่งซ้ำอัตโนมัติแล้ว {} รอบ";
+    next_check: "Next look: {}", "ตรวจสอบครั้งถัดไป: {}";
+    second_payment: "This is the order's second payment", "นี่คือการชำระเงินครั้งที่สองของคำสั่งซื้อนี้";
+    stop_checking: "Stop checking", "หยุดตรวจสอบ";
 
     log_in: "Log in", "เข้าสู่ระบบ";
     log_out: "Log out", "ออกจากระบบ";
@@ -256,6 +277,25 @@ impl Words {
         }
     }
 
+    pub fn of_order(&self, status: &OrderStatus) -> &'static str {
+        match status {
+            OrderStatus::NotPaid => self.not_paid,
+            OrderStatus::Checking => self.checking,
+            OrderStatus::Paid => self.paid,
+            OrderStatus::Unchecked => self.unchecked,
+            OrderStatus::PaidTwice => self.paid_twice,
+        }
+    }
+
+    /// What was found. A state is the shop's own word, and an error stays English.
+    pub fn of_finding<'a>(&self, order: &'a OrderView) -> Option<&'a str> {
+        match order.finding? {
+            FindingKind::NoSuchOrder => Some(self.no_such_order),
+            FindingKind::Several => Some(self.several_orders),
+            _ => order.state.as_deref(),
+        }
+    }
+
     pub fn of_action(&self, action: &Action) -> &'static str {
         match action {
             Action::Replay => self.replay,
@@ -275,6 +315,9 @@ impl Words {
             Rule::NoSecret => "ไม่มีคีย์ลับที่ใช้งานได้",
             Rule::NoSignaturePasses => "ไม่มีลายเซ็นใดผ่านการตรวจสอบ",
             Rule::AddressUnguarded => "มีที่อยู่ที่ไม่ได้รับการป้องกันแล้ว",
+            Rule::NotPaid => "มีคำสั่งซื้อที่ยังไม่เป็นสถานะชำระแล้ว",
+            Rule::PaidTwice => "มีคำสั่งซื้อที่ถูกชำระซ้ำ",
+            Rule::LookupFailing => "สอบถามสถานะคำสั่งซื้อจากร้านไม่ได้",
             Rule::DeadLetters => "มีรายการที่ส่งไม่สำเร็จ",
             Rule::DeliveryStalled => "การส่งหยุดชะงัก",
             Rule::LowDisk => "พื้นที่ดิสก์เหลือน้อย",

@@ -35,6 +35,8 @@ pub struct CheckView {
     pub orders: Vec<OrderView>,
     /// The last round of redelivery in which it took part.
     pub redeliveries: u8,
+    /// When its order was last looked up, or else when the check began.
+    pub checked: Option<Time>,
     /// When its order is next looked up.
     pub next_check: Option<Time>,
 }
@@ -63,6 +65,7 @@ impl CheckView {
             order: OrderView::of(check),
             orders: check.paying().map(|payment| OrderView::of_payment(check, payment)).collect(),
             redeliveries: check.round,
+            checked: check.look.as_ref().map(|look| look.changed).or(check.status().map(|_| check.since)),
             next_check: check.look.as_ref().filter(|look| look.state == State::Pending).map(|look| look.due),
         }
     }

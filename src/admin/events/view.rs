@@ -12,7 +12,9 @@ use utoipa::ToSchema;
 use super::{CheckView, OrderView};
 use crate::admin::csv;
 use crate::config::Config;
-use crate::event::{Action, Attempt, Cause, Delivery, Event, EventId, Origin, Outcome, Request, State, Time};
+use crate::event::{
+    Action, Attempt, Cause, Delivery, Event, EventId, OrderStatus, Origin, Outcome, Request, State, Time,
+};
 use crate::setting::mask::{self, Mask};
 use crate::store::StoredEvent;
 
@@ -134,6 +136,9 @@ pub enum Moment<'a> {
     Resent(&'a ResendView),
     Attempted(&'a str, &'a AttemptView),
     Noted(&'a NoteView),
+    /// The shop's latest answer about one order. Earlier ones are not kept.
+    Checked(&'a CheckView, &'a OrderView),
+    PaidTwice,
 }
 
 impl Detail {
@@ -175,13 +180,16 @@ impl Detail {
         }
     }
 
-    /// The provider's sends, our attempts and people's actions, oldest first.
+    /// The provider's sends, our attempts, the shop's answers and people's actions, oldest first.
     pub fn timeline(&self) -> Vec<(Time, Moment<'_>)> {
         let mut moments = vec![(self.summary.received, Moment::Received)];
         moments.extend(self.resends.iter().map(|resend| (resend.at, Moment::Resent(resend))));
         moments.extend(self.notes.iter().map(|note| (note.at, Moment::Noted(note))));
-        for DeliveryView { destination, attempts, .. } in &self.deliveries {
+        for DeliveryView { destination, attempts, check, changed, .. } in &self.deliveries {
             moments.extend(attempts.iter().map(|attempt| (attempt.started, Moment::Attempted(destination, attempt))));
+            let asked = check.orders.iter().filter(|order| order.status.is_some() || order.state.is_some());
+            moments.extend(asked.map(|order| (check.checked.unwrap_or(*changed), Moment::Checked(check, order))));
+            moments.extend(check.order.paid_twice.map(|at| (at, Moment::PaidTwice)));
         }
         moments.sort_by_key(|(at, _)| *at);
         moments
@@ -215,16 +223,35 @@ impl Summary {
         }
     }
 
+    /// Whether a list of these needs a column for orders.
+    pub fn any_has_order(events: &[Self]) -> bool {
+        events.iter().any(|event| event.order.status.is_some() || event.order.state.is_some())
+    }
+
     /// One piece of a CSV file.
     pub fn csv(events: &[Self], is_first: bool) -> Vec<u8> {
-        let header =
-            ["id", "received", "route", "key", "reference", "type", "state", "cause", "attempts", "last_status"];
+        let header = [
+            "id",
+            "received",
+            "route",
+            "key",
+            "reference",
+            "type",
+            "state",
+            "cause",
+            "attempts",
+            "last_status",
+            "order",
+            "order_id",
+            "order_state",
+            "paid_twice",
+        ];
         let mut piece = if is_first { csv::header(&header) } else { Vec::new() };
         piece.extend(events.iter().flat_map(|event| csv::row(&event.csv_row())));
         piece
     }
 
-    fn csv_row(&self) -> [String; 10] {
+    fn csv_row(&self) -> [String; 14] {
         [
             self.id.to_string(),
             self.received.to_string(),
@@ -236,6 +263,10 @@ impl Summary {
             self.cause.map_or("", Cause::as_str).into(),
             self.attempts.to_string(),
             self.last_status.map(|status| status.to_string()).unwrap_or_default(),
+            self.order.status.map_or("", OrderStatus::as_str).into(),
+            self.order.id.clone().unwrap_or_default(),
+            self.order.state.clone().unwrap_or_default(),
+            self.order.paid_twice.map(|at| at.to_string()).unwrap_or_default(),
         ]
     }
 }

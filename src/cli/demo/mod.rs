@@ -20,14 +20,14 @@ use shop::Shop;
 
 use super::output;
 use crate::config::ConfigFile;
-use crate::event::State;
+use crate::event::{OrderStatus, State};
 use crate::setting::Files;
 use crate::store::{self, LaneOverview};
 use crate::{admin, app};
 
 const PATH: &str = "/webhooks/ppay";
 
-/// Its handler crashes until the event is a dead letter, so that there is something to replay.
+/// The shop answers its event with 200 and pays nothing, until tollhook gives up and a person replays it.
 const FAILING_ORDER: u32 = 5012;
 
 pub async fn run() -> anyhow::Result<()> {
@@ -78,7 +78,8 @@ through tollhook to a shop that often fails.
   Shop:      http://{shop}/
   Commands:  tollhook status --config {config}
 
-Order {FAILING_ORDER} will be paid and get nothing. Find out why in the console, and replay it.
+The shop will answer 200 for order {FAILING_ORDER} and leave it unpaid. tollhook asks the shop, notices,
+delivers it twice more and then raises an alert. Find it in the console, and replay it.
 Ctrl-C ends the demo, sums it up and removes its files.
 ",
         config = config.display()
@@ -104,18 +105,19 @@ fn sum_up(provider: &provider::ProviderCounts, stored: &LaneOverview, shop: &sho
         ("  refused", provider.refused, "forged, or signed too long ago"),
         ("  absorbed", provider.duplicates, "duplicates, answered with 200"),
         ("  accepted", accepted, "events, written to disk"),
-        ("    delivered", stored.count(State::Delivered), "handled by the shop"),
+        ("    delivered", stored.count(State::Delivered), "taken by the shop"),
         ("    waiting", stored.waiting(), "a restart would deliver them"),
         ("    dead letters", stored.count(State::Dead), "kept for a person"),
         ("    discarded", stored.count(State::Discarded), "by you"),
-        ("shop failures", shop.failures, "crashes, errors and maintenance"),
+        ("orders not paid", stored.orders(OrderStatus::NotPaid), "answered with 200, and found unpaid"),
+        ("shop failures", shop.failures, "crashes, errors, lost writes and maintenance"),
         ("handled twice", shop.repeats, "only a replay does that"),
     ];
     output::line("")?;
     output::table(&[], rows.map(|(name, count, meaning)| [name.into(), count.to_string(), meaning.to_owned()]))?;
     let balanced = provider.sent == provider.refused + provider.duplicates + accepted
-        && stored.count(State::Delivered) <= shop.handled;
-    ensure!(balanced, "the books do not balance: the shop handled {} events", shop.handled);
+        && stored.count(State::Delivered) <= shop.taken;
+    ensure!(balanced, "the books do not balance: the shop took {} events", shop.taken);
     output::line("The books balance: every acknowledged event is accounted for.")
 }
 

@@ -5,20 +5,20 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::routing::{get, post};
+use axum::{Json, Router};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{FAILING_ORDER, PATH, signature};
-use crate::event::Time;
+use crate::event::{MOST_ROUNDS, Time};
 
-/// The first attempt and each step of the demo's schedule.
-const FAILING_ORDER_CRASHES: u32 = 4;
+/// The first delivery of the failing order, and each that tollhook makes on finding it unpaid.
+const LOST_WRITES: u8 = 1 + MOST_ROUNDS;
 
 /// The seconds of each minute that the shop spends in maintenance.
 const MAINTENANCE: std::ops::Range<u64> = 25..35;
@@ -36,16 +36,20 @@ pub struct Shop {
 #[derive(Default)]
 struct ShopState {
     counts: ShopCounts,
-    events: HashSet<String>,
+    /// The ids of the events that got "OK".
+    taken: HashSet<String>,
+    /// Those of them that reached the database.
+    handled: HashSet<String>,
+    paid_orders: HashSet<String>,
     /// The latest last.
     lines: Vec<String>,
-    failing_order_attempts: u32,
+    lost_writes: u8,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct ShopCounts {
-    /// Different events.
-    pub handled: u64,
+    /// Different events that got "OK".
+    pub taken: u64,
     pub repeats: u64,
     pub failures: u64,
 }
@@ -55,7 +59,11 @@ impl Shop {
         let shop = Arc::new(Self { secret: secret.into(), opened: Instant::now(), state: Mutex::default() });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = listener.local_addr()?;
-        let pages = Router::new().route("/", get(home)).route(PATH, post(webhook)).with_state(shop.clone());
+        let pages = Router::new()
+            .route("/", get(home))
+            .route("/orders/{id}", get(order))
+            .route(PATH, post(webhook))
+            .with_state(shop.clone());
         tokio::spawn(axum::serve(listener, pages).into_future());
         Ok((shop, address))
     }
@@ -72,16 +80,14 @@ impl Shop {
         })
     }
 
-    fn failure(&self, order: &str, state: &mut ShopState) -> Option<(StatusCode, &'static str)> {
+    fn failure(&self, order: &str) -> Option<(StatusCode, &'static str)> {
         if MAINTENANCE.contains(&(self.opened.elapsed().as_secs() % 60)) {
             return Some((StatusCode::SERVICE_UNAVAILABLE, "Briefly unavailable for scheduled maintenance."));
         }
-        if order.parse() == Ok(FAILING_ORDER) {
-            state.failing_order_attempts += 1;
-            return (state.failing_order_attempts <= FAILING_ORDER_CRASHES).then_some((StatusCode::OK, CRASH));
-        }
         match fastrand::u8(..100) {
-            0..7 => Some((StatusCode::INTERNAL_SERVER_ERROR, "Error establishing a database connection")),
+            _ if order.parse() == Ok(FAILING_ORDER) => None,
+            0..3 => Some((StatusCode::OK, CRASH)),
+            3..7 => Some((StatusCode::INTERNAL_SERVER_ERROR, "Error establishing a database connection")),
             7..12 => Some((StatusCode::CONFLICT, "The order is locked; try again")),
             _ => None,
         }
@@ -96,13 +102,27 @@ async fn webhook(State(shop): State<Arc<Shop>>, headers: HeaderMap, body: Bytes)
     let [id, order, status] =
         [&event["id"], &event["data"]["reference"], &event["data"]["status"]].map(|text| text.as_str().unwrap_or("?"));
     let state = &mut *shop.state.lock();
-    if let Some(failure) = shop.failure(order, state) {
+    if let Some(failure) = shop.failure(order) {
         state.counts.failures += 1;
         return failure;
     }
-    *if state.events.insert(id.into()) { &mut state.counts.handled } else { &mut state.counts.repeats } += 1;
+    state.counts.taken += u64::from(state.taken.insert(id.into()));
+    // Like many a plugin, it does not look whether its write succeeded.
+    if order.parse() == Ok(FAILING_ORDER) && state.lost_writes < LOST_WRITES {
+        state.lost_writes += 1;
+        state.counts.failures += 1;
+        return (StatusCode::OK, "OK");
+    }
+    state.counts.repeats += u64::from(!state.handled.insert(id.into()));
+    if status == "completed" {
+        state.paid_orders.insert(order.into());
+    }
     state.lines.push(format!("order {order}: payment {status}\n"));
     (StatusCode::OK, "OK")
+}
+
+async fn order(State(shop): State<Arc<Shop>>, Path(id): Path<String>) -> Json<Value> {
+    Json(json!({"status": if shop.state.lock().paid_orders.contains(&id) { "paid" } else { "pending" }}))
 }
 
 async fn home(State(shop): State<Arc<Shop>>) -> String {

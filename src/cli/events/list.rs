@@ -50,9 +50,11 @@ pub async fn run(args: ListArgs, config: &ConfigArg) -> Result<()> {
 }
 
 pub fn print(events: &[Summary], zone: &TimeZone) -> Result<()> {
+    let has_orders = Summary::any_has_order(events);
     let row = |event: &Summary| {
         let answer = event.last_status.map(|status| format!(" (last {status})")).unwrap_or_default();
-        [
+        let order = has_orders.then(|| cell(super::show::order(&event.order).as_deref()));
+        let cells = [
             event.id.to_string(),
             output::time(event.received, zone),
             event.route.clone(),
@@ -61,9 +63,11 @@ pub fn print(events: &[Summary], zone: &TimeZone) -> Result<()> {
             cell(event.kind.as_deref()),
             super::show::state(event.state, event.cause),
             format!("{}{answer}", event.attempts),
-        ]
+        ];
+        cells.into_iter().chain(order)
     };
-    let header = ["ID", "RECEIVED", "ROUTE", "REFERENCE", "PROVIDER'S ID", "TYPE", "STATE", "ATTEMPTS"];
+    let mut header = vec!["ID", "RECEIVED", "ROUTE", "REFERENCE", "PROVIDER'S ID", "TYPE", "STATE", "ATTEMPTS"];
+    header.extend(has_orders.then_some("ORDER"));
     output::table(&header, events.iter().map(row))
 }
 

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use crate::admin::events::{Detail, Moment, RequestView};
+use crate::admin::events::{Detail, Moment, OrderView, RequestView};
 use crate::cli::api::{Api, segment};
 use crate::cli::{ConfigArg, output};
-use crate::event::{Cause, Origin, State, Time};
+use crate::event::{Cause, FindingKind, OrderStatus, Origin, State, Time};
 
 #[derive(clap::Args)]
 pub struct ShowArgs {
@@ -44,6 +44,16 @@ pub fn state(state: State, cause: Option<Cause>) -> String {
     cause.map_or(state.as_str().into(), |cause| format!("{} ({})", state.as_str(), cause.as_str()))
 }
 
+/// `not_paid (pending)`. None while nothing is known.
+pub fn order(order: &OrderView) -> Option<String> {
+    let known = match (order.status.map(OrderStatus::as_str), &order.state) {
+        (Some(status), Some(state)) => format!("{status} ({state})"),
+        (Some(status), None) => status.into(),
+        (None, state) => format!("({})", state.as_ref()?),
+    };
+    Some(if order.paid_twice.is_some() { known + ", paid_twice" } else { known })
+}
+
 fn print_summary(event: &Detail, zone: &TimeZone) -> Result<()> {
     let summary = &event.summary;
     let time = |time: Time| output::time(time, zone);
@@ -61,7 +71,13 @@ fn print_summary(event: &Detail, zone: &TimeZone) -> Result<()> {
         let next = delivery.next_attempt.map(|due| format!(", due {}", time(due))).unwrap_or_default();
         [format!("To {}", delivery.destination), state(delivery.state, delivery.cause) + &next]
     });
-    output::table(&[], fields.into_iter().filter_map(|(name, value)| Some([name.into(), value?])).chain(deliveries))
+    let orders = event
+        .deliveries
+        .iter()
+        .flat_map(|delivery| &delivery.check.orders)
+        .filter_map(|paid| Some([format!("Order {}", paid.id.as_deref().unwrap_or_default()), order(paid)?]));
+    let fields = fields.into_iter().filter_map(|(name, value)| Some([name.into(), value?]));
+    output::table(&[], fields.chain(deliveries).chain(orders))
 }
 
 fn print_timeline(event: &Detail, zone: &TimeZone) -> Result<()> {
@@ -77,6 +93,16 @@ fn print_timeline(event: &Detail, zone: &TimeZone) -> Result<()> {
             }
             Moment::Resent(resend) => ("sent again by the provider".into(), resend.label.clone()),
             Moment::Noted(note) => (format!("{} by {}", note.action.as_str(), note.who), note.reason.clone()),
+            Moment::Checked(check, order) => {
+                let name = order.id.as_ref().map_or("no order is named".into(), |id| format!("order {id}"));
+                let status = order.status.map_or("looked up", OrderStatus::as_str);
+                let rounds = Some(check.redeliveries).filter(|&rounds| rounds > 0);
+                let rounds = rounds.map(|rounds| format!(", after round {rounds} of redelivery")).unwrap_or_default();
+                let reversed =
+                    if order.finding == Some(FindingKind::Reversed) { "; the payment was reversed" } else { "" };
+                (format!("{name}: {status}{rounds}{reversed}"), order.state.clone().unwrap_or_default())
+            }
+            Moment::PaidTwice => ("found to be the order's second payment".into(), String::new()),
             Moment::Attempted(destination, attempt) => {
                 let outcome = attempt.outcome.as_str();
                 let status = attempt.status.map(|status| format!(", answered {status}")).unwrap_or_default();

@@ -21,8 +21,12 @@ pub enum Rule {
     NoSignaturePasses,
     #[strum(message = "An address is no longer guarded")]
     AddressUnguarded,
+    #[strum(message = "Orders are not paid")]
+    NotPaid,
     #[strum(message = "Dead letters")]
     DeadLetters,
+    #[strum(message = "An order was paid twice")]
+    PaidTwice,
     #[strum(message = "Delivery has stalled")]
     DeliveryStalled,
     #[strum(message = "Low disk space")]
@@ -41,6 +45,8 @@ pub enum Rule {
     LowSuccess,
     #[strum(message = "Signature failures have surged")]
     SignatureSurge,
+    #[strum(message = "The shop cannot be asked about orders")]
+    LookupFailing,
     #[strum(message = "Recovery is failing")]
     ReconcileFailing,
     #[strum(message = "The config could not be reloaded")]

@@ -20,7 +20,7 @@ use parking_lot::RwLock;
 
 pub use counts::Counts;
 pub use lane::LaneMeter;
-pub use orders::{CheckOutcome, LookupFailure, OrderMeter};
+pub use orders::{CheckOutcome, OrderMeter};
 pub use registry::{Metric, Registry};
 pub use route::{RejectionCause, RouteMeter, SecretMatch, UnavailableCause};
 

@@ -7,6 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tollhook::Rule;
 
+use super::orders::orders;
 use crate::support::{
     Output, PPAY_PATH, PPAY_SECRET, Request, Shop, Tollhook, now, ppay, ppay_body, ppay_route, signed_ppay,
     stripe_route, wait_until,
@@ -84,7 +85,7 @@ fn observe_mode_counts_what_it_would_have_done() {
 
 #[test]
 fn every_metric_that_is_named_is_exported_and_every_export_is_documented() {
-    let page = scrape(&Tollhook::start(&Shop::start(), &ppay_route("")));
+    let page = scrape(&Tollhook::start(&Shop::start(), &(orders("1m") + &ppay_route(""))));
     let exported = metrics_named(&page);
     for file in [RULES, DASHBOARD] {
         let text = fs::read_to_string(file).unwrap();
@@ -114,7 +115,7 @@ fn promtool_accepts_the_page_the_rules_and_the_dashboards_queries() {
     Output::of(&mut promtool(&["test", "rules", "tests/it/monitoring/rules_test.yaml"])).ok();
 
     let shop = Shop::start();
-    let hook = Tollhook::start(&shop, &ppay_route(""));
+    let hook = Tollhook::start(&shop, &(orders("1m") + &ppay_route("")));
     hook.accept(&ppay("evt_1"));
     hook.write("page", scrape(&hook));
     Output::of(promtool(&["check", "metrics"]).stdin(File::open(hook.path("page")).unwrap())).ok();

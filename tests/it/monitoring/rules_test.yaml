@@ -78,6 +78,41 @@ tests:
       - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="TollhookDeadLetters"}', value: 1}]}
       - {expr: *firing, eval_time: 12m, exp_samples: []}
 
+  - name: an order is not paid, and then another event is dead too
+    interval: 1m
+    input_series:
+      - {series: 'tollhook_orders{route="stripe", status="checking"}', values: '5x19'}
+      - {series: 'tollhook_orders{route="stripe", status="not_paid"}', values: '0x4 1x9 0x4'}
+      - {series: 'tollhook_dead_letters{route="stripe", destination="app"}', values: '0x4 1x4 2x4 0x4'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="TollhookNotPaid"}', value: 1}]}
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{alertname="TollhookNotPaid"}', value: 1}
+          - {labels: '{alertname="TollhookDeadLetters"}', value: 1}
+      - {expr: *firing, eval_time: 18m, exp_samples: []}
+
+  - name: an order is paid twice
+    interval: 1m
+    input_series:
+      - {series: 'tollhook_order_checks_total{route="stripe", outcome="paid"}', values: '0+1x1500'}
+      - {series: 'tollhook_order_checks_total{route="stripe", outcome="paid_twice"}', values: '0x4 1x1500'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="TollhookPaidTwice"}', value: 1}]}
+      - {expr: *firing, eval_time: 1450m, exp_samples: []}
+
+  - name: look-ups fail for a moment, and later for long
+    interval: 1m
+    input_series:
+      - {series: 'tollhook_order_lookups_total{route="stripe", result="failed"}', values: '0 1 2x12 3+1x10 13x10'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 24m, exp_samples: [{labels: '{alertname="TollhookLookupFailing"}', value: 1}]}
+      - {expr: *firing, eval_time: 32m, exp_samples: []}
+
   - name: replicas show one backlog, which is not added up
     interval: 1m
     input_series:

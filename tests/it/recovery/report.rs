@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::{Scene, alerts, drain, wait_for_notice, webhook};
+use super::providers::{API_KEY, PPay};
+use super::{Scene, alerts, drain, reconcile, wait_for_notice, webhook};
+use crate::orders::{ShopDb, on_both_servers};
 use crate::support::*;
 
 /// A zone in which it is about noon, so that no test runs across midnight.
@@ -99,4 +101,52 @@ fn the_daily_report_is_sent_once_over_restarts() {
     scene.reconcile("job_1", &[]).ok();
     wait_for_notice(&receiver, &["firing"]);
     assert_eq!(receiver.requests().iter().filter(|post| post.text().contains("Report for")).count(), 1);
+}
+
+#[test]
+fn a_finished_job_is_overdue_while_its_order_is_unpaid() {
+    let orders = "{http: {url: '/orders/{reference}', state: body.status}, paid: [paid], unpaid: [pending]}";
+    let scene = Scene::start_with(&format!("time_zone: {}\norders: {orders}", zone_at_noon()), "");
+    scene.shop.answer(|request: &Request| {
+        let state = if request.target == "/orders/order_job_1" { "paid" } else { "pending" };
+        Response::new(200).with_body(json!({"status": state}).to_string())
+    });
+    for (job, status) in [("job_1", "completed"), ("job_2", "completed"), ("job_3", "processing")] {
+        scene.hook.accept(&webhook(&format!("evt_{job}"), job, status));
+    }
+    scene.ppay.set("job_3", "processing");
+    scene.reconcile("job_1\njob_2\njob_3", &[]).ok();
+    drain(&scene.hook);
+    for command in [&["report", "--json"][..], &["report", "--json", "--jobs", "open.csv"]] {
+        let report = scene.hook.run(command).json();
+        assert_eq!(overdue(&report), ["job_2 completed not_paid"]);
+        assert_eq!(report["overdue"][0]["order_state"], "pending");
+    }
+}
+
+on_both_servers!(the_shops_open_orders_are_overdue_once_their_jobs_have_finished);
+
+fn the_shops_open_orders_are_overdue_once_their_jobs_have_finished(db: ShopDb) {
+    db.sql("CREATE TABLE orders (id int, status varchar(20), job varchar(40))");
+    db.sql(
+        "INSERT INTO orders VALUES (1, 'paid', 'job_1'), (2, 'pending', 'job_2'), (3, 'pending', 'job_3'),
+         (4, 'pending', NULL)",
+    );
+    let (shop, ppay) = (Shop::start(), PPay::start());
+    ppay.set("job_3", "processing");
+    let query = "SELECT job AS job_id, id AS reference FROM orders WHERE status = 'pending'";
+    let more = format!("after: 0s, jobs: {{sql: {{url: {{env: SHOP_DB}}, query: {query:?}}}}}");
+    let mut hook = Tollhook::new(&shop.url(), &ppay_route(&reconcile(&ppay.server, &more)));
+    hook.env("API_KEY", API_KEY).env("SHOP_DB", &db.url()).serve();
+    for job in ["job_1", "job_2"] {
+        hook.accept(&webhook(&format!("evt_{job}"), job, "completed"));
+    }
+    drain(&hook);
+    hook.run(&["reconcile", "ppay"]).ok();
+    let report = || hook.run(&["report", "--date", "yesterday", "--json"]).json();
+    assert_eq!(overdue(&report()), ["job_2 completed not_paid"]);
+    db.sql("UPDATE orders SET status = 'paid' WHERE id = 2");
+    assert!(overdue(&report()).is_empty());
+    db.sql("DROP TABLE orders");
+    assert!(report()["remarks"].to_string().contains("orders of ppay may be missing"));
 }
