@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::health::{Health, LaneHealth, RouteHealth};
-use super::tracker::{AlertKey, Extent, Violation};
+use super::tracker::{AlertExtent, AlertKey, Violation};
 use crate::config::alerts::Rule;
 use crate::event::{APP, Cause, Event, FindingKind, Name, OrderStatus, Payment, State, Time};
 use crate::store::{Filter, Query, Result, Store};
@@ -204,8 +204,8 @@ impl FlaggedOrders {
 }
 
 /// `counted` is the store's count, which can be more than a search has found.
-pub(super) fn extent(orders: &[FlaggedOrder], counted: u64) -> Extent {
-    Extent { count: counted.max(orders.len() as u64), latest: orders.first().map(|order| order.since) }
+pub(super) fn extent(orders: &[FlaggedOrder], counted: u64) -> AlertExtent {
+    AlertExtent { count: counted.max(orders.len() as u64), latest: orders.first().map(|order| order.since) }
 }
 
 /// `orders 5012 (pending), 5013 (cancelled) and 7 more`, where there are `total`.

@@ -45,12 +45,12 @@ pub(super) struct Violation {
     pub text: String,
     /// For how long it must have held before the alert fires.
     pub hold: Duration,
-    pub extent: Extent,
+    pub extent: AlertExtent,
 }
 
 /// The orders that an alert is about, if any. When either field rises there is a further one, which must be told too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Extent {
+pub(super) struct AlertExtent {
     pub count: u64,
     /// When the latest of them came to need a person.
     pub latest: Option<Time>,
@@ -80,7 +80,7 @@ struct OpenAlert {
 /// When an open alert last fired, and about what.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct LastTold {
-    extent: Extent,
+    extent: AlertExtent,
     at: Time,
     /// How often it has fired again.
     repeats: u32,
@@ -102,13 +102,13 @@ impl Alert {
 impl Violation {
     /// One that fires at once, and only once.
     pub(super) fn new(key: AlertKey, text: String) -> Self {
-        Self { key, text, hold: Duration::ZERO, extent: Extent::default() }
+        Self { key, text, hold: Duration::ZERO, extent: AlertExtent::default() }
     }
 }
 
 impl LastTold {
     /// Takes in the present extent. Its `repeats` rises if the alert is to fire again.
-    fn after(self, extent: Extent, now: Time) -> Self {
+    fn after(self, extent: AlertExtent, now: Time) -> Self {
         let has_grown = extent.count > self.extent.count || extent.latest > self.extent.latest;
         let gap = Duration::from_secs(1 << self.repeats.min(16)).min(LONGEST_REPEAT_GAP);
         if has_grown && now.since(self.at) >= gap {
@@ -116,7 +116,7 @@ impl LastTold {
         }
         let count = extent.count.min(self.extent.count);
         // A later time comes from a clock that has since stepped back.
-        Self { extent: Extent { count, ..self.extent }, at: self.at.min(now), ..self }
+        Self { extent: AlertExtent { count, ..self.extent }, at: self.at.min(now), ..self }
     }
 }
 
@@ -275,7 +275,7 @@ mod tests {
         let config = Config::from_yaml(&format!("{{upstream: 'http://127.0.0.1:1', alerts: {{to: {to}}}}}"));
         let mut tracker = Tracker::default();
         for second in 0..seconds {
-            let extent = Extent { count: count(second), latest: None };
+            let extent = AlertExtent { count: count(second), latest: None };
             let violation = Violation { extent, ..Violation::new(AlertKey::of_process(rule), String::new()) };
             let violations = Vec::from_iter((extent.count > 0).then_some(violation));
             tracker.advance(violations, &config.alerts, Time::MIN + Duration::from_secs(second));
