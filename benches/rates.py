@@ -114,7 +114,7 @@ def signatures(bench: Bench) -> None:
         "adyen",
         "midtrans",
     ]:
-        hook = bench.tollhook(routes=[route(provider=provider)])
+        hook = bench.tollhook(routes=[route(provider=provider) | {"signature": {"ask": "off"}}])
         hook.environment["SECRET"] = "0123456789abcdef" * 4
         script = replay(bench, capture_send(hook))
         with hook:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import backup
 import checks
+import forms
 import peers
 import rates
 import sizes
@@ -25,6 +26,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
         rates.shapes,
         rates.tls,
         rates.signatures,
+        forms.forms,
         sizes.sizes,
         sizes.full,
         sizes.reconcile,

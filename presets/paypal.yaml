@@ -5,13 +5,19 @@
 name: paypal
 path: /webhooks/paypal
 provider: custom
-public_keys: [paypal.pem] # the certificate at PAYPAL-CERT-URL
 params: {webhook_id: {env: PAYPAL_WEBHOOK_ID}}
 signature:
   header: PAYPAL-TRANSMISSION-SIG
   algorithm: rsa-sha256
   encoding: base64
   message: "{header.PAYPAL-TRANSMISSION-ID}|{header.PAYPAL-TRANSMISSION-TIME}|{param.webhook_id}|{body|crc32}"
+  certificate:
+    header: PAYPAL-CERT-URL
+    under:
+      - https://api.paypal.com/v1/notifications/certs
+      - https://api-m.paypal.com/v1/notifications/certs
+      - https://api.sandbox.paypal.com/v1/notifications/certs
+      - https://api-m.sandbox.paypal.com/v1/notifications/certs
 dedupe: {key: body.id, resent_for: 3d}
 type: body.event_type
 reference: {first_of: [body.resource.custom_id, body.resource.invoice_id, body.resource.id]}

@@ -22,7 +22,7 @@ use crate::config::{ConfigFile, Live};
 use crate::event::Time;
 use crate::handoff::Handoff;
 use crate::history::History;
-use crate::intake::Intake;
+use crate::intake::{Intake, expire_sightings};
 use crate::orders::ShopClient;
 use crate::reconcile::Reconciler;
 use crate::rekey::Rekeyer;
@@ -108,6 +108,7 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     traffic.spawn("recovery", |end| reconciler.clone().run(end));
     background.spawn("expiry", |end| end.run_until_cancelled_owned(expiry::run(store.clone(), clock, live.clone())));
     background.spawn("reading secrets", |end| end.run_until_cancelled_owned(sql_secrets.run()));
+    background.spawn("expiring sightings", |end| end.run_until_cancelled_owned(expire_sightings(store.clone())));
     background.spawn("keying", |end| end.run_until_cancelled_owned(rekeyer.run(live.clone())));
     background.spawn("metrics", |end| end.run_until_cancelled_owned(meters.clone().drain_histograms()));
     background.spawn("the history", |end| history.clone().run(end));

@@ -166,6 +166,10 @@ fn enforced(route: &Route, request: &event::Request, reasons: &mut Vec<String>) 
             return (ExplainedAction::Refuse, "refused with 400".into());
         }
     };
+    if route.is_shopper(request) {
+        reasons.push("it is a browser's navigation, and the route has `shoppers`".into());
+        return (ExplainedAction::Enforce, "verified, and passed to the app as a shopper's; it is no event".into());
+    }
     for (key, condition) in [("pays", &route.pays), ("reverses", &route.reverses)] {
         let is_met = condition.as_ref().is_some_and(|condition| route.first_item(condition, &fields).is_some());
         reasons.extend(is_met.then(|| format!("it meets `{key}`")));
@@ -173,7 +177,9 @@ fn enforced(route: &Route, request: &event::Request, reasons: &mut Vec<String>) 
     let deliveries = route.deliveries(request, &route.metadata(request, route.identity.origin));
     let skipped = deliveries.iter().filter(|delivery| has_event && delivery.state == event::State::Skipped);
     reasons.extend(skipped.map(|it| format!("its delivery to {} is skipped, for `types` or `when`", it.destination)));
-    let check = if route.verifier.is_some() { "verified" } else { "taken without a signature" };
+    let is_asked = route.question(request, &event::Metadata::default()).is_some();
+    reasons.extend(is_asked.then(|| "the provider is asked to confirm it".into()));
+    let check = if route.verifier.is_some() || is_asked { "verified" } else { "taken without a signature" };
     let end = if has_event && deliveries[0].state == event::State::Skipped { "not" } else { "then" };
     (ExplainedAction::Enforce, format!("{check}, stored, and {end} delivered to {target}"))
 }

@@ -79,7 +79,8 @@ fn config_text(args: &InitArgs) -> String {
         more += &format!("    secrets: [{{env: {secret}}}]  # or {{file: PATH}}; list two while you rotate\n");
     }
     // These lines of a preset are examples, which no route inherits.
-    let is_example = |line: &&str| ["public_keys:", "params:", "allow_from:"].iter().any(|key| line.starts_with(key));
+    let is_example =
+        |line: &&str| ["public_keys:", "params:", "allow_from:", "require:"].iter().any(|key| line.starts_with(key));
     provider.yaml().lines().filter(is_example).for_each(|line| more += &format!("    {line}\n"));
     if let Some(url) = preset.public_url {
         more += &format!("    public_url: {url}  # change this to the URL exactly as the provider has it\n");

@@ -15,6 +15,8 @@ pub fn add_route(mask: &mut Mask, route: &Route) {
     let signing = route.secrets().chain(route.destinations().flat_map(|destination| &destination.sign_with));
     signing.for_each(|secret| mask.add_secret(secret.expose().as_bytes()));
     route.orders.iter().for_each(|orders| orders.add_secrets(mask));
+    let asking = route.ask.iter().flat_map(|ask| &ask.headers).filter(|header| header.value.is_sensitive());
+    asking.for_each(|header| mask.add_secret(header.value.as_bytes()));
     for destination in route.destinations() {
         destination.target.iter().for_each(|target| mask.add_address(&target.to_string()));
         let headers = destination.headers.iter();

@@ -107,13 +107,7 @@ impl HttpSender {
 
         let mut lines = HeaderLines::with_capacity(24);
         lines.extend(request.headers.iter().filter(|(name, _)| !is_override(name)));
-        // The guard gives a request with an unknown `Host` to this route, but at the app that name may be another site.
-        let hosts = &self.route.hosts;
-        if let Some(host) = hosts.first()
-            && !request.headers.get("host").is_some_and(|sent| hosts.iter().any(|host| names_host(sent, host)))
-        {
-            set(&mut lines, "Host", host.as_bytes());
-        }
+        pin_host(&mut lines, &self.route, &request);
         self.finish(outbound, &request, target, lines)
     }
 
@@ -163,15 +157,9 @@ impl HttpSender {
     /// What a `*` stands for is the caller's choice, so the result must not be another route's handler.
     fn filled_target(&self, request: &Request) -> Result<Uri> {
         let target = self.route.target_for(request)?;
-        let host = request.headers.get("host").and_then(|host| str::from_utf8(host).ok());
-        let is_own = match self.config.guard.verdict_on_post(&target, host.unwrap_or_default()) {
-            Verdict::Pass => true,
-            Verdict::Route(index) => self.config.routes[index].name == self.route.name,
-            Verdict::Several(..) => false,
-        };
         let is_guarded_app =
             self.destination.server.as_ref().is_none_or(|it| it.origin() == self.config.upstream.origin());
-        if is_guarded_app && !is_own {
+        if is_guarded_app && names_another_route(&self.config, &self.route, &target, request) {
             return Err(anyhow!(NoSegment).context("with its `*` filled in, the path names another route"));
         }
         Ok(target.parse().map_err(http::Error::from)?)
@@ -192,7 +180,7 @@ impl HttpSender {
 }
 
 /// The provider's query with the configured pairs that are not withheld, and without any that could outvote them.
-fn merge_query(
+pub(super) fn merge_query(
     configured: &str,
     sent: Option<&str>,
     is_missing: impl Fn(&str) -> bool,
@@ -209,6 +197,24 @@ fn merge_query(
     lacking.chain(kept).collect::<Vec<_>>().join("&")
 }
 
+pub(super) fn names_another_route(config: &Config, route: &Route, target: &str, request: &Request) -> bool {
+    let host = request.headers.get("host").and_then(|host| str::from_utf8(host).ok());
+    match config.guard.verdict_on_post(target, host.unwrap_or_default()) {
+        Verdict::Pass => false,
+        Verdict::Route(index) => config.routes[index].name != route.name,
+        Verdict::Several(..) => true,
+    }
+}
+
+/// The guard gives a request with an unknown `Host` to this route, but at the app that name may be another site.
+pub(super) fn pin_host<'a>(lines: &mut HeaderLines<'a>, route: &'a Route, request: &Request) {
+    if let Some(host) = route.hosts.first()
+        && !request.headers.get("host").is_some_and(|sent| route.hosts.iter().any(|host| names_host(sent, host)))
+    {
+        set(lines, "Host", host.as_bytes());
+    }
+}
+
 fn names_host(header: &[u8], host: &str) -> bool {
     let (name, port) = header.split_at(host.len().min(header.len()));
     name.eq_ignore_ascii_case(host.as_bytes()) && matches!(port, [] | [b':', ..])
@@ -220,7 +226,7 @@ fn set<'a>(lines: &mut HeaderLines<'a>, name: &'a str, value: &'a [u8]) {
 }
 
 /// Whether the header could turn the app to another handler.
-fn is_override(name: &str) -> bool {
+pub(super) fn is_override(name: &str) -> bool {
     is_among(name, &METHOD_OVERRIDE_HEADERS)
         || is_among(name, &URL_OVERRIDE_HEADERS)
         || reads_as(name, "x-original-host")

@@ -14,6 +14,7 @@ mod pacer;
 mod reply;
 mod retry;
 mod scheduler;
+mod shopper;
 #[cfg(test)]
 mod simulation;
 mod sweep;
@@ -31,6 +32,7 @@ use http_sender::HttpSender;
 use orders::{OrderConfig, checker};
 pub use pacer::Pacer;
 use scheduler::LaneUpdate;
+pub use shopper::shopper_request;
 
 use crate::client::Client;
 use crate::clock::Clock;

@@ -28,7 +28,8 @@ pub(super) enum Examined {
 
 /// Rejects what it can before the body is read.
 pub(super) fn head(route: &Route, client: IpAddr, request: &Request, length: u64) -> Result<(), IntakeError> {
-    if !route.allows(client) {
+    // `allow_from` names the provider's addresses, and a shopper comes from any.
+    if !route.allows(client) && !route.is_shopper(request) {
         return Err(IntakeError::Address);
     }
     if !route.takes_method(&request.method) {
@@ -39,7 +40,7 @@ pub(super) fn head(route: &Route, client: IpAddr, request: &Request, length: u64
         return Err(IntakeError::TooLarge);
     }
     let Some(verifier) = &route.verifier else { return Ok(()) };
-    if verifier.keys().is_empty() && route.secret_queries().is_empty() {
+    if verifier.lacks_keys() && route.secret_queries().is_empty() {
         return Err(NoSecret.into());
     }
     // A small body is read all the same: it may be a ping, or signed in a way that `detect` can find.

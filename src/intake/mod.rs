@@ -4,11 +4,14 @@ mod admit;
 mod answer;
 mod body;
 mod budget;
+mod calls;
 mod examine;
 mod loops;
 mod observe;
 mod observed_urls;
 mod rejections;
+mod shoppers;
+mod sightings;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -23,12 +26,15 @@ use tracing::{error, info};
 
 use admit::{Admitted, Admitter};
 use budget::Budget;
+use calls::ProviderCalls;
 pub use examine::new_event;
 use examine::{Examined, examine};
 pub use loops::DeliveryMarks;
 use observed_urls::ObservedUrls;
 pub use rejections::RejectedRequest;
 use rejections::RejectionLog;
+pub use shoppers::{RejectionPage, ShopperDecision};
+pub use sightings::expire_sightings;
 
 use crate::event::{Headers, Request, Time};
 use crate::handoff::Handoff;
@@ -68,6 +74,7 @@ pub struct Intake {
     sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
     budget: Arc<Budget>,
+    calls: ProviderCalls,
     rejections: RejectionLog,
     outages: Throttle,
     ignored: Throttle,
@@ -93,6 +100,14 @@ enum IntakeError {
     Token(#[from] BadToken),
     #[error("it does not meet the route's `require`")]
     Require,
+    #[error("a shopper has brought a message that was first seen over 15 minutes ago")]
+    LateShopper,
+    #[error("the provider does not confirm it")]
+    Denied,
+    #[error("the certificate that it names {0}")]
+    Certificate(&'static str),
+    #[error("the provider was called about it, in vain: {0}")]
+    Unanswered(String),
     #[error(transparent)]
     NoSegment(#[from] NoSegment),
     #[error("too many large bodies are being read at once")]
@@ -131,6 +146,7 @@ impl Intake {
             sql_secrets,
             meters,
             budget: Arc::default(),
+            calls: ProviderCalls::default(),
             rejections: RejectionLog::default(),
             outages: Throttle::default(),
             ignored: Throttle::default(),
@@ -198,6 +214,9 @@ impl Intake {
                 return Ok(acknowledgement(route, request));
             }
         };
+        if let Some(question) = route.question(request, &metadata) {
+            Box::pin(self.calls.confirm(route, question)).await?;
+        }
         let acknowledgement = acknowledgement(route, request);
         marks.record_in(&mut request.headers);
         let event = examine::event(route, std::mem::take(request), metadata, context.label.clone());
@@ -214,12 +233,16 @@ impl Intake {
         Ok(Box::pin(self.app_answer(plan, subscription, received, started.into())).await?.unwrap_or(acknowledgement))
     }
 
-    /// A signature that matches no secret may be made with one that the plugin has just stored in its database.
+    /// A signature that matches no key may be made with one that the plugin has just stored in its database, or with
+    /// that of a certificate which is yet to be fetched.
     async fn examine(&self, route: &Route, request: &Request, now: Time) -> Result<Examined> {
         match examine(route, request, now) {
             Err(IntakeError::Signature(Rejection::Wrong)) if !route.secret_queries().is_empty() => {
                 let refreshed = Box::pin(self.sql_secrets.refreshed(route)).await.ok_or(IntakeError::UnreadSecret)?;
                 examine(&refreshed, request, now)
+            }
+            Err(IntakeError::Signature(Rejection::Wrong)) if let Some(source) = route.certificate_source() => {
+                examine(&Box::pin(self.calls.with_certificate(route, source, request)).await?, request, now)
             }
             examined => examined,
         }
@@ -269,7 +292,10 @@ impl Intake {
     fn answer_error(&self, context: &RequestContext, error: &IntakeError, request: Request) -> IntakeResponse {
         match error.cause() {
             Ok(cause) => {
-                context.meter.refused(cause);
+                match error {
+                    IntakeError::LateShopper => context.meter.late_shopper(),
+                    _ => context.meter.refused(cause),
+                }
                 self.rejections.record(context, cause, error, request);
                 empty(match cause {
                     RejectionCause::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
@@ -313,12 +339,15 @@ impl IntakeError {
             Self::TooSlow => Ok(RejectionCause::TooSlow),
             Self::Broken | Self::NoSegment(_) => Ok(RejectionCause::Malformed),
             Self::Require => Ok(RejectionCause::Require),
+            Self::LateShopper => Ok(RejectionCause::Stale),
             Self::Method | Self::Signature(Rejection::Missing) | Self::Token(BadToken::Missing) => {
                 Ok(RejectionCause::MissingSignature)
             }
             Self::Signature(Rejection::Stale(_)) => Ok(RejectionCause::Stale),
             Self::Signature(Rejection::FromTheFuture(_)) => Ok(RejectionCause::FromTheFuture),
             Self::Signature(_) | Self::Token(BadToken::Wrong) => Ok(RejectionCause::WrongSignature),
+            Self::Denied | Self::Certificate(_) => Ok(RejectionCause::WrongSignature),
+            Self::Unanswered(_) => Err(UnavailableCause::Ask),
             Self::Busy => Err(UnavailableCause::Busy),
             Self::NoSecret(_) | Self::UnreadSecret => Err(UnavailableCause::NoSecret),
             Self::NoAnswer => Err(UnavailableCause::NoAnswer),

@@ -82,13 +82,21 @@ impl Intake {
                 return Ok(());
             }
         };
+        if route.is_shopper(request) {
+            return self.check_return_window(context, request, &metadata, "would pass a shopper").await;
+        }
         self.observed_urls.compare_paths(route, request);
+        let question = route.question(request, &metadata);
         drop((std::mem::take(request), reservation));
         if let Some(mark) = &metadata.secret {
             context.meter.secret_matched(mark, now);
         }
         let key = metadata.keys.first().cloned();
         let handled = was_handled(route, answered).await.unwrap_or(false);
+        // Only now, since the app may make the same call, and a provider may confirm a message just once.
+        if let Some(question) = question {
+            self.calls.confirm(route, question).await?;
+        }
         let outcome = if self.is_duplicate(route, metadata, handled).await? {
             context.meter.would_absorb();
             "would absorb a duplicate"
@@ -115,7 +123,10 @@ impl Intake {
     fn observe_error(&self, context: &RequestContext, error: &IntakeError, request: Request) {
         match error.cause() {
             Ok(cause) => {
-                context.meter.would_refuse(cause);
+                // Counted as stale, it would raise an alert about the route's signatures.
+                if *error != IntakeError::LateShopper {
+                    context.meter.would_refuse(cause);
+                }
                 self.rejections.record(context, cause, error, request);
             }
             Err(cause) => self.log_outage(context, cause, error, "would answer 503"),

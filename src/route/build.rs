@@ -7,6 +7,7 @@ use http::{HeaderValue, StatusCode, Uri};
 
 use super::ack::AckBody;
 use super::answer::{AnswerPlan, ack_settings};
+use super::ask::Ask;
 use super::condition::Condition;
 use super::destination::Destination;
 use super::guard::{AddressTemplate, EventMarks, GuardSettings, RouteUrls};
@@ -14,6 +15,7 @@ use super::key::KeyRules;
 use super::payload::Payload;
 use super::select::{FieldReader, Selector};
 use super::settings::AckSettings;
+use super::shoppers::{SHOPPERS_DELAY, takes_shoppers};
 use super::{Ack, Handshake, Identity, Route, RouteSettings, Verifier, is_plain_name};
 use crate::event::{Name, Origin};
 use crate::orders::{Orders, OrdersBuilder};
@@ -31,10 +33,16 @@ impl Route {
         let answer = AnswerPlan::new(&own, &preset, problems);
         let path = own.path.trim().to_owned();
         let hosts = hosts(own.host.as_ref(), problems);
-        let delivery = own.delivery.clone().or(preset.delivery.clone());
+        let shoppers = takes_shoppers(&own, &preset, problems);
+        let mut delivery = own.delivery.clone().or(preset.delivery.clone());
+        delivery.delay = delivery.delay.or(shoppers.then_some(SHOPPERS_DELAY));
         let app = Destination::app(delivery, &path, files, problems);
         let copies = Destination::copies(own.copies.clone(), files, problems);
         let verifier = Verifier::new(&own, &preset, app.sign_with.clone(), shop, files, problems);
+        let ask = problems.within("signature.ask", |problems| Ask::new(&own, &preset, files, problems));
+        if shoppers && (ask.is_some() || verifier.as_ref().is_some_and(|it| it.certificate.is_some())) {
+            problems.add("shoppers", "a shopper's page would wait for the provider; remove this, or the call");
+        }
         check_guarded(&own, &preset, problems);
         let has_own_types = matches!(&own.dedupe, Some(TextOr::Map(own)) if own.rules.iter().flatten().any(|rule| rule.types.is_some()));
         let (keys, keep) = KeyRules::new(own.dedupe, preset.dedupe, problems);
@@ -45,7 +53,7 @@ impl Route {
             created: own.created.or(preset.created).unwrap_or_default(),
             batch: own.batch.or(preset.batch).unwrap_or_default(),
             pairing: Pairing::new(own.reconcile.as_ref(), preset.reconcile.as_ref()),
-            origin: if verifier.is_some() { Origin::Verified } else { Origin::Unsigned },
+            origin: if verifier.is_some() || ask.is_some() { Origin::Verified } else { Origin::Unsigned },
         };
         let ignore = condition(own.ignore, preset.ignore);
         let require = condition(own.require, preset.require);
@@ -110,6 +118,7 @@ impl Route {
             fills_target,
             ignore,
             require,
+            shoppers,
             pays,
             reverses,
             provider: own.provider,
@@ -135,6 +144,7 @@ impl Route {
                 .filter_map(|name| problems.check("log_headers", log_header(name, verifier.as_ref())))
                 .collect(),
             verifier,
+            ask,
             sample: own.sample.or(preset.sample),
             app,
             copies,
@@ -226,7 +236,13 @@ fn check_listed_events(identity: &Identity, problems: &mut Problems) {
 }
 
 /// A preset has an example of `allow_from` if its provider signs nothing, and its handler believes what it gets.
+/// It has one of `require` if its provider vouches for a payment to anyone.
 fn check_guarded(own: &RouteSettings, preset: &RouteSettings, problems: &mut Problems) {
+    if let Some(example) = preset.require.as_ref().filter(|_| own.require.is_none()) {
+        let fault = "confirms a payment to anyone's account";
+        problems
+            .add("", format_args!("{} {fault}; give the route `require` with yours, as in {example}", own.provider));
+    }
     let has_token = mask::addresses(&own.path) != own.path;
     if preset.allow_from.is_some() && own.allow_from.is_none() && own.signature.is_none() && !has_token {
         let fault = "signs nothing, so anyone could send its events";

@@ -2,6 +2,7 @@
 
 mod ack;
 mod answer;
+pub mod ask;
 mod build;
 pub mod condition;
 pub mod destination;
@@ -14,6 +15,7 @@ mod presets;
 mod sample;
 pub mod select;
 mod settings;
+mod shoppers;
 mod sql_secrets;
 mod target;
 #[cfg(test)]
@@ -31,6 +33,7 @@ use ipnet::IpNet;
 
 use ack::AckBody;
 pub use answer::{AnswerPlan, Fallback};
+use ask::Ask;
 use condition::Condition;
 use destination::Destination;
 use guard::{BadToken, RouteUrls};
@@ -41,6 +44,7 @@ pub use sample::TestEvent;
 pub use select::bounded;
 use select::{Content, FieldReader, Selector, ValueSource};
 pub use settings::{Handshake, Mode, RouteSettings, Sample};
+pub use shoppers::is_navigation;
 pub use target::NoSegment;
 pub use variant::{Difference, Variant};
 pub use verifier::Verifier;
@@ -69,6 +73,7 @@ pub struct Route {
     pub mode: Mode,
     /// None on a route that checks no signature.
     pub verifier: Option<Verifier>,
+    pub ask: Option<Ask>,
     pub public_url: Option<String>,
     allow_from: Option<Vec<IpNet>>,
     pub ignore: Option<Condition>,
@@ -76,6 +81,8 @@ pub struct Route {
     /// In capitals. Empty where any will do.
     methods: Vec<String>,
     payload: Option<Payload>,
+    /// Browsers bring the provider's signed message to this URL too.
+    pub shoppers: bool,
     pub max_body: usize,
     pub ack: Ack,
     /// Only with `answer: app`.
@@ -162,7 +169,9 @@ impl Route {
 
     /// Makes a stored request valid `now`. An event that came unsigned stays so: nobody vouched for it.
     pub fn sign(&self, mut request: Request, metadata: &Metadata, now: Time) -> Result<Request, NoSecret> {
-        if let Some(verifier) = self.verifier.as_ref().filter(|_| metadata.origin != Origin::Unsigned) {
+        if let Some(verifier) = self.verifier.as_ref().filter(|_| metadata.origin != Origin::Unsigned)
+            && verifier.certificate.is_none()
+        {
             verifier.scheme.sign(verifier.signing_key(metadata.secret.as_ref())?, verifier.keys(), &mut request, now);
         }
         Ok(request)

@@ -24,13 +24,13 @@ pub struct Provider {
 
 impl Provider {
     pub const ALL: &[Self] = presets! {
-        "2c2p" "2checkout" "adyen" "airwallex" "alipay" "authorize-net" "beam" "billplz" "braintree" "btcpay" "cashfree"
-        "checkout-com" "chillpay" "doku" "duitku" "easyslip" "ecpay" "flutterwave" "gbprimepay" "github" "gitlab"
-        "gocardless" "hitpay" "ksher-gateway" "lazada" "lemon-squeezy" "line" "mailgun" "mercadopago" "meta" "midtrans"
-        "mollie" "mollie-classic" "momo" "omise" "paddle" "paddle-classic" "payfast" "paymongo" "payone" "payos"
-        "paypal" "paystack" "payu" "phonepe" "ppay" "przelewy24" "razorpay" "redsys" "revolut" "scb" "sendgrid" "shopee"
-        "shopify" "slack" "square" "standard-webhooks" "stripe" "svix" "telegram" "twilio" "vnpay" "wechatpay" "wise"
-        "woocommerce" "xendit" "zalopay" "custom"
+        "2c2p" "2c2p-form" "2checkout" "adyen" "airwallex" "alipay" "authorize-net" "beam" "billplz" "braintree"
+        "btcpay" "cashfree" "checkout-com" "chillpay" "doku" "duitku" "easyslip" "ecpay" "fiuu" "flutterwave"
+        "gbprimepay" "github" "gitlab" "gocardless" "hitpay" "ipay88" "ksher-gateway" "lazada" "lemon-squeezy" "line"
+        "mailgun" "mercadopago" "meta" "midtrans" "mollie" "mollie-classic" "momo" "omise" "paddle" "paddle-classic"
+        "payfast" "paymongo" "payone" "payos" "paypal" "paypal-ipn" "paystack" "payu" "phonepe" "ppay" "przelewy24"
+        "razorpay" "redsys" "revolut" "scb" "sendgrid" "shopee" "shopify" "slack" "square" "standard-webhooks" "stripe"
+        "svix" "telegram" "twilio" "vnpay" "wechatpay" "wise" "woocommerce" "xendit" "zalopay" "custom"
     };
 
     pub fn name(self) -> &'static str {
@@ -41,10 +41,13 @@ impl Provider {
         self.yaml
     }
 
-    /// Each preset's name, and its `signature:` as it is written.
+    /// Each preset's name, and the scheme in its `signature:` as it is written.
     pub fn signatures() -> Vec<(&'static str, Value)> {
-        let signature =
-            |provider: &Self| Some(yaml::from_str::<Value>(provider.yaml).ok()?.get_mut("signature")?.take());
+        let signature = |provider: &Self| {
+            let mut signature = yaml::from_str::<Value>(provider.yaml).ok()?.get_mut("signature")?.take();
+            signature.as_object_mut()?.retain(|key, _| key != "ask" && key != "certificate");
+            Some(signature)
+        };
         Self::ALL.iter().filter_map(|provider| Some((provider.name, signature(provider)?))).collect()
     }
 

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use strum::{Display, EnumMessage, VariantArray};
 
 use super::answer::{AnswerSource, NoAck};
+use super::ask::VerificationSettings;
 use super::condition::Condition;
 use super::destination::DeliverySettings;
 use super::guard::{AliasSettings, ExceptionSettings};
@@ -18,7 +19,7 @@ use super::select::Selector;
 use crate::orders::OrdersSettings;
 use crate::reconcile::plan::ReconcileSettings;
 use crate::setting::{List, Network, Period, SecretSource, TextOr, parse_as_keyword};
-use crate::signature::SignatureSettings;
+use crate::signature::{Algorithm, SignatureSettings};
 
 /// One URL at which a provider's webhooks arrive. A key that is left out comes from the provider's preset.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -41,6 +42,8 @@ pub struct RouteSettings {
     pub ignore: Option<Condition>,
     /// What a verified request must meet, such as the shop's own merchant id.
     pub require: Option<Condition>,
+    /// The shopper's browser brings the provider's signed message to this URL too, and must get the app's page.
+    pub shoppers: Option<bool>,
     /// A preset, or `custom`.
     pub provider: Provider,
     /// The secrets that the provider signs with. Any one may match.
@@ -51,7 +54,7 @@ pub struct RouteSettings {
     #[serde(default)]
     pub params: BTreeMap<String, TextOr<String, SecretSource>>,
     /// How the provider signs, or `none`.
-    pub signature: Option<TextOr<Unsigned, SignatureSettings>>,
+    pub signature: Option<TextOr<Unsigned, VerificationSettings>>,
     /// The URL exactly as the provider has it, for a signature that covers it.
     pub public_url: Option<String>,
     /// The addresses or CIDR ranges that may send to this route. Default: any.
@@ -103,6 +106,21 @@ pub struct RouteSettings {
     pub reconcile: Option<ReconcileSettings>,
     /// Overrides the keys of the top level's `orders`, or is `none`.
     pub orders: Option<TextOr<Off, OrdersSettings>>,
+}
+
+impl RouteSettings {
+    /// `signature: none` stands for the algorithm `none`, with `ask` off.
+    pub(super) fn verification(&self) -> VerificationSettings {
+        match &self.signature {
+            Some(TextOr::Map(settings)) => settings.clone(),
+            Some(TextOr::Text(Unsigned::None)) => VerificationSettings {
+                scheme: Some(SignatureSettings { algorithm: Some(Algorithm::None), ..Default::default() }),
+                ask: Some(TextOr::Text(Off::Off)),
+                certificate: None,
+            },
+            None => VerificationSettings::default(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema, Display, EnumMessage, VariantArray)]

@@ -18,6 +18,15 @@ impl Route {
         Ok(AddressTemplate::new(&address).fill(&self.wildcard_values(request).ok_or(NoSegment)?))
     }
 
+    /// The route's own `path`, with each `*` filled in, whatever `delivery.url` says.
+    pub fn own_target(&self, request: &Request) -> Result<String, NoSegment> {
+        let address = as_sent(&self.path);
+        if self.urls.wildcard_count() == 0 {
+            return Ok(address.into());
+        }
+        Ok(AddressTemplate::new(&address).fill(&self.wildcard_values(request).ok_or(NoSegment)?))
+    }
+
     /// They are read again for each attempt, so that a corrected `path` applies to the events that came before it.
     pub(super) fn wildcard_values(&self, request: &Request) -> Option<Vec<String>> {
         let path = request.path.as_deref().unwrap_or_default();

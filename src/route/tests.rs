@@ -198,10 +198,10 @@ proptest! {
         patch in prop::string::bytes_regex(r#"(?s-u)([\[\]{}",:.\\]|null|1e999|\\ud800|\x1f\x8b|.){0,6}"#).unwrap(),
     ) {
         let provider = index.get(&Provider::ALL[..Provider::ALL.len() - 1]);
-        prop_assume!(provider.preset().public_keys.is_none());
+        prop_assume!(provider.preset().public_keys.is_none() && provider.name() != "paypal");
         let key = match provider.name() {
             "adyen" | "beam" | "redsys" => "signature: {key: text}",
-            _ => "allow_from: 127.0.0.1",
+            _ => "allow_from: 127.0.0.1, require: none",
         };
         let params = "params: {app_key: a, access_key: b, hash_iv: c, public_key: d}";
         let route = build(&format!("provider: {provider}, public_url: 'https://shop.example/', {params}, {key}")).unwrap();

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::RouteSettings;
-use super::settings::Unsigned;
+use super::ask::CertificateSource;
+use super::{Route, RouteSettings};
 use crate::event::{Request, SecretId, Time};
 use crate::orders::{OrdersBuilder, SecretQuery};
 use crate::setting::{Files, Problems, Secret, SecretSource, TextOr};
@@ -22,6 +22,8 @@ pub struct Verifier {
     pub(super) queries: Vec<SecretQuery>,
     /// What `queries` last gave.
     pub(super) sql_secrets: Vec<Secret>,
+    /// In place of any keys.
+    pub(super) certificate: Option<CertificateSource>,
     sign_with: Option<SigningKey>,
 }
 
@@ -35,11 +37,8 @@ impl Verifier {
         files: &Files,
         problems: &mut Problems,
     ) -> Option<Self> {
-        let written = signature(&own.signature);
-        // Describing a signature is a way of saying that there is one.
-        let inherited = Some(signature(&preset.signature))
-            .filter(|inherited| inherited.algorithm != Some(Algorithm::None) || own.signature.is_none());
-        let variants = written.clone().over(inherited.unwrap_or_default());
+        let written = own.verification().scheme.unwrap_or_default();
+        let variants = variants(own, preset);
         let algorithms: Vec<_> = variants.iter().map(SignatureSettings::algorithm).collect();
         let params = params(own, files, problems);
         let methods = own.methods.as_ref().or(preset.methods.as_ref());
@@ -54,7 +53,8 @@ impl Verifier {
             written.check_use(&variants, problems);
             Scheme::new(variants, context, problems)
         });
-        check_keys(own, &algorithms, sign_with.as_ref(), problems);
+        let certificate = problems.within("signature.certificate", |it| certificate(own, preset, &algorithms, it));
+        check_keys(own, &algorithms, certificate.as_ref(), sign_with.as_ref(), problems);
         let tolerance = own.tolerance.or(preset.tolerance).map_or(DEFAULT_TOLERANCE, |period| period.0);
         if tolerance.as_secs() == 0 {
             problems.add("tolerance", "no two clocks agree so well; write a second or more, such as 5m");
@@ -79,10 +79,14 @@ impl Verifier {
         }
         let sign_with =
             sign_with.and_then(|secret| problems.check("delivery.sign_with", scheme.key("sign_with".into(), secret)));
-        Some(Self { scheme, tolerance, params, keys, queries, sql_secrets: Vec::new(), sign_with })
+        Some(Self { scheme, tolerance, params, keys, queries, sql_secrets: Vec::new(), certificate, sign_with })
     }
 
-    /// Empty only when every secret has gone since start-up, or is in a database that has not been read.
+    /// Every secret has gone since start-up, or is in a database that has not been read.
+    pub fn lacks_keys(&self) -> bool {
+        self.keys.is_empty() && self.certificate.is_none()
+    }
+
     pub fn keys(&self) -> &[SigningKey] {
         &self.keys
     }
@@ -105,12 +109,46 @@ impl Verifier {
     }
 }
 
-fn signature(written: &Option<TextOr<Unsigned, SignatureSettings>>) -> SignatureSettings {
-    match written {
-        Some(TextOr::Map(settings)) => settings.clone(),
-        Some(TextOr::Text(_)) => SignatureSettings { algorithm: Some(Algorithm::None), ..Default::default() },
-        None => SignatureSettings::default(),
+impl Route {
+    pub fn certificate_source(&self) -> Option<&CertificateSource> {
+        self.verifier.as_ref()?.certificate.as_ref()
     }
+
+    /// The route as it verifies a request that names this certificate. None if its key does not fit the scheme.
+    pub fn with_certificate(&self, text: &str) -> Option<Self> {
+        let mut route = self.clone();
+        let verifier = route.verifier.as_mut()?;
+        verifier.keys = vec![verifier.scheme.public_key("certificate".into(), text).ok()?];
+        Some(route)
+    }
+}
+
+/// Whether the settings describe a signature, be it with problems or without.
+pub(super) fn is_signed(own: &RouteSettings, preset: &RouteSettings) -> bool {
+    variants(own, preset).iter().any(|variant| variant.algorithm() != Algorithm::None)
+}
+
+fn variants(own: &RouteSettings, preset: &RouteSettings) -> Vec<SignatureSettings> {
+    let written = own.verification().scheme;
+    // Describing a signature is a way of saying that there is one.
+    let inherited =
+        preset.verification().scheme.filter(|it| it.algorithm != Some(Algorithm::None) || written.is_none());
+    written.unwrap_or_default().over(inherited.unwrap_or_default())
+}
+
+/// A route's own `public_keys` replace its preset's certificate.
+fn certificate(
+    own: &RouteSettings,
+    preset: &RouteSettings,
+    algorithms: &[Algorithm],
+    problems: &mut Problems,
+) -> Option<CertificateSource> {
+    let written = own.verification().certificate;
+    let is_usable = own.public_keys.is_none() && algorithms.iter().all(|algorithm| algorithm.uses_public_keys());
+    if written.is_some() && !is_usable {
+        problems.add("", "this is for a public-key `algorithm`, in place of `public_keys`; remove one or the other");
+    }
+    is_usable.then(|| CertificateSource::new(written, preset.verification().certificate, problems))?
 }
 
 /// One that cannot be read is left empty, so that it is not also reported as missing.
@@ -127,7 +165,13 @@ fn params(own: &RouteSettings, files: &Files, problems: &mut Problems) -> Vec<(S
 }
 
 /// Reports keys of a kind that the `algorithms` need and the route lacks, or that they have no use for.
-fn check_keys(own: &RouteSettings, algorithms: &[Algorithm], sign_with: Option<&Secret>, problems: &mut Problems) {
+fn check_keys(
+    own: &RouteSettings,
+    algorithms: &[Algorithm],
+    certificate: Option<&CertificateSource>,
+    sign_with: Option<&Secret>,
+    problems: &mut Problems,
+) {
     let has_secrets = own.secrets.as_ref().is_some_and(|sources| !sources.0.is_empty());
     let has_public_keys = own.public_keys.as_ref().is_some_and(|paths| !paths.0.is_empty());
     let takes_public_keys = algorithms.iter().any(|algorithm| algorithm.uses_public_keys());
@@ -139,7 +183,7 @@ fn check_keys(own: &RouteSettings, algorithms: &[Algorithm], sign_with: Option<&
             problems.warn("secrets", "this route checks no signature, so its secrets are not used");
         }
     } else if algorithms.iter().all(|algorithm| algorithm.uses_public_keys()) {
-        if !has_public_keys {
+        if !has_public_keys && certificate.is_none() {
             problems.add("", "the route needs the provider's `public_keys`, such as `public_keys: [provider.pem]`");
         }
         if sign_with.is_some() {

@@ -21,10 +21,11 @@ use super::rejection::RequestRejection;
 use super::state::{CloseMode, ConnectionState};
 use crate::client::{self, BoxError, ReplyBody};
 use crate::config::{Config, ConfigSnapshot, Live};
+use crate::delivery::shopper_request;
 use crate::event::Headers;
-use crate::intake::{DeliveryMarks, Head, Intake};
+use crate::intake::{DeliveryMarks, Head, Intake, RejectionPage, ShopperDecision};
 use crate::proxy::{self, Malformed};
-use crate::route::Route;
+use crate::route::{Route, is_navigation};
 use crate::telemetry::log::Throttle;
 use crate::telemetry::{self, Meters};
 
@@ -57,6 +58,9 @@ impl Handler for Dispatcher {
             Ok(RequestDecision::Pass) => self.pass(&snapshot, request, connection).await.map(Either::Left),
             Ok(RequestDecision::Enforce(route)) => {
                 let head = Head { marks, ..head(config, route, &request, connection) };
+                if is_navigation(|name| request.headers().get(name).map(HeaderValue::as_bytes)) {
+                    return Box::pin(self.navigate(route, head, request, connection)).await.map(Either::Left);
+                }
                 self.intake.accept(route, head, request.into_body()).await.map(|body| Either::Left(Either::Right(body)))
             }
             Ok(RequestDecision::Observe(route)) => match Box::pin(self.intake.reject_returned(route, marks)).await {
@@ -92,6 +96,38 @@ impl Dispatcher {
         }
         self.meters.passed(response.status());
         response.map(Either::Left)
+    }
+
+    /// A browser's request to a route in enforce mode. A person will read the answer.
+    async fn navigate(
+        &self,
+        route: &Arc<Route>,
+        head: Head,
+        request: Request<RequestBody>,
+        connection: &Arc<ConnectionState>,
+    ) -> Response<PlainBody> {
+        let page = RejectionPage::for_browser(request.headers());
+        let decision = if route.shoppers {
+            self.intake.check_shopper(route, head, request.into_body()).await
+        } else {
+            ShopperDecision::Answer(self.intake.accept(route, head, request.into_body()).await)
+        };
+        let (request, metadata) = match decision {
+            ShopperDecision::Pass(verified) => *verified,
+            ShopperDecision::Answer(answer) => return page.put_in(answer).map(Either::Right),
+        };
+        // The check may have read a new secret, which only the latest config has.
+        let snapshot = self.live.snapshot();
+        let route = snapshot.config.route(&route.name).unwrap_or(route);
+        match shopper_request(&snapshot.config, route, request, &metadata) {
+            Ok(request) => self.pass(&snapshot, request, connection).await,
+            Err(error) => {
+                warn!(route = &*route.name, %error, "a shopper's request cannot be passed on");
+                let mut answer = Response::default();
+                *answer.status_mut() = StatusCode::BAD_REQUEST;
+                page.put_in(answer).map(Either::Right)
+            }
+        }
     }
 
     async fn observe(

@@ -29,6 +29,7 @@ use encoding::Encoding;
 use in_body::InBody;
 use key::KeyForm;
 pub use key::{BadKey, SigningKey};
+pub use public_key::certificate_expiry;
 use request::{ParsedRequest, RequestField};
 pub use settings::{SignatureSettings, header_name};
 pub use standard::StandardWebhooks;
@@ -147,6 +148,13 @@ impl Scheme {
             }
         }
         Err(rejection)
+    }
+
+    /// What a genuine signature covers, without the secret and the time. None for the formats that have no `message`.
+    pub fn signed_message(&self, keys: &[SigningKey], request: &Request) -> Option<Vec<u8>> {
+        let request = ParsedRequest::new(request);
+        let variant = (0..self.0.len()).find(|&variant| self.verify_as(variant, keys, &request).is_ok())?;
+        Some(self.0[variant].templated()?.message.of(&request, "", b"").ok()?.concat())
     }
 
     fn verify_as<'k>(

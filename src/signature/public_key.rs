@@ -8,6 +8,7 @@ use x509_cert::der::Decode;
 use x509_cert::spki::{ObjectIdentifier, SubjectPublicKeyInfoOwned};
 
 use super::{Algorithm, BadKey};
+use crate::event::Time;
 use crate::form::any_base64;
 
 const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
@@ -22,12 +23,7 @@ pub(super) struct PublicKey(UnparsedPublicKey<Vec<u8>>);
 impl PublicKey {
     /// `text` is a PEM key or certificate, of which the first counts; the base64 of either; or Standard Webhooks' `whpk_…`.
     pub fn new(text: &str, algorithm: Algorithm) -> Result<Self, BadKey> {
-        let (label, base64) = match text.split_once("-----BEGIN ") {
-            Some((_, pem)) => pem.split("-----END").next().and_then(|block| block.split_once("-----")),
-            None => Some(("", text.trim().trim_start_matches("whpk_"))),
-        }
-        .ok_or(BadKey::NotPublic)?;
-        let der = any_base64(base64.as_bytes()).ok_or(BadKey::NotPublic)?;
+        let (label, der) = decode(text)?;
         let in_certificate = |_| Certificate::from_der(&der).map(|it| it.tbs_certificate.subject_public_key_info);
         let (kind, key) = match SubjectPublicKeyInfoOwned::from_der(&der).or_else(in_certificate) {
             Ok(info) => (info.algorithm.oid, info.subject_public_key.raw_bytes().to_vec()),
@@ -52,4 +48,20 @@ impl PublicKey {
     pub fn made(&self, signature: &[u8], message: &[Cow<[u8]>]) -> bool {
         self.0.verify(&message.concat(), signature).is_ok()
     }
+}
+
+/// None if the text is no certificate.
+pub fn certificate_expiry(text: &str) -> Option<Time> {
+    let validity = Certificate::from_der(&decode(text).ok()?.1).ok()?.tbs_certificate.validity;
+    Some(Time::from_seconds(0) + validity.not_after.to_unix_duration())
+}
+
+/// The PEM label, if there is one, and the bytes.
+fn decode(text: &str) -> Result<(&str, Vec<u8>), BadKey> {
+    let (label, base64) = match text.split_once("-----BEGIN ") {
+        Some((_, pem)) => pem.split("-----END").next().and_then(|block| block.split_once("-----")),
+        None => Some(("", text.trim().trim_start_matches("whpk_"))),
+    }
+    .ok_or(BadKey::NotPublic)?;
+    Ok((label, any_base64(base64.as_bytes()).ok_or(BadKey::NotPublic)?))
 }

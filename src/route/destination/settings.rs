@@ -25,7 +25,7 @@ pub struct DeliverySettings {
     pub rate: Option<Rate>,
     /// How long one attempt may take. Default: 120s.
     pub timeout: Option<Period>,
-    /// The wait before the first attempt. Default: 5s for WordPress routes, else none.
+    /// The wait before the first attempt. Default: 10s with `shoppers`, 5s for WordPress routes, else none.
     pub delay: Option<Period>,
     /// How events that share a reference wait for each other. Default: serial.
     pub order: Option<Order>,

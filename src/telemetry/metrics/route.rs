@@ -15,6 +15,7 @@ use crate::event::{SecretId, Time};
 const EVENTS: Metric =
     Metric("tollhook_events_total", "Events that were accepted, absorbed as duplicates, or recovered.");
 const IGNORED: Metric = Metric("tollhook_ignored_total", "Unsigned requests that `ignore` names.");
+const SHOPPERS: Metric = Metric("tollhook_shoppers_total", "Browsers that brought a verified message, and passed.");
 const REFUSED: Metric = Metric("tollhook_refused_total", "Requests to a route that were answered with a 4xx.");
 const UNAVAILABLE: Metric = Metric("tollhook_unavailable_total", "Requests to a route that were answered with 503.");
 const OBSERVED: Metric =
@@ -55,6 +56,8 @@ pub enum UnavailableCause {
     Busy,
     /// The route has `ack: none`, and the app has not taken the event yet.
     NoAnswer,
+    /// The provider did not answer a call for `ask` or for a certificate.
+    Ask,
 }
 
 /// When a secret last verified a request.
@@ -69,6 +72,7 @@ pub struct RouteMeter {
     duplicate: Counter,
     recovered: Counter,
     ignored: Counter,
+    shoppers: Counter,
     refused: Vec<Counter>,
     unavailable: Vec<Counter>,
     would_accept: Counter,
@@ -90,6 +94,7 @@ impl RouteMeter {
             duplicate: by_result(EVENTS, "duplicate"),
             recovered: by_result(EVENTS, "recovered"),
             ignored: registry.counter(IGNORED, &[route]),
+            shoppers: registry.counter(SHOPPERS, &[route]),
             refused: by_cause(REFUSED, RejectionCause::VARIANTS),
             unavailable: by_cause(UNAVAILABLE, UnavailableCause::VARIANTS),
             would_accept: by_result(OBSERVED, "accepted"),
@@ -120,6 +125,17 @@ impl RouteMeter {
     /// In either mode.
     pub fn ignored(&self) {
         self.ignored.increment(1);
+    }
+
+    /// In either mode.
+    pub fn shopper(&self) {
+        self.shoppers.increment(1);
+    }
+
+    /// An old tab that is opened again says nothing of the route's secret or of this clock, so it feeds no alert.
+    pub fn late_shopper(&self) {
+        self.refused[RejectionCause::Stale as usize].increment(1);
+        increment(&self.counts.refused);
     }
 
     pub fn refused(&self, cause: RejectionCause) {

@@ -23,7 +23,8 @@ on_both_stores! {
 #[track_caller]
 fn check(postgres: Option<&Postgres>, provider: &str, steps: impl IntoIterator<Item = (Request, Verdict)>) {
     let shop = Shop::start();
-    expect(&serve(postgres, &shop, &config(&[(provider, &preset(provider))])), steps);
+    let ask = if provider == "midtrans" { ", signature: {ask: off}" } else { "" };
+    expect(&serve(postgres, &shop, &config(&[(provider, &(preset(provider) + ask))])), steps);
 }
 
 fn adyen_tells_accounts_amounts_and_a_disputes_messages_apart(postgres: Option<&Postgres>) {

@@ -15,7 +15,8 @@ fn send_makes_a_new_event_that_each_preset_accepts_and_can_read() {
     let routes = presets().map(|name| {
         let more = "public_url: 'https://shop.example/', host: shop.example, secrets: [{env: ANY}], allow_from: 127.0.0.1, \
                     params: {app_key: a, access_key: b, hash_iv: c, public_key: d}";
-        format!("  - {{name: {name}, provider: {name}, path: '/hook?for={name}', {more}}}\n")
+        let ask = if name == "midtrans" { ", signature: {ask: off}" } else { "" };
+        format!("  - {{name: {name}, provider: {name}, path: '/hook?for={name}', {more}{ask}}}\n")
     });
     let shop = content_shop();
     let mut hook = Tollhook::new(&shop.url(), &format!("routes:\n{}", routes.collect::<String>()));
@@ -198,6 +199,7 @@ fn detect_names_a_preset_that_fits_and_says_when_there_is_no_signature_that_it_k
     let hook = Tollhook::new("http://127.0.0.1:1", "");
     for (provider, want) in [
         ("chillpay", Ok("The preset `chillpay`")),
+        ("2c2p-form", Ok("from: form.hash_value")),
         ("vnpay", Ok("The preset `vnpay`")),
         ("twilio", Ok("public_url: ")),
         ("scb", Err("no signature of a kind that tollhook knows")),

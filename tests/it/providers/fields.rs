@@ -3,7 +3,7 @@
 use base64::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::{Fixture, content_shop, fixture, fixtures, hex_mac, hook_route};
+use super::{Fixture, content_shop, fixture, fixtures, hex_mac, hook_route, stored};
 use crate::support::*;
 
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -11,6 +11,38 @@ const FORM: &str = "application/x-www-form-urlencoded";
 fn changed(fixture: &Fixture, old: &str, new: &str) -> Request {
     assert!(fixture.body.contains(old), "{old}");
     fixture.request("hook").with_body(fixture.body.replacen(old, new, 1))
+}
+
+#[test]
+fn a_field_that_the_app_could_read_in_another_way_is_refused() {
+    let fixture = fixture("2c2p-form");
+    let shop = content_shop();
+    let hook = fixture.serve(&shop);
+    let genuine = fixture.request("hook");
+    let with = |more: &str| genuine.clone().with_body(format!("{}&{more}", fixture.body));
+    let part = "\r\n--b\r\nContent-Disposition: form-data; name=order_id\r\n\r\n17\r\n--b--\r\n";
+    let cases = [
+        ("a repeat", with("order_id=17")),
+        ("a repeat that comes first", genuine.clone().with_body(format!("order_id=17&{}", fixture.body))),
+        ("a dot", with("order.id=17")),
+        ("a space", with("+order+id=17")),
+        ("an escape", with("order%5Fid=17")),
+        ("an array", with("order_id[]=17")),
+        ("a NUL", with("order_id%00x=17")),
+        ("a signed name that the provider left out", with("user.defined.2=x")),
+        ("a second signature", with("hash_value=0")),
+        ("the query", genuine.clone().to("/hook?order_id=17")),
+        ("the query, for a name that the form lacks", genuine.clone().to("/hook?paid_agent=x")),
+        ("more fields than PHP reads", genuine.clone().with_body("a=&".repeat(1000) + &fixture.body)),
+        ("multipart", with(part).with("Content-Type", "multipart/form-data; boundary=b")),
+        ("JSON", genuine.clone().with_body(format!(r#"{{"order_id":17,"a":"&{}&"}}"#, fixture.body))),
+    ];
+    for (name, request) in cases {
+        assert!([400, 401].contains(&hook.send(&request).status), "{name}");
+    }
+    hook.wait_for_log("its name repeats or is in both query and form");
+    assert_eq!(stored(&hook), 0);
+    hook.accept(&with("unsigned=1&unsigned=2").to("/hook?key=wc_order_1"));
 }
 
 #[test]
@@ -42,6 +74,39 @@ fn a_repeated_member_of_signed_json_is_refused() {
         assert_eq!(hook.send(&changed(&fixture, old, new)).status, 401, "{provider}");
         hook.wait_for_log("its name repeats");
     }
+}
+
+#[test]
+fn characters_cannot_move_out_of_2c2ps_order_or_into_its_status() {
+    let fixture = fixture("2c2p-form");
+    let shop = content_shop();
+    let hook = fixture.serve(&shop);
+    let ids =
+        "merchant_id=764764000000042&order_id=17200&invoice_no=17200&currency=764&amount=000000025000&transaction_ref=";
+    for (old, new, pinned) in [
+        ("order_id=17200&invoice_no=17200", "order_id=17&invoice_no=20017200", "invoice_no"),
+        (
+            ids,
+            "merchant_id=7647640000000421720017&order_id=200&currency=764&amount=000000025000&transaction_ref=",
+            "merchant_id",
+        ),
+        (
+            ids,
+            "merchant_id=764764000000042&order_id=1&currency=720&amount=017200764000&transaction_ref=000025000",
+            "currency",
+        ),
+        (
+            "payment_channel=001&payment_status=000&channel_response_code=00",
+            "payment_channel=0010&payment_status=000&channel_response_code=0",
+            "payment_channel",
+        ),
+    ] {
+        assert_eq!(hook.send(&changed(&fixture, old, new)).status, 401, "{new}");
+        hook.wait_for_log(&format!("its signature matches, but form.{pinned} does not have the form"));
+    }
+
+    let own_invoices = fixture.serve_with(&shop, r"signature: {pin: {form.invoice_no: '\d{8}'}}");
+    own_invoices.accept(&changed(&fixture, "order_id=17200&invoice_no=17200", "order_id=17&invoice_no=20017200"));
 }
 
 #[test]

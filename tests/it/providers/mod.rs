@@ -1,11 +1,13 @@
 //! Presets, custom schemes, intake's limits, observe mode, `send` and `detect`.
 
+mod ask;
 mod commands;
 mod fields;
 mod limits;
 mod observe;
 mod presets;
 mod sdks;
+mod shoppers;
 mod signatures;
 mod traps;
 
@@ -79,8 +81,10 @@ impl Fixture {
             (None, None) => "allow_from: [127.0.0.0/8]".into(),
         };
         let host = if provider == "doku" { format!("host: {name}.test, ") } else { String::new() };
+        // No test may call a real provider.
+        let ask = if provider == "midtrans" { "signature: {ask: off}, " } else { "" };
         format!(
-            "  - {{name: {name}, path: {}, {host}provider: {provider}, {keys}, params: {}, public_url: '{url}', \
+            "  - {{name: {name}, path: {}, {host}{ask}provider: {provider}, {keys}, params: {}, public_url: '{url}', \
              tolerance: 50000d, max_age: 50000d, {more}}}\n",
             self.path(name),
             serde_json::json!(self.params),

@@ -128,7 +128,7 @@ fn every_preset_verifies_its_provider_reads_its_fields_and_delivers_the_same_eve
     let fixtures = fixtures();
     let mut unchecked: Vec<_> = Provider::ALL.iter().map(|provider| provider.name()).collect();
     unchecked.retain(|name| fixtures.iter().all(|fixture| fixture.provider != *name));
-    assert_eq!(unchecked, ["mollie-classic", "custom"]);
+    assert_eq!(unchecked, ["mollie-classic", "paypal-ipn", "custom"]);
 
     for (fixture, found) in fixtures.iter().zip(verify_all(&fixtures)) {
         assert_eq!(found.is_none(), fixture.is_challenge(), "{}", fixture.provider);

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::*;
 use crate::support::*;
 
-const MIDTRANS: &str = "  - {name: midtrans, path: '/?wc-api=midtrans', provider: midtrans, secrets: [{file: any}]}\n";
+const MIDTRANS: &str = "  - {name: midtrans, path: '/?wc-api=midtrans', provider: midtrans, signature: {ask: off}, secrets: [{file: any}]}\n";
 const FORGED: &str = r#"{"referenceNo":"59","resultCode":"00"}"#;
 
 fn start(upstream: &str, routes: &str) -> Tollhook {

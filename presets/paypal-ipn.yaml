@@ -1,0 +1,25 @@
+# PayPal IPN
+# Signs: Nothing: PayPal is asked about the whole form
+# Key: Body hash
+# Checked against: Code
+name: paypal-ipn
+path: /webhooks/paypal-ipn
+provider: custom
+signature:
+  algorithm: none
+  ask:
+    url: https://ipnpb.paypal.com/cgi-bin/webscr # the sandbox is at ipnpb.sandbox.paypal.com
+    body: "cmd=_notify-validate&{body}"
+    confirmed: {body: VERIFIED}
+    denied: {body: INVALID}
+    timeout: 10s
+require: {form.receiver_email: shop@example.com} # the shop's own account goes here: PayPal confirms a payment to anyone
+max_body: 64KiB
+dedupe: {key: body_hash, resent_for: 4d} # one `txn_id` has several messages
+type: {first_of: [form.payment_status, form.txn_type]}
+reference: {first_of: [form.invoice, form.parent_txn_id, form.txn_id]}
+pays: {form.payment_status: Completed}
+reverses: {form.payment_status: [Refunded, Reversed]}
+sample:
+  type: Completed
+  form: {txn_id: "{id}", txn_type: web_accept, mc_gross: "0.00"}
