@@ -7,7 +7,7 @@ use super::Alerts;
 use crate::config::Config;
 use crate::event::{APP, Lane, Name, OrderStatus, State, Time};
 use crate::history::{ALL_ROUTES, RouteActivity};
-use crate::route::Route;
+use crate::route::{Route, Verifier};
 use crate::store::embedded::repair::Damage;
 use crate::store::{DiskSpace, Result, Swap};
 
@@ -130,5 +130,5 @@ fn error_name(route: &str) -> String {
 }
 
 pub fn lacks_secret(route: &Route) -> bool {
-    route.verifier.as_ref().is_some_and(|verifier| verifier.keys().is_empty())
+    route.verifier.as_ref().is_some_and(Verifier::lacks_keys)
 }

@@ -45,6 +45,7 @@ pub(super) fn evaluate(
             route.lacks_secret.then(|| "No secret can be read, so every request gets 503. Run `tollhook check`.".into())
         });
         apply(key(Rule::NoSignaturePasses), &|check| check.no_signature_passes(route));
+        apply(key(Rule::AskFailing), &|check| check.ask_failing(route));
         apply(key(Rule::SignatureSurge), &|check| check.signature_surge(route));
         apply(key(Rule::ErrorAnswers), &|check| check.error_answers(route));
         apply(key(Rule::LowSuccess), &|check| check.low_success(route));
@@ -130,6 +131,14 @@ impl RuleCheck<'_> {
             "Requests are failing the signature check, and none passes. Check the route's secret and this host's \
              clock; `tollhook detect` finds the scheme."
                 .into()
+        })
+    }
+
+    fn ask_failing(&self, route: &RouteHealth) -> Option<String> {
+        let count = route.activity.after(self.window_start()).unanswered;
+        (count > 0).then(|| {
+            let window = self.limits.window;
+            format!("The provider could not be asked about {count} of its requests in {window}, so they got 503. The log says why.")
         })
     }
 

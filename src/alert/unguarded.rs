@@ -120,7 +120,7 @@ impl GuardedAddress {
 impl SenderChecks {
     fn of(route: &Route) -> Self {
         Self {
-            signature: route.verifier.is_some(),
+            signature: route.verifier.is_some() || route.ask.is_some(),
             // Only an `allow_from` that admits everyone includes 0.0.0.0.
             sender: !route.allows(Ipv4Addr::UNSPECIFIED.into()),
             token: !route.urls.tokens.is_empty(),

@@ -43,6 +43,10 @@ impl Route {
         if shoppers && (ask.is_some() || verifier.as_ref().is_some_and(|it| it.certificate.is_some())) {
             problems.add("shoppers", "a shopper's page would wait for the provider; remove this, or the call");
         }
+        if shoppers && answer.is_some() {
+            problems
+                .warn("shoppers", "`answer: app` has no `delay`, so the app may get a notice and its shopper at once");
+        }
         check_guarded(&own, &preset, problems);
         let has_own_types = matches!(&own.dedupe, Some(TextOr::Map(own)) if own.rules.iter().flatten().any(|rule| rule.types.is_some()));
         let (keys, keep) = KeyRules::new(own.dedupe, preset.dedupe, problems);

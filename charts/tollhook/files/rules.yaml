@@ -176,6 +176,12 @@ groups:
         annotations:
           summary: "Signature failures on route {{ $labels.route }} are up tenfold."
 
+      - alert: TollhookAskFailing
+        expr: sum by (namespace, job, route) (increase(tollhook_unavailable_total{cause="ask"}[15m])) > 0
+        labels: {severity: critical, rule: ask_failing}
+        annotations:
+          summary: "The provider's API is not answering, so events on route {{ $labels.route }} get 503."
+
       - alert: TollhookReconcileFailing
         expr: max by (namespace, job, route) (tollhook_reconcile_failing) > 0
         labels: {severity: warning, rule: reconcile_failing}

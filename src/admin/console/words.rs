@@ -314,6 +314,7 @@ impl Words {
             Rule::StoreDamaged => "ที่เก็บข้อมูลเสียหายบางส่วน",
             Rule::NoSecret => "ไม่มีคีย์ลับที่ใช้งานได้",
             Rule::NoSignaturePasses => "ไม่มีลายเซ็นใดผ่านการตรวจสอบ",
+            Rule::AskFailing => "API ของผู้ให้บริการไม่ตอบ",
             Rule::AddressUnguarded => "มีที่อยู่ที่ไม่ได้รับการป้องกันแล้ว",
             Rule::NotPaid => "มีคำสั่งซื้อที่ยังไม่เป็นสถานะชำระแล้ว",
             Rule::PaidTwice => "มีคำสั่งซื้อที่ถูกชำระซ้ำ",

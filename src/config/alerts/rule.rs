@@ -19,6 +19,8 @@ pub enum Rule {
     NoSecret,
     #[strum(message = "No signature passes")]
     NoSignaturePasses,
+    #[strum(message = "The provider's API is not answering")]
+    AskFailing,
     #[strum(message = "An address is no longer guarded")]
     AddressUnguarded,
     #[strum(message = "Orders are not paid")]

@@ -59,6 +59,8 @@ counts! {
     unsigned,
     /// Answers other than 2xx that a scanner is unlikely to get: 503, too large, or signed too long ago.
     turned_away,
+    /// Requests that got 503 because the provider did not answer a call about them.
+    unanswered,
 }
 
 /// Most counts are zero, and the stored history leaves those out.

@@ -153,6 +153,9 @@ impl RouteMeter {
     pub fn unavailable(&self, cause: UnavailableCause) {
         self.unavailable[cause as usize].increment(1);
         increment(&self.counts.unavailable);
+        if cause == UnavailableCause::Ask {
+            increment(&self.counts.unanswered);
+        }
         increment(&self.counts.turned_away);
     }
 

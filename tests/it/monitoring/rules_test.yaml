@@ -51,6 +51,15 @@ tests:
       - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="TollhookReloadFailed"}', value: 1}]}
       - {expr: *firing, eval_time: 12m, exp_samples: []}
 
+  - name: the provider cannot be asked
+    interval: 1m
+    input_series:
+      - {series: 'tollhook_unavailable_total{route="ppay", cause="ask"}', values: '0x4 1x30'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="TollhookAskFailing"}', value: 1}]}
+      - {expr: *firing, eval_time: 25m, exp_samples: []}
+
   - name: recovery fails
     interval: 1m
     input_series:

@@ -107,7 +107,7 @@ fn no_answer_is_a_503_and_an_alert_and_the_resend_gets_in() {
     }
     assert_eq!((stored(&hook), elsewhere.count()), (0, 0));
     assert_eq!(hook.metric("tollhook_unavailable_total", &[r#"cause="ask""#]), 5.0);
-    wait_until("the alert", || receiver.requests().iter().any(|it| it.text().contains("error_answers")));
+    wait_until("the alert", || receiver.requests().iter().any(|it| it.text().contains("ask_failing")));
 
     paypal.answer(|_| Response::new(200).with_body("VERIFIED\n"));
     hook.accept(&ipn(IPN));
@@ -245,6 +245,7 @@ fn paypals_certificate_is_fetched_once_and_only_from_its_directories() {
     for (name, want) in [("unknown", 401), ("expired", 401), ("another-key", 401), ("broken", 503), ("valid", 200)] {
         assert_eq!(hook.send(&naming(&format!("{certs}/{name}"))).status, want, "{name}");
     }
+    assert_eq!(hook.metric("tollhook_route_lacks_secret", &[]), 0.0);
     paypal.stop();
     let genuine = naming(&format!("{certs}/valid"));
     hook.accept(&genuine);
