@@ -24,7 +24,7 @@ pub fn shopper_request(
     let sent = request.query.as_deref();
     let is_missing = |pair: &str| route.urls.tokens.is_missing(pair, sent.unwrap_or_default());
     let query = merge_query(own, sent, is_missing, |pair| config.guard.can_reroute(pair, own));
-    request.query = (!query.is_empty()).then(|| query.into());
+    request.query = (!query.is_empty()).then_some(query);
     // The app may have a secret of its own.
     let request = route.sign(request, metadata, metadata.received)?;
     let target = request.query.as_ref().map_or_else(|| path.parse(), |query| format!("{path}?{query}").parse())?;
