@@ -17,6 +17,7 @@ ack: {body: "{two_checkout_receipt}"}
 dedupe: {key: [form.ORDERSTATUS, body_hash]}
 type: form.ORDERSTATUS
 reference: {first_of: [form.REFNOEXT, form.REFNO]}
+orders: {id: form.REFNOEXT}
 pays: {form.ORDERSTATUS: COMPLETE}
 reverses: {form.ORDERSTATUS: [REFUND, REVERSED]}
 sample:

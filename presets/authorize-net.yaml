@@ -15,6 +15,7 @@ signature:
 dedupe: {key: body.notificationId}
 type: body.eventType
 reference: {first_of: [body.payload.invoiceNumber, body.payload.id]}
+orders: {id: body.payload.invoiceNumber}
 created: body.eventDate
 pays:
   body.eventType: [net.authorize.payment.authcapture.created, net.authorize.payment.priorAuthCapture.created]

@@ -12,6 +12,7 @@ dedupe:
   resent_for: 2h
 type: body.type
 reference: {first_of: [body.metadata.orderId, body.invoiceId]}
+orders: {id: body.metadata.orderId}
 created: body.timestamp
 pays: {body.type: InvoiceSettled}
 reverses: {body.type: InvoiceInvalid}

@@ -11,6 +11,7 @@ batch: body.events
 dedupe: {key: item.id}
 type: item.action
 reference: {first_of: [item.links.payment, item.links.mandate]}
+orders: {id: none} # the reference is the provider's own id
 created: item.created_at
 sample:
   type: confirmed

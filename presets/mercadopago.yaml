@@ -20,6 +20,7 @@ tolerance: 4d # a resend is not known to have a new time
 dedupe: {key: [body.action, body_hash]}
 type: body.action
 reference: {first_of: [query.data.id, body.data.id]}
+orders: {id: none} # the reference is the provider's own id
 log_headers: [x-request-id]
 sample:
   type: payment.updated

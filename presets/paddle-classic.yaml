@@ -17,3 +17,4 @@ max_body: 1MiB
 dedupe: {key: form.alert_id}
 type: form.alert_name
 reference: {first_of: [form.order_id, form.subscription_id]}
+orders: {id: none} # the reference is the provider's own id

@@ -21,6 +21,7 @@ signature:
 dedupe: {key: body.id, resent_for: 3d}
 type: body.event_type
 reference: {first_of: [body.resource.custom_id, body.resource.invoice_id, body.resource.id]}
+orders: {id: {first_of: [body.resource.custom_id, body.resource.invoice_id]}}
 created: body.create_time
 log_headers: [PAYPAL-TRANSMISSION-ID]
 pays: {body.event_type: PAYMENT.CAPTURE.COMPLETED}

@@ -17,6 +17,7 @@ dedupe:
   resent_for: 3d
 type: *status
 reference: {first_of: [body.order.extOrderId, body.extOrderId, body.order.orderId]}
+orders: {id: {first_of: [body.order.extOrderId, body.extOrderId]}}
 pays: {body.order.status: COMPLETED}
 reverses: {body.refund.status: FINALIZED}
 sample:

@@ -10,6 +10,7 @@ signature: {header: X-Signature-SHA256, algorithm: rsa-sha256, encoding: base64}
 dedupe: {key: [body.event_type, body_hash], resent_for: 14d} # a resend is not known to keep `X-Delivery-Id`
 type: body.event_type
 reference: body.data.resource.id
+orders: {id: none} # the reference is the provider's own id
 created: body.data.occurred_at
 log_headers: [X-Delivery-Id]
 delivery:

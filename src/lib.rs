@@ -18,7 +18,6 @@ pub mod fuzz;
 mod handoff;
 mod history;
 mod intake;
-#[allow(dead_code, unused_imports, reason = "the order checks will use the rest")]
 mod orders;
 mod proxy;
 mod reconcile;

@@ -21,9 +21,8 @@ fn route(top: &str, provider: &str, own: &str) -> Arc<Route> {
     let query = if top.contains("platform") { "" } else { "query: SELECT ?" };
     let config = Config::from_yaml(&format!(
         "{{upstream: 'http://app', orders: {{sql: {{url: {}, {query}}}, {top}}},
-          routes: [{{name: a, path: /a, provider: {provider}, secrets: {}, public_url: 'https://shop/a', {own}}}]}}",
+          routes: [{{name: a, path: /a, provider: {provider}, signature: none, {own}}}]}}",
         file("url", "mysql://db/shop"),
-        file("secret", "abcd"),
     ));
     config.routes[0].clone()
 }
@@ -61,11 +60,26 @@ fn an_order_is_named_only_by_its_own_id() {
         (OWN_QUERY, "paddle", &json!({"data": {"id": "txn_1"}}), None),
         (OWN_QUERY, "lemon-squeezy", &json!({"data": {"attributes": {"order_number": 7}}}), None),
         (OWN_QUERY, "square", &json!({"data": {"id": "p1", "object": {"payment": {"order_id": "sq1"}}}}), None),
+        (woocommerce, "gbprimepay", &json!({"referenceNo": "91234005012"}), Some("5012")),
+        ("platform: opencart, paid: 2", "paypal", &json!({"resource": {"invoice_id": "5012_20270131"}}), Some("5012")),
+        (OWN_QUERY, "paypal", &json!({"resource": {"id": "42311647XV020574X"}}), None),
+        (OWN_QUERY, "revolut", &json!({"order_id": "9fc01989"}), None),
+        (OWN_QUERY, "btcpay", &json!({"invoiceId": "Jx7"}), None),
+        (OWN_QUERY, "authorize-net", &json!({"payload": {"id": "60012"}}), None),
         (OWN_QUERY, "mollie", &json!({"entityId": "tr_1"}), None),
         (OWN_QUERY, "ppay", &json!({"data": {"reference": "5".repeat(201)}}), None),
     ] {
         assert_eq!(read(&route(top, provider, ""), body, Orders::order_id).as_deref(), want, "{top}: {body}");
     }
+}
+
+#[test]
+fn paypal_standard_names_a_woocommerce_order_in_custom_and_not_in_its_invoice() {
+    let route = route("platform: woocommerce", "paypal-ipn", "require: {form.receiver_email: shop@example.com}");
+    let body = "invoice=WC-1001&custom=%7B%22order_id%22%3A5012%2C%22order_key%22%3A%22wc_order_a%22%7D";
+    let request = Request { body: body.into(), ..Request::default() };
+    let id = route.orders.as_ref().unwrap().order_id(&route.reader.read(&route.content(&request)));
+    assert_eq!(id.as_deref(), Some("5012"));
 }
 
 #[test]
