@@ -31,6 +31,8 @@ pub struct RouteHealth {
     /// The longest gap between two events. None until a week of traffic is known.
     pub longest_silence: Option<Duration>,
     pub lacks_secret: bool,
+    /// One of its secrets is kept in the shop's database.
+    pub has_sql_secret: bool,
     pub paused: bool,
     pub reconcile_error: Option<String>,
     /// Its `orders.within`. None for a route without `orders`.
@@ -69,6 +71,7 @@ impl Alerts {
             activity: activities.remove(&route.name).unwrap_or_default(),
             longest_silence: self.history.longest_silence(&route.name),
             lacks_secret: lacks_secret(route),
+            has_sql_secret: !route.secret_queries().is_empty(),
             paused: overview.catalog.is_paused(&route.name),
             reconcile_error: route.reconcile.as_ref().and(errors.get(&error_name(&route.name))).cloned(),
             paid_within: route.orders.as_ref().map(|orders| orders.within),

@@ -28,6 +28,7 @@ pub(super) fn evaluate(
     let mut violations = Vec::from_iter(flagged.violations(health));
     let dead = |lane| dead_letters(lane, flagged.of(lane, OrderConcern::Closed), alerting);
     violations.extend(health.lanes.iter().filter_map(dead));
+    violations.extend(health.routes.iter().filter_map(|route| no_secret(route, limits)));
     let mut apply = |key: AlertKey, condition: &dyn Fn(RuleCheck) -> Option<String>| {
         let text = condition(RuleCheck { now: health.now, limits, open_since: tracker.open_since(&key) });
         violations
@@ -41,9 +42,6 @@ pub(super) fn evaluate(
     apply(AlertKey::of_process(Rule::LowDisk), &|check| check.low_disk(health.disk?));
     for route in &health.routes {
         let key = |rule| AlertKey::of_route(rule, &route.name);
-        apply(key(Rule::NoSecret), &|_| {
-            route.lacks_secret.then(|| "No secret can be read, so every request gets 503. Run `tollhook check`.".into())
-        });
         apply(key(Rule::NoSignaturePasses), &|check| check.no_signature_passes(route));
         apply(key(Rule::AskFailing), &|check| check.ask_failing(route));
         apply(key(Rule::SignatureSurge), &|check| check.signature_surge(route));
@@ -85,6 +83,20 @@ pub(super) fn time_to_clear(rule: Rule, limits: &Thresholds) -> Duration {
         }
         _ => Duration::ZERO,
     }
+}
+
+/// A secret in the shop's database is first read after start-up, so every start lacks it for a moment. `check` does not
+/// connect to that database.
+fn no_secret(route: &RouteHealth, limits: &Thresholds) -> Option<Violation> {
+    let (hold, advice) = if route.has_sql_secret {
+        (limits.confirm.0, "The log says why the shop's database gives none.")
+    } else {
+        (Duration::ZERO, "Run `tollhook check`.")
+    };
+    route.lacks_secret.then(|| {
+        let text = format!("No secret can be read, so every request gets 503. {advice}");
+        Violation { hold, ..Violation::new(AlertKey::of_route(Rule::NoSecret, &route.name), text) }
+    })
 }
 
 fn time_to_fire(rule: Rule, limits: &Thresholds) -> Duration {

@@ -116,3 +116,29 @@ fn forgeries_cause_one_read_in_ten_seconds_and_a_closed_connection_is_replaced()
     assert!((2..=start.elapsed().as_secs() / 10 + 1).contains(&reads), "{reads} reads in {:?}", start.elapsed());
     assert!(hook.logged("cannot be read").is_empty());
 }
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn a_secret_that_has_yet_to_be_read_alerts_only_if_that_lasts() {
+    let db = MariaDb::start();
+    db.sql("CREATE TABLE settings (secret text); INSERT INTO settings VALUES ('whsec_stored')");
+    db.freeze();
+    let secret = "sql: {url: {env: SHOP_DB}, query: SELECT secret FROM settings}";
+    let route = stripe_route("").replace("env: STRIPE_SECRET", secret);
+    let yaml = |confirm| {
+        format!("alerts: {{check_every: 50ms, disable: [low_disk], thresholds: {{confirm: {confirm}}}}}\n{route}")
+    };
+    let shop = Shop::start();
+    let mut hook = Tollhook::new(&shop.url(), &yaml("1h"));
+    hook.env("SHOP_DB", &db.url()).serve();
+    // The webhook waits 2 s for the read, in which time the alerts are checked many times.
+    assert_eq!(hook.send(&event("evt_1", "whsec_stored")).status, 503);
+    assert!(hook.logged("alert firing").is_empty(), "{}", hook.log());
+
+    hook.reload(&yaml("100ms"));
+    let alert = hook.wait_for_log("alert firing");
+    assert_eq!(alert["alert"], "no_secret");
+    assert!(alert["text"].as_str().unwrap().contains("the shop's database"), "{alert}");
+    db.thaw();
+    hook.wait_for_log("alert resolved");
+}
