@@ -45,7 +45,11 @@ pub async fn run(args: OrderArgs, file: &ConfigArg) -> Result<()> {
         Err(error) => output::remark(format!("Its events are not shown: {error:#}")),
         Ok(_) if args.json => {}
         Ok(events) if events.is_empty() => output::remark("No event has this reference."),
-        Ok(events) => output::line("").and_then(|()| events::print(&events, &api.zone))?,
+        Ok(events) => {
+            output::line("")?;
+            events::print(&events, &api.zone)?;
+            remark_on_other_orders(&events, &answers);
+        }
     }
     let is_found = answers.iter().any(|it| matches!(it.answer, ShopAnswer::Found(_)));
     let has_failed = answers.iter().any(|it| matches!(it.answer, ShopAnswer::Failed(_)));
@@ -94,6 +98,15 @@ async fn find_events(api: &Api, args: &OrderArgs, answers: &[RouteAnswer<'_>]) -
     found.sort_by_key(|event| event.id);
     found.dedup_by_key(|event| event.id);
     Ok(found)
+}
+
+/// A reference can be the number that shoppers see, which may be the id of another order.
+fn remark_on_other_orders(events: &[Summary], answers: &[RouteAnswer]) {
+    for event in events {
+        if let Some(id) = event.order.id.as_ref().filter(|id| answers.iter().all(|answer| answer.id != **id)) {
+            output::remark(format!("{} is for order {id}, which the shop was not asked about.", event.id));
+        }
+    }
 }
 
 impl RouteAnswer<'_> {

@@ -74,3 +74,17 @@ fn the_command_shows_the_answer_beside_the_events_and_needs_no_server() {
     assert!(!shown.contains("50120"), "{shown}");
     assert_eq!(hook.run(&["order", "order_5012", "--json"]).json()["events"][0]["id"], event["id"]);
 }
+
+#[test]
+fn the_command_says_when_an_event_with_that_reference_is_for_another_order() {
+    let shop = Shop::answering(|_| Response::new(200).with_body(r#"{"status": "paid"}"#));
+    let orders =
+        "{http: {url: '/orders/{reference}', state: body.status}, id: body.data.jobId, paid: paid, unpaid: pending}";
+    let hook = Tollhook::start(&shop, &ppay_route(&format!("pays: {{body.data.status: completed}}, orders: {orders}")));
+    hook.accept(&ppay("60"));
+    wait_until("the order to be checked", || hook.events(&["--order", "paid"]).len() == 1);
+    let by_reference = hook.run(&["order", "order_60"]).stderr;
+    assert!(by_reference.contains("is for order job_60, which"), "{by_reference}");
+    let by_id = hook.run(&["order", "job_60"]);
+    assert!(by_id.stdout.contains("order_60") && by_id.stderr.is_empty(), "{by_id:?}");
+}
