@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body, Incoming};
@@ -25,6 +25,7 @@ use crate::delivery::shopper_request;
 use crate::event::Headers;
 use crate::intake::{DeliveryMarks, Head, Intake, RejectionPage, ShopperDecision};
 use crate::proxy::{self, Malformed};
+use crate::route::guard::Verdict;
 use crate::route::{Route, is_navigation};
 use crate::telemetry::log::Throttle;
 use crate::telemetry::{self, Meters};
@@ -107,6 +108,7 @@ impl Dispatcher {
         connection: &Arc<ConnectionState>,
     ) -> Response<PlainBody> {
         let page = RejectionPage::for_browser(request.headers());
+        let redirect = redirect_to_page(&self.live.current(), route, &head);
         let decision = if route.shoppers {
             self.intake.check_shopper(route, head, request.into_body()).await
         } else {
@@ -114,7 +116,10 @@ impl Dispatcher {
         };
         let (request, metadata) = match decision {
             ShopperDecision::Pass(verified) => *verified,
-            ShopperDecision::Answer(answer) => return page.put_in(answer).map(Either::Right),
+            ShopperDecision::Answer(answer) => {
+                let redirect = redirect.filter(|_| answer.status() == StatusCode::UNAUTHORIZED);
+                return redirect.unwrap_or_else(|| page.put_in(answer).map(Either::Right));
+            }
         };
         // The check may have read a new secret, which only the latest config has.
         let snapshot = self.live.snapshot();
@@ -182,6 +187,22 @@ async fn decision<'a>(
         (decision, None) => Ok(decision),
         (_, Some(form)) => RequestDecision::of(config, request.body_mut().scan(form, config.clone()).await?),
     }
+}
+
+/// A provider that signs nothing may have the shopper's browser post its form to the thank-you page. The form must not
+/// reach the app, since a forgery looks the same, but the browser can fetch the page without it.
+fn redirect_to_page(config: &Config, route: &Route, head: &Head) -> Option<Response<PlainBody>> {
+    if route.verifier.is_some()
+        || head.method != Method::POST
+        || config.guard.verdict_on(head.uri.clone()) != Verdict::Pass
+    {
+        return None;
+    }
+    // The browser keeps its own path. One that was repeated here could name another site, as `//example.com` does.
+    let location = format!("?{}", head.uri.query().unwrap_or_default());
+    let mut response = plain(StatusCode::SEE_OTHER, "fetch this page again");
+    response.headers_mut().insert(LOCATION, location.try_into().ok()?);
+    Some(response)
 }
 
 fn plain(status: StatusCode, text: &str) -> Response<PlainBody> {

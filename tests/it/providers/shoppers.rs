@@ -125,6 +125,28 @@ fn a_refused_navigation_gets_a_short_page_on_any_route() {
 }
 
 #[test]
+fn a_browser_that_posts_an_unsigned_form_to_a_page_fetches_the_page_without_it() {
+    let shop = Shop::answering(|_| Response::new(200).with_body("Thank you"));
+    let route = "{name: gb, path: '/?wc-api=AS_Gateway_Gbprimepay*', provider: gbprimepay, allow_from: 192.0.2.1}";
+    let hook = Tollhook::start(&shop, &format!("routes: [{route}]"));
+    let form = Request::post("/order-received/5012/?key=k1", "referenceNo=91234005012&resultCode=00")
+        .with("Content-Type", "application/x-www-form-urlencoded");
+    let navigation = form.clone().with("Sec-Fetch-Mode", "navigate");
+    for (target, location) in [(&*form.target, "?key=k1"), ("//other.example/", "?")] {
+        let answer = hook.send(&navigation.clone().to(target));
+        assert_eq!((answer.status, answer.header("Location")), (303, Some(location)), "{target}");
+    }
+    assert_eq!(hook.send(&form).status, 401, "only a browser is redirected");
+    assert_short_page(&hook.send(&navigation.to("/wc-api/AS_Gateway_Gbprimepay/")), 401);
+    assert_eq!((shop.count(), stored(&hook)), (0, 0));
+    assert_eq!(hook.send(&Request::get(&form.target).with("Sec-Fetch-Mode", "navigate")).text(), "Thank you");
+
+    let signed = fixture("2c2p-form");
+    let forged = shopper(&signed).with_body("order_id=5012&merchant_id=x").to("/order-received/5012/");
+    assert_short_page(&serve(&shop, &signed, "").send(&forged), 401);
+}
+
+#[test]
 fn a_shopper_passes_while_the_store_is_unusable() {
     let shop = redirecting_shop();
     let form = fixture("2c2p-form");
