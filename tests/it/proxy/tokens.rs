@@ -148,7 +148,8 @@ fn explain_checks_the_token() {
 #[test]
 fn the_opencart_recipe_takes_the_webhook_and_leaves_the_checkout() {
     let shop = Shop::start();
-    let hook = Tollhook::start(&shop, &stacks::recipe("yaml", 3).replace("http://127.0.0.1:8080", &shop.url()));
+    let hook =
+        Tollhook::start(&shop, &stacks::recipe("OpenCart", "yaml").replace("http://127.0.0.1:8080", &shop.url()));
     for forgery in [HANDLER.into(), with_token("guess"), format!("{HANDLER}/webhook&webhook_token=guess")] {
         assert_eq!(hook.send(&Request::post(&forgery, r#"{"id":"WH-1"}"#)).status, 401, "{forgery}");
     }

@@ -7,17 +7,19 @@ use servers::{DELIVERY_KEY, PASSWORD, Site};
 use spellings::{PATHS, QUERIES, WORDPRESS, bulky_forms, forms, methods, mutations, targets};
 
 use super::*;
-use crate::support::{ANY_SECRET, PPAY_SECRET, Response, now, ppay, signed_ppay, stripe, wait_until};
+use crate::support::{ANY_SECRET, PPAY_SECRET, Response, STRIPE_SECRET, now, ppay, signed_ppay, stripe, wait_until};
 
-/// The docs' block number `index` in this language.
-pub fn recipe(language: &str, index: usize) -> &'static str {
-    let block = include_str!("../../../../docs/recipes.md").split(&format!("```{language}\n")).nth(index + 1);
-    block.unwrap().split("```").next().unwrap()
+/// The first block in this language under this heading of the docs.
+pub fn recipe(heading: &str, language: &str) -> &'static str {
+    let (_, section) = include_str!("../../../../docs/recipes.md").split_once(&format!("## {heading}\n")).unwrap();
+    let (_, block) = section.split_once(&format!("```{language}\n")).unwrap();
+    block.split("```").next().unwrap()
 }
 
 fn before(site: &Site, yaml: &str) -> Tollhook {
     let mut hook = Tollhook::new(&site.url(), &yaml.replace("http://127.0.0.1:8080", &site.url()));
-    hook.env("OMISE_SECRET", ANY_SECRET).env("DELIVERY_KEY", DELIVERY_KEY).serve();
+    hook.env("OMISE_SECRET", ANY_SECRET).env("DELIVERY_KEY", DELIVERY_KEY).env("SHOP_DB", &site.database_url());
+    hook.serve();
     hook
 }
 
@@ -120,8 +122,8 @@ fn a_page_for_localhost_stays_forbidden() {
 #[test]
 #[ignore = "needs Apache and PHP-FPM"]
 fn the_plain_php_recipe_works() {
-    let site = Site::php().on_apache(recipe("apache", 0));
-    let hook = before(&site, recipe("yaml", 1));
+    let site = Site::php().on_apache(recipe("A plain PHP shop", "apache"));
+    let hook = before(&site, recipe("A plain PHP shop", "yaml"));
     assert_eq!(hook.send(&Request::get("/pay/hook.php?do=return&order=7")).text(), "thank you");
     let forgery = Request::post("/pay/hook.php", "{}");
     assert_eq!((hook.send(&forgery).status, site.send(&forgery).status), (401, 403));
@@ -132,7 +134,7 @@ fn the_plain_php_recipe_works() {
 #[ignore = "needs Tomcat"]
 fn the_tomcat_recipe_works() {
     let site = Site::tomcat("shop", &["/pay/notify", "/servlet/PayNotify"]);
-    let hook = before(&site, recipe("yaml", 2));
+    let hook = before(&site, recipe("A Tomcat app", "yaml"));
     let forgeries = targets(&["/shop;a/pay/notify;jsessionid=1 /shop/x/..;/servlet/PayNotify"]);
     assert_none_gets_through(&site, &hook, &forgeries, 2);
     assert_eq!(hook.send(&Request::get("/shop/cart?note=hi")).text().trim(), "page hi");
@@ -159,7 +161,8 @@ fn use_wordpress(send: impl Fn(&Request) -> Response) -> Vec<String> {
 
 fn assert_wordpress_recipe_works(site: Site) {
     let site = site.install_wordpress();
-    let hook = before(&site, recipe("yaml", 0));
+    site.set_stripe_secret(STRIPE_SECRET);
+    let hook = before(&site, recipe("WordPress and WooCommerce", "yaml"));
     assert_eq!(use_wordpress(|request| hook.send(request)), use_wordpress(|request| site.send(request)));
     let behind_tls = hook.send(&Request::get("/wp-admin/").with("X-Forwarded-Proto", "https"));
     assert!(behind_tls.header("Location").unwrap().starts_with("https://shop.example/wp-login.php"));

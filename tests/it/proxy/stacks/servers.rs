@@ -53,7 +53,7 @@ impl Site {
             $table_prefix = 'wp_';
             {}
             require ABSPATH . 'wp-settings.php';",
-            super::recipe("php", 0)
+            super::recipe("WordPress and WooCommerce", "php")
         );
         site.write("www/wp-config.php", &settings);
         site.write("www/wp-content/mu-plugins/site.php", PHP);
@@ -86,6 +86,17 @@ impl Site {
             DELETE FROM wp.wp_options WHERE option_name = 'rewrite_rules'",
         ))
         .ok();
+    }
+
+    /// As WooCommerce's Stripe plugin keeps it.
+    pub fn set_stripe_secret(&self, secret: &str) {
+        let settings = format!(r#"a:1:{{s:14:"webhook_secret";s:{}:"{secret}";}}"#, secret.len());
+        let option = format!("option_name = 'woocommerce_stripe_settings', option_value = '{settings}'");
+        self.sql(&format!("INSERT INTO wp.wp_options SET {option}")).ok();
+    }
+
+    pub fn database_url(&self) -> String {
+        format!("mysql://root@localhost/wp?socket={}/db.sock", self.root())
     }
 
     pub fn on_apache(mut self, more: &str) -> Self {
@@ -154,7 +165,7 @@ impl Site {
     /// An app under `context`, whose handler has these mappings.
     pub fn tomcat(context: &str, mappings: &[&str]) -> Self {
         let mut site = Self::empty();
-        let connector = super::recipe("xml", 0).replace("8080", &site.address().port().to_string());
+        let connector = super::recipe("A Tomcat app", "xml").replace("8080", &site.address().port().to_string());
         let server = format!(
             r#"<Server port="-1"><Service name="s">{connector}
             <Engine name="e" defaultHost="h"><Host name="h" appBase="webapps"/></Engine></Service></Server>"#
