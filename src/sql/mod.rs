@@ -11,6 +11,8 @@ mod query;
 use std::fmt;
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
+
 pub use pool::SqlPools;
 pub use query::{Dialect, SqlQuery};
 
@@ -24,8 +26,12 @@ const MAX_RESULT_BYTES: usize = 16 << 20;
 #[derive(Clone)]
 pub struct ShopDatabase {
     place: String,
+    login: Login,
     driver: Driver,
 }
+
+/// The digest of a whole URL. Two URLs of one database can differ in their user, and so in what they may read.
+type Login = [u8; 32];
 
 #[derive(Clone)]
 enum Driver {
@@ -74,12 +80,13 @@ impl ShopDatabase {
     /// An error never quotes the URL: in a malformed one, any part may be the password.
     pub fn new(url: &Secret) -> Result<Self, String> {
         let url = url.expose();
+        let login = Sha256::digest(url).into();
         if url.starts_with("mysql://") || url.starts_with("mariadb://") {
             let options = mysql_url::MySqlOptions::parse(url)?;
-            Ok(Self { place: options.place(), driver: Driver::MySql(options) })
+            Ok(Self { place: options.place(), login, driver: Driver::MySql(options) })
         } else if url.starts_with("postgres://") || url.starts_with("postgresql://") {
             let options = ConnectOptions::for_reading(url).map_err(|error| error.to_string())?;
-            Ok(Self { place: options.place(), driver: Driver::Postgres(options) })
+            Ok(Self { place: options.place(), login, driver: Driver::Postgres(options) })
         } else {
             Err("the database URL must start with mysql:// or postgres://".into())
         }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use super::mysql::MySqlSession;
 use super::postgres::PostgresSession;
-use super::{Driver, Rows, ShopDatabase, SqlError, SqlRequest};
+use super::{Driver, Login, Rows, ShopDatabase, SqlError, SqlRequest};
 use crate::setting::Period;
 
 /// For each database. Shared hosting gives a shop few, and its pages need them.
@@ -26,8 +26,13 @@ pub struct SqlPools(Mutex<HashMap<String, Arc<SqlPool>>>);
 
 struct SqlPool {
     permits: Semaphore,
-    /// Each with the time of its last use.
-    idle: Mutex<Vec<(SqlSession, Instant)>>,
+    idle: Mutex<Vec<IdleSession>>,
+}
+
+struct IdleSession {
+    session: SqlSession,
+    login: Login,
+    since: Instant,
 }
 
 enum SqlSession {
@@ -52,8 +57,8 @@ impl SqlPool {
     }
 
     async fn read(&self, database: &ShopDatabase, request: SqlRequest<'_>) -> Result<Rows, SqlError> {
-        if let Some(session) = self.take_idle() {
-            match self.read_on(session, request).await {
+        if let Some(session) = self.take_idle(database.login) {
+            match self.read_on(session, database.login, request).await {
                 // The server has restarted, or has closed the connection while it was idle.
                 Err(SqlError::Broken(_)) => {}
                 result => return result,
@@ -63,24 +68,26 @@ impl SqlPool {
             Driver::MySql(options) => SqlSession::MySql(MySqlSession::connect(options).await?),
             Driver::Postgres(options) => SqlSession::Postgres(PostgresSession::connect(options).await?),
         };
-        self.read_on(session, request).await
+        self.read_on(session, database.login, request).await
     }
 
-    async fn read_on(&self, mut session: SqlSession, request: SqlRequest<'_>) -> Result<Rows, SqlError> {
+    async fn read_on(&self, mut session: SqlSession, login: Login, request: SqlRequest<'_>) -> Result<Rows, SqlError> {
         let result = match &mut session {
             SqlSession::MySql(session) => session.read(request).await,
             SqlSession::Postgres(session) => session.read(request).await,
         };
         if !matches!(result, Err(SqlError::Broken(_))) {
-            self.idle.lock().push((session, Instant::now()));
+            self.idle.lock().push(IdleSession { session, login, since: Instant::now() });
         }
         result
     }
 
-    fn take_idle(&self) -> Option<SqlSession> {
+    /// If only another login has one, that is closed to make room.
+    fn take_idle(&self, login: Login) -> Option<SqlSession> {
         let mut idle = self.idle.lock();
-        idle.retain(|(_, used)| used.elapsed() < MAX_IDLE);
-        idle.pop().map(|(session, _)| session)
+        idle.retain(|it| it.since.elapsed() < MAX_IDLE);
+        idle.sort_by_key(|it| it.login == login);
+        idle.pop().filter(|it| it.login == login).map(|it| it.session)
     }
 }
 

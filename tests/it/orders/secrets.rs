@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{ShopDb, on_both_servers};
+use super::{ShopDb, by_query, on_both_servers};
 use crate::support::*;
 
 const WC_STRIPE: &str = "/?wc-api=wc_stripe";
@@ -141,4 +141,27 @@ fn a_secret_that_has_yet_to_be_read_alerts_only_if_that_lasts() {
     assert!(alert["text"].as_str().unwrap().contains("the shop's database"), "{alert}");
     db.thaw();
     hook.wait_for_log("alert resolved");
+}
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn a_look_up_never_runs_as_the_user_that_reads_the_secret() {
+    let db = MariaDb::start();
+    db.sql(
+        "CREATE TABLE settings (secret text); INSERT INTO settings VALUES ('whsec_stored');
+         CREATE TABLE orders (id int, status text); INSERT INTO orders VALUES (5012, 'paid');
+         GRANT SELECT ON settings TO keeper IDENTIFIED BY 'keepers-password'",
+    );
+    let secret = "sql: {url: {env: SECRET_DB}, query: SELECT secret FROM settings}";
+    let orders = by_query("SELECT status FROM orders WHERE id = ?");
+    let shop = Shop::start();
+    let yaml = format!("orders: {{{orders}}}\n{}", stripe_route("").replace("env: STRIPE_SECRET", secret));
+    let mut hook = Tollhook::new(&shop.url(), &yaml);
+    hook.env("SECRET_DB", &format!("mysql://keeper:keepers-password@127.0.0.1:{}/shop", db.port()));
+    hook.env("SHOP_DB", &db.url()).serve();
+    let body =
+        r#"{"id": "evt_1", "type": "payment_intent.succeeded", "data": {"object": {"client_reference_id": "5012"}}}"#;
+    wait_until("the secret to be read", || hook.send(&signed_stripe(body, "whsec_stored", now())).status == 200);
+    wait_until("the order to be paid", || hook.events(&["--order", "paid"]).len() == 1);
+    assert_eq!(hook.metric("tollhook_order_lookups_total", &["failed"]), 0.0);
 }
