@@ -42,6 +42,7 @@ dedupe: {key: [form.order_id, {optional: form.transaction_ref}, form.payment_sta
 type: form.payment_status
 reference: form.order_id
 pays: {form.payment_status: "000"}
+orders: {payment: form.transaction_ref}
 # Its WooCommerce plugin acts on these two at every URL, and cancels the order if the hash is wrong.
 also: [{form.order_id: "*", form.merchant_id: "*"}]
 sample:

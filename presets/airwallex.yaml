@@ -14,7 +14,7 @@ tolerance: 4d # a resend is not known to have a new time
 dedupe: {key: body.id, resent_for: 4d}
 type: body.name
 reference: {first_of: [body.data.object.merchant_order_id, body.data.object.id]}
-orders: {id: body.data.object.merchant_order_id}
+orders: {id: body.data.object.merchant_order_id, payment: body.data.object.id}
 pays: {body.name: payment_intent.succeeded}
 sample: {type: payment_intent.succeeded}
 delivery:

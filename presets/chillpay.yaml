@@ -23,6 +23,7 @@ dedupe: {key: [form.TransactionId, form.PaymentStatus]}
 type: form.PaymentStatus
 reference: form.OrderNo
 pays: {form.PaymentStatus: "0"}
+orders: {payment: form.TransactionId}
 sample:
   type: "0"
   form: {TransactionId: "{number}", Amount: "0", Currency: "764"}

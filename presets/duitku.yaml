@@ -16,6 +16,7 @@ dedupe: {key: [form.merchantOrderId, form.reference, form.resultCode]}
 type: form.resultCode
 reference: form.merchantOrderId
 pays: {form.resultCode: "00"}
+orders: {payment: form.reference}
 # Its plugin sends shoppers to the same URL.
 except:
   - {method: GET, query.status: notify}

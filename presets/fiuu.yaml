@@ -25,6 +25,7 @@ dedupe: {key: [form.tranID, form.status], resent_for: 1h}
 type: form.status
 reference: form.orderid
 pays: {form.status: "00"}
+orders: {payment: form.tranID}
 sample:
   type: "00"
   form: {nbcb: "1", tranID: "{number}", domain: test, amount: "0.00", currency: MYR, appcode: "", paydate: "2026-01-01 00:00:00"}

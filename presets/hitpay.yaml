@@ -17,6 +17,7 @@ dedupe:
 type: {first_of: [form.status, header.Hitpay-Event-Type]}
 reference: {first_of: [form.reference_number, body.reference_number]}
 pays: {form.status: completed}
+orders: {payment: form.payment_id}
 sample:
   type: completed
   form: {amount: "0.00", currency: SGD}

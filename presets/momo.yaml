@@ -20,6 +20,7 @@ type: body.resultCode
 reference: body.orderId
 created: body.responseTime
 pays: {body.resultCode: "0"}
+orders: {payment: body.transId}
 sample:
   type: "0"
   body: {amount: 0, requestId: "{id}", responseTime: "{milliseconds}"}

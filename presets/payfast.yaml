@@ -16,6 +16,7 @@ dedupe: {key: [form.pf_payment_id, form.payment_status]}
 type: form.payment_status
 reference: form.m_payment_id
 pays: {form.payment_status: COMPLETE}
+orders: {payment: [form.pf_payment_id, form.token]} # a subscription's renewals share its token
 sample:
   type: COMPLETE
   form: {amount_gross: "0.00"}

@@ -18,7 +18,10 @@ max_body: 64KiB
 dedupe: {key: body_hash, resent_for: 4d} # one `txn_id` has several messages
 type: {first_of: [form.payment_status, form.txn_type]}
 reference: {first_of: [form.invoice, form.parent_txn_id, form.txn_id]}
-orders: {id: form.invoice, payment: [form.txn_id, form.parent_txn_id]}
+orders:
+  id: form.invoice
+  # A renewal repeats the first payment's `invoice`, and is no second payment for that order.
+  payment: [form.txn_id, form.parent_txn_id, form.subscr_id, form.recurring_payment_id]
 pays: {form.payment_status: Completed}
 reverses: {form.payment_status: [Refunded, Reversed]}
 sample:

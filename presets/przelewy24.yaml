@@ -19,5 +19,6 @@ max_body: 1MiB
 dedupe: {key: [body.sessionId, body.orderId], resent_for: 12h}
 reference: body.sessionId
 pays: {body.orderId: "*"}
+orders: {payment: body.orderId}
 sample:
   body: {merchantId: 0, posId: 0, amount: 0, originAmount: 0, currency: PLN, methodId: 0, statement: test}

@@ -19,6 +19,6 @@ dedupe:
   resent_for: 30m
 type: body.event
 reference: {first_of: [body.merchant_order_ext_ref, body.order_id]}
-orders: {id: body.merchant_order_ext_ref}
+orders: {id: body.merchant_order_ext_ref, payment: body.order_id}
 pays: {body.event: ORDER_COMPLETED}
 sample: {type: ORDER_COMPLETED}

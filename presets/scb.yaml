@@ -13,5 +13,6 @@ dedupe: {key: body.transactionId, resent_for: 1m}
 reference: body.billPaymentRef1
 created: body.transactionDateandTime
 pays: {body.transactionId: "*"}
+orders: {payment: body.transactionId}
 sample:
   body: {amount: "0.00", currencyCode: "764"}

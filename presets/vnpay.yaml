@@ -19,6 +19,7 @@ dedupe:
 type: query.vnp_ResponseCode
 reference: query.vnp_TxnRef
 pays: {query.vnp_ResponseCode: "00", query.vnp_TransactionStatus: "00"}
+orders: {payment: query.vnp_TransactionNo}
 sample:
   type: "00"
   query: {vnp_Amount: "0", vnp_TransactionStatus: "00"}

@@ -14,6 +14,7 @@ dedupe: {key: body_hash}
 reference: body.app_trans_id
 created: body.server_time
 pays: {body.zp_trans_id: "*"}
+orders: {payment: body.zp_trans_id}
 sample:
   body: {amount: 0, server_time: "{milliseconds}"}
 delivery:

@@ -42,8 +42,9 @@ impl<'a> OrdersBuilder<'a> {
             Some(TextOr::Map(settings)) => settings.clone(),
             _ => OrdersSettings::default(),
         };
-        let is_wanted = route.orders.as_ref().map_or(top.is_some(), |own| matches!(own, TextOr::Map(_)));
         let own = map(&route.orders);
+        let is_off = matches!(route.orders, Some(TextOr::Text(_)));
+        let is_wanted = !is_off && (top.is_some() || own.concerns_shop());
         let top = top.cloned().unwrap_or_default();
         let written = own.clone().or(top.clone());
         let mut platform = written.platform.map(|platform| platform.facts()).unwrap_or_default();

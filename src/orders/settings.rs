@@ -73,6 +73,15 @@ pub struct IdSettings {
 pub struct StateWord(pub String);
 
 impl OrdersSettings {
+    /// `id` and `payment` only describe events. A route that was copied from a preset has them, with no shop to ask.
+    pub(super) fn concerns_shop(&self) -> bool {
+        let Self { sql, http, platform, table_prefix, id: _, payment: _, paid, unpaid, hold, within, rate, timeout } =
+            self;
+        let has_source = sql.is_some() || http.is_some() || platform.is_some() || table_prefix.is_some();
+        let has_states = paid.is_some() || unpaid.is_some() || hold.is_some();
+        has_source || has_states || within.is_some() || rate.is_some() || timeout.is_some()
+    }
+
     /// Takes from `base` whatever is not set here, except `id`, whose parts are inherited one by one.
     pub(super) fn or(self, mut base: Self) -> Self {
         if self.http.is_some() {

@@ -121,3 +121,18 @@ fn a_carts_id_is_not_in_the_scope_of_orders_ids() {
     assert_eq!(scope("stripe"), scope("omise"));
     assert_ne!(scope("stripe"), scope("adyen"));
 }
+
+#[test]
+fn a_renewal_is_not_a_second_payment_and_a_second_try_is() {
+    let transaction = |id, subscription: Option<&str>| json!({"data": {"id": id, "subscription_id": subscription}});
+    for (provider, first, second, is_same) in [
+        ("paddle", transaction("txn_1", Some("sub_1")), transaction("txn_2", Some("sub_1")), true),
+        ("paddle", transaction("txn_1", None), transaction("txn_2", None), false),
+        ("gbprimepay", json!({"gbpReferenceNo": "gbp1"}), json!({"gbpReferenceNo": "gbp2"}), false),
+        ("momo", json!({"transId": 2_547_000_001_u64}), json!({"transId": 2_547_000_002_u64}), false),
+    ] {
+        let route = route(OWN_QUERY, provider, "");
+        let [first, second] = [first, second].map(|body| read(&route, &body, Orders::payment_ids));
+        assert!(!first.is_empty() && first.iter().any(|id| second.contains(id)) == is_same, "{first:?} {second:?}");
+    }
+}
