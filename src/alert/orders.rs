@@ -22,7 +22,7 @@ const LONGEST_SEARCH: Duration = Duration::from_millis(500);
 /// Ten orders with ids and states of this length fit the shortest message that a chat service allows.
 const MOST_NAMED: usize = 10;
 const MOST_CHARS_SHOWN: usize = 64;
-/// Nothing tells tollhook that a second payment has been refunded, so its alert closes after this long.
+/// Nothing tells tollhook that a second payment has been refunded, so an alert that nobody dismisses closes after this long.
 const PAID_TWICE_SHOWN_FOR: Duration = Duration::from_hours(24);
 /// Look-ups may fail for a route's `within`, or for this long if that is less, before a person is told.
 const LONGEST_LOOKUP_FAILURE: Duration = Duration::from_mins(5);

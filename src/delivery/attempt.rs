@@ -187,7 +187,7 @@ impl<S: Sender> LaneConfig<S> {
         let label = self.sender.label(&lease.request.headers);
         let retry_in = match next {
             Next::Retry { due, .. } => Some(due.since(now).as_secs()),
-            Next::Delivered | Next::Dead(_) => None,
+            Next::Delivered | Next::Dead(_) | Next::Skipped(_) => None,
         };
         macro_rules! line {
             ($level:ident) => {

@@ -18,6 +18,9 @@ pub const FIRST_LOOK: Duration = Duration::from_millis(500);
 /// How often an event is delivered again because its order is unpaid.
 pub const MOST_ROUNDS: u8 = 2;
 
+/// How many of the shop's answers a check remembers. Look-ups that fail now and then add one each time.
+const ANSWERS_KEPT: usize = 8;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Check {
     pub payments: Vec<Payment>,
@@ -35,6 +38,18 @@ pub struct Check {
     pub paid_twice: Option<Time>,
     /// Its place in the queue, once it has had one. It is skipped while there is nothing to ask.
     pub look: Option<Delivery>,
+    /// A person has dealt with the second payment, and `paid_twice` is cleared.
+    pub is_dismissed: bool,
+    /// The latest answers that differed from the one before and did not confirm the order, oldest first.
+    pub answers: Vec<OrderAnswer>,
+}
+
+/// What the shop first said at this time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OrderAnswer {
+    pub at: Time,
+    pub order: String,
+    pub finding: OrderFinding,
 }
 
 /// What a check has learned. Making a change twice is the same as making it once, so replicas that race do no harm.
@@ -185,9 +200,10 @@ impl Check {
     }
 
     fn record(&mut self, verdict: &OrderVerdict, id: EventId, now: Time) {
-        if verdict.paid_twice.contains(&id) {
+        if verdict.paid_twice.contains(&id) && !self.is_dismissed {
             self.paid_twice.get_or_insert(now);
         }
+        let mut is_news = false;
         let paying = self.payments.iter_mut().filter(|payment| payment.pays(&verdict.order));
         for payment in paying.filter(|payment| payment.status != Some(OrderStatus::Paid)) {
             let says_less = match verdict.finding.kind {
@@ -196,6 +212,7 @@ impl Check {
                 _ => false,
             };
             if !says_less {
+                is_news |= payment.is_open() && payment.finding.as_ref() != Some(&verdict.finding);
                 payment.finding = Some(verdict.finding.clone());
             }
             match verdict.conclusion {
@@ -203,6 +220,10 @@ impl Check {
                 Conclusion::NotPaid { .. } if payment.is_open() => payment.status = Some(OrderStatus::NotPaid),
                 _ => {}
             }
+        }
+        if is_news && verdict.conclusion != Conclusion::Paid {
+            self.answers.drain(..self.answers.len().saturating_sub(ANSWERS_KEPT - 1));
+            self.answers.push(OrderAnswer { at: now, order: verdict.order.clone(), finding: verdict.finding.clone() });
         }
     }
 

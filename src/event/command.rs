@@ -46,7 +46,7 @@ pub struct Scope {
 pub enum Command {
     /// Sends again what is finished or dead, and makes what is pending due now.
     Replay { scope: Scope, note: Note },
-    /// Gives up what is pending or dead, and the check of what is delivered.
+    /// Gives up what is pending or dead, and the check of what is delivered. It dismisses `paid_twice`.
     Discard { scope: Scope, note: Note },
     /// Brings a failed delivery's next attempt forward, once, because its destination works again.
     RetryEarly { destination: Name, now: Time },
@@ -113,6 +113,11 @@ fn replay(delivery: &mut Delivery, now: Time) -> bool {
 }
 
 fn discard(delivery: &mut Delivery, now: Time) -> bool {
+    let mut is_dismissed = false;
+    if let Some(check) = delivery.check.as_mut().filter(|_| delivery.state != State::Delivering) {
+        is_dismissed = check.paid_twice.take().is_some();
+        check.is_dismissed |= is_dismissed;
+    }
     let open = matches!(delivery.state, State::Pending | State::Dead);
     if open {
         delivery.enter(State::Discarded, None, now);
@@ -123,7 +128,7 @@ fn discard(delivery: &mut Delivery, now: Time) -> bool {
         check.schedule(delivery.state, now);
         return true;
     }
-    open
+    open || is_dismissed
 }
 
 fn retry_early(delivery: &mut Delivery, now: Time) -> bool {

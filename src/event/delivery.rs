@@ -74,7 +74,7 @@ pub enum Cause {
     Damaged,
     /// The app took it, and its order did not become paid.
     NotPaid,
-    /// It was not sent, since its order is in a `hold` state.
+    /// It was not sent, since its order is in a `hold` state. The order's first such event is dead, and the rest skipped.
     OrderClosed,
 }
 
@@ -146,6 +146,7 @@ pub enum Next {
     Delivered,
     Retry { due: Time, spends_step: bool, earliest: Option<Time> },
     Dead(Cause),
+    Skipped(Cause),
 }
 
 impl Delivery {
@@ -209,6 +210,7 @@ impl Delivery {
         match next {
             Next::Delivered => self.enter(State::Delivered, None, now),
             Next::Dead(cause) => self.enter(State::Dead, Some(cause), now),
+            Next::Skipped(cause) => self.enter(State::Skipped, Some(cause), now),
             Next::Retry { due, spends_step, earliest } => {
                 self.enter(State::Pending, None, now);
                 self.due = due;

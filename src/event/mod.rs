@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use answer::Answer;
-pub use check::{CHECK, Check, CheckChange, Conclusion, FIRST_LOOK, MOST_ROUNDS, OrderVerdict};
+pub use check::{CHECK, Check, CheckChange, Conclusion, FIRST_LOOK, MOST_ROUNDS, OrderAnswer, OrderVerdict};
 pub use command::{Action, Command, Note, Scope};
 pub use delivery::{Attempt, Cause, Delivery, Next, Outcome, State};
 pub use id::EventId;

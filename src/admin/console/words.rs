@@ -72,6 +72,7 @@ phrases! {
     redeliveries: "Rounds of redelivery: {}", "ส่งซ้ำอัตโนมัติแล้ว {} รอบ";
     next_check: "Next look: {}", "ตรวจสอบครั้งถัดไป: {}";
     second_payment: "This is the order's second payment", "นี่คือการชำระเงินครั้งที่สองของคำสั่งซื้อนี้";
+    dismiss: "Dismiss", "รับทราบ";
     stop_checking: "Stop checking", "หยุดตรวจสอบ";
 
     log_in: "Log in", "เข้าสู่ระบบ";

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::event::{Check, FindingKind, OrderStatus, Payment, State, Time};
+use crate::event::{Check, FindingKind, OrderAnswer, OrderStatus, Payment, State, Time};
 
 /// What the shop has said about the order that an event pays. Of a batch, the order that most needs attention.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -39,6 +39,16 @@ pub struct CheckView {
     pub checked: Option<Time>,
     /// When its order is next looked up.
     pub next_check: Option<Time>,
+    /// The shop's latest answers that differed from the one before and did not confirm the order, oldest first.
+    pub answers: Vec<AnswerView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = OrderAnswer)]
+pub struct AnswerView {
+    pub at: Time,
+    #[serde(flatten)]
+    pub order: OrderView,
 }
 
 impl OrderView {
@@ -67,6 +77,19 @@ impl CheckView {
             redeliveries: check.round,
             checked: check.look.as_ref().map(|look| look.changed).or(check.status().map(|_| check.since)),
             next_check: check.look.as_ref().filter(|look| look.state == State::Pending).map(|look| look.due),
+            answers: check.answers.iter().map(AnswerView::of).collect(),
         }
+    }
+}
+
+impl AnswerView {
+    fn of(OrderAnswer { at, order, finding }: &OrderAnswer) -> Self {
+        let order = OrderView {
+            id: Some(order.clone()),
+            state: Some(finding.text.clone()),
+            finding: Some(finding.kind),
+            ..OrderView::default()
+        };
+        Self { at: *at, order }
     }
 }

@@ -136,8 +136,8 @@ pub enum Moment<'a> {
     Resent(&'a ResendView),
     Attempted(&'a str, &'a AttemptView),
     Noted(&'a NoteView),
-    /// The shop's latest answer about one order. Earlier ones are not kept.
-    Checked(&'a CheckView, &'a OrderView),
+    /// An answer of the shop about one order. The latest has the order's status, and the rounds of redelivery so far.
+    Checked(u8, &'a OrderView),
     PaidTwice,
 }
 
@@ -187,8 +187,11 @@ impl Detail {
         moments.extend(self.notes.iter().map(|note| (note.at, Moment::Noted(note))));
         for DeliveryView { destination, attempts, check, changed, .. } in &self.deliveries {
             moments.extend(attempts.iter().map(|attempt| (attempt.started, Moment::Attempted(destination, attempt))));
+            moments.extend(check.answers.iter().map(|answer| (answer.at, Moment::Checked(0, &answer.order))));
             let asked = check.orders.iter().filter(|order| order.status.is_some() || order.state.is_some());
-            moments.extend(asked.map(|order| (check.checked.unwrap_or(*changed), Moment::Checked(check, order))));
+            moments.extend(
+                asked.map(|order| (check.checked.unwrap_or(*changed), Moment::Checked(check.redeliveries, order))),
+            );
             moments.extend(check.order.paid_twice.map(|at| (at, Moment::PaidTwice)));
         }
         moments.sort_by_key(|(at, _)| *at);

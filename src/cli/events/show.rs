@@ -93,10 +93,10 @@ fn print_timeline(event: &Detail, zone: &TimeZone) -> Result<()> {
             }
             Moment::Resent(resend) => ("sent again by the provider".into(), resend.label.clone()),
             Moment::Noted(note) => (format!("{} by {}", note.action.as_str(), note.who), note.reason.clone()),
-            Moment::Checked(check, order) => {
+            Moment::Checked(rounds, order) => {
                 let name = order.id.as_ref().map_or("no order is named".into(), |id| format!("order {id}"));
                 let status = order.status.map_or("looked up", OrderStatus::as_str);
-                let rounds = Some(check.redeliveries).filter(|&rounds| rounds > 0);
+                let rounds = Some(rounds).filter(|&rounds| rounds > 0);
                 let rounds = rounds.map(|rounds| format!(", after round {rounds} of redelivery")).unwrap_or_default();
                 let reversed =
                     if order.finding == Some(FindingKind::Reversed) { "; the payment was reversed" } else { "" };

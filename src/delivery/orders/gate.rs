@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 use super::{OrderConfig, change, rules};
 use crate::clock::Clock;
 use crate::delivery::retry::untouched;
-use crate::event::{Cause, Check, CheckChange, FIRST_LOOK, FindingKind, Next, OrderFinding, Payment, PaymentRole};
+use crate::event::{Cause, Check, CheckChange, FIRST_LOOK, FindingKind, Next, OrderVerdict, Payment, PaymentRole};
 use crate::orders::ShopAnswer;
 use crate::store::{Lease, Queue, Result};
 use crate::telemetry::CheckOutcome;
@@ -70,13 +70,32 @@ impl Gate<'_> {
             match &answer {
                 ShopAnswer::Failed(_) => return self.defer().await,
                 ShopAnswer::Found(state) if state.is_held => {
-                    self.note(order, rules::finding(&answer)).await?;
-                    return Ok(Some(Next::Dead(Cause::OrderClosed)));
+                    return self.close(rules::noted(order, rules::finding(&answer))).await.map(Some);
                 }
                 _ => {}
             }
         }
         Ok(None)
+    }
+
+    /// Ends the delivery of an event whose order is held. It is the order's dead letter, unless another event is.
+    async fn close(&self, mut verdict: OrderVerdict) -> Result<Next> {
+        let id = self.lease.id.event;
+        let order = verdict.order.clone();
+        let events = self.config.paying_events(self.store, &order).await?;
+        let now = self.clock.now();
+        if rules::may_older_be_closing(id, &events, now - PATIENCE) {
+            return Ok(untouched(now + FIRST_LOOK));
+        }
+        verdict.paid_twice = self.config.paid_twice(self.store, &order, &events).await?;
+        verdict.paid_twice.retain(|&event| event == id);
+        let is_paid_twice = self.check.paid_twice.is_some() || !verdict.paid_twice.is_empty();
+        self.record(verdict.clone()).await?;
+        self.config.report_paid_twice(&verdict);
+        // No other event's dead letter speaks for the rest of a batch.
+        let is_batch = self.lease.metadata.keys.len() > 1 || self.config.route.payments(&self.lease.request).len() > 1;
+        let is_told = !is_batch && rules::has_closed_dead_letter(id, &order, &events, is_paid_twice);
+        Ok(if is_told { Next::Skipped(Cause::OrderClosed) } else { Next::Dead(Cause::OrderClosed) })
     }
 
     /// Gives the lease back for a moment, so that other events pass, until the attempt has waited long enough.
@@ -120,7 +139,7 @@ impl Gate<'_> {
                 }
                 finding.kind = FindingKind::Reversed;
             }
-            self.note(order, finding).await?;
+            self.record(rules::noted(order, finding)).await?;
             return Ok(Some(Next::Delivered));
         }
         if self.lease.delivery.attempts_made == self.check.attempts_made {
@@ -137,9 +156,8 @@ impl Gate<'_> {
         self.config.meter.outage().is_some_and(|outage| outage.ended.elapsed() < outage.took)
     }
 
-    async fn note(&self, order: &str, finding: OrderFinding) -> Result<()> {
-        let verdicts = vec![rules::noted(order, finding)];
-        self.change(CheckChange::Found { verdicts, next_look: self.clock.now() }).await
+    async fn record(&self, verdict: OrderVerdict) -> Result<()> {
+        self.change(CheckChange::Found { verdicts: vec![verdict], next_look: self.clock.now() }).await
     }
 
     async fn change(&self, what: CheckChange) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::delivery::STORE_RETRY_DELAY;
 use crate::delivery::attempt::LaneConfig;
 use crate::delivery::retry::untouched;
 use crate::event::{
-    APP, Cause, Check, CheckChange, Command, Conclusion, Event, EventId, FIRST_LOOK, OrderStatus, OrderVerdict,
+    APP, Cause, Check, CheckChange, Command, Conclusion, Event, FIRST_LOOK, FindingKind, OrderStatus, OrderVerdict,
 };
 use crate::store::{Filter, Lease, Query, Queue, Result, Settlement};
 use crate::telemetry::{CheckOutcome, LaneMeter};
@@ -72,7 +72,7 @@ impl Look<'_> {
             }
             all_events.extend(events.iter().map(|event| (event.id, event.clone())));
             events.iter_mut().for_each(|event| _ = noted.apply(event));
-            verdict.paid_twice = self.paid_twice(&verdict.order, &events).await?;
+            verdict.paid_twice = self.config.paid_twice(self.store, &verdict.order, &events).await?;
             gap = gap.min(self.conclude(verdict, &events));
         }
         self.commit(verdicts, all_events.into_values(), gap).await?;
@@ -87,15 +87,6 @@ impl Look<'_> {
         let remaining = self.clock.remaining(since, within, now);
         verdict.conclusion = rules::conclude(&verdict.order, verdict.finding.kind, events, remaining);
         rules::gap(verdict, events, within, now.since(since), remaining)
-    }
-
-    async fn paid_twice(&self, order: &str, events: &[Event]) -> Result<Vec<EventId>> {
-        let payments = rules::distinct_payments(order, events);
-        if rules::paid_twice(order, &payments, &[]).is_empty() {
-            return Ok(Vec::new());
-        }
-        let ids = payments.iter().flat_map(|payment| &payment.ids).copied().chain([order]);
-        Ok(rules::paid_twice(order, &payments, &self.config.reversals(self.store, ids.collect()).await?))
     }
 
     /// The looks of the order's other events are put off until after this event's next, so that one of them asks for all.
@@ -130,7 +121,8 @@ impl Look<'_> {
         Ok(())
     }
 
-    fn report(&self, OrderVerdict { order, finding, conclusion, paid_twice }: &OrderVerdict) {
+    fn report(&self, verdict: &OrderVerdict) {
+        let OrderVerdict { order, finding, conclusion, .. } = verdict;
         let route = &*self.config.route.name;
         let found = &finding.text;
         match conclusion {
@@ -142,10 +134,7 @@ impl Look<'_> {
             }
             Conclusion::Wait | Conclusion::Redeliver { .. } | Conclusion::NotPaid { dead_letter: None } => {}
         }
-        for event in paid_twice {
-            self.config.meter.outcome(CheckOutcome::PaidTwice);
-            tracing::warn!(route, order, %event, "order paid twice");
-        }
+        self.config.report_paid_twice(verdict);
     }
 
     fn count(&self, before: Option<&Check>, after: Option<&Check>) {
@@ -153,6 +142,15 @@ impl Look<'_> {
             Some(OrderStatus::Paid) => self.config.meter.outcome(CheckOutcome::Paid),
             Some(OrderStatus::NotPaid) => self.config.meter.outcome(CheckOutcome::NotPaid),
             _ => {}
+        }
+        for (before, after) in before.into_iter().flat_map(Check::paying).zip(after.into_iter().flat_map(Check::paying))
+        {
+            if let Some((status, finding)) = after.status.zip(after.finding.as_ref())
+                && finding.kind != FindingKind::Failed
+                && before != after
+            {
+                self.config.meter.found(status, &finding.text);
+            }
         }
     }
 }

@@ -15,7 +15,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use crate::config::Config;
-use crate::event::{APP, Check, CheckChange, Command, Event, EventId, Name, OrderFinding, PaymentRole, Time};
+use crate::event::{
+    APP, Check, CheckChange, Command, Event, EventId, Name, OrderFinding, OrderVerdict, PaymentRole, Time,
+};
 use crate::orders::{OrderLookup, Orders, ShopAnswer};
 use crate::route::Route;
 use crate::store::{Filter, Lease, Query, Queue, Result, Search, StoredEvent};
@@ -79,6 +81,23 @@ impl OrderConfig {
         events.retain(|event| self.peers.contains(&event.route) && event.progress.check().is_some_and(pays));
         events.sort_by_key(rules::age);
         Ok(events)
+    }
+
+    /// Those of the order's `events` that are of a second payment, and are not marked so yet.
+    async fn paid_twice(&self, store: &dyn Queue, order: &str, events: &[Event]) -> Result<Vec<EventId>> {
+        let payments = rules::distinct_payments(order, events);
+        if rules::paid_twice(order, &payments, &[]).is_empty() {
+            return Ok(Vec::new());
+        }
+        let ids = payments.iter().flat_map(|payment| &payment.ids).copied().chain([order]);
+        Ok(rules::paid_twice(order, &payments, &self.reversals(store, ids.collect()).await?))
+    }
+
+    fn report_paid_twice(&self, OrderVerdict { order, paid_twice, .. }: &OrderVerdict) {
+        for event in paid_twice {
+            self.meter.outcome(CheckOutcome::PaidTwice);
+            tracing::warn!(route = &*self.route.name, order, %event, "order paid twice");
+        }
     }
 
     /// The events that reverse a payment, and that have one of these ids or have it as their reference.

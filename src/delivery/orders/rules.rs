@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::event::{
-    APP, Check, Conclusion, Event, EventId, FIRST_LOOK, FindingKind, MOST_ROUNDS, OrderFinding, OrderStatus,
-    OrderVerdict, Payment, PaymentRole, State, Time,
+    APP, Cause, Check, Conclusion, Delivery, Event, EventId, FIRST_LOOK, FindingKind, MOST_ROUNDS, OrderFinding,
+    OrderStatus, OrderVerdict, Payment, PaymentRole, State, Time,
 };
 use crate::orders::{ShopAnswer, StateClass};
 
@@ -43,6 +43,7 @@ pub fn noted(order: &str, finding: OrderFinding) -> OrderVerdict {
 struct PayingEvent<'a> {
     event: &'a Event,
     state: State,
+    cause: Option<Cause>,
     check: &'a Check,
     payment: &'a Payment,
 }
@@ -50,6 +51,11 @@ struct PayingEvent<'a> {
 impl PayingEvent<'_> {
     fn is_checking(&self) -> bool {
         self.payment.status == Some(OrderStatus::Checking)
+    }
+
+    /// A person or a filter has ruled it out, or another event has taken its place.
+    fn is_withdrawn(&self) -> bool {
+        matches!(self.state, State::Discarded | State::Skipped) && self.cause != Some(Cause::OrderClosed)
     }
 
     fn is_dead_letter(&self) -> bool {
@@ -63,7 +69,7 @@ fn paying<'a>(order: &str, events: &'a [Event]) -> Vec<PayingEvent<'a>> {
         let Some(app) = event.progress.delivery(APP) else { continue };
         let Some(check) = app.check.as_deref() else { continue };
         let payments = check.paying().filter(|payment| payment.pays(order));
-        all.extend(payments.map(|payment| PayingEvent { event, state: app.state, check, payment }));
+        all.extend(payments.map(|payment| PayingEvent { event, state: app.state, cause: app.cause, check, payment }));
     }
     all
 }
@@ -136,9 +142,34 @@ pub fn gap(
 
 /// Whether an older event of the order has yet to be tried in this round.
 pub fn must_let_older_go_first(event: EventId, events: &[Event]) -> bool {
-    let mut older =
-        events.iter().take_while(|older| older.id != event).filter_map(|older| older.progress.delivery(APP));
-    older.any(|app| app.steps == 0 && app.check.as_ref().is_some_and(|check| check.is_redelivery))
+    deliveries_before(event, events)
+        .any(|app| app.steps == 0 && app.check.as_ref().is_some_and(|check| check.is_redelivery))
+}
+
+/// Whether an older event of the order has been leased after `since`, and so may be about to become its dead letter.
+pub fn may_older_be_closing(event: EventId, events: &[Event], since: Time) -> bool {
+    deliveries_before(event, events).any(|app| app.state == State::Delivering && app.changed > since)
+}
+
+fn deliveries_before(event: EventId, events: &[Event]) -> impl Iterator<Item = &Delivery> {
+    events.iter().take_while(move |older| older.id != event).filter_map(|older| older.progress.delivery(APP))
+}
+
+/// Whether an `order_closed` dead letter already tells of the event's payment. That of another payment does so only
+/// together with `paid_twice`: a person who finds the one refunded would otherwise not learn of the other.
+pub fn has_closed_dead_letter(event: EventId, order: &str, events: &[Event], is_paid_twice: bool) -> bool {
+    let is_closed = |event: &&Event| {
+        event
+            .progress
+            .delivery(APP)
+            .is_some_and(|app| app.state == State::Dead && app.cause == Some(Cause::OrderClosed))
+    };
+    let payments = distinct_payments(order, events);
+    let Some(own) = payments.iter().find(|payment| payment.events.iter().any(|it| it.id == event)) else {
+        return false;
+    };
+    let mut closed = payments.iter().filter(|payment| payment.events.iter().any(is_closed));
+    closed.any(|payment| is_paid_twice || payment.ids == own.ids)
 }
 
 /// One payment of an order, with the events that tell of it.
@@ -150,7 +181,7 @@ pub struct DistinctPayment<'a> {
 /// The order's payments, oldest first. Two events that share no id can be joined by a third that names both.
 pub fn distinct_payments<'a>(order: &str, events: &'a [Event]) -> Vec<DistinctPayment<'a>> {
     let mut payments = Vec::<DistinctPayment>::new();
-    for it in paying(order, events).iter().filter(|it| !matches!(it.state, State::Discarded | State::Skipped)) {
+    for it in paying(order, events).iter().filter(|it| !it.is_withdrawn()) {
         let mut joined =
             DistinctPayment { ids: it.payment.ids.iter().map(String::as_str).collect(), events: vec![it.event] };
         for same in Vec::from_iter(payments.extract_if(.., |known| !known.ids.is_disjoint(&joined.ids))) {
@@ -182,10 +213,12 @@ impl DistinctPayment<'_> {
 }
 
 /// The events of every payment after the first that are not marked so yet. A payment that was reversed does not
-/// count, nor does one that has no id.
+/// count, nor does one that has no id. One that a person has dismissed is not marked again.
 pub fn paid_twice(order: &str, payments: &[DistinctPayment], reversals: &[Event]) -> Vec<EventId> {
     let standing = payments.iter().filter(|payment| !payment.ids.is_empty() && !payment.is_reversed(order, reversals));
-    let events = standing.skip(1).flat_map(|payment| &payment.events);
+    let is_dismissed = |event: &&Event| event.progress.check().is_some_and(|check| check.is_dismissed);
+    let later = standing.skip(1).filter(|payment| !payment.events.iter().any(is_dismissed));
+    let events = later.flat_map(|payment| &payment.events);
     let is_new = |event: &&&Event| event.progress.check().is_some_and(|check| check.paid_twice.is_none());
     events.filter(is_new).map(|event| event.id).collect()
 }

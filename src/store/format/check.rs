@@ -3,7 +3,7 @@
 use serde_with::As;
 
 use super::macros::struct_layout;
-use crate::event::{Check, Delivery, FindingKind, OrderFinding, OrderStatus, Payment, PaymentRole, Time};
+use crate::event::{Check, Delivery, FindingKind, OrderAnswer, OrderFinding, OrderStatus, Payment, PaymentRole, Time};
 
 struct_layout!(Check {
     #[serde(with = "As::<Vec<Format>>")]
@@ -16,6 +16,17 @@ struct_layout!(Check {
     paid_twice: Option<Time>,
     #[serde(with = "As::<Option<Format>>")]
     look: Option<Delivery>,
+} added {
+    is_dismissed: bool,
+    #[serde(with = "As::<Vec<Format>>")]
+    answers: Vec<OrderAnswer>,
+});
+
+struct_layout!(OrderAnswer {
+    at: Time,
+    order: String,
+    #[serde(with = "As::<Format>")]
+    finding: OrderFinding,
 });
 
 struct_layout!(Payment {

@@ -2,6 +2,7 @@
 //!
 //! Handles are registered once for each route and lane, at zero, so that Prometheus sees the first rise of every
 //! series. Labels are names from the config or from fixed lists, so no request can add a series.
+//! The one exception is an order's state, of which each route has a bounded number.
 
 mod counts;
 mod lane;
@@ -122,6 +123,7 @@ impl Meters {
             self.route(&lane.route);
             self.lane(lane);
         }
+        self.orders.read().iter().for_each(|(route, meter)| meter.publish(&self.registry, route));
         // The exporter cannot unregister a series, so the lines of what has left the config are left out here.
         // Names hold no character that it would escape.
         let mut removed = Vec::new();

@@ -129,6 +129,47 @@ fn not_paid_on_postgres() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn two_replicas_tell_of_an_order_once() {
+    let postgres = Postgres::start();
+    let mut scene = WatchedOrders::on(Some(&postgres), &config("1s"));
+    wait_until("a leader", || scene.watched.hook.metric("tollhook_leader", &[]) == 1.0);
+    let mut other = Tollhook::on(Some(&postgres), &scene.watched.shop.url(), &config("1s"));
+    other.env("ALERT_URL", &format!("{}/alerts", scene.watched.receiver.url())).serve();
+    scene.set("5012", "cancelled");
+    scene.pay("a", Some("5012"));
+    scene.wait_for_text("not_paid", "order 5012 (cancelled)");
+    wait_until("the other to show it", || other.metric("tollhook_alerts_open", &["not_paid"]) == 1.0);
+
+    scene.watched.hook.stop();
+    wait_until("a new leader", || other.metric("tollhook_leader", &[]) == 1.0);
+    scene.set("5012", "paid");
+    scene.watched.expect("resolved", "not_paid");
+    assert_eq!(scene.watched.heard("not_paid"), ["firing", "resolved"]);
+}
+
+#[test]
+fn the_timeline_and_the_metrics_show_each_state_that_was_found() {
+    let scene = WatchedOrders::start("10s");
+    let count = |labels: &str| scene.watched.hook.metric("tollhook_order_states_total", &[labels]);
+    scene.pay("a", Some("5012"));
+    wait_until("pending", || count(r#"status="checking",state="pending""#) == 1.0);
+    scene.set("5012", "on \"hold\"");
+    wait_until("on hold", || count(r#"status="checking",state="on \"hold\"""#) == 1.0);
+    scene.set("5012", "paid");
+    wait_until("paid", || count(r#"status="paid",state="paid""#) == 1.0);
+    let shown = scene.run(&["events", "show", "evt_a"]);
+    let states = shown.lines().filter_map(|line| line.strip_prefix("    | "));
+    assert_eq!(Vec::from_iter(states.take(3)), ["pending", "on \"hold\"", "paid"], "{shown}");
+
+    for order in (0..30).map(|number| number.to_string()) {
+        scene.set(&order, &format!("state {order}"));
+        scene.pay(&order, Some(&order));
+    }
+    wait_until("further states to be one", || count(r#"status="checking",state="other""#) == 13.0);
+}
+
+#[test]
 fn many_orders_are_a_few_short_messages() {
     let scene = WatchedOrders::start("1s");
     for order in (0..150).map(|number| format!("{number:060}")) {
@@ -209,6 +250,13 @@ fn each_second_payment_and_each_closed_order_is_told() {
         scene.wait_for_text("paid_twice", &format!(" {order} (paid)"));
     }
     assert_has(&scene.run(&["events", "show", "evt_second_1"]), &["paid (paid), paid_twice", "second payment"]);
+    scene.run(&["events", "discard", "--order", "paid_twice", "--reason", "refunded", "--yes"]);
+    wait_until("it to close", || scene.watched.hook.metric("tollhook_alerts_open", &["paid_twice"]) == 0.0);
+    let later = json!({"id": "pi_second_1", "metadata": {"order_id": "1"}});
+    let later = json!({"id": "evt_later", "type": "charge.captured", "data": {"object": later}});
+    scene.watched.hook.accept(&signed_stripe(later.to_string(), STRIPE_SECRET, now()));
+    scene.wait_for_count("paid", 5);
+    assert!(scene.watched.hook.events(&["--order", "paid_twice"]).is_empty());
 
     for (order, state) in [("3", "refunded"), ("4", "void")] {
         scene.set(order, state);
@@ -254,6 +302,15 @@ fn an_undelivered_payment_is_overdue_unless_its_order_is_paid() {
         "{overdue:?}"
     );
     assert_has(&scene.watched.hook.run(&["report"]).stderr, &["no answer for 1 of the orders of stripe"]);
+
+    // The report stops asking after three failures, and still lists every order.
+    for order in ["4", "5", "6", "7"] {
+        scene.pay(order, Some(order));
+        scene.watched.hook.wait_for_state(&format!("evt_{order}"), "dead");
+    }
+    let overdue = scene.reported("overdue");
+    assert_eq!(overdue.iter().filter(|row| row.contains("the look-up failed")).count(), 3, "{overdue:?}");
+    assert_eq!(overdue[4..], ["6 dead ?", "7 dead ?"]);
 }
 
 #[test]

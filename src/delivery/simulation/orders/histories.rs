@@ -118,7 +118,10 @@ impl SeededOrders {
         let count = |end| ends.iter().filter(|&&found| found == end).count();
         match state {
             "paid" => assert_eq!(count(PAID), ends.len(), "{context}: {ends:?}"),
-            "refunded" => assert_eq!(count(PAID) + count(CLOSED), ends.len(), "{context}: {ends:?}"),
+            "refunded" => {
+                let held = ends.len() - count(PAID);
+                assert_eq!((count(CLOSED), count(ALSO_CLOSED)), (held.min(1), held.saturating_sub(1)), "{context}");
+            }
             _ => assert_eq!((count(NOT_PAID), count(ALSO_NOT_PAID)), (1, ends.len() - 1), "{context}: {ends:?}"),
         }
         if state == "pending" && order.reversed.is_none() {

@@ -173,3 +173,5 @@ const NOT_PAID: Standing = (State::Dead, Some(Cause::NotPaid), Some(OrderStatus:
 /// Another event is its order's dead letter.
 const ALSO_NOT_PAID: Standing = (State::Delivered, None, Some(OrderStatus::NotPaid));
 const CLOSED: Standing = (State::Dead, Some(Cause::OrderClosed), None);
+/// Another event is its order's dead letter.
+const ALSO_CLOSED: Standing = (State::Skipped, Some(Cause::OrderClosed), None);

@@ -226,11 +226,36 @@ async fn a_held_order_stops_every_automatic_attempt_but_not_a_replay_or_a_refund
     let late = harness.accept_items("1-2", &[paid("1", "pay_1")]).await;
     harness.accept_items("1-refund", &[json!({"type": "refunded", "order": "1"})]).await;
     seconds(3600).await;
-    assert_eq!([harness.standing(retried).await, harness.standing(late).await], [CLOSED; 2]);
+    assert_eq!([harness.standing(retried).await, harness.standing(late).await], [ALSO_CLOSED, CLOSED]);
     assert_eq!((harness.app.handled(), harness.found(late).await.1), (vec!["1-refund".into()], "refunded".into()));
     harness.act(late, Action::Replay).await;
     seconds(2).await;
     assert_eq!((harness.standing(late).await, harness.calls("1-2")), (PAID, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closed_order_has_one_dead_letter_unless_that_would_hide_a_payment() {
+    let refund = json!({"type": "refunded", "payment": "p"});
+    for (is_refunded, second, end, is_paid_twice) in [
+        (false, vec![paid("1", "p")], ALSO_CLOSED, false),
+        (true, vec![paid("1", "p")], ALSO_CLOSED, false),
+        (false, vec![paid("1", "q")], ALSO_CLOSED, true),
+        (true, vec![paid("1", "q")], CLOSED, false),
+        (false, vec![paid("1", "p"), paid("2", "r")], CLOSED, false),
+    ] {
+        let (harness, shop) = start();
+        shop.add("1", 0);
+        shop.set("1", "refunded");
+        if is_refunded {
+            harness.accept_items("1-refund", std::slice::from_ref(&refund)).await;
+        }
+        let first = harness.accept_items("1-1", &[paid("1", "p")]).await;
+        let id = harness.accept_items("1-2", &second).await;
+        seconds(60).await;
+        assert_eq!([harness.standing(first).await, harness.standing(id).await], [CLOSED, end], "{second:?}");
+        assert_eq!(harness.delivery(id).await.check.unwrap().paid_twice.is_some(), is_paid_twice, "{second:?}");
+        assert_eq!(harness.calls("1-1") + harness.calls("1-2"), 0);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -83,6 +83,7 @@ fn each_answer(db: ShopDb, store: Option<&Postgres>) {
         (payment("6", "6"), "dead not_paid not_paid no such order", 1),
         (payment("7", "7"), "dead not_paid not_paid several orders", 1),
         (payment("8", "8"), "dead order_closed refunded", 0),
+        (session("8", "8"), "skipped order_closed refunded", 0),
         (payment("9", "9"), "delivered paid paid", 1),
         (payment("9b", "9"), "delivered paid paid", 1),
         (payment("10", "10"), "dead not_paid not_paid payment_review", 1),
@@ -145,6 +146,7 @@ fn a_hanging_database_delays_no_acknowledgement_and_no_page(db: ShopDb) {
     shop.db.thaw();
     shop.db.sql("UPDATE orders SET status = 'paid' WHERE id = 1");
     wait_for_standing(&hook, "evt_1", "delivered paid paid");
-    wait_until("the late payments to be held", || hook.events(&["--state", "dead"]).len() == 20);
+    wait_until("the late payments to be held", || hook.events(&["--state", "dead,skipped"]).len() == 20);
+    assert_eq!((keys(&hook, &["--state", "dead"]).len(), keys(&hook, &["--order", "paid_twice"]).len()), (1, 19));
     assert_eq!(shop.calls(), [("evt_1".into(), 1)].into());
 }
