@@ -13,7 +13,7 @@ pub type AliasSettings = TextOr<String, Clause>;
 /// A request that passes all of `tests` names the route.
 #[derive(Clone, Debug)]
 pub(super) struct ConditionAlias {
-    pub text: String,
+    pub clause: Clause,
     pub tests: Vec<AliasTest>,
 }
 
@@ -45,7 +45,7 @@ pub(super) struct LooseValues {
 impl ConditionAlias {
     pub fn new(clause: &Clause) -> Result<Self, String> {
         Ok(Self {
-            text: clause.to_string(),
+            clause: clause.clone(),
             tests: clause.criteria().iter().map(AliasTest::new).collect::<Result<_, _>>()?,
         })
     }

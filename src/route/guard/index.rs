@@ -8,7 +8,7 @@ use super::exception::Exception;
 use super::literal::{self, Literal};
 use super::matches::{FieldSource, Matches};
 use super::path::PathTree;
-use super::urls::{FieldLocation, FieldMatcher, Matcher, RouteUrls, ValueMatcher};
+use super::urls::{FieldLocation, FieldMatcher, Matcher, RouteUrls, ValueEnds, ValueMatcher};
 
 /// Equal matchers have the same id, whichever routes they come from.
 pub type MatcherId = usize;
@@ -54,8 +54,7 @@ pub struct Pattern {
 pub struct WatchedKey {
     /// By folded value.
     pub values: BTreeMap<Vec<u8>, ValueMatchers>,
-    /// By the folded start of a value.
-    pub prefixes: BTreeMap<Vec<u8>, Option<MatcherId>>,
+    pub(super) wildcards: BTreeMap<ValueEnds, Option<MatcherId>>,
     pub any_value: Option<MatcherId>,
     pub tests: Vec<(FieldSource, TestId)>,
     /// The widest that any of its matchers has.
@@ -148,7 +147,8 @@ impl Guard {
     }
 
     fn register_condition(&mut self, condition: &ConditionAlias) -> &mut IndexedCondition {
-        if let Some(known) = self.conditions.iter().position(|known| known.text == condition.text) {
+        let text = condition.clause.to_string();
+        if let Some(known) = self.conditions.iter().position(|known| known.text == text) {
             return &mut self.conditions[known];
         }
         let first = self.tests.len();
@@ -165,7 +165,7 @@ impl Guard {
             }
         }
         let tests = (first..self.tests.len()).collect();
-        self.conditions.push(IndexedCondition { text: condition.text.clone(), tests, routes: RoutesByHost::default() });
+        self.conditions.push(IndexedCondition { text, tests, routes: RoutesByHost::default() });
         self.conditions.last_mut().expect("one was just pushed")
     }
 
@@ -178,7 +178,7 @@ impl Guard {
                 key.location = key.location.max(*location);
                 match value {
                     ValueMatcher::Any => &mut key.any_value,
-                    ValueMatcher::Prefix(start) => key.prefixes.entry(start.clone()).or_default(),
+                    ValueMatcher::Wildcard(ends) => key.wildcards.entry(ends.clone()).or_default(),
                     ValueMatcher::Whole(value) => &mut key.values.entry(value.clone()).or_default().whole,
                     ValueMatcher::WithTail(value) => &mut key.values.entry(value.clone()).or_default().with_tail,
                 }

@@ -5,10 +5,10 @@ use smallvec::SmallVec;
 
 use super::apps::{self, prestashop};
 use super::exception;
-use super::field::{self, Field, fold_key};
+use super::field::{self, Field, MAX_FOLDED, fold_key};
 use super::index::{AddressId, Guard, IndexedCondition, MatcherId, TestId};
 use super::path::FoldedPath;
-use super::urls::FieldLocation;
+use super::urls::{FieldLocation, ValueEnds};
 use super::value::{self, Remainder};
 use crate::route::condition::ValueSet;
 use crate::setting::handler_keys::CONTROLLER;
@@ -163,16 +163,14 @@ impl Matches {
 
         let mut satisfy = |matcher: MatcherId| insert_sorted(&mut self.matchers, matcher);
         watched.any_value.into_iter().for_each(&mut satisfy);
-        if !watched.prefixes.is_empty() {
+        if !watched.wildcards.is_empty() {
             value::readings(&folded_key, &value, field.is_truncated, |name, rest| {
-                let fits =
-                    |prefix: &[u8]| name.starts_with(prefix) || rest == Remainder::Unknown && prefix.starts_with(name);
-                watched
-                    .prefixes
-                    .iter()
-                    .filter(|(prefix, _)| fits(prefix))
-                    .flat_map(|(_, id)| *id)
-                    .for_each(&mut satisfy);
+                let fitting = watched.wildcards.iter().filter(|(ValueEnds { start, end }, _)| match rest {
+                    Remainder::Unknown => name.starts_with(start) || start.starts_with(name),
+                    // Folding has stopped before the end of a name that is so long.
+                    _ => name.starts_with(start) && (name.ends_with(end) || name.len() > MAX_FOLDED),
+                });
+                fitting.flat_map(|(_, id)| *id).for_each(&mut satisfy);
             });
         }
         value::readings(&folded_key, &value, field.is_truncated, |name, rest| match rest {

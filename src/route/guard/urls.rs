@@ -11,6 +11,7 @@ use super::literal::Literal;
 use super::path::{Extent, FoldedPath, PathMatcher, Segments, is_optional, script_name};
 use super::token::{Tokens, looks_secret, names_handler};
 use super::wildcard::AddressTemplate;
+use crate::route::condition::Clause;
 use crate::setting::handler_keys::{self, Keys, ROUTE};
 use crate::setting::{Problems, TextOr};
 
@@ -74,10 +75,16 @@ pub(super) struct FieldMatcher {
 pub(super) enum ValueMatcher {
     Any,
     Whole(Vec<u8>),
-    /// Whatever follows it.
-    Prefix(Vec<u8>),
+    Wildcard(ValueEnds),
     /// Also when something follows it that an app may ignore.
     WithTail(Vec<u8>),
+}
+
+/// The folded text before a value's first `*`, and that after its last.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ValueEnds {
+    pub start: Vec<u8>,
+    pub end: Vec<u8>,
 }
 
 /// Where the app looks for a field.
@@ -130,6 +137,11 @@ impl RouteUrls {
 
     pub fn addresses(&self) -> impl Iterator<Item = String> {
         self.addresses.iter().map(|address| address.literal.to_string())
+    }
+
+    /// The entries of `also` that are no addresses.
+    pub fn conditions(&self) -> impl Iterator<Item = &Clause> {
+        self.conditions.iter().map(|condition| &condition.clause)
     }
 
     pub fn exceptions(&self) -> impl Iterator<Item = String> {
@@ -233,7 +245,7 @@ impl Address {
         }
         let (field_sets, exemption) = match &fields[..] {
             [] => (Vec::new(), None),
-            [(key, route)] if key == ROUTE && !route.is_empty() && !route.ends_with(b"*") => {
+            [(key, route)] if key == ROUTE && !route.is_empty() && !route.contains(&b'*') => {
                 let sets = opencart::matchers(route).into_iter().map(|matcher| vec![Matcher::Field(matcher)]);
                 (sets.collect(), opencart::back_office(path, route))
             }
@@ -271,9 +283,11 @@ impl Address {
 }
 
 fn field_matcher(key: &[u8], value: &[u8], deciding: Option<Keys>) -> Matcher {
-    let star = memchr::memchr(b'*', value).filter(|_| names_handler(&Field::unknown(key), deciding));
-    let value = match star {
-        Some(star) => ValueMatcher::Prefix(fold_value(&value[..star])),
+    let stars = memchr::memchr(b'*', value).zip(memchr::memrchr(b'*', value));
+    let value = match stars.filter(|_| names_handler(&Field::unknown(key), deciding)) {
+        Some((first, last)) => {
+            ValueMatcher::Wildcard(ValueEnds { start: fold_value(&value[..first]), end: fold_value(&value[last..]) })
+        }
         None if value.is_empty() => ValueMatcher::Any,
         None => ValueMatcher::WithTail(fold_value(value)),
     };

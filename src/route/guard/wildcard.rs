@@ -9,9 +9,9 @@ use percent_encoding::percent_decode;
 use super::field::{Field, fold_key, pairs};
 use super::path::script_name;
 use super::token::names_handler;
-use crate::setting::handler_keys;
+use crate::setting::handler_keys::{self, REST_ROUTE};
 
-/// A path with its query, which may have a `*` in its path or at the end of a value that names the handler.
+/// A path with its query, which may have a `*` in its path or at the end of a word in a value that names the handler.
 #[derive(Clone, Debug, Default)]
 pub struct AddressTemplate {
     /// The text around the wildcards.
@@ -35,10 +35,13 @@ impl AddressTemplate {
         let deciding = handler_keys::deciding(|key| pairs(query.as_bytes()).any(|field| *fold_key(&field.key) == *key));
         let mut end = path.len();
         for pair in query.split('&') {
-            end += 1 + pair.len();
+            let start = end + 1;
+            end = start + pair.len();
             let field = Field::encoded(pair.as_bytes(), false);
-            if pair.ends_with('*') && names_handler(&field, deciding) {
-                stars.push(end - 1);
+            let ends_word = |at: &usize| matches!(pair.as_bytes().get(at + 1), None | Some(b'/'));
+            let own: Vec<_> = pair.match_indices('*').map(|(at, _)| at).filter(ends_word).collect();
+            if !own.is_empty() && names_handler(&field, deciding) {
+                stars.extend(own.iter().map(|at| start + at));
                 phrases.push(pair_words(&field));
             }
         }
@@ -84,7 +87,9 @@ fn path_words(path: &str) -> impl Iterator<Item = Cow<'_, [u8]>> {
 fn pair_words(field: &Field) -> Vec<Vec<u8>> {
     let value = field.value();
     let words = value.split(|&byte| byte == b'/').filter(|word| !word.is_empty());
-    [&*field.key].into_iter().chain(words).map(Vec::from).collect()
+    // WordPress rewrites `/wp-json/pay` to `?rest_route=/pay`.
+    let key = if *field.key == *REST_ROUTE { &b"wp-json"[..] } else { &*field.key };
+    [key].into_iter().chain(words).map(Vec::from).collect()
 }
 
 fn capture<'a>(phrase: &[Vec<u8>], words: impl Iterator<Item = &'a [u8]>) -> Option<Vec<String>> {

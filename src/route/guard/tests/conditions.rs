@@ -39,6 +39,22 @@ fn a_wildcard_is_guarded_under_every_spelling() {
 }
 
 #[test]
+fn a_wildcard_inside_a_handlers_name_leaves_its_neighbours_alone() {
+    for address in ["/wp-json/pay/*/hook", "/?rest_route=/pay/*/hook"] {
+        let guard = at(address);
+        expect(
+            &guard,
+            FIRST,
+            "/wp-json/pay/7/hook /wp-json/PAY/a;b/Hook/ /?rest_route=/pay/7/hook%0a /wp-json/pay/7/h%6Fok /wp-json/x/../pay",
+        );
+        expect(&guard, FIRST, &format!("/wp-json/pay/{}/hook", "7".repeat(600)));
+        let cut = format!("rest_route=/pay/{}/hook", "-".repeat(5000));
+        assert_eq!(form_verdict(&guard, "/", URLENCODED, &cut), Ok(FIRST));
+        expect(&guard, Verdict::Pass, "/wp-json/pay/v1/orders /?rest_route=/pay/7/hook/status");
+    }
+}
+
+#[test]
 fn the_address_that_is_spelled_out_wins_over_a_wildcard() {
     let paths = guard("[{path: '/hooks/*'}, {path: /hooks/a}, {path: /hooks}]");
     expect(&paths, FIRST, "/hooks/b");
@@ -59,6 +75,8 @@ fn a_wildcard_takes_only_plain_characters() {
         ("/wc-api/AS_Pay*", "/?a=1&wc-api=AS_Pay_Qr", Some("/wc-api/AS_Pay_Qr")),
         ("/?wc-api=AS_Pay*", "/?wc-api=AS_Pay%26rest_route%3Dx", Some("/?wc-api=AS_Pay")),
         ("/?rest_route=/m/hook/*", "/?rest_route=%2Fm%2Fhook%2F7", Some("/?rest_route=/m/hook/7")),
+        ("/wp-json/m/*/hook", "/?rest_route=/m/7/hook", Some("/wp-json/m/7/hook")),
+        ("/?a=1&rest_route=/m/*/hook/*&b=*", "/wp-json/m/7/hook/8", Some("/?a=1&rest_route=/m/7/hook/8&b=*")),
         ("/?wc-api=*", "/?wc-api=", None),
     ] {
         assert_eq!(filled(address, target).as_deref(), want, "{address} on {target}");
