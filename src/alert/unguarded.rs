@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use http::Request;
-use http::header::HOST;
 use tokio::time::Instant;
 
 use super::tracker::{AlertKey, Tracker, Violation};
 use crate::config::Config;
 use crate::config::alerts::Rule;
 use crate::event::Name;
-use crate::route::guard::Verdict;
+use crate::route::condition::{Clause, Condition};
+use crate::route::guard::{AddressTemplate, Verdict};
 use crate::route::{Mode, Route};
 use crate::setting::mask;
 
@@ -23,19 +22,29 @@ const SHOWN_FOR: Duration = Duration::from_hours(1);
 #[derive(Default)]
 pub(super) struct UnguardedAddresses(Vec<(GuardedAddress, Instant)>);
 
-/// One address of a route in enforce mode, and how it was guarded.
+/// One address of a route in enforce mode, on one of its hosts, and how it was guarded.
 struct GuardedAddress {
     route: Name,
-    host: Option<String>,
-    target: String,
+    /// Empty for any.
+    host: String,
+    address: Address,
     exceptions: Vec<String>,
     checks: SenderChecks,
+    require: Option<Condition>,
+}
+
+#[derive(Clone)]
+enum Address {
+    Target(String),
+    /// Every URL, for the requests that meet this condition of `also`.
+    Anywhere(Clause),
 }
 
 /// What keeps a forgery out of a route.
 #[derive(Clone, Copy)]
 struct SenderChecks {
-    signature: bool,
+    /// How many of a signature and the provider's confirmation.
+    proofs: u8,
     sender: bool,
     token: bool,
 }
@@ -74,15 +83,21 @@ impl UnguardedAddresses {
 }
 
 impl GuardedAddress {
-    fn all(route: &Route, config: &Config) -> impl Iterator<Item = Self> {
+    fn all(route: &Route, config: &Config) -> Vec<Self> {
         let handler = route.app.handler_on(&config.upstream).map(ToString::to_string);
-        route.urls.addresses().chain(handler).map(|target| Self {
-            route: route.name.clone(),
-            host: route.hosts.first().cloned(),
-            target,
-            exceptions: route.urls.exceptions().collect(),
-            checks: SenderChecks::of(route),
-        })
+        let targets = route.urls.addresses().chain(handler).map(Address::Target);
+        let addresses = targets.chain(route.urls.conditions().cloned().map(Address::Anywhere));
+        let on_each_host = |address: Address| {
+            route.urls.hosts_or_any().map(move |host| Self {
+                route: route.name.clone(),
+                host: host.into(),
+                address: address.clone(),
+                exceptions: route.urls.exceptions().collect(),
+                checks: SenderChecks::of(route),
+                require: route.require.clone(),
+            })
+        };
+        addresses.flat_map(on_each_host).collect()
     }
 
     fn key(&self) -> AlertKey {
@@ -91,45 +106,82 @@ impl GuardedAddress {
 
     /// The address and what has opened it, if `config` guards it less.
     fn opening(&self, config: &Config) -> Option<String> {
-        let host = self.host.as_deref().unwrap_or_default();
-        let request = Request::post(&self.target).header(HOST, host).body(()).ok()?;
-        let cause = match config.guard.inspect(&request, true).map_or(Verdict::Pass, |inspection| inspection.verdict())
-        {
-            Verdict::Pass => "no route takes it".into(),
-            Verdict::Route(index) => self.weakness(&config.routes[index])?,
-            // A request that names several routes is rejected, so the address is not open.
-            Verdict::Several(..) => return None,
+        let host = &self.host;
+        let (route, shown) = match &self.address {
+            Address::Target(target) => {
+                // As text, a final `*` would be dropped like any punctuation, and `pay` would seem to cover `pay*`.
+                let template = AddressTemplate::new(target);
+                let example = template.fill(&vec!["example".into(); template.wildcard_count()]);
+                let route = match config.guard.verdict_on_post(&example, host) {
+                    Verdict::Pass => None,
+                    Verdict::Route(index) => Some(&config.routes[index]),
+                    // A request that names several routes is rejected, so the address is not open.
+                    Verdict::Several(..) => return None,
+                };
+                (route, format!("{host}{}", mask::addresses(target)))
+            }
+            Address::Anywhere(clause) => {
+                let taking = config.routes.iter().filter(|route| route.urls.conditions().any(|it| covers(it, clause)));
+                let route = taking.max_by_key(|route| (self.is_on_host(route), route.name == self.route));
+                let site = if host.is_empty() { "the site" } else { host };
+                (route, format!("any URL of {site}, with {clause}"))
+            }
         };
-        Some(format!("{host}{} ({cause})", mask::addresses(&self.target)))
+        let cause = route.map_or_else(|| Some("no route takes it".into()), |route| self.weakness(route))?;
+        Some(format!("{shown} ({cause})"))
     }
 
     fn weakness(&self, route: &Route) -> Option<String> {
         let added: Vec<_> = route.urls.exceptions().filter(|it| !self.exceptions.contains(it)).collect();
-        Some(match route.hosts.first() {
-            _ if route.mode == Mode::Observe => "its route only observes".into(),
-            _ if SenderChecks::of(route).are_weaker_than(self.checks) => {
-                "its route checks less of who sent a request".into()
-            }
-            _ if !added.is_empty() => format!("`except` frees {}", mask::addresses(&added.join(" and "))),
-            Some(host) if Some(host) != self.host.as_ref() => format!("its route is for the host {host} alone"),
-            _ => return None,
+        Some(if route.mode == Mode::Observe {
+            "its route only observes".into()
+        } else if SenderChecks::of(route).are_weaker_than(self.checks) {
+            "its route checks less of who sent a request".into()
+        } else if self.require.as_ref().is_some_and(|old| requires_less(route.require.as_ref(), old)) {
+            "its route has lost all or part of its `require`".into()
+        } else if !added.is_empty() && matches!(self.address, Address::Target(_)) {
+            format!("`except` frees {}", mask::addresses(&added.join(" and ")))
+        } else if !self.is_on_host(route) {
+            format!("its route is for {} alone", route.hosts.join(" and "))
+        } else {
+            return None;
         })
     }
+
+    fn is_on_host(&self, route: &Route) -> bool {
+        route.urls.hosts_or_any().any(|host| host.is_empty() || host == self.host)
+    }
+}
+
+/// Whether each request that meets `old` plainly meets `new` too.
+fn covers(new: &Clause, old: &Clause) -> bool {
+    new.criteria().iter().all(|new| {
+        let mut same = old.criteria().iter().filter(|old| old.operand == new.operand);
+        same.any(|old| new.values.has_every_value() || old.values == new.values)
+    })
+}
+
+/// Whether `new` can be met with fewer values looked at. Other patterns, as for another account, are no loss.
+fn requires_less(new: Option<&Condition>, old: &Condition) -> bool {
+    let reads_all = |new: &Clause, old: &Clause| {
+        old.criteria().iter().all(|old| new.criteria().iter().any(|new| new.operand == old.operand))
+    };
+    new.is_none_or(|new| !new.clauses().iter().all(|new| old.clauses().iter().any(|old| reads_all(new, old))))
 }
 
 impl SenderChecks {
     fn of(route: &Route) -> Self {
         Self {
-            signature: route.verifier.is_some() || route.ask.is_some(),
+            proofs: u8::from(route.verifier.is_some()) + u8::from(route.ask.is_some()),
             // Only an `allow_from` that admits everyone includes 0.0.0.0.
             sender: !route.allows(Ipv4Addr::UNSPECIFIED.into()),
             token: !route.urls.tokens.is_empty(),
         }
     }
 
-    /// A signature makes up for the loss of either of the others.
+    /// A proof makes up for the loss of either of the others.
     fn are_weaker_than(self, old: Self) -> bool {
-        !self.signature && (old.signature || old.sender && !self.sender || old.token && !self.token)
+        self.proofs < old.proofs || self.proofs == 0 && (old.sender && !self.sender || old.token && !self.token)
     }
 }
 

@@ -43,6 +43,40 @@ fn each_way_of_opening_an_address_fires_an_alert_that_names_it_until_it_is_guard
 }
 
 #[test]
+fn hosts_wildcards_and_conditions_are_addresses_too() {
+    let guarded = "path: '/?wc-api=pay*', host: [a.test, b.test], also: [{body.code: '00', body.ref: '*'}], \
+                   require: {body.shop: 7, body.currency: THB}, SIGNED";
+    // This differs in each of them, and guards as much.
+    let guards_all = "path: '/?wc-api=pa*', host: [c.test, b.test, a.test], also: [{body.code: '*'}], \
+                      require: {body.shop: 8, body.currency: VND}, SIGNED";
+    for (old, new, named) in [
+        (", b.test", "", "b.test/?wc-api=pay* (its route is for a.test alone)"),
+        ("pay*", "pay", "a.test/?wc-api=pay* (no route takes it)"),
+        ("also: [{body.code: '00', body.ref: '*'}],", "", "any URL of a.test, with {body.code: 00, body.ref: *} (no"),
+        ("body.ref: '*'", "body.ref: '*', body.more: '*'", "any URL of b.test"),
+        ("require: {body.shop: 7, body.currency: THB},", "", "its `require`"),
+        ("body.shop: 7, ", "", "its `require`"),
+    ] {
+        let mut watched = Watched::new(&config(guarded));
+        watched.hook.serve();
+        watched.hook.reload(&config(&guarded.replace(old, new)));
+        let notice = watched.expect("firing", ALERT);
+        assert!(text(&notice).contains(named), "{old}: {notice}");
+        watched.hook.reload(&config(guards_all));
+        watched.expect("resolved", ALERT);
+    }
+}
+
+#[test]
+fn a_signature_does_not_make_up_for_the_providers_confirmation() {
+    let midtrans = "path: /pay, provider: midtrans, secrets: [{env: PPAY_SECRET}]";
+    let mut watched = Watched::new(&config(midtrans));
+    watched.hook.serve();
+    watched.hook.reload(&config(&format!("{midtrans}, signature: {{ask: off}}")));
+    assert!(text(&watched.expect("firing", ALERT)).contains("checks less"));
+}
+
+#[test]
 fn a_reload_that_guards_as_much_is_silent_and_each_that_guards_less_is_not() {
     let mut watched = Watched::new(&config("path: /a, host: a.test, except: [{method: GET}], SIGNED"));
     watched.hook.serve();
