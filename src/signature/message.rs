@@ -11,6 +11,7 @@ use super::field_list::{FieldList, JoinedFields};
 use super::filter::{Filtered, ValueFilter};
 use super::request::{FieldValue, PairList, ParsedRequest, RequestField};
 use super::{Rejection, SchemeContext};
+use crate::event::Request;
 use crate::setting::{Secret, deserialize_from_text};
 use crate::template::Template;
 
@@ -120,10 +121,15 @@ impl SignedMessage {
         use SignedValue::{BaseUrl, Count, Fields, Id, RequestUrl, Url};
         let signature_header = signature.header().unwrap_or_default().to_lowercase();
         let id_header = signature_header.strip_suffix("signature").map(|stem| format!("{stem}id"));
+        let has_stray_wildcard = context.path.contains('*')
+            && context.public_url.is_some_and(|url| url.contains('*') && !url.ends_with(context.path));
         for value in template.values() {
             return Err(match value {
                 Url | BaseUrl | RequestUrl if context.public_url.is_none() => {
                     "the signature covers the URL; give the route a `public_url`, exactly as the provider has it"
+                }
+                Url | BaseUrl | RequestUrl if has_stray_wildcard => {
+                    "a `*` in `public_url` is filled from one in `path`; make `public_url` end in the whole `path`"
                 }
                 Id if id_header.is_none() => "name the id's header in place of {id}, such as {header.X-Event-Id}",
                 Fields | Count if fields.is_none() => "say which fields are signed, such as `fields: {of: form}`",
@@ -169,6 +175,17 @@ impl SignedMessage {
         })
     }
 
+    /// The route's `path` or `public_url`, as the provider has it for this request. Where the path has a `*`, the
+    /// request's own stands in whole, so that the app cannot be given another value than the one that was signed.
+    fn address_of<'a>(&self, configured: &'a str, request: &Request) -> Cow<'a, str> {
+        let start = configured.strip_suffix(&self.path).filter(|_| self.path.contains('*'));
+        match (start.zip(request.path.as_deref()), &request.query) {
+            (Some((start, path)), Some(query)) if self.path.contains('?') => format!("{start}{path}?{query}").into(),
+            (Some((start, path)), _) => format!("{start}{path}").into(),
+            (None, _) => configured.into(),
+        }
+    }
+
     /// A value that the request lacks counts as empty.
     pub fn of<'a, 'r: 'a>(
         &'a self,
@@ -178,7 +195,7 @@ impl SignedMessage {
     ) -> Result<MessagePieces<'a>, Rejection> {
         let raw = request.raw;
         let query = raw.query.as_deref();
-        let base_url = || self.url.split('?').next().unwrap_or_default();
+        let base_url = || self.address_of(&self.url, raw).split('?').next().unwrap_or_default().to_owned();
         let fields = self.fields.as_ref().map_or(Ok(JoinedFields::default()), |fields| fields.of(request))?;
         let value = |value: &'a SignedValue| -> Result<FieldValue<'a>, Rejection> {
             Ok(match value {
@@ -187,12 +204,12 @@ impl SignedMessage {
                 SignedValue::Timestamp => timestamp.into(),
                 SignedValue::Method => raw.method.as_str().into(),
                 SignedValue::Id => raw.headers.get(&self.id_header).unwrap_or_default().into(),
-                SignedValue::Url => self.url.as_str().into(),
-                SignedValue::BaseUrl => base_url().into(),
+                SignedValue::Url => self.address_of(&self.url, raw).as_bytes().to_vec().into(),
+                SignedValue::BaseUrl => base_url().into_bytes().into(),
                 SignedValue::RequestUrl => {
-                    query.map_or(base_url().into(), |query| format!("{}?{query}", base_url()).into_bytes().into())
+                    query.map_or_else(base_url, |query| format!("{}?{query}", base_url())).into_bytes().into()
                 }
-                SignedValue::Path => self.path.as_str().into(),
+                SignedValue::Path => self.address_of(&self.path, raw).as_bytes().to_vec().into(),
                 SignedValue::QueryString => query.unwrap_or_default().into(),
                 SignedValue::Secret => secret.into(),
                 SignedValue::Fields => fields.text.clone().into(),

@@ -40,6 +40,34 @@ fn a_delivery_keeps_what_a_wildcard_stands_for_and_nothing_else_of_the_callers_s
 }
 
 #[test]
+fn a_signature_over_the_url_covers_what_the_wildcard_stands_for() {
+    let site = "https://shop.test/pre";
+    for (path, placeholder, start, paid, other) in [
+        ("/paid/*", "path", "", "/paid/7", "/paid/8"),
+        ("/paid/*", "url", site, "/paid/7", "/paid/8/paid/7"),
+        ("/paid/*", "request_url", site, "/paid/7?a=1", "/paid/8?a=1"),
+        ("/?wc-api=pay*", "path", "", "/?wc-api=pay_qr", "/?wc-api=pay_card"),
+    ] {
+        let shop = Shop::start();
+        let signature = format!("{{header: X-Sign, message: '{{{placeholder}}} {{body}}'}}");
+        let keys = format!("public_url: '{site}{path}', signature: {signature}, dedupe: {{key: body_hash}}");
+        let hook = Tollhook::start(&shop, &config(path, &keys).replace("ppay,", "custom,"));
+        let sign = hex::encode(hmac_sha256(PPAY_SECRET.as_bytes(), format!("{start}{paid} {{}}").as_bytes()));
+        let request = Request::post(paid, "{}").with("X-Sign", &sign);
+        assert_eq!(hook.send(&request.clone().to(other)).status, 401, "{other}");
+        hook.accept(&request);
+        let seen = &shop.wait_for(1)[0];
+        assert_eq!((&*seen.target, seen.header("X-Sign")), (paid, Some(&*sign)));
+        assert_eq!(hook.run(&["send", "--json"]).json()["status"], 200);
+
+        hook.configure(&config(path, &keys.replace("*'", "*/x'")).replace("ppay,", "custom,"));
+        if placeholder != "path" {
+            assert!(hook.run(&["check"]).failed().contains("end in the whole `path`"));
+        }
+    }
+}
+
+#[test]
 fn one_body_at_two_paths_is_two_events() {
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, &config("/paid/*", "dedupe: {key: body_hash}"));
