@@ -17,6 +17,8 @@ pub struct Variant {
     values: Vec<Option<String>>,
     /// The fingerprint of the secret that verified it, on a route that names its `host`.
     pinned_by: Option<u32>,
+    /// The digest of what is signed, on a route whose shoppers hold the message.
+    message: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +49,7 @@ impl Route {
             site: site(request).map(str::to_ascii_lowercase),
             values,
             pinned_by: metadata.secret.as_ref().filter(|_| !self.hosts.is_empty()).map(|secret| secret.fingerprint),
+            message: self.shoppers.then(|| self.message_digest(request)),
         }
     }
 }
@@ -57,7 +60,9 @@ impl Variant {
         let differ = |own: &Option<String>, others: &Option<String>| own.is_some() && others.is_some() && own != others;
         // `Host` is not signed. On a route that names its `host`, one secret means one site, whatever `Host` says.
         let is_pinned = self.pinned_by.is_some() && self.pinned_by == other.pinned_by;
-        if differ(&self.site, &other.site) && !is_pinned {
+        // A shopper could otherwise make an old form a new event, by posting it as a notice under another `Host`.
+        let is_same_message = self.message.is_some() && self.message == other.message;
+        if differ(&self.site, &other.site) && !is_pinned && !is_same_message {
             return Some(Difference::Site);
         }
         self.values.iter().zip(&other.values).any(|(own, others)| differ(own, others)).then_some(Difference::Value)

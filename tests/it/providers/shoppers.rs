@@ -94,6 +94,18 @@ fn a_shopper_reaches_only_the_routes_own_handler() {
 }
 
 #[test]
+fn a_form_that_is_posted_as_a_notice_under_another_host_is_a_duplicate() {
+    let shop = redirecting_shop();
+    let form = fixture("2c2p-form");
+    for (more, events) in [("", 1), ("shoppers: false", 2)] {
+        let hook = serve(&shop, &form, more);
+        hook.accept(&notice(&form).with("Host", "shop.test"));
+        hook.accept(&notice(&form).with("Host", "other.test").with_body(format!("{}&unsigned=1", form.body)));
+        assert_eq!(stored(&hook), events, "{more}");
+    }
+}
+
+#[test]
 fn a_shoppers_form_is_signed_again_for_an_app_with_its_own_secret() {
     let shop = redirecting_shop();
     let form = fixture("2c2p-form");
