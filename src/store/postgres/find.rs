@@ -13,7 +13,7 @@ const SERIALS_SCANNED: i64 = 100_000;
 const MOST_CANDIDATES: usize = 2_000;
 /// Fetched at least, where the filter may refuse many candidates.
 const SCAN_CANDIDATES: usize = 500;
-const MOST_BYTES: u64 = 4 << 20;
+const MOST_BYTES: i64 = 4 << 20;
 
 /// `$1` and `$2` bound the serial, and `$10` is for the source.
 macro_rules! candidates {
@@ -67,13 +67,7 @@ pub async fn find(database: &Database, query: &Query) -> TxResult<EventPage> {
     let mut is_cut = events.len() == most;
     let mut requests = HashMap::new();
     if query.with_requests || scans_bodies {
-        let mut bytes = 0;
-        let fits = |event: &&Event| {
-            let has_room = bytes < MOST_BYTES;
-            bytes += event.metadata.body_size;
-            has_room
-        };
-        let fitting = events.iter().take_while(fits).count();
+        let fitting = count_fitting(&tx, &events).await?;
         is_cut |= fitting < events.len();
         events.truncate(fitting);
         requests = load_requests(&tx, &events).await?;
@@ -156,6 +150,22 @@ fn named(text: &str, low: i64, high: i64, oldest_first: bool, most: usize) -> St
         oldest_first,
         most as i64,
     )
+}
+
+/// How many of the events have requests that one page may hold. With its headers and the app's answer, a stored request
+/// can be far larger than its body.
+async fn count_fitting(tx: &Transaction, events: &[Event]) -> TxResult<usize> {
+    if events.len() < 2 {
+        return Ok(events.len());
+    }
+    let sql = "SELECT count(*) FROM (
+                   SELECT sum(octet_length(request)) OVER (
+                       ORDER BY place ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier
+                   FROM unnest($1::int8[]) WITH ORDINALITY AS page (serial, place)
+                   LEFT JOIN tollhook_requests USING (serial)) AS sizes
+               WHERE coalesce(earlier, 0) < $2";
+    let serials = column(events, |event| event.id.serial.cast_signed());
+    Ok(tx.query(step!(sql, serials, MOST_BYTES)).await?[0].try_get::<_, i64>(0)? as usize)
 }
 
 async fn load_requests(tx: &Transaction, events: &[Event]) -> TxResult<HashMap<u64, Request>> {

@@ -170,7 +170,7 @@ impl Candidates {
             let request = request.map(|location| read(location)?.into_request(id)).transpose()?;
             if query.filter.matches(&event, request.as_ref()) {
                 let request = request.filter(|_| query.with_requests);
-                bytes += request.as_ref().map_or(0, |request| request.body.len() as u64);
+                bytes += row.request.filter(|_| query.with_requests).map_or(0, |request| u64::from(request.length));
                 events.push(StoredEvent { event, request });
             }
         }

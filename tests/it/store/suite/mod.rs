@@ -74,6 +74,7 @@ suite! {
         each_filter_narrows_the_listing,
         pages_cover_everything_once_in_both_directions,
         large_bodies_page_too,
+        kept_answers_count_towards_a_pages_size,
         the_overview_counts_each_lane,
         values_swap_all_or_none,
         values_list_by_prefix_in_byte_order,

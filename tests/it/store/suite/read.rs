@@ -101,6 +101,18 @@ pub async fn large_bodies_page_too(store: TestStore) {
     assert!(first < 5 && first + store.take(0).await.len() == 5, "{first}");
 }
 
+pub async fn kept_answers_count_towards_a_pages_size(store: TestStore) {
+    let answer = Answer { status: 200, headers: Headers::default(), body: vec![7; Answer::LONGEST_KEPT].into() };
+    let answered = |event: &mut NewEvent| event.request.as_mut().unwrap().answer = Some(answer.clone().into());
+    store.offer_all((0..100).map(|number| event(&number.to_string()).with(answered))).await;
+    for oldest_first in [false, true] {
+        let query = || Query { oldest_first, with_requests: true, ..Query::new(Filter::default(), 500) };
+        // 4 MiB is 64 of them.
+        assert!((60..=65).contains(&store.find(query()).await.unwrap().events.len()));
+        assert_eq!(store.all(query()).await.len(), 100);
+    }
+}
+
 pub async fn the_overview_counts_each_lane(mut store: TestStore) {
     assert!(store.overview().await.unwrap().lanes.is_empty());
     for received in 1..=3 {
