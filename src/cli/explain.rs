@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::event;
 use crate::proxy::Peer;
 use crate::route::Route;
-use crate::route::guard::{MatchKind, RouteMatch};
+use crate::route::guard::{MatchKind, READ_AHEAD, RouteMatch};
 use crate::server::{self, RequestDecision, RequestRejection};
 
 #[derive(clap::Args)]
@@ -110,8 +110,15 @@ fn explain(config: &Config, mut request: Request<String>) -> Explanation {
     let peer = Peer::new(Ipv4Addr::LOCALHOST.into());
     let decision = server::decide(config, &mut request, &peer, false).and_then(|(decision, form)| {
         let Some(mut form) = form else { return Ok(decision) };
-        form.read(request.body().as_bytes(), true)?;
-        RequestDecision::of(config, scanned.insert(form.inspection).verdict())
+        let body = request.body().as_bytes();
+        let (start, rest) = body.split_at(body.len().min(READ_AHEAD));
+        form.read(start, rest.is_empty())?;
+        let dispatched = form.inspection.verdict();
+        if !rest.is_empty() {
+            form.read(rest, true)?;
+        }
+        RequestDecision::check_rest(config, dispatched, scanned.insert(form.inspection).verdict())?;
+        RequestDecision::of(config, dispatched)
     });
     let inspection = scanned.or_else(|| config.guard.inspect(&request, !request.body().is_empty()));
     let matches = inspection.map(|inspection| inspection.route_matches()).unwrap_or_default();
@@ -142,8 +149,16 @@ fn explain(config: &Config, mut request: Request<String>) -> Explanation {
 
 /// What intake would do, as far as that can be told without a secret. Adds the reasons that the route's conditions give.
 fn enforced(route: &Route, request: &event::Request, reasons: &mut Vec<String>) -> (ExplainedAction, String) {
+    if !route.takes_method(&request.method) {
+        reasons.push(format!("{} is not in the route's `methods`", request.method));
+        return (ExplainedAction::Refuse, "refused with 401".into());
+    }
     if route.check_token(request.query.as_deref()).is_err() {
         return (ExplainedAction::Refuse, "refused with 401".into());
+    }
+    if request.body.len() > route.max_body {
+        reasons.push("its body is larger than `max_body`".into());
+        return (ExplainedAction::Refuse, "refused with 413".into());
     }
     if let Some(ignore) = route.ignore.as_ref().filter(|_| route.is_unsigned(request) && route.ignores(request)) {
         reasons.push(format!("it has no signature, and meets `ignore`: {ignore}"));

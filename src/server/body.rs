@@ -100,12 +100,8 @@ impl BodyScan {
         let data = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
         self.buffered += data.len() as u64;
         let scanned = self.form.read(&data, self.has_ended)?;
-        let verdict = self.form.inspection.verdict();
-        // The app may have the start of the body already, so it is too late to give the request to intake.
-        if self.dispatched.is_some_and(|dispatched| dispatched != verdict)
-            && let RequestDecision::Enforce(route) = RequestDecision::of(&self.config, verdict)?
-        {
-            return Poll::Ready(Err(RequestRejection::LateRoute(route.name.clone())));
+        if let Some(dispatched) = self.dispatched {
+            RequestDecision::check_rest(&self.config, dispatched, self.form.inspection.verdict())?;
         }
         Poll::Ready(Ok(scanned))
     }

@@ -73,4 +73,13 @@ impl<'a> RequestDecision<'a> {
             }
         }
     }
+
+    /// For a request that was `dispatched` on the start of its body, and whose rest gives `verdict`. The app may have
+    /// that start already, so it is too late to give the request to intake.
+    pub fn check_rest(config: &'a Config, dispatched: Verdict, verdict: Verdict) -> Result<(), RequestRejection> {
+        match Self::of(config, verdict)? {
+            Self::Enforce(route) if verdict != dispatched => Err(RequestRejection::LateRoute(route.name.clone())),
+            _ => Ok(()),
+        }
+    }
 }

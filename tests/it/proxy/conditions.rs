@@ -241,7 +241,13 @@ fn check_names_the_key_and_the_cure() {
 #[test]
 fn explain_knows_the_conditions() {
     let keys = "ignore: {body.id: ping}, require: {body.shop: 7}, pays: {body.paid: true}, delivery: {when: {body.test: none}}";
-    let routes = with_also() + MIDTRANS + &route("pay", "/pay/*", keys);
+    let routes = with_also()
+        + MIDTRANS
+        + &route("pay", "/pay/*", keys)
+        + &route("get", "/get", "methods: GET")
+        + &route("small", "/small", "max_body: 4B");
+    let padding = format!("a={}", "a".repeat(20_000));
+    let [early, late] = [format!("order_id=1&merchant_id=2&{padding}"), format!("{padding}&order_id=1&merchant_id=2")];
     let hook = Tollhook::new("http://127.0.0.1:1", &format!("routes:\n{routes}"));
     for (target, body, action, said) in [
         ("/cart", FORGED, "enforce", "it meets {body.referenceNo: *, body.resultCode: 00}, an alias of the route gb"),
@@ -252,6 +258,11 @@ fn explain_knows_the_conditions() {
         ("/pay/a", r#"{"shop":7,"paid":true}"#, "enforce", "it meets `pays`"),
         ("//pay/a/b", "", "enforce", "then delivered to /pay/a."),
         ("/pay/a;b", "", "refuse", "no plain segment"),
+        ("/get", "", "refuse", "POST is not in the route's `methods`"),
+        ("/small", "a=123", "refuse", "refused with 413"),
+        ("/cart", &padding, "pass", "it names no route"),
+        ("/cart", &early, "enforce", "delivered to /form"),
+        ("/cart", &late, "refuse", "names the route form too late"),
     ] {
         let explained = hook.run(&["explain", "--json", target, "-d", body]).json();
         assert!(explained["action"] == action && explained.to_string().contains(said), "{explained}");
