@@ -10,6 +10,7 @@ on_both_stores!(
     a_check_survives_a_backup_and_a_rename,
     a_pause_stops_redeliveries_and_not_look_ups,
     two_routes_share_an_order,
+    a_provider_that_waits_for_the_app_gets_no_answer_about_a_held_order,
 );
 
 /// Its handler pays nothing. An order is `pending` unless a test says otherwise.
@@ -123,4 +124,23 @@ fn two_routes_share_an_order(postgres: Option<&Postgres>) {
         ["delivered not_paid pending", "delivered paid paid"]
     );
     assert_eq!(keys(&hook, &["--order", "paid_twice"]), ["evt_b"]);
+}
+
+fn a_provider_that_waits_for_the_app_gets_no_answer_about_a_held_order(postgres: Option<&Postgres>) {
+    for (ack, status, text) in [("{body: stored}", 200, "stored"), ("none", 503, "")] {
+        let shop = OrderShop::start();
+        let route = stripe_route(&format!("answer: app, answer_wait: 50s, ack: {ack}"));
+        let hook = shop.hook(postgres, &config("1h, hold: [refunded]", &route));
+        let [open, closed] = ["open", "closed"].map(|order| format!("{order}{status}"));
+        shop.states.lock().unwrap().insert(closed.clone(), "refunded");
+
+        // A resend does not revive it.
+        for _ in 0..2 {
+            let answer = hook.send(&payment(&closed, &closed));
+            assert_eq!((answer.status, &*answer.text()), (status, text));
+        }
+        assert!(standing(&hook, &format!("evt_{closed}")).starts_with("dead order_closed"));
+        assert_eq!(hook.send(&payment(&open, &open)).json()["status"], "pending");
+        assert_eq!(shop.deliveries(), 1);
+    }
 }
