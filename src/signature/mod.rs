@@ -73,6 +73,8 @@ pub enum Rejection {
     Ambiguous,
     #[error("its signature matches, but {0} does not have the form that `signature.pin` gives it")]
     BreaksPin(Name),
+    #[error("its signature matches, but it holds a hash's padding, with which anyone can lengthen a signed message")]
+    Lengthened,
     #[error("its unsigned status contradicts its signed status code")]
     Contradictory,
     #[error("its timestamp is {} s behind this clock", -.0)]

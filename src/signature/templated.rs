@@ -22,6 +22,8 @@ const ITEMS_READ: usize = 64;
 const TRIED_WITH_A_PUBLIC_KEY: usize = 4;
 /// Of a signature's other items, such as `algorithm=MD5`, this many stay when it is made again.
 const ITEMS_KEPT: usize = 8;
+/// The padding of MD5 and the SHAs ends in the message's length, of 64 bits or more, whose upper half is zero.
+const PADDING: [u8; 4] = [0; 4];
 
 #[derive(Clone, Debug)]
 pub(super) struct TemplatedScheme {
@@ -107,8 +109,13 @@ impl TemplatedScheme {
         for (key, prepared) in keys.filter(|_| !signatures.is_empty()) {
             let is_genuine = match prepared {
                 PreparedKey::Secret(secret) => {
-                    let expected = self.digest(secret, request, &stamp)?;
-                    signatures.iter().any(|signature| signature.bytes.ct_eq(&expected).into())
+                    let message = self.message.of(request, &stamp, secret.bytes())?;
+                    let expected = (secret.digest)(&message);
+                    let matches = signatures.iter().any(|signature| signature.bytes.ct_eq(&expected).into());
+                    if matches && self.algorithm.is_plain_hash() && is_lengthened(&message, secret.bytes()) {
+                        return Err(Rejection::Lengthened);
+                    }
+                    matches
                 }
                 PreparedKey::Public(public) => {
                     let message = self.message.of(request, &stamp, b"")?;
@@ -153,7 +160,7 @@ impl TemplatedScheme {
             Some(timestamp) => timestamp.write(now, earlier.as_deref()),
             None => earlier.unwrap_or_default().into_owned(),
         };
-        let digest = self.digest(key, request, &stamp)?;
+        let digest = (key.digest)(&self.message.of(request, &stamp, key.bytes())?);
         let signatures = || items.iter().filter_map(|item| self.signature(item));
         if renewed.is_none() && signatures().any(|signature| signature.bytes == digest) {
             return Ok(None);
@@ -186,10 +193,6 @@ impl TemplatedScheme {
             value += item;
         }
         value
-    }
-
-    fn digest(&self, key: &SecretKey, request: &ParsedRequest, stamp: &str) -> Result<DigestBytes, Rejection> {
-        Ok((key.digest)(&self.message.of(request, stamp, key.bytes())?))
     }
 
     fn lines<'a>(&self, request: &ParsedRequest<'a>) -> Result<SignatureLines<'a>, Rejection> {
@@ -228,6 +231,13 @@ impl TemplatedScheme {
             Some(ReceivedSignature { prefix, text, bytes })
         })
     }
+}
+
+/// Whoever knows a plain hash can compute that of the same message, its padding and any more text, as long as the secret
+/// need not come again. No provider sends such padding.
+fn is_lengthened(message: &[Cow<[u8]>], secret: &[u8]) -> bool {
+    let after_the_secret = message.rsplit(|piece| **piece == *secret).next().unwrap_or_default();
+    memchr::memmem::find(&after_the_secret.concat(), &PADDING).is_some()
 }
 
 /// `around` is the text that stands around a signature within its item.
