@@ -58,6 +58,14 @@ pub fn run(args: InitArgs, config: &ConfigArg) -> anyhow::Result<()> {
     for file in preset.public_keys.iter().flat_map(|files| &files.0) {
         output::line(format!("  save the provider's public key beside it, as {}", file.display()))?;
     }
+    let examples = [
+        ("allow_from", preset.allow_from.is_some()),
+        ("require", preset.require.is_some()),
+        ("public_url", preset.public_url.is_some()),
+    ];
+    for (key, _) in examples.into_iter().filter(|(_, is_written)| *is_written) {
+        output::line(format!("  replace the example in `{key}`, which would refuse every real event"))?;
+    }
     let option = if file.as_os_str() == "tollhook.yaml" { String::new() } else { format!(" --config {file:?}") };
     output::line(format!("  tollhook check{option}"))?;
     output::line(format!("  tollhook serve{option}"))

@@ -33,7 +33,7 @@ struct PresetSummary {
 pub fn run(args: &ProvidersArgs) -> anyhow::Result<()> {
     let summaries = || Provider::ALL.iter().filter_map(|&provider| PresetSummary::of(provider));
     if let Some(provider) = args.preset {
-        provider.yaml().lines().try_for_each(output::line)?;
+        print_route(provider)?;
     } else if args.json {
         output::json(&summaries().collect::<Vec<_>>())?;
     } else if args.markdown {
@@ -47,6 +47,21 @@ pub fn run(args: &ProvidersArgs) -> anyhow::Result<()> {
         let rows = summaries().map(|it| [it.name, it.provider, it.signs].map(|cell| cell.replace(['`', '*'], "")));
         output::table(&["PRESET", "PROVIDER", "THE SIGNATURE COVERS"], rows)?;
         output::remark("`tollhook providers PRESET` prints one. For any other provider, see `tollhook detect`.");
+    }
+    Ok(())
+}
+
+/// On a route, `orders` and `reconcile` switch on features that need more settings than a preset has.
+fn print_route(provider: Provider) -> anyhow::Result<()> {
+    let mut prefix = "";
+    for line in provider.yaml().lines() {
+        if let Some(key) = ["orders:", "reconcile:"].into_iter().find(|key| line.starts_with(key)) {
+            output::line(format!("# If you set up `{}`, give it these too:", key.trim_end_matches(':')))?;
+            prefix = "# ";
+        } else if !line.starts_with(' ') {
+            prefix = "";
+        }
+        output::line(format!("{prefix}{line}"))?;
     }
     Ok(())
 }

@@ -69,7 +69,9 @@ pub async fn run(args: SendArgs, config: &ConfigArg) -> anyhow::Result<()> {
     let now = Time::now();
     let event = TestEvent { id, kind: args.kind, reference: args.reference, body, headers: args.headers };
     let request = route.test_request(event, now);
-    let key = new_event(&route, request.clone(), Origin::Verified, None, now).metadata.keys.into_iter().next();
+    let metadata = new_event(&route, request.clone(), Origin::Verified, None, now).metadata;
+    let is_asked_about = route.question(&request, &metadata).is_some();
+    let key = metadata.keys.into_iter().next();
 
     let mask = config.read()?.load_requiring(|_| false)?.mask;
     let credentials = mask.credentials(request.query.as_deref(), request.headers.iter());
@@ -82,7 +84,11 @@ pub async fn run(args: SendArgs, config: &ConfigArg) -> anyhow::Result<()> {
         output::line(format!("Sent {} to route {}: {status}", key.as_deref().unwrap_or("an event"), route.name))?;
         reply.lines().take(20).try_for_each(output::line)?;
     }
-    if status == StatusCode::UNAUTHORIZED {
+    if status == StatusCode::UNAUTHORIZED && is_asked_about {
+        output::remark(
+            "The route asks its provider about such an event, and no provider confirms one that is made up.",
+        );
+    } else if status == StatusCode::UNAUTHORIZED {
         output::remark(
             "The server's log tells why. Does it have the same secret, and does `allow_from` have this host?",
         );

@@ -218,6 +218,8 @@ fn what_init_writes_passes_check_once_the_secret_that_it_names_is_set() {
             assert!(hook.unset(variable).run(&["check"]).failed().contains(variable));
             hook.env(variable, ANY_SECRET);
         }
+        let has_example = ["gbprimepay", "scb", "paypal-ipn", "ksher-gateway", "shopee", "square", "twilio"];
+        assert_eq!(advice.contains("replace the example"), has_example.contains(&provider.name()), "{advice}");
         if let Some((_, rest)) = advice.split_once("beside it, as ") {
             let keys: serde_json::Value = serde_json::from_str(include_str!("providers/other-keys.json")).unwrap();
             let key = &keys[if provider.name() == "sendgrid" { "ecdsa" } else { "rsa" }];

@@ -71,6 +71,13 @@ fn targets(provider: &Shop) -> Vec<String> {
 }
 
 #[test]
+fn send_says_that_no_provider_confirms_its_event() {
+    let (shop, paypal) = (Shop::start(), paypal());
+    let hook = start(&shop, &ipn_route(&paypal, ""));
+    assert!(hook.run(&["send"]).failed().contains("no provider confirms one that is made up"));
+}
+
+#[test]
 fn an_ipn_is_an_event_only_if_it_is_the_shops_and_paypal_confirms_it() {
     let (shop, paypal) = (Shop::start(), paypal());
     let hook = start(&shop, &ipn_route(&paypal, ""));

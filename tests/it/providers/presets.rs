@@ -182,3 +182,22 @@ fn a_printed_preset_is_a_route_that_verifies_its_provider() {
     hook.env("VNPAY_SECRET", fixture.key()).serve();
     hook.accept(&fixture.request("webhooks/vnpay").with("Host", "shop.example"));
 }
+
+#[test]
+fn every_printed_preset_is_a_valid_route() {
+    let mut hook = Tollhook::new("http://127.0.0.1:1", "");
+    let keys: Value = serde_json::from_str(include_str!("other-keys.json")).unwrap();
+    let names = Provider::ALL.iter().map(|provider| provider.name()).filter(|name| *name != "custom");
+    let printed =
+        names.map(|name| format!("  -\n    {}\n", hook.run(&["providers", name]).ok().replace('\n', "\n    ")));
+    let routes: String = printed.collect();
+    let after = |start| routes.split(start).skip(1).map(|rest| rest.split(['}', ']']).next().unwrap());
+    for variable in after("{env: ") {
+        hook.env(variable, ANY_SECRET);
+    }
+    for file in after("public_keys: [") {
+        hook.write(file, keys[if file == "sendgrid.pem" { "ecdsa" } else { "rsa" }].as_str().unwrap());
+    }
+    hook.configure(&format!("routes:\n{routes}"));
+    assert_eq!(hook.run(&["check", "--json"]).json()["routes"].as_array().unwrap().len(), Provider::ALL.len() - 1);
+}
