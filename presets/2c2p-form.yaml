@@ -1,6 +1,6 @@
 # 2C2P's form post (Redirect API)
 # Signs: The listed fields, joined with nothing
-# Key: `order_id`, `transaction_ref`, `payment_status`
+# Key: `order_id`, `transaction_ref` with `approval_code` and `eci`, `payment_status`
 # Checked against: Code
 name: 2c2p-form
 path: /webhooks/2c2p-form
@@ -38,7 +38,12 @@ signature:
     form.payment_status: '\d{3}'
 shoppers: true
 max_body: 64KiB
-dedupe: {key: [form.order_id, {optional: form.transaction_ref}, form.payment_status]}
+dedupe:
+  key:
+    - form.order_id
+    # The shopper can move characters among these, which must not make an old form a new event.
+    - optional: {joined: [form.transaction_ref, form.approval_code, form.eci]}
+    - form.payment_status
 type: form.payment_status
 reference: form.order_id
 pays: {form.payment_status: "000"}

@@ -13,6 +13,7 @@ signature:
   any_of:
     - fields: {of: form, except: [sign_type], sort: name, each: "{name}={value}", join: "&"}
     - fields: {of: form, sort: name, each: "{name}={value}", join: "&"}
+  pin: {form.notify_id: .+} # the link that brings the shopper back is signed in the same way
 max_body: 64KiB
 ack: {body: success}
 dedupe: {key: form.notify_id, resent_for: 25h}

@@ -1,7 +1,7 @@
 # Checkout.com
 # Signs: Body
 # Key: `id`
-# Checked against: Docs
+# Checked against: Code
 name: checkout-com
 path: /webhooks/checkout-com
 provider: custom

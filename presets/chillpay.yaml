@@ -1,7 +1,7 @@
 # ChillPay
 # Signs: The listed fields, joined with nothing
 # Key: `TransactionId`, `PaymentStatus`
-# Checked against: Docs
+# Checked against: Code
 name: chillpay
 path: /webhooks/chillpay
 provider: custom

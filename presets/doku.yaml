@@ -1,7 +1,7 @@
 # DOKU (Jokul, not SNAP)
 # Signs: Client, id, time, `path` and body
 # Key: Status, body hash
-# Checked against: Docs
+# Checked against: Code
 name: doku
 path: /webhooks/doku
 provider: custom

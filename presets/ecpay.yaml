@@ -1,6 +1,6 @@
 # ECPay
 # Signs: Every field of the form
-# Key: `RtnCode`, body hash
+# Key: `RtnCode`, the signature
 # Checked against: SDK
 name: ecpay
 path: /webhooks/ecpay
@@ -13,9 +13,13 @@ signature:
   message: "hashkey%3d{secret|dotnet}%26{fields|dotnet}%26hashiv%3d{param.hash_iv|dotnet}"
   fields: {of: form, sort: name-nocase, each: "{name}={value}", join: "&"}
   any_of: [{algorithm: sha256}, {algorithm: md5}] # the latter for domestic logistics
+  pin:
+    form.RtnCode: .+ # the checkout form, which the shopper holds, is signed in the same way
+    form.CheckMacValue: "[0-9A-F]+" # one spelling, as it is a part of the key
 max_body: 64KiB
 ack: {body: "1|OK"}
-dedupe: {key: [form.RtnCode, body_hash]} # one order can have several notices
+# One order can have several notices. The shopper may hold one, and can change its order and letter case unnoticed.
+dedupe: {key: [form.RtnCode, form.CheckMacValue]}
 type: form.RtnCode
 reference: form.MerchantTradeNo
 pays: {form.RtnCode: "1", form.SimulatePaid: "0"}

@@ -9,7 +9,7 @@ secrets: [{env: IPAY88_SECRET}] # the merchant key
 signature:
   from: form.Signature
   message: "{secret}{form.MerchantCode}{form.PaymentId}{form.RefNo}{form.Amount|digits}{form.Currency}{form.Status}"
-  any_of: [{algorithm: sha256}, {algorithm: sha1, encoding: base64}]
+  any_of: [{algorithm: sha256}, {algorithm: hmac-sha512}, {algorithm: sha1, encoding: base64}]
   # Digits can still move at both ends of `RefNo`, unless it is pinned to a length.
   pin: {form.PaymentId: '\d*', form.Amount: '(0|[1-9][\d,]*)\.\d\d', form.Currency: '[A-Z]{3}', form.Status: '\d{1,2}'}
 shoppers: true

@@ -11,6 +11,7 @@ signature:
   algorithm: md5
   message: "{fields}&passphrase={secret|urlencode}"
   fields: {of: form, each: "{name}={value|urlencode}", join: "&"}
+  pin: {form.payment_status: .+} # the checkout form, which the shopper holds, is signed in the same way
 max_body: 64KiB
 dedupe: {key: [form.pf_payment_id, form.payment_status]}
 type: form.payment_status

@@ -10,7 +10,14 @@ methods: [GET]
 signature:
   from: query.vnp_SecureHash
   algorithm: hmac-sha512
-  fields: {of: query, only: "vnp_*", except: [vnp_SecureHashType], sort: name, each: "{name}={value|urlencode}", join: "&"}
+  fields:
+    of: query
+    only: vnp_*
+    except: [vnp_SecureHashType]
+    sort: name
+    each: "{name|urlencode}={value|urlencode}" # with a plain name, a shopper could hide one field in the name of the next
+    join: "&"
+  pin: {query.vnp_ResponseCode: .+} # the link to the checkout, which the shopper holds, is signed in the same way
 max_body: 64KiB
 ack: {body: '{"RspCode":"00","Message":"Confirm Success"}'}
 dedupe:

@@ -20,13 +20,15 @@ use crate::setting::TextOr;
 use crate::signature::header_name;
 
 /// Names a value in a request: `body.a.b`, `form.x`, `header.X`, `query.x`, `item.a`, `body_hash`, `none`,
-/// `{first_of: […]}`, `{optional: …}` or `{hash: body.a}`.
+/// `{first_of: […]}`, `{joined: […]}`, `{optional: …}` or `{hash: body.a}`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "TextOr<Selector, Combined>")]
 #[schemars(with = "TextOr<String, Combined>")]
 pub struct Selector {
     /// The selector's value is that of the first source that has one.
     sources: Vec<ValueSource>,
+    /// Its value is those of all the sources instead, with nothing between them.
+    is_joined: bool,
     /// As part of a key, it may be absent.
     pub is_optional: bool,
 }
@@ -50,6 +52,8 @@ pub enum ValueSource {
 struct Combined {
     /// The first of these that has a value.
     first_of: Option<Vec<Selector>>,
+    /// The values of these, with nothing between them.
+    joined: Option<Vec<Selector>>,
     /// A part of a key that some events lack.
     optional: Option<Selector>,
     /// The SHA-256 of a part of the JSON body, which may be a map or a list.
@@ -85,29 +89,38 @@ impl TryFrom<TextOr<Selector, Combined>> for Selector {
     type Error = &'static str;
 
     fn try_from(written: TextOr<Selector, Combined>) -> Result<Self, Self::Error> {
-        match written {
-            TextOr::Text(selector) => Ok(selector),
-            TextOr::Map(Combined { first_of: None, optional: Some(selector), hash: None }) => {
-                Ok(Self { is_optional: true, ..selector })
+        let Combined { first_of, joined, optional, hash } = match written {
+            TextOr::Text(selector) => return Ok(selector),
+            TextOr::Map(combined) => combined,
+        };
+        let of_all = |all: Vec<Self>, is_joined| {
+            let sources = all.into_iter().flat_map(|selector| selector.sources).collect();
+            Ok(Self { sources, is_joined, is_optional: false })
+        };
+        match (first_of, joined, optional, hash) {
+            (Some(all), None, None, None) if all.iter().any(|it| it.is_joined) => {
+                Err("`first_of` cannot hold `joined`")
             }
-            TextOr::Map(Combined { first_of: Some(all), optional: None, hash: None }) if !all.is_empty() => Ok(Self {
-                sources: all.into_iter().flat_map(|selector| selector.sources).collect(),
-                is_optional: false,
-            }),
-            TextOr::Map(Combined { first_of: None, optional: None, hash: Some(selector) }) => {
-                match &selector.sources[..] {
-                    [ValueSource::Body(path)] => Ok(ValueSource::Hash(path.clone()).into()),
-                    _ => Err("`hash` takes one part of the JSON body, as in {hash: body.data}"),
-                }
+            (None, Some(all), None, None) if all.iter().any(|it| it.sources.len() != 1) => {
+                Err("`joined` takes plain selectors, as in {joined: [form.a, form.b]}")
             }
-            TextOr::Map(_) => Err("write {first_of: [body.a, body.b]}, {optional: body.a} or {hash: body.a}"),
+            (Some(all), None, None, None) if !all.is_empty() => of_all(all, false),
+            (None, Some(all), None, None) if !all.is_empty() => of_all(all, true),
+            (None, None, Some(selector), None) => Ok(Self { is_optional: true, ..selector }),
+            (None, None, None, Some(selector)) => match &selector.sources[..] {
+                [ValueSource::Body(path)] => Ok(ValueSource::Hash(path.clone()).into()),
+                _ => Err("`hash` takes one part of the JSON body, as in {hash: body.data}"),
+            },
+            _ => Err(
+                "write {first_of: [body.a, body.b]}, {joined: [form.a, form.b]}, {optional: body.a} or {hash: body.a}",
+            ),
         }
     }
 }
 
 impl From<ValueSource> for Selector {
     fn from(source: ValueSource) -> Self {
-        Self { sources: vec![source], is_optional: false }
+        Self { sources: vec![source], ..Self::default() }
     }
 }
 
@@ -144,7 +157,8 @@ impl fmt::Display for Selector {
             ValueSource::Hash(path) => format!("hash of body.{path}"),
         };
         let sources: Vec<_> = self.sources.iter().map(show).collect();
-        write!(f, "{}{}", if self.is_optional { "optional " } else { "" }, sources.join(" or "))
+        let sources = sources.join(if self.is_joined { " and " } else { " or " });
+        write!(f, "{}{sources}", if self.is_optional { "optional " } else { "" })
     }
 }
 
@@ -191,7 +205,7 @@ impl FieldReader {
 impl<'a> Fields<'a> {
     /// A value as text, with a number's digits as sent. Null, a blank, a list or a map is no value.
     pub fn text(&self, selector: &Selector) -> Option<Cow<'a, str>> {
-        selector.sources.iter().find_map(|source| {
+        let mut values = selector.sources.iter().filter_map(|source| {
             let value = match source {
                 ValueSource::Body(path) => self.body.text(path),
                 ValueSource::Item(path) => self.item.text(path),
@@ -204,7 +218,8 @@ impl<'a> Fields<'a> {
                 ValueSource::BodyHash => Some(self.content.hash().into()),
             };
             value.filter(|value| !value.trim().is_empty())
-        })
+        });
+        if selector.is_joined { values.reduce(|joined, value| joined + value) } else { values.next() }
     }
 
     /// A JSON value of any kind, as it was sent.

@@ -109,6 +109,100 @@ fn characters_cannot_move_out_of_2c2ps_order_or_into_its_status() {
     own_invoices.accept(&changed(&fixture, "order_id=17200&invoice_no=17200", "order_id=17&invoice_no=20017200"));
 }
 
+/// The hash is made with the secret here. It is the one that the holder of a shorter form can compute without it.
+#[test]
+fn a_plain_hash_that_starts_with_the_secret_cannot_be_lengthened() {
+    let fixture = fixture("ipay88");
+    let hook = fixture.serve(&content_shop());
+    let held = "M000422A5012125000MYR0";
+    let length = fixture.key().len() + held.len();
+    let start = [held.as_bytes(), b"\x80", &vec![0; 55 - length], &(8 * length as u64).to_be_bytes()].concat();
+    let paid = |merchant: &[u8]| {
+        let hash = hex::encode(Sha256::digest([fixture.key().as_bytes(), merchant, b"2A17990000MYR1"].concat()));
+        let merchant: String = form_urlencoded::byte_serialize(merchant).collect();
+        let rest = "PaymentId=2&RefNo=A17&Amount=9900.00&Currency=MYR&Status=1";
+        fixture.request("hook").with_body(format!("MerchantCode={merchant}&{rest}&Signature={hash}"))
+    };
+    assert_eq!(hook.send(&paid(&start)).status, 401);
+    hook.wait_for_log("it holds a hash's padding");
+    hook.accept(&paid(b"M00042"));
+}
+
+#[test]
+fn the_checkout_form_that_the_shop_signed_is_no_event() {
+    let payfast = "merchant_id=42&m_payment_id=5012&amount=250.00";
+    let md5 = hex::encode(md5::Md5::digest(format!("{payfast}&passphrase=a+fixture%2Fphrase")));
+    let ecpay = "hashkey%3dfixture-secret%26merchanttradeno%3da5012%26totalamount%3d250%26hashiv%3dfixtureiv";
+    let sha256 = hex::encode_upper(Sha256::digest(ecpay));
+    for (provider, form, pinned) in [
+        ("payfast", format!("{payfast}&signature={md5}"), "payment_status"),
+        ("ecpay", format!("MerchantTradeNo=A5012&TotalAmount=250&CheckMacValue={sha256}"), "RtnCode"),
+    ] {
+        let fixture = fixture(provider);
+        let hook = fixture.serve(&content_shop());
+        assert_eq!(hook.send(&fixture.request("hook").with_body(form)).status, 401, "{provider}");
+        hook.wait_for_log(&format!("its signature matches, but form.{pinned} does not have the form"));
+    }
+}
+
+#[test]
+fn a_shopper_cannot_make_a_second_event_of_ecpays_form() {
+    let fixture = fixture("ecpay");
+    let hook = fixture.serve(&content_shop());
+    hook.accept(&fixture.request("hook"));
+    for (old, new, status) in [
+        ("SimulatePaid=0&StoreID=", "StoreID=&SimulatePaid=0", 200),
+        ("A5012", "a5012", 200),
+        ("StoreID=&TradeAmt=250", "StoreID=%26TradeAmt%3D250", 200),
+        ("2488FD", "2488fd", 401),
+        ("CheckMacValue=", "CheckMacValue=1,", 401),
+    ] {
+        assert_eq!(hook.send(&changed(&fixture, old, new)).status, status, "{new}");
+    }
+    assert_eq!(stored(&hook), 1);
+}
+
+#[test]
+fn nor_of_2c2ps_by_moving_characters_out_of_its_key() {
+    let fixture = fixture("2c2p-form");
+    let hook = fixture.serve(&content_shop());
+    hook.accept(&fixture.request("hook"));
+    for moved in ["41002208&approval_code=31000&eci=05", "4&approval_code=&eci=10022083100005", "&eci=410022083100005"]
+    {
+        hook.accept(&changed(&fixture, "4100220&approval_code=831000&eci=05", moved));
+    }
+    assert_eq!(stored(&hook), 1);
+}
+
+#[test]
+fn vnpay_takes_neither_the_link_to_its_checkout_nor_a_field_within_a_name() {
+    let fixture = fixture("vnpay");
+    let hook = fixture.serve(&content_shop());
+    let signed = |message: &str, query: &str| {
+        let mac = <hmac::Hmac<sha2::Sha512> as hmac::KeyInit>::new_from_slice(fixture.key().as_bytes()).unwrap();
+        let hash = hex::encode(hmac::Mac::finalize(hmac::Mac::chain_update(mac, message)).into_bytes());
+        hook.send(&Request::get(&format!("/hook?{query}&vnp_SecureHash={hash}"))).status
+    };
+    let checkout = "vnp_Amount=100&vnp_Command=pay&vnp_TxnRef=5012";
+    assert_eq!(signed(checkout, checkout), 401);
+    let paid = "vnp_ResponseCode=00&vnp_TransactionNo=7&vnp_TransactionStatus=00&vnp_TxnRef=5012";
+    assert_eq!(signed(paid, &paid.replace("No=7&", "No%3D7%26")), 401);
+    assert_eq!(signed(paid, paid), 200);
+}
+
+#[test]
+fn przelewy24s_refund_is_another_event_than_its_payment_which_cannot_pose_as_one() {
+    let [payment, refund] = &fixtures().into_iter().filter(|it| it.provider == "przelewy24").collect::<Vec<_>>()[..]
+    else {
+        panic!("there are two fixtures")
+    };
+    let hook = payment.serve(&content_shop());
+    hook.accept(&payment.request("hook"));
+    assert_eq!(hook.send(&changed(payment, "{", r#"{"refundsUuid":"p24-r1","status":0,"#)).status, 401);
+    hook.accept(&refund.request("hook"));
+    assert_eq!(stored(&hook), 2);
+}
+
 #[test]
 fn every_signature_of_the_provider_is_made_again_under_another_secret_and_no_other() {
     let delivered = |fixture: &Fixture, request: Request| {

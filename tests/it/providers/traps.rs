@@ -200,6 +200,7 @@ fn shoppers_who_return_to_the_webhooks_url_get_the_apps_page() {
         ("billplz", "order=5012&message_type=bill_redirect&billplz[id]=b1&billplz[paid]=true&billplz[x_signature]=0"),
         ("duitku", "status=notify"),
         ("duitku", "status=notify&merchantOrderId=A5012&resultCode=00&reference=R1"),
+        ("przelewy24", "action=return&url=abc"),
     ] {
         let fixture = fixture(provider);
         let shop = Shop::answering(|_| Response::new(200).with_body("Thank you"));
@@ -207,6 +208,22 @@ fn shoppers_who_return_to_the_webhooks_url_get_the_apps_page() {
         assert_eq!(hook.send(&Request::get(&format!("/hook?{query}"))).text(), "Thank you", "{query}");
         let forged = fixture.request("hook").with_body(fixture.body.replace("25000", "1"));
         assert_eq!(hook.send(&forged.to(&format!("/hook?{query}"))).status, 401, "{query}");
+    }
+}
+
+#[test]
+fn the_scripts_of_przelewy24s_checkout_reach_the_app_and_a_notice_does_not_pass_for_one() {
+    let shop = Shop::answering(|_| Response::new(200).with_body("from the app"));
+    let hook = fixture("przelewy24").serve(&shop);
+    for (action, body, passes) in [
+        ("process-blik", json!({"type": "register-transaction", "orderId": 5012}), true),
+        ("validate-merchant", json!({"validationUrl": "https://pay.example/"}), true),
+        ("process-blik", json!({"sessionId": "A/5012", "orderId": 7001}), false),
+        ("transaction", json!({"orderId": 7001}), false),
+    ] {
+        let request = Request::post(&format!("/hook?action={action}"), body.to_string());
+        let answer = hook.send(&request.with("Content-Type", "application/json"));
+        assert_eq!((answer.status, &*answer.text()), if passes { (200, "from the app") } else { (401, "") }, "{body}");
     }
 }
 
