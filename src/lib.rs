@@ -29,6 +29,7 @@ mod signature;
 mod sql;
 mod sql_secrets;
 pub mod store;
+mod takeover;
 mod telemetry;
 mod template;
 

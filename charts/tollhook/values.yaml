@@ -101,7 +101,7 @@ resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 192Mi}
 
-# Must cover the app's stop and then tollhook's.
+# Must cover the app's stop and then tollhook's, which is under a minute with the embedded store.
 terminationGracePeriodSeconds: 90
 
 podAnnotations: {}

@@ -9,15 +9,14 @@ use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
 
-use crate::server::{self, ConnectionState, Handler};
+use crate::server::{self, ConnectionState, Drain, Handler};
 
 const CONNECTIONS: usize = 64;
 
-pub async fn serve(listener: TcpListener, router: Router, shutdown: CancellationToken) {
+pub async fn serve(listener: TcpListener, router: Router, drain: Arc<Drain>) {
     let handler = Routed(TowerToHyperService::new(router));
-    server::accept(listener, CONNECTIONS, vec![Handle::current()], handler, shutdown).await;
+    server::accept(listener, CONNECTIONS, vec![Handle::current()], handler, drain).await;
 }
 
 struct Routed(TowerToHyperService<Router>);

@@ -1,19 +1,19 @@
 //! Wires the parts together, and keeps them running.
 
 mod admin_listener;
+mod deliveries;
 mod expiry;
 mod reload;
+mod running;
+mod signals;
 mod tasks;
 
-use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
-use tokio::net::TcpListener;
-use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing::{error, info, warn};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::{error, info};
 
 use crate::admin::{self, AdminContext};
 use crate::alert::Alerts;
@@ -29,30 +29,31 @@ use crate::rekey::Rekeyer;
 use crate::setting::Files;
 use crate::sql_secrets::SqlSecrets;
 use crate::store::leader::Leader;
-use crate::store::{self, Store};
+use crate::store::{self, Purpose, Store};
+use crate::takeover::{self, Listeners, Predecessor, Start, systemd};
 use crate::telemetry::Meters;
 use crate::{delivery, server};
+use deliveries::Deliveries;
 use reload::Reloader;
+use running::{ListenerTask, Running};
+use signals::StopSignals;
 use tasks::Tasks;
 
-/// How long requests and deliveries may take to finish. With `CLOSE_TIMEOUT`, it is below Kubernetes' 30 s.
-const GRACE_PERIOD: Duration = Duration::from_secs(25);
-
-/// How long the last counts and the store then get to be written. The leader gets an eighth more to step down.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(4);
-
-/// Serves until a signal says to stop, or a part that tollhook cannot do without has failed.
-pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
-    let mut stop = StopSignals::listen()?;
+/// Serves until a signal says to stop, a successor takes over, or a part that tollhook cannot do without has failed.
+/// `started` is told whether the store has opened.
+pub async fn serve(config_path: &Path, take_over: bool, started: impl FnOnce(store::Result<()>)) -> anyhow::Result<()> {
+    let signals = StopSignals::listen()?;
     let hangup = signal(SignalKind::hangup())?;
     // With a handler in place, a write past `ulimit -f` fails as on a full disk, and the shop stays up.
     let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
     let file = ConfigFile::read(config_path, Files::beside(config_path))?;
     let config = file.load()?;
-    let public = listen("listen", config.listen)?;
     let workers = server::workers::start().context("cannot start the server's threads")?;
-    let private = listen("admin.listen", config.admin.listen)?;
+    // Whatever can keep this process from starting comes before this, while a predecessor can still go on.
+    let acquired = signals.asked.run_until_cancelled(takeover::acquire(&config, config_path, take_over)).await;
+    let Some((Listeners { public, admin: private, sockets }, start)) = acquired.transpose()? else { return Ok(()) };
+    systemd::ready();
     info!(
         address = %public.local_addr()?,
         admin = %private.local_addr()?,
@@ -64,7 +65,8 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
 
     reload::log_warnings(&config);
 
-    let store = store::open(&config.store, config.declared_routes());
+    let purpose = if start == Start::TookOver { Purpose::TakeOver } else { Purpose::Serve };
+    let store = store::open_for(purpose, &config.store, config.declared_routes());
     let live = Live::new(config.into());
     let clock = Arc::new(Clock::new(Time::now));
     let meters = Meters::new();
@@ -87,25 +89,23 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
         shop.clone(),
     );
 
-    // The groups end in this order: what reports on traffic runs until that has ended, and the leader steps down
-    // only when it has sent its last alert.
-    let [mut traffic, mut background, mut election] = <[Tasks; 3]>::default();
+    let [mut delivery, mut background, mut election] = <[Tasks; 3]>::default();
+    let [mut public_listener, mut admin_listener] = <[ListenerTask; 2]>::default();
     election.spawn("the election", |end| leader.clone().run(end));
     let dispatcher = server::Dispatcher { live: live.clone(), intake: intake.clone(), meters: meters.clone() };
-    traffic.spawn("the proxy", |end| server::accept(public, server::connection_limit(), workers, dispatcher, end));
-    traffic.spawn("delivery", |end| {
-        delivery::run(
-            store.clone(),
-            clock.clone(),
-            live.clone(),
-            shop.clone(),
-            sql_secrets.clone(),
-            meters.clone(),
-            handoff,
-            end,
-        )
-    });
-    traffic.spawn("recovery", |end| reconciler.clone().run(end));
+    let drain = public_listener.drain.clone();
+    public_listener
+        .task
+        .spawn("the proxy", |_| server::accept(public, server::connection_limit(), workers, dispatcher, drain));
+    let deliveries = Arc::new(Deliveries::default());
+    let parts =
+        (store.clone(), clock.clone(), live.clone(), shop.clone(), sql_secrets.clone(), meters.clone(), handoff);
+    let deliver = move |end| {
+        let (store, clock, live, shop, sql_secrets, meters, handoff) = parts.clone();
+        delivery::run(store, clock, live, shop, sql_secrets, meters, handoff, end)
+    };
+    delivery.spawn("delivery", |_| deliveries.clone().run(deliver));
+    background.spawn("recovery", |end| reconciler.clone().run(end));
     background.spawn("expiry", |end| end.run_until_cancelled_owned(expiry::run(store.clone(), clock, live.clone())));
     background.spawn("reading secrets", |end| end.run_until_cancelled_owned(sql_secrets.run()));
     background.spawn("expiring sightings", |end| end.run_until_cancelled_owned(expire_sightings(store.clone())));
@@ -116,72 +116,50 @@ pub async fn serve(config_path: &Path) -> anyhow::Result<()> {
     let reloader = Reloader::new(file.clone(), live.clone(), store.clone(), meters.clone());
     background.spawn("reloading", |end| end.run_until_cancelled_owned(reloader.run(hangup)));
     let admin = AdminContext {
-        stopping: traffic.ending(),
+        stopping: signals.asked.clone(),
         store: store.clone(),
         live: live.clone(),
         meters,
-        intake,
+        intake: intake.clone(),
         history,
         leader,
         alerts,
         reconciler,
     };
-    background.spawn("the admin listener", |end| admin_listener::serve(private, admin::router(Arc::new(admin)), end));
+    let drain = admin_listener.drain.clone();
+    admin_listener
+        .task
+        .spawn("the admin listener", |_| admin_listener::serve(private, admin::router(Arc::new(admin)), drain));
 
-    let outcome = tokio::select! {
-        () = stop.asked() => Ok(()),
-        fatal = open(&*store) => Err(file.locate(&live.current(), &fatal).into()),
-        failure = traffic.failure() => Err(failure),
-        failure = background.failure() => Err(failure),
-        failure = election.failure() => Err(failure),
+    let predecessor =
+        Predecessor { sockets, store: store.clone(), live: live.clone(), stopping: signals.asked.clone() };
+    let fatal = async {
+        let error = open(&*store, start, started).await;
+        file.locate(&live.current(), &error).into()
     };
-
-    store.admit_successor();
-    info!("stopping");
-    let unfinished = tokio::select! {
-        finished = traffic.end(GRACE_PERIOD) => !finished,
-        () = stop.asked() => true,
+    let running = Running {
+        signals,
+        store: store.clone(),
+        intake,
+        deliveries,
+        delivery,
+        public: public_listener,
+        admin: admin_listener,
+        background,
+        election,
     };
-    if unfinished {
-        warn!("some work was cut short; deliveries that were in flight are sent again after the next start");
-    }
-    drop(traffic);
-    background.end(CLOSE_TIMEOUT / 2).await;
-    election.end(CLOSE_TIMEOUT / 8).await;
-    if tokio::time::timeout(CLOSE_TIMEOUT / 2, store.close()).await.is_err() {
-        warn!("the store did not close in time; it recovers at the next start");
-    }
-    info!("stopped");
-    outcome
+    running.run(predecessor, fatal).await
 }
 
-fn listen(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
-    server::listen(address).with_context(|| format!("cannot listen on {address}, which `{key}` names"))
-}
-
-/// Returns only with an error that must stop tollhook. After any other the store keeps trying.
-async fn open(store: &dyn Store) -> store::StoreError {
-    match store.opened().await {
+/// Returns only with an error that must stop tollhook. After a take-over none does, since the pages would go too.
+async fn open(store: &dyn Store, start: Start, started: impl FnOnce(store::Result<()>)) -> store::StoreError {
+    let opened = store.opened().await;
+    match &opened {
         Ok(()) => {}
-        Err(error) if error.is_fatal() => return error,
+        Err(error) if error.is_fatal() && start == Start::Fresh => return error.clone(),
         Err(error) => error!(%error, "the store is not usable, so webhooks get 503; other traffic flows"),
     }
     info!("started");
+    started(opened);
     std::future::pending().await
-}
-
-/// SIGTERM and SIGINT.
-struct StopSignals(Signal, Signal);
-
-impl StopSignals {
-    fn listen() -> std::io::Result<Self> {
-        Ok(Self(signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?))
-    }
-
-    async fn asked(&mut self) {
-        tokio::select! {
-            _ = self.0.recv() => {}
-            _ = self.1.recv() => {}
-        }
-    }
 }

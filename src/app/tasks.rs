@@ -18,11 +18,7 @@ pub struct Tasks {
 impl Tasks {
     /// The task must run until its token is cancelled.
     pub fn spawn<F: Future + Send + 'static>(&mut self, name: &'static str, task: impl FnOnce(CancellationToken) -> F) {
-        self.running.spawn(AssertUnwindSafe(task(self.ending())).catch_unwind().map(move |_| name));
-    }
-
-    pub fn ending(&self) -> CancellationToken {
-        self.ending.clone()
+        self.running.spawn(AssertUnwindSafe(task(self.ending.clone())).catch_unwind().map(move |_| name));
     }
 
     /// Waits for a task to panic, or to return before it was told to.

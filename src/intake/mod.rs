@@ -22,6 +22,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Method, Response, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::body::Body;
+use tokio_util::task::TaskTracker;
 use tracing::{error, info};
 
 use admit::{Admitted, Admitter};
@@ -79,6 +80,8 @@ pub struct Intake {
     outages: Throttle,
     ignored: Throttle,
     observed_urls: ObservedUrls,
+    /// The webhooks that still need the store.
+    store_users: TaskTracker,
 }
 
 /// Why a request gets no acknowledgement.
@@ -151,6 +154,7 @@ impl Intake {
             outages: Throttle::default(),
             ignored: Throttle::default(),
             observed_urls: ObservedUrls::default(),
+            store_users: TaskTracker::new(),
         })
     }
 
@@ -159,6 +163,12 @@ impl Intake {
         let (context, mut request) = self.begin(route, head);
         let answer = self.enforce(&context, &mut request, body).await;
         answer.unwrap_or_else(|error| self.answer_error(&context, &error, request))
+    }
+
+    /// Waits until no webhook in enforce mode needs the store.
+    pub async fn finished_with_store(&self) {
+        self.store_users.close();
+        self.store_users.wait().await;
     }
 
     /// The latest rejections of each route, newest first.
@@ -191,6 +201,7 @@ impl Intake {
         B: Body<Data = Bytes> + Unpin,
     {
         let started = Instant::now();
+        let store_user = self.store_users.token();
         let RequestContext { route, client, marks, .. } = context;
         examine::head(route, *client, request, body.size_hint().lower())?;
         // The reservation of memory is held until the store has the body.
@@ -223,6 +234,8 @@ impl Intake {
         let received = event.metadata.received;
         let Admitted { admission, subscription } = self.admit(context, event).await?;
         drop(reservation);
+        // A stopping process makes no attempt, so an answer can come through the store only if that is shared.
+        let _store_user = self.store.is_shared().then_some(store_user);
         if let Admission::Duplicate(id) = admission
             && marks.ids().any(|marked| marked == id)
         {

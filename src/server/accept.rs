@@ -9,10 +9,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Handle;
 use tokio::time::{interval, sleep};
-use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::connection::{self, Handler};
+use super::drain::{Drain, Drainable};
 use super::state::{OpenConnections, Phase};
 use crate::telemetry::log::Throttle;
 
@@ -46,23 +46,23 @@ pub fn connection_limit() -> usize {
     usize::try_from(usable / 2).map_or(MAX_CONNECTIONS, |limit| limit.min(MAX_CONNECTIONS))
 }
 
-/// Serves up to `limit` connections at a time until `shutdown`, and then until they have drained.
+/// Serves up to `limit` connections at a time until the `drain` begins, and then until they have closed.
 /// The `workers` take them in turns.
 pub async fn accept(
     listener: TcpListener,
     limit: usize,
     workers: Vec<Handle>,
     handler: impl Handler,
-    shutdown: CancellationToken,
+    drain: Arc<Drain>,
 ) {
     let connections = OpenConnections::new(limit);
-    let handler = Arc::new(handler);
+    let handler = Arc::new(Drainable { handler, drain: drain.clone() });
     let mut timeout_checks = interval(TIMEOUT_CHECK_INTERVAL);
     for worker in workers.iter().cycle() {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))),
             _ = timeout_checks.tick() => { connections.close_expired(Phase::Serving); continue }
-            () = shutdown.cancelled() => break,
+            () = drain.begun.cancelled() => break,
         };
         match accepted {
             Ok((stream, peer)) => {
@@ -80,7 +80,5 @@ pub async fn accept(
         }
     }
     drop(listener);
-    while connections.close_expired(Phase::Draining) > 0 {
-        sleep(PAUSE).await;
-    }
+    drain.run(&connections).await;
 }

@@ -5,6 +5,7 @@ mod body;
 mod connection;
 mod decision;
 mod dispatch;
+mod drain;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod heads;
@@ -19,5 +20,6 @@ pub use accept::{accept, connection_limit, listen};
 pub use connection::Handler;
 pub use decision::{RequestDecision, decide};
 pub use dispatch::Dispatcher;
+pub use drain::{Drain, PortFate};
 pub use rejection::RequestRejection;
 pub use state::ConnectionState;

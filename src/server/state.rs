@@ -139,6 +139,11 @@ impl OpenConnections {
         open.len()
     }
 
+    /// Whether any connection has no request in flight, and so may bring one.
+    pub fn has_idle(&self) -> bool {
+        self.open().iter().any(|(_, activity)| activity.requests == 0)
+    }
+
     /// Closes a few connections, for when the process has run out of files or memory below the limit.
     pub fn free_some(&self) {
         self.evict(|load| load.saturating_sub(self.batch()));
@@ -240,7 +245,7 @@ impl ConnectionState {
         poll_fn(|cx| self.poll_closing(cx, mode)).await;
     }
 
-    fn close(&self, mode: CloseMode) {
+    pub fn close(&self, mode: CloseMode) {
         if self.close_mode.fetch_max(mode as u8, SeqCst) < mode as u8 {
             self.waker.wake();
         }

@@ -10,7 +10,6 @@ use hyper::body::Incoming;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
 
 use super::body::RequestBody;
 use super::{ConnectionState, Handler, accept, listen};
@@ -35,7 +34,7 @@ async fn connect() -> TcpStream {
     let stream = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     stream.set_nonblocking(true).and_then(|()| stream.set_nodelay(true)).unwrap();
     tokio::spawn(async {
-        accept(listener, 100, vec![tokio::runtime::Handle::current()], BodyReader, CancellationToken::new()).await
+        accept(listener, 100, vec![tokio::runtime::Handle::current()], BodyReader, Arc::default()).await
     });
     // The clock jumps to the next timer whenever a socket is waited for, so keep the jumps short.
     tokio::spawn(async {

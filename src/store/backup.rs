@@ -36,7 +36,7 @@ const CLOSED: &str = "closed ";
 /// restore cannot be finished, and a backup is the only way to get them out.
 pub(super) fn is_closed_by(mark: &str, purpose: Purpose) -> bool {
     match purpose {
-        Purpose::Serve | Purpose::Repair => true,
+        Purpose::Serve | Purpose::TakeOver | Purpose::Repair => true,
         Purpose::Backup => mark.starts_with(CLOSED),
         Purpose::Restore => false,
     }

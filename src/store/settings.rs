@@ -7,8 +7,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::embedded::EmbeddedStore;
-use super::postgres::{DatabaseEndpoint, PostgresStore};
+use super::embedded::{EmbeddedStore, FORMAT};
+use super::postgres::{DatabaseEndpoint, PostgresStore, SCHEMA};
 use super::{DeclaredRoute, Store};
 use crate::setting::{Files, Period, Problems, SecretSource};
 
@@ -55,6 +55,15 @@ impl Settings {
     pub fn exists(&self) -> bool {
         self.postgres.is_some() || ["format", "journal"].iter().any(|name| self.path.join(name).exists())
     }
+
+    /// The store's place and this release's format, in words. A database's URL may change while it stays the same.
+    pub fn identity(&self) -> String {
+        if self.postgres.is_some() {
+            return format!("a store in PostgreSQL of schema {SCHEMA}");
+        }
+        let path = self.path.canonicalize().or_else(|_| std::path::absolute(&self.path));
+        format!("the store {} of format {FORMAT}", path.as_ref().unwrap_or(&self.path).display())
+    }
 }
 
 /// The command that opens a store.
@@ -63,6 +72,9 @@ impl Settings {
 pub enum Purpose {
     /// Waits for a store that another command holds.
     Serve,
+    /// A `serve` whose predecessor has handed over its sockets, and is about to release the store.
+    #[strum(serialize = "serve")]
+    TakeOver,
     Backup,
     /// Opens a store that is half restored.
     Restore,

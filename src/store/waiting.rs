@@ -7,8 +7,8 @@ use tokio::time::timeout;
 
 use super::{Result, StoreError};
 
-/// How long a call waits for the store to open. Providers allow a few seconds for an answer.
-const OPENING_TIMEOUT: Duration = Duration::from_millis(1500);
+/// How long a call waits for the store to open, which a stopping tollhook may still hold. Providers wait five seconds.
+const OPENING_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Whether a store can be used, or why not.
 pub type Availability = watch::Sender<Result<()>>;

@@ -8,17 +8,23 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-#[test]
-fn sigterm_lets_work_in_flight_finish_and_loses_nothing() {
-    let gate = Gate::default();
-    let held = gate.clone();
+on_both_stores!(sigterm_serves_until_attempts_end_then_frees_the_port_and_the_store_then_finishes_pages);
+
+fn sigterm_serves_until_attempts_end_then_frees_the_port_and_the_store_then_finishes_pages(
+    postgres: Option<&Postgres>,
+) {
+    let [page, attempt] = <[Gate; 2]>::default();
+    let held = (page.clone(), attempt.clone());
     let shop = Shop::answering(move |request| {
-        if request.target == "/checkout" || request.id().is_some_and(|id| id == "slow") {
-            held.wait();
+        if request.target == "/checkout" {
+            held.0.wait();
+        } else if request.id().is_some_and(|id| id == "slow") {
+            held.1.wait();
         }
         Response::new(200).with_body("thank you")
     });
-    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    let mut hook = Tollhook::on(postgres, &shop.url(), &ppay_route(""));
+    hook.serve();
     let address = hook.address();
     let checkout = thread::spawn(move || Request::post("/checkout", "{}").send(address).unwrap());
     hook.accept(&ppay("slow"));
@@ -27,15 +33,23 @@ fn sigterm_lets_work_in_flight_finish_and_loses_nothing() {
     provider.wait_for_more(30);
 
     hook.signal(Signal::TERM);
-    wait_until("the listener to close", || TcpStream::connect(address).is_err());
+    hook.wait_for_log("stopping");
+    provider.wait_for_more(10);
+    assert_eq!(hook.send(&Request::get("/")).status, 200);
     assert_eq!(hook.admin(Request::get("/readyz")).status, 503);
     assert_eq!(hook.admin(Request::get("/healthz")).status, 200);
-    gate.open();
+
+    attempt.open();
+    wait_until("the listener to close", || TcpStream::connect(address).is_err());
+    let mut stopping = hook.replace_with(&["serve"]);
+    wait_until("the next process to listen", || TcpStream::connect(address).is_ok());
+    hook.accept(&ppay("next"));
+    assert!(!checkout.is_finished());
+    page.open();
     assert_eq!(checkout.join().unwrap().text(), "thank you");
-    assert_eq!(hook.wait_for_exit().code(), Some(0));
+    assert!(stopping.wait().success());
     let acknowledged = provider.finish();
 
-    hook.serve();
     wait_until("the queue to drain", || hook.events(&[]).iter().all(|event| event["state"] == "delivered"));
     let arrivals = shop.ids();
     assert!(acknowledged.iter().all(|id| arrivals.contains(id)));

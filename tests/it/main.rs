@@ -24,3 +24,4 @@ mod replicas;
 mod storage;
 mod store;
 pub mod support;
+mod takeover;

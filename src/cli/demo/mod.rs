@@ -51,7 +51,7 @@ pub async fn run() -> anyhow::Result<()> {
     let stopped = CancellationToken::new();
     let sidecar = async {
         let _stopping = stopped.drop_guard_ref();
-        app::serve(&config).await
+        app::serve(&config, false, drop).await
     };
     let mut provider = DemoProvider::new(public, &secret);
     let sending = async {

@@ -12,21 +12,22 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use super::FORMAT;
 use super::disk::{Disk, File, IndexStart, Opener, PageStore, Space};
 use super::fault::{Fault, Result};
-use super::lock::{Lock, confirm_in_place, last_holder};
+use super::lock::{Lock, confirm_in_place, is_held_by_serve, last_holder};
 use super::sled_store::SledPageStore;
 use crate::store::{Purpose, StoreError};
 
 /// The smallest sector size that disks have, and so the most that a power cut surely leaves whole.
 const SECTOR: usize = 512;
 
-/// A `serve` that waits for a restore takes the store for a moment after each other process, to see
-/// whether the restore is finished. The next `restore` waits this long for it.
-const RESTORE_LOCK_TIMEOUT: Duration = Duration::from_secs(5);
-const LOCK_RETRY: Duration = Duration::from_millis(50);
+/// How long, from its start, a process waits for a `serve` that is about to let go of the store. One that is stopping
+/// is, and so is one that waits for a restore: it takes the store for a moment to see whether that is finished.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
+const LOCK_RETRY: Duration = Duration::from_millis(10);
 
 pub struct DirectoryOpener {
     root: PathBuf,
     purpose: Purpose,
+    started: Instant,
     server: ServerLock,
     /// The store's last holder when it was left for another process, and why it was.
     left: Option<(String, StoreError)>,
@@ -51,27 +52,32 @@ struct Directory {
 
 impl DirectoryOpener {
     pub fn new(root: &Path, purpose: Purpose) -> Self {
-        let server = if purpose == Purpose::Serve { ServerLock::Wanted } else { ServerLock::Unwanted };
-        Self { root: root.into(), purpose, server, left: None }
+        let serves = matches!(purpose, Purpose::Serve | Purpose::TakeOver);
+        let server = if serves { ServerLock::Wanted } else { ServerLock::Unwanted };
+        Self { root: root.into(), purpose, started: Instant::now(), server, left: None }
     }
 
     fn take_server_lock(&mut self) -> Result<()> {
-        match &self.server {
-            ServerLock::Unwanted => {}
-            ServerLock::Held(lock) if confirm_in_place(&lock.0, &self.root).is_ok() => {}
-            _ => self.server = ServerLock::Held(Lock::on_directory(&self.root)?.ok_or_else(|| self.refusal())?),
-        }
+        let lock = match &self.server {
+            ServerLock::Unwanted => return Ok(()),
+            ServerLock::Held(lock) if confirm_in_place(&lock.0, &self.root).is_ok() => return Ok(()),
+            _ if self.purpose == Purpose::TakeOver => self.wait_for_lock(&self.root)?,
+            _ => Lock::on_directory(&self.root)?.ok_or_else(|| self.refusal())?,
+        };
+        self.server = ServerLock::Held(lock);
         Ok(())
     }
 
-    fn lock_journal(&self, path: &Path) -> Result<Lock> {
-        let started = Instant::now();
+    fn wait_for_lock(&self, path: &Path) -> Result<Lock> {
+        let is_worth_waiting = || match self.purpose {
+            Purpose::Serve | Purpose::TakeOver => is_held_by_serve(&self.root),
+            Purpose::Restore => true,
+            Purpose::Backup | Purpose::Repair => false,
+        };
         loop {
             match Lock::on_directory(path)? {
                 Some(lock) => return Ok(lock),
-                None if self.purpose == Purpose::Restore && started.elapsed() < RESTORE_LOCK_TIMEOUT => {
-                    std::thread::sleep(LOCK_RETRY);
-                }
+                None if self.started.elapsed() < LOCK_TIMEOUT && is_worth_waiting() => std::thread::sleep(LOCK_RETRY),
                 None => return Err(self.in_use()),
             }
         }
@@ -83,7 +89,7 @@ impl DirectoryOpener {
 
     fn in_use(&self) -> Fault {
         match self.purpose {
-            Purpose::Serve => Fault::Waiting(StoreError::Held { holder: last_holder(&self.root) }),
+            Purpose::Serve | Purpose::TakeOver => Fault::Waiting(StoreError::Held { holder: last_holder(&self.root) }),
             _ => self.refusal(),
         }
     }
@@ -107,7 +113,7 @@ impl Opener for DirectoryOpener {
         let journal_path = root.join("journal");
         create_private_directory(&journal_path).map_err(Fault::disk(&journal_path))?;
         self.take_server_lock()?;
-        let journal = self.lock_journal(&journal_path)?;
+        let journal = self.wait_for_lock(&journal_path)?;
         let holder = Lock::as_holder(&root, self.purpose)?.ok_or_else(|| self.in_use())?;
         self.left = None;
         // This is the whole migration, as older records are read where they are. It comes before any

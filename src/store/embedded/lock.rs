@@ -57,6 +57,10 @@ pub fn last_holder(root: &Path) -> String {
     text.lines().next().unwrap_or("another process").to_owned()
 }
 
+pub fn is_held_by_serve(root: &Path) -> bool {
+    last_holder(root).ends_with(&format!("(tollhook {})", Purpose::Serve))
+}
+
 fn this_holder(purpose: Purpose) -> String {
     let system = rustix::system::uname();
     let host = system.nodename().to_string_lossy();

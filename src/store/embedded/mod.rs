@@ -45,7 +45,7 @@ use super::{
 use crate::event::{Command, EventId, Lane, Note, Request, Time};
 
 /// The version of everything in the directory but the index, which is rebuilt when it changes.
-const FORMAT: u32 = 2;
+pub(super) const FORMAT: u32 = 2;
 
 /// Once a batch has taken this long, calls fail at once instead of piling up behind the one that is stuck.
 const HANG_TIMEOUT: Duration = Duration::from_secs(4);

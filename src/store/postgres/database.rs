@@ -23,7 +23,7 @@ pub const SHORT_TIMEOUT: Duration = Duration::from_secs(4);
 pub const LONG_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Each takes the schema from one format to the next.
-const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema_2.sql")];
+pub const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema_2.sql")];
 
 /// A migration may rewrite a table of a million rows, and a second replica waits for the first.
 const MIGRATION_TIMEOUT: Duration = Duration::from_mins(10);

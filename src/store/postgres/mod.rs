@@ -41,6 +41,8 @@ use super::{
 };
 use crate::event::{Command, EventId, Lane, Note, Request, Time};
 
+pub const SCHEMA: usize = database::MIGRATIONS.len();
+
 /// One batch is gathered while the other commits.
 const ADMIT_WORKERS: usize = 2;
 const GENERAL_CONNECTIONS: usize = 6;

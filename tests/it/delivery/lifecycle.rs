@@ -28,7 +28,7 @@ fn sigterm_lets_attempts_finish_and_starts_no_more() {
     accept_all(&hook, &events(5));
     held.shop.wait_for(2);
     hook.signal(Signal::TERM);
-    wait_until("the listener to close", || Connection::open(hook.address()).is_err());
+    hook.wait_for_log("stopping");
     held.gate.open();
     assert_eq!(hook.wait_for_exit().code(), Some(0));
     assert_eq!(held.shop.count(), 2);

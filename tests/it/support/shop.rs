@@ -18,6 +18,8 @@ pub enum Reply {
     Raw(Vec<u8>),
     /// Says nothing until the caller hangs up.
     Hang,
+    /// Writes these bytes, and then echoes whatever comes.
+    Tunnel(Vec<u8>),
 }
 
 impl From<Response> for Reply {
@@ -151,6 +153,11 @@ impl Shared {
             match script(&request) {
                 Reply::Answer(response) => connection.write(response.bytes())?,
                 Reply::Raw(bytes) => return connection.write(bytes),
+                Reply::Tunnel(bytes) => {
+                    connection.write(bytes)?;
+                    let mut output = connection.0.get_ref().try_clone()?;
+                    return io::copy(&mut connection.0, &mut output).map(drop);
+                }
                 Reply::Hang => return io::copy(&mut connection.0, &mut io::sink()).map(drop),
             }
         }

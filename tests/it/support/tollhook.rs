@@ -222,10 +222,21 @@ impl Tollhook {
     }
 
     /// Starts a process whose output goes to the log, and does not wait for it.
-    pub fn spawn(&mut self, mut command: Command) {
+    pub fn spawn(&mut self, command: Command) {
         assert!(!self.is_running(), "tollhook is running already");
+        self.process = Some(self.spawn_beside(command));
+    }
+
+    /// Like [`Self::spawn`], for a further process that the caller looks after.
+    pub fn spawn_beside(&self, mut command: Command) -> Process {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
-        self.process = Some(Process::spawn(command.stdout(log.try_clone().unwrap()).stderr(log)));
+        Process::spawn(command.stdout(log.try_clone().unwrap()).stderr(log))
+    }
+
+    /// Starts a process that counts as the running one from now on, and gives the one before.
+    pub fn replace_with(&mut self, args: &[&str]) -> Process {
+        let next = self.spawn_beside(self.command(args));
+        self.process.replace(next).expect("tollhook is not running")
     }
 
     pub fn is_running(&mut self) -> bool {

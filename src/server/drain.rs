@@ -1,0 +1,95 @@
+//! Ends a listener's connections without cutting a request.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Response, StatusCode, Version};
+use hyper::body::Incoming;
+use rustls::ServerConfig;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::connection::Handler;
+use super::state::{CloseMode, ConnectionState, OpenConnections, Phase};
+
+/// A client may be sending a request just as its idle connection is closed, and that request fails. So where a
+/// successor is there to reconnect to, a connection gets this long to bring one more, whose answer ends keep-alive.
+const IDLE_GRACE: Duration = Duration::from_secs(1);
+/// The same for a connection that is still being sent an answer which has promised keep-alive.
+const ANSWER_GRACE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// What becomes of a listener's port.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PortFate {
+    Closed,
+    HandedOver,
+}
+
+/// Shared by a listener and whoever stops it.
+#[derive(Default)]
+pub struct Drain {
+    fate: OnceLock<PortFate>,
+    pub(super) begun: CancellationToken,
+    quiet: CancellationToken,
+}
+
+impl Drain {
+    /// The listener stops accepting, and ends when its requests have.
+    pub fn begin(&self, fate: PortFate) {
+        _ = self.fate.set(fate);
+        self.begun.cancel();
+    }
+
+    /// Waits until no further request can come. Some may still be in flight.
+    pub async fn quiet(&self) {
+        self.quiet.cancelled().await;
+    }
+
+    /// Returns when all connections have closed.
+    pub(super) async fn run(&self, connections: &OpenConnections) {
+        let started = Instant::now();
+        while self.fate.get() == Some(&PortFate::HandedOver)
+            && connections.close_expired(Phase::Serving) > 0
+            && started.elapsed() < if connections.has_idle() { IDLE_GRACE } else { ANSWER_GRACE }
+        {
+            sleep(POLL_INTERVAL).await;
+        }
+        while connections.close_expired(Phase::Draining) > 0 {
+            if !connections.has_idle() {
+                self.quiet.cancel();
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+        self.quiet.cancel();
+    }
+}
+
+/// A handler that ends keep-alive once the drain has begun.
+pub(super) struct Drainable<H> {
+    pub handler: H,
+    pub drain: Arc<Drain>,
+}
+
+impl<H: Handler> Handler for Drainable<H> {
+    type Body = H::Body;
+
+    fn tls(&self) -> Option<Arc<ServerConfig>> {
+        self.handler.tls()
+    }
+
+    async fn handle(&self, request: Request<Incoming>, connection: &Arc<ConnectionState>) -> Response<Self::Body> {
+        let version = request.version();
+        let mut response = self.handler.handle(request, connection).await;
+        // Unlike the token, `fate` is read without a lock.
+        if self.drain.fate.get().is_some() {
+            if version == Version::HTTP_2 {
+                connection.close(CloseMode::Graceful);
+            } else if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+        }
+        response
+    }
+}

@@ -1,0 +1,115 @@
+//! A successor that cannot start changes nothing, and either side may end at any point.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+
+on_both_stores!(a_successor_that_cannot_start_changes_nothing);
+
+fn a_successor_that_cannot_start_changes_nothing(postgres: Option<&Postgres>) {
+    let shop = Shop::start();
+    let mut hook = Tollhook::on(postgres, &shop.url(), &ppay_route(""));
+    hook.serve();
+    assert_serves(&hook, "evt_0");
+    let good = fs::read_to_string(hook.path("tollhook.yaml")).unwrap();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let without = |text| good.lines().filter(|line| !line.contains(text)).collect::<Vec<_>>().join("\n");
+    let cases = [
+        (format!("{good}colour: blue\n"), "colour"),
+        (good.replace("PPAY_SECRET", "NO_SUCH_SECRET"), "NO_SUCH_SECRET"),
+        (good.replace(&hook.admin_address().to_string(), &taken.local_addr().unwrap().to_string()), "admin.listen"),
+        (good.replace("name: ppay", "name: payments"), "renamed_from: ppay"),
+        (without("ppay").replace("routes:", "routes: []"), "no routes"),
+        (without("store:") + "\nstore: {path: elsewhere}", "elsewhere"),
+    ];
+    for (number, (config, cause)) in cases.into_iter().enumerate() {
+        hook.write("next.yaml", config);
+        let error = hook.run(&["serve", "--take-over", "--config", "next.yaml"]).failed();
+        assert!(error.contains(cause), "{cause}: {error}");
+        assert_serves(&hook, &format!("evt_{}", number + 1));
+    }
+    assert!(hook.is_running() && hook.logged("handing over").is_empty() && !hook.path("elsewhere").exists());
+
+    hook.write("next.yaml", good.replace("name: ppay", "name: payments, renamed_from: ppay"));
+    assert!(hook.replace_with(&["serve", "--take-over", "--config", "next.yaml"]).wait().success());
+    assert_serves(&hook, "renamed");
+}
+
+/// The successor waits for the predecessor, which waits for an attempt.
+fn in_mid_take_over() -> (Shop, Gate, Tollhook, Process) {
+    let (shop, gate) = slow_shop();
+    let hook = Tollhook::start(&shop, &ppay_route(""));
+    hook.accept(&ppay("slow"));
+    shop.wait_for(1);
+    let successor = hook.spawn_beside(hook.command(&TAKE_OVER));
+    wait_for_message(&hook, "handing over", 1);
+    (shop, gate, hook, successor)
+}
+
+#[test]
+fn deliveries_go_on_if_the_successor_dies() {
+    let (shop, gate, mut hook, successor) = in_mid_take_over();
+    drop(successor);
+    hook.wait_for_log("the take-over is off");
+    gate.open();
+    assert_serves(&hook, "evt_1");
+    assert!(take_over(&mut hook).wait().success());
+    assert_eq!(shop.ids(), ["slow", "evt_1"]);
+}
+
+#[test]
+fn a_frozen_successor_gets_nothing_and_exits_when_it_wakes() {
+    let (_shop, gate, mut hook, mut successor) = in_mid_take_over();
+    successor.signal(Signal::STOP);
+    gate.open();
+    assert_serves(&hook, "evt_1");
+    hook.wait_for_log("did not answer in time");
+    successor.signal(Signal::CONT);
+    assert_eq!(successor.wait().code(), Some(1));
+    assert_serves(&hook, "evt_2");
+    assert!(hook.is_running());
+}
+
+#[test]
+fn the_successor_goes_on_alone_if_the_predecessor_dies() {
+    let (_shop, gate, mut hook, _successor) = in_mid_take_over();
+    hook.accept(&ppay("evt_1"));
+    hook.kill();
+    assert_serves(&hook, "evt_2");
+    hook.wait_for_state("evt_1", "delivered");
+    gate.open();
+}
+
+#[test]
+fn a_port_that_is_held_by_what_offers_no_take_over_is_left_alone() {
+    let hook = Tollhook::new(&Shop::down().url(), &ppay_route(""));
+    let _older = TcpListener::bind(hook.address()).unwrap();
+    let error = hook.run(&TAKE_OVER).failed();
+    assert!(error.contains("cannot listen") && error.contains("0.1 cannot"), "{error}");
+    assert!(!hook.path("data").exists());
+}
+
+#[test]
+#[ignore = "needs root, unshare and setpriv"]
+fn another_user_or_a_container_cannot_take_over() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    fs::set_permissions(hook.path(""), fs::Permissions::from_mode(0o755)).unwrap();
+    // The build directory may be closed to other users.
+    fs::copy(env!("CARGO_BIN_EXE_tollhook"), hook.path("tollhook")).unwrap();
+    let as_nobody = ["sh", "-c", r#"exec setpriv --reuid=65534 ./tollhook "$@""#];
+    let error = Output::of(&mut hook.command_under(&as_nobody, &TAKE_OVER)).failed();
+    assert!(error.contains("refuses: both must run as the same user"), "{error}");
+    let contained = ["unshare", "--pid", "--fork", "--kill-child"];
+    let error = Output::of(&mut hook.command_under(&contained, &TAKE_OVER)).failed();
+    assert!(error.contains("container"), "{error}");
+    assert_serves(&hook, "evt_1");
+
+    hook.stop();
+    hook.serve_under(&contained);
+    let error = hook.run(&TAKE_OVER).failed();
+    assert!(error.contains("refuses: one of the two is in a container"), "{error}");
+    assert_serves(&hook, "evt_2");
+}

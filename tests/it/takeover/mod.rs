@@ -1,0 +1,189 @@
+//! `serve --take-over`: restarts that refuse no request.
+
+mod failures;
+mod load;
+mod systemd;
+
+use std::io::Read;
+use std::net::TcpStream;
+use std::thread;
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+const TAKE_OVER: [&str; 2] = ["serve", "--take-over"];
+
+/// Holds the page `/slow` and the event `slow` until the gate opens.
+fn slow_shop() -> (Shop, Gate) {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let shop = Shop::answering(move |request| {
+        if request.target == "/slow" || request.id().is_some_and(|id| id == "slow") {
+            held.wait();
+        }
+        200
+    });
+    (shop, gate)
+}
+
+/// Waits until `count` lines of the log have this message.
+#[track_caller]
+fn wait_for_message(hook: &Tollhook, message: &str, count: usize) {
+    let field = format!(r#""message":"{message}"#);
+    wait_until(&format!("{message:?} {count} times"), || hook.log().matches(&field).count() >= count);
+}
+
+/// Gives the predecessor once the successor has started.
+#[track_caller]
+fn take_over(hook: &mut Tollhook) -> Process {
+    let earlier = hook.logged(r#""message":"started""#).len();
+    let predecessor = hook.replace_with(&TAKE_OVER);
+    wait_for_message(hook, "started", earlier + 1);
+    predecessor
+}
+
+#[track_caller]
+fn assert_serves(hook: &Tollhook, id: &str) {
+    assert_eq!(hook.send(&Request::get("/")).status, 200);
+    hook.accept(&ppay(id));
+    hook.wait_for_state(id, "delivered");
+}
+
+#[test]
+fn the_predecessor_serves_everything_and_starts_no_attempt_until_its_attempts_end() {
+    let (shop, gate) = slow_shop();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    hook.accept(&ppay("slow"));
+    shop.wait_for(1);
+    let mut predecessor = hook.replace_with(&TAKE_OVER);
+    wait_for_message(&hook, "handing over", 1);
+
+    hook.accept(&ppay("evt_1"));
+    assert_eq!(hook.send(&Request::get("/")).status, 200);
+    assert_eq!(hook.admin(Request::get("/readyz")).status, 200);
+    assert_eq!(hook.events(&["--state", "pending"]).len(), 1);
+    assert_eq!(hook.logged(r#""message":"listening""#).len(), 1);
+
+    gate.open();
+    assert!(predecessor.wait().success());
+    hook.wait_for_state("evt_1", "delivered");
+    assert_eq!(shop.ids(), ["slow", "evt_1"]);
+}
+
+#[test]
+fn a_webhook_that_has_begun_is_stored_by_the_predecessor_while_the_next_one_waits() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    let request = ppay("begun").with("Expect", "100-continue");
+    let bytes = request.bytes();
+    let mut begun = Connection::open(hook.address()).unwrap();
+    begun.write(&bytes[..bytes.len() - request.body.len()]).unwrap();
+    assert_eq!(begun.read_response().unwrap().status, 100);
+
+    let mut predecessor = hook.replace_with(&TAKE_OVER);
+    wait_for_message(&hook, "handed over", 1);
+    let mut next = Connection::open(hook.address()).unwrap();
+    next.write(ppay("next").bytes()).unwrap();
+    assert_eq!(hook.send(&Request::get("/")).status, 200);
+    begun.write(&request.body).unwrap();
+
+    let answer = begun.read_response().unwrap();
+    assert_eq!((answer.status, answer.header("Connection")), (200, Some("close")));
+    assert_eq!(next.read_response().unwrap().status, 200);
+    assert!(predecessor.wait().success());
+    ["begun", "next"].iter().for_each(|id| drop(hook.wait_for_state(id, "delivered")));
+}
+
+#[test]
+fn a_webhook_that_never_ends_does_not_keep_the_store_from_the_successor() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    let mut stalled = Connection::open(hook.address()).unwrap();
+    let head = Request::post(PPAY_PATH, "").with("Content-Length", 100).with("Expect", "100-continue");
+    stalled.write(head.bytes()).unwrap();
+    assert_eq!(stalled.read_response().unwrap().status, 100);
+    let mut predecessor = take_over(&mut hook);
+    assert_serves(&hook, "evt_1");
+    assert!(predecessor.0.try_wait().unwrap().is_none());
+    drop(stalled);
+    assert!(predecessor.wait().success());
+}
+
+#[test]
+fn new_addresses_are_bound_and_the_old_ones_close() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    let mut idle = Connection::open(hook.address()).unwrap();
+    idle.send(&Request::get("/")).unwrap();
+    let moved = Port::reserve();
+    hook.configure(&format!("listen: {}\n{}", moved.address(), ppay_route("")));
+    assert!(take_over(&mut hook).wait().success());
+    assert_eq!(idle.0.read(&mut [0]).unwrap(), 0);
+    assert!(TcpStream::connect(hook.address()).is_err());
+    assert_eq!(ppay("evt_1").send(moved.address()).unwrap().status, 200);
+    hook.wait_for_state("evt_1", "delivered");
+}
+
+#[test]
+fn a_config_under_another_name_finds_the_predecessor_by_its_address() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    std::fs::copy(hook.path("tollhook.yaml"), hook.path("next.yaml")).unwrap();
+    assert!(hook.replace_with(&["serve", "--take-over", "--config", "next.yaml"]).wait().success());
+    assert_serves(&hook, "evt_1");
+}
+
+#[test]
+fn with_no_predecessor_it_just_starts() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::new(&shop.url(), &ppay_route(""));
+    hook.spawn(hook.command(&TAKE_OVER));
+    wait_for_message(&hook, "started", 1);
+    assert_serves(&hook, "evt_1");
+}
+
+#[test]
+fn successors_that_come_at_once_take_over_in_turn() {
+    let (shop, gate) = slow_shop();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    hook.accept(&ppay("slow"));
+    shop.wait_for(1);
+    let mut processes = vec![hook.replace_with(&TAKE_OVER), hook.replace_with(&TAKE_OVER)];
+    processes.push(hook.spawn_beside(hook.command(&TAKE_OVER)));
+    wait_for_message(&hook, "handing over", 1);
+    gate.open();
+    wait_for_message(&hook, "started", 4);
+    wait_for_message(&hook, "stopped", 3);
+    wait_until("one process to be left", || {
+        processes.retain_mut(|process| process.0.try_wait().unwrap().inspect(|end| assert!(end.success())).is_none());
+        processes.len() + usize::from(hook.is_running()) == 1
+    });
+    assert_serves(&hook, "evt_1");
+    assert_eq!(shop.ids(), ["slow", "evt_1"]);
+}
+
+#[test]
+fn a_plain_serve_gets_the_sockets_of_a_tollhook_that_is_stopping_and_of_no_other() {
+    let (shop, gate) = slow_shop();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    hook.accept(&ppay("slow"));
+    shop.wait_for(1);
+    let error = hook.run(&["serve"]).failed();
+    assert!(error.contains("cannot listen") && error.contains("--take-over"), "{error}");
+
+    hook.signal(Signal::TERM);
+    let mut predecessor = hook.replace_with(&["serve"]);
+    wait_for_message(&hook, "handing over", 1);
+    let address = hook.address();
+    thread::scope(|scope| {
+        let exit = scope.spawn(|| predecessor.wait());
+        gate.open();
+        while !exit.is_finished() {
+            assert_eq!(Request::get("/").send(address).unwrap().status, 200);
+        }
+        assert!(exit.join().unwrap().success());
+    });
+    assert_serves(&hook, "evt_1");
+    assert_eq!(shop.ids(), ["slow", "evt_1"]);
+}
