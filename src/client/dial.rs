@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio_rustls::TlsConnector;
 
-use super::{Trust, Url};
+use super::{Trust, Url, resolve};
 
 /// For each of a name's addresses, so that a dead one leaves time for the next.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -38,13 +38,13 @@ impl Dialer {
     }
 
     async fn dial_tcp(&self) -> io::Result<TcpStream> {
-        let targets = lookup_host((self.url.host(), self.url.port())).await?;
-        let mut routes: Vec<_> = targets.map(|target| (self.source_for(target.ip()), target)).collect();
+        let targets = resolve(self.url.host()).await?.into_iter();
+        let mut routes: Vec<_> = targets.map(|target| (self.source_for(target), target)).collect();
         // `localhost` has two addresses, and the host may have a second address in one family only.
         routes.sort_by_key(|(source, _)| source.is_none());
         let mut failure = io::Error::other("the name has no address");
         for (source, target) in routes {
-            match connect(source, target).await {
+            match connect(source, (target, self.url.port()).into()).await {
                 Ok(stream) => return Ok(stream),
                 Err(error) => failure = error,
             }
@@ -62,6 +62,9 @@ async fn connect(source: Option<IpAddr>, mut target: SocketAddr) -> io::Result<T
     let socket = if target.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_nodelay(true)?;
     if let Some(source) = source {
+        // Or `bind` takes a port that no other socket has, and a closed connection keeps its port for a minute.
+        #[cfg(target_os = "linux")]
+        nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::IpBindAddressNoPort, &true)?;
         socket.bind((source, 0).into())?;
     }
     if target.ip().is_unspecified() {

@@ -3,18 +3,20 @@
 //! They carry credentials, so they go to the configured server and nowhere else: no redirect is
 //! followed, and no proxy is taken from the environment.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::BodyExt;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{redirect, retry};
 use rustls::RootCertStore;
 
 use super::connection::OPEN_TIMEOUT;
 use super::pool::MAX_IDLE;
 use super::url::origin_form;
-use super::{AGENT, Error, Timeout, Trust, Url, tls};
+use super::{AGENT, Error, Timeout, Trust, Url, resolve, tls};
 
 /// Talks to one origin.
 pub struct Fetcher {
@@ -29,6 +31,18 @@ pub struct Download {
     timeout: Duration,
 }
 
+struct Resolver;
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            // reqwest fills in the port.
+            let addresses = resolve(name.as_str()).await?.into_iter().map(|address| SocketAddr::new(address, 0));
+            Ok(Box::new(addresses) as Addrs)
+        })
+    }
+}
+
 impl Fetcher {
     /// For the scheme, host and port of `url`.
     pub fn new(url: &Url, timeout: Timeout) -> Self {
@@ -40,6 +54,7 @@ impl Fetcher {
         };
         let builder = reqwest::Client::builder()
             .tls_backend_preconfigured(tls)
+            .dns_resolver(Resolver)
             .no_proxy()
             .redirect(redirect::Policy::none())
             .retry(retry::never())

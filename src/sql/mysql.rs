@@ -2,10 +2,11 @@
 
 use mysql_async::consts::ColumnType;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, DriverError, Error, Row, Value};
+use mysql_async::{Conn, DriverError, Error, Opts, OptsBuilder, Row, Value};
 
 use super::mysql_url::MySqlOptions;
 use super::{Rows, SqlError, SqlRequest, SqlRow, is_plain_integer};
+use crate::client::resolve;
 
 /// Compares bytes, and can use any index. It misses the right row where the column does not hold the id as UTF-8 text.
 const SAME_BYTES: &str = "CAST(? AS BINARY)";
@@ -16,10 +17,16 @@ const NOBODYS_ID: &str = " -2147483647";
 
 pub struct MySqlSession(Conn);
 
+/// Looks the host up for the driver, which would ask the system's resolver.
+async fn open(options: &Opts) -> Result<Conn, Error> {
+    let addresses = if options.socket().is_some() { None } else { Some(resolve(options.ip_or_hostname()).await?) };
+    Conn::new(OptsBuilder::from_opts(options.clone()).resolved_ips(addresses)).await
+}
+
 impl MySqlSession {
     pub async fn connect(options: &MySqlOptions) -> Result<Self, SqlError> {
-        let connected = match (Conn::new(options.first_choice.clone()).await, &options.without_tls) {
-            (Err(Error::Driver(DriverError::NoClientSslFlagFromServer)), Some(plain)) => Conn::new(plain.clone()).await,
+        let connected = match (open(&options.first_choice).await, &options.without_tls) {
+            (Err(Error::Driver(DriverError::NoClientSslFlagFromServer)), Some(plain)) => open(plain).await,
             (connected, _) => connected,
         };
         connected.map(Self).map_err(|error| SqlError::Connect(describe(&error)))

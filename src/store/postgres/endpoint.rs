@@ -1,16 +1,18 @@
 //! Where the database is, and how to connect to it.
 
 use std::error::Error;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use tokio_postgres::config::{SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls::{self, SslCheck};
+use crate::client::resolve;
 use crate::setting::{Files, SecretSource};
 
 type TlsStream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
@@ -57,7 +59,7 @@ impl DatabaseEndpoint {
         {
             config.user(user).password(password);
         }
-        config.connect(self.tls.clone()).await
+        with_addresses(config).await.connect(self.tls.clone()).await
     }
 
     fn place(&self) -> impl PartialEq {
@@ -91,7 +93,7 @@ impl ConnectOptions {
     }
 
     pub async fn connect(&self) -> Result<(Client, Connection<Socket, TlsStream>), tokio_postgres::Error> {
-        self.config.connect(self.tls.clone()).await
+        with_addresses(Config::clone(&self.config)).await.connect(self.tls.clone()).await
     }
 
     pub fn place(&self) -> String {
@@ -102,6 +104,35 @@ impl ConnectOptions {
     pub fn password(&self) -> Option<&[u8]> {
         self.config.get_password()
     }
+}
+
+/// Looks the hosts up for the driver, which would ask the system's resolver. It takes an address for every host or for
+/// none, so a list with a socket or an unknown name in it is left to the driver.
+async fn with_addresses(mut config: Config) -> Config {
+    if !config.get_hostaddrs().is_empty() {
+        return config;
+    }
+    let mut hosts: Vec<(String, Vec<IpAddr>)> = Vec::new();
+    for host in config.get_hosts().to_vec() {
+        let Host::Tcp(name) = host else { return config };
+        let Ok(addresses) = resolve(&name).await else { return config };
+        hosts.push((name, addresses));
+    }
+    // Otherwise there is one port for all hosts, or none.
+    let ports = Some(config.get_ports().to_vec()).filter(|ports| ports.len() == hosts.len());
+    for (_, addresses) in &hosts {
+        config.hostaddr(addresses[0]);
+    }
+    // A host has one address there, so it is listed again for each further one.
+    for (at, (name, addresses)) in hosts.iter().enumerate() {
+        for &address in &addresses[1..] {
+            config.host(name).hostaddr(address);
+            if let Some(ports) = &ports {
+                config.port(ports[at]);
+            }
+        }
+    }
+    config
 }
 
 struct DatabaseUrl {

@@ -54,6 +54,8 @@ where
     // parts of URLs, which may be secrets. The connector logs only the addresses that it tries.
     let filter = Targets::new()
         .with_default(level.min(LevelFilter::WARN))
+        // It would warn of a line in `/etc/hosts` or `/etc/resolv.conf` that it does not know at every lookup.
+        .with_target("hickory_resolver", level.min(LevelFilter::ERROR))
         .with_targets([(OWN_TARGET, level), ("hyper_util::client::legacy::connect::http", level)]);
     let lines = fmt::layer().fmt_fields(format).event_format(format).with_writer(output);
     tracing_subscriber::registry().with(filter).with(lines)

@@ -6,6 +6,7 @@ mod framing;
 mod guard;
 mod large;
 mod limits;
+mod network;
 mod protocols;
 mod routers;
 mod stacks;

@@ -1,6 +1,8 @@
 //! What every test needs: the binary, a mock shop, a raw HTTP client and signers. All of it blocks.
 
+mod dns;
 mod http;
+mod isolation;
 mod mariadb;
 mod port;
 mod postgres;
@@ -11,7 +13,9 @@ mod tollhook;
 
 use std::time::{Duration, Instant, SystemTime};
 
+pub use dns::{DnsReply, NameServer};
 pub use http::{Connection, Request, Response};
+pub use isolation::{isolated, run};
 pub use mariadb::MariaDb;
 pub use port::Port;
 pub(crate) use postgres::on_both_stores;
