@@ -4,11 +4,12 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Context, bail};
 use http::header::{CONTENT_TYPE, HOST};
-use http::{HeaderName, HeaderValue, Method, Request, Uri, Version};
+use http::{HeaderName, HeaderValue, Method, Request, Version};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
 use super::{ConfigArg, output};
+use crate::client::set_target;
 use crate::config::Config;
 use crate::event;
 use crate::proxy::Peer;
@@ -60,7 +61,7 @@ pub fn run(args: ExplainArgs, config: &ConfigArg) -> anyhow::Result<()> {
     let mut explanation = match args.request()? {
         Some(request) => explain(&config, request),
         None => {
-            bad_request(vec!["the URL holds a character that must be percent-encoded, such as # < > or a space".into()])
+            bad_request(vec!["the URL holds a character that must be percent-encoded, such as # or a space".into()])
         }
     };
     for line in explanation.reasons.iter_mut().chain([&mut explanation.summary]) {
@@ -84,9 +85,10 @@ impl ExplainArgs {
         if !["/", "http://", "https://"].iter().any(|start| url.to_lowercase().starts_with(start)) {
             bail!("`{url}` is neither a path that starts with / nor a URL that starts with http:// or https://");
         }
-        let Some(uri) = url.parse::<Uri>().ok().filter(|_| !url.contains('#')) else { return Ok(None) };
         let mut request = Request::new(self.data.clone().unwrap_or_default());
-        *request.uri_mut() = uri;
+        if set_target(&mut request, url.as_bytes()).is_err() {
+            return Ok(None);
+        }
         *request.method_mut() = self.method.to_uppercase().parse::<Method>().context("--method is not a method")?;
         for line in &self.headers {
             let header = line.split_once(':').and_then(|(name, value)| {

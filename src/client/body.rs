@@ -1,5 +1,7 @@
 //! The bodies of requests and replies.
 
+use std::error::Error as _;
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -7,6 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use http::Response;
+use http::header::TRANSFER_ENCODING;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
@@ -81,15 +85,27 @@ pub struct ReplyBody {
     body: Incoming,
     connection: Option<(Connection, Arc<Pool>)>,
     upload: Option<Arc<Upload>>,
+    /// The body lasts until the server closes, and a close that leaves an upload unread arrives as a reset.
+    ends_with_reset: bool,
 }
 
 impl ReplyBody {
-    pub(super) fn new(body: Incoming, connection: Connection, upload: Option<Arc<Upload>>, pool: &Arc<Pool>) -> Self {
-        let mut reply = Self { body, connection: Some((connection, pool.clone())), upload };
-        if reply.body.is_end_stream() {
-            reply.release();
-        }
-        reply
+    pub(super) fn wrap(
+        response: Response<Incoming>,
+        connection: Connection,
+        upload: Option<Arc<Upload>>,
+        pool: &Arc<Pool>,
+    ) -> Response<Self> {
+        let ends_with_reset = upload.is_some()
+            && response.body().size_hint().exact().is_none()
+            && !response.headers().contains_key(TRANSFER_ENCODING);
+        response.map(|body| {
+            let mut reply = Self { body, connection: Some((connection, pool.clone())), upload, ends_with_reset };
+            if reply.body.is_end_stream() {
+                reply.release();
+            }
+            reply
+        })
     }
 
     /// The next piece of the body, or None at its end.
@@ -121,7 +137,10 @@ impl HttpBody for ReplyBody {
         connection.check_deadline()?;
         let body = &mut reply.body;
         let frame = ready!(connection.drive(cx, reply.upload.as_deref(), |cx| Pin::new(&mut *body).poll_frame(cx)))?;
-        let frame = frame.transpose()?;
+        let frame = match frame {
+            Some(Err(error)) if reply.ends_with_reset && is_reset(&error) => None,
+            frame => frame.transpose()?,
+        };
         if frame.as_ref().is_none_or(Frame::is_trailers) || reply.body.is_end_stream() {
             reply.release();
         }
@@ -135,4 +154,9 @@ impl HttpBody for ReplyBody {
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
     }
+}
+
+fn is_reset(error: &hyper::Error) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::ConnectionReset)
 }

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::task::AtomicWaker;
 use http::{Request, Response};
 use hyper::client::conn::http1;
@@ -19,6 +20,7 @@ use tokio::time::{Instant, Sleep};
 use super::body::Upload;
 use super::dial::{Dialer, Stream};
 use super::pool::Pool;
+use super::wire::Wire;
 use super::{Body, Error, ReplyBody, Timeout};
 
 /// For the lookup, the connection and the TLS handshake together.
@@ -70,7 +72,8 @@ impl Wake for DriverWaker {
 }
 
 impl Connection {
-    pub async fn open(dialer: &Dialer, timeout: Timeout) -> Result<Self, Error> {
+    /// `raw_start` goes out in place of the first request's first bytes.
+    pub async fn open(dialer: &Dialer, timeout: Timeout, raw_start: Bytes) -> Result<Self, Error> {
         let (Timeout::Total(limit) | Timeout::Silence(limit)) = timeout;
         let stream: Box<dyn Stream> = tokio::time::timeout(limit.min(OPEN_TIMEOUT), dialer.dial())
             .await
@@ -84,7 +87,7 @@ impl Connection {
             .ignore_invalid_headers_in_responses(true)
             .max_headers(MAX_REPLY_HEADERS)
             .max_buf_size(MAX_BUFFER)
-            .handshake(TokioIo::new(stream))
+            .handshake(TokioIo::new(Wire::new(stream, raw_start)))
             .await?;
         let wakeups = Arc::<DriverWaker>::default();
         Ok(Self(Box::new(ConnectionInner {
@@ -111,7 +114,7 @@ impl Connection {
         self.0.wakeups.is_woken.store(true, SeqCst);
         let outcome = poll_fn(|cx| self.drive(cx, upload.as_deref(), |cx| response.as_mut().poll(cx))).await;
         match outcome.map_err(ExchangeError::Sent)? {
-            Ok(response) => Ok(response.map(|body| ReplyBody::new(body, self, upload, pool))),
+            Ok(response) => Ok(ReplyBody::wrap(response, self, upload, pool)),
             Err(mut failure) => {
                 Err(match (failure.take_message(), upload.and_then(|upload| upload.error.lock().take())) {
                     (Some(request), _) => ExchangeError::Unsent(Box::new(request)),

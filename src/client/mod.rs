@@ -15,8 +15,10 @@ mod lookup;
 mod pool;
 mod resolver;
 mod spelling;
+mod target;
 mod tls;
 mod url;
+mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +34,7 @@ pub use fetch::{Download, Fetcher, fetch};
 pub use headers::{AGENT, retry_after};
 pub use resolver::resolve;
 pub use spelling::spelled_request;
+pub use target::{is_raw_byte, set_target};
 pub use tls::{Trust, crypto, read_certificates};
 pub use url::Url;
 
@@ -76,7 +79,7 @@ impl Client {
     /// filled in when it is missing.
     pub async fn send(&self, mut request: Request<Body>, timeout: Timeout) -> Result<Response<ReplyBody>, Error> {
         self.address(&mut request);
-        while let Some(connection) = self.pool.take() {
+        while let Some(connection) = self.kept_connection(&request) {
             match connection.exchange(request, timeout, &self.pool).await {
                 Ok(response) => return Ok(response),
                 Err(ExchangeError::Unsent(unsent)) => request = *unsent,
@@ -94,7 +97,7 @@ impl Client {
         timeout: Timeout,
     ) -> Result<Response<ReplyBody>, Error> {
         self.address(&mut request);
-        if let Some(connection) = self.pool.take() {
+        if let Some(connection) = self.kept_connection(&request) {
             match connection.exchange(request.clone().map(|()| Body::default()), timeout, &self.pool).await {
                 Ok(response) => return Ok(response),
                 Err(ExchangeError::Unsent(_) | ExchangeError::Sent(Error::Broken(_))) => {}
@@ -104,13 +107,19 @@ impl Client {
         self.send_on_new_connection(request.map(|()| Body::default()), timeout).await
     }
 
+    /// A raw target is written over a connection's first bytes, so it takes a new one.
+    fn kept_connection<B>(&self, request: &Request<B>) -> Option<Connection> {
+        if target::has_raw_target(request) { None } else { self.pool.take() }
+    }
+
     async fn send_on_new_connection(
         &self,
-        request: Request<Body>,
+        mut request: Request<Body>,
         timeout: Timeout,
     ) -> Result<Response<ReplyBody>, Error> {
+        let raw_start = target::take_raw_start(&mut request);
         // Boxed, or a TLS handshake's state would be part of every request's future.
-        let connection = Box::pin(Connection::open(&self.dialer, timeout)).await?;
+        let connection = Box::pin(Connection::open(&self.dialer, timeout, raw_start)).await?;
         connection.exchange(request, timeout, &self.pool).await.map_err(|failed| match failed {
             ExchangeError::Unsent(_) => Error::Connect("the server closed the connection at once".into()),
             ExchangeError::Sent(error) => error,

@@ -1,10 +1,11 @@
 //! Passing a request to the app and its answer back, changed no more than HTTP demands.
 
+mod chunked;
 mod headers;
 mod tunnel;
 
 use bytes::Bytes;
-use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderValue, Request, Response, StatusCode, Version};
 use hyper::body::Body as HttpBody;
 
@@ -25,15 +26,19 @@ where
     let timeout = Timeout::Silence(snapshot.config.page_timeout);
     let visitor = tunnel::requested(&mut request);
     let is_safe = request.method().is_safe();
-    let mut response = if !request.body().is_end_stream() {
-        if !request.headers().contains_key(CONTENT_LENGTH) {
-            request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-        }
+    // The guard may have read an empty body in chunks to its end, and the app must still be told its length.
+    let has_body = !request.body().is_end_stream() || request.body().size_hint().exact().is_none();
+    let mut response = if has_body {
+        let mut request = if request.headers().contains_key(CONTENT_LENGTH) {
+            request.map(Body::stream)
+        } else {
+            Box::pin(chunked::frame(request)).await?
+        };
         if is_safe {
             // A server that expects no body here could read it as a second request.
             request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        snapshot.upstream.send(request.map(Body::stream), timeout).await?
+        snapshot.upstream.send(request, timeout).await?
     } else if is_safe {
         snapshot.upstream.send_repeatable(request.map(drop), timeout).await?
     } else {

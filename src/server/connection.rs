@@ -17,11 +17,12 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::ServerConfig;
-use tokio::io::{AsyncWriteExt, copy, sink};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::rejection::log_rejection;
 use super::state::{CloseMode, ConnectionState};
 use super::tracked::TrackedStream;
 use crate::client::{BoxError, Stream};
@@ -32,7 +33,9 @@ const MAX_BUFFER: usize = 64 * 1024;
 const MAX_STREAMS: u32 = 100;
 const STREAM_WINDOW: u32 = 128 * 1024;
 const CONNECTION_WINDOW: u32 = 512 * 1024;
-const LINGER: Duration = Duration::from_secs(5);
+/// How long the rest of an answered request is read, in all and without a byte. Many clients read only once they have sent.
+const MAX_LINGER: Duration = Duration::from_secs(30);
+const LINGER_SILENCE: Duration = Duration::from_secs(5);
 const TOO_SLOW: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
 
 /// What a listener serves.
@@ -80,13 +83,14 @@ impl<H: Handler> ServerConnection<H> {
 
     async fn http1(self: Arc<Self>, stream: Box<dyn Stream>) -> io::Result<()> {
         let state = &self.state;
-        let service = service_fn(|request: Request<Incoming>| {
-            state.heads.lock().next_request(request.body().size_hint().exact());
+        let service = service_fn(|mut request: Request<Incoming>| {
+            state.heads.lock().next_request(&mut request);
             self.answer(request)
         });
         let mut connection = http1::Builder::new()
             .preserve_header_case(true)
             .title_case_headers(true)
+            .allow_multiple_spaces_in_request_line_delimiters(true)
             .half_close(true)
             .header_read_timeout(None)
             .max_header_size(MAX_HEAD as usize)
@@ -96,17 +100,24 @@ impl<H: Handler> ServerConnection<H> {
         let is_too_slow = tokio::select! {
             biased;
             () = state.closing(CloseMode::TimedOut) => true,
-            () = drive(Pin::new(&mut connection), state, |connection| connection.graceful_shutdown()) => false,
+            outcome = drive(Pin::new(&mut connection), state, |connection| connection.graceful_shutdown()) => {
+                // hyper has answered such a request itself.
+                if let Some(error) = outcome.err().filter(hyper::Error::is_parse) {
+                    log_rejection(&error, &state.peer);
+                }
+                false
+            }
         };
         // After an upgrade, the tunnel has the stream.
         let Some(mut stream) = connection.into_parts().map(|parts| parts.io.into_inner().stream) else { return Ok(()) };
         if is_too_slow {
+            log_rejection(&"the request's head took too long", &state.peer);
             stream.write_all(TOO_SLOW).await?;
             stream.shutdown().await?;
         } else if state.heads.lock().expects_more() {
             // Closing with unread bytes sends a reset, which can destroy the rejection before it is read.
             stream.shutdown().await?;
-            timeout(LINGER, copy(&mut stream, &mut sink())).await??;
+            timeout(MAX_LINGER, discard(stream)).await??;
         }
         Ok(())
     }
@@ -119,7 +130,7 @@ impl<H: Handler> ServerConnection<H> {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_send_buf_size(MAX_BUFFER)
             .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)));
-        drive(pin!(connection), &self.state, |connection| connection.graceful_shutdown()).await;
+        _ = drive(pin!(connection), &self.state, |connection| connection.graceful_shutdown()).await;
         Ok(())
     }
 
@@ -159,15 +170,27 @@ async fn negotiate(stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Res
     Ok((Box::new(stream), version(is_http2)))
 }
 
+/// Reads until the sender closes or falls silent.
+async fn discard(mut stream: Box<dyn Stream>) -> io::Result<()> {
+    let mut buffer = vec![0; 8 * 1024];
+    while timeout(LINGER_SILENCE, stream.read(&mut buffer)).await?? > 0 {}
+    Ok(())
+}
+
 /// Runs a connection to its end, and has it `finish` when it is asked to close.
-async fn drive<C: Future>(mut connection: Pin<&mut C>, state: &ConnectionState, finish: impl FnOnce(Pin<&mut C>)) {
+async fn drive<C: Future<Output = hyper::Result<()>>>(
+    mut connection: Pin<&mut C>,
+    state: &ConnectionState,
+    finish: impl FnOnce(Pin<&mut C>),
+) -> C::Output {
     // The connection comes first, so that a request that has already arrived is taken.
-    let has_ended = poll_fn(|cx| match connection.poll_unpin(cx) {
-        Poll::Ready(_) => Poll::Ready(true),
-        Poll::Pending => state.poll_closing(cx, CloseMode::Graceful).map(|()| false),
+    let ended = poll_fn(|cx| match connection.poll_unpin(cx) {
+        Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
+        Poll::Pending => state.poll_closing(cx, CloseMode::Graceful).map(|()| None),
     });
-    if !has_ended.await {
-        finish(connection.as_mut());
-        connection.await;
+    if let Some(outcome) = ended.await {
+        return outcome;
     }
+    finish(connection.as_mut());
+    connection.await
 }

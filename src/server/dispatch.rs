@@ -17,20 +17,19 @@ use tracing::warn;
 use super::body::RequestBody;
 use super::connection::Handler;
 use super::decision::{RequestDecision, decide};
-use super::rejection::RequestRejection;
+use super::rejection::{RequestRejection, log_rejection};
 use super::state::{CloseMode, ConnectionState};
 use crate::client::{self, BoxError, ReplyBody};
 use crate::config::{Config, ConfigSnapshot, Live};
 use crate::delivery::shopper_request;
 use crate::event::Headers;
 use crate::intake::{DeliveryMarks, Head, Intake, RejectionPage, ShopperDecision};
-use crate::proxy::{self, Malformed};
+use crate::proxy;
 use crate::route::guard::Verdict;
 use crate::route::{Route, is_navigation};
 use crate::telemetry::log::Throttle;
 use crate::telemetry::{self, Meters};
 
-static REJECTIONS: Throttle = Throttle::new(10, Duration::from_secs(10));
 static APP_FAILURES: Throttle = Throttle::new(10, Duration::from_secs(10));
 
 /// The app's body, or one of tollhook's own.
@@ -167,9 +166,7 @@ impl Dispatcher {
         for route in rejection.routes() {
             self.meters.route(route).refused(telemetry::RejectionCause::Ambiguous);
         }
-        if let Some(held) = REJECTIONS.allow() {
-            warn!(cause = %rejection, peer = %connection.peer.address, held, "request refused");
-        }
+        log_rejection(rejection, &connection.peer);
         plain(rejection.status(), &rejection.public_text())
     }
 }
@@ -180,9 +177,6 @@ async fn decision<'a>(
     request: &mut Request<RequestBody>,
     connection: &ConnectionState,
 ) -> Result<RequestDecision<'a>, RequestRejection> {
-    if connection.heads.lock().has_fragment() {
-        return Err(Malformed::Target.into());
-    }
     match decide(config, request, &connection.peer, connection.tls.is_some())? {
         (decision, None) => Ok(decision),
         (_, Some(form)) => RequestDecision::of(config, request.body_mut().scan(form, config.clone()).await?),

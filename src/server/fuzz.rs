@@ -6,7 +6,7 @@ use std::pin::pin;
 use futures_util::FutureExt;
 use http::{Request, Response};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -20,9 +20,9 @@ use super::tracked::TrackedStream;
 pub fn heads(input: &[u8]) {
     let [size, wire @ ..] = input else { return };
     let state = OpenConnections::new(1000).register(Ipv4Addr::LOCALHOST.into(), None);
-    let service = service_fn(|request: Request<Incoming>| {
+    let service = service_fn(|mut request: Request<Incoming>| {
         let mut heads = state.heads.lock();
-        heads.next_request(request.body().size_hint().exact());
+        heads.next_request(&mut request);
         let found = heads.names().map(<[u8]>::to_ascii_lowercase);
         assert_eq!(comparable(found), comparable(request.headers().iter().map(|(name, _)| name.as_str().into())));
         request.into_body().collect().map(|body| body.map(|_| Response::new(String::new())))

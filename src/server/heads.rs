@@ -1,13 +1,25 @@
 //! Finds each request's head in the bytes of an HTTP/1 connection. hyper lower-cases header names and
-//! will not tell how they were spelled, so intake reads the spelling here.
+//! will not tell how they were spelled, so intake reads the spelling here. It also refuses targets that
+//! other servers take, so it is shown a stand-in for each raw byte, and the request gets its own target back.
 //!
 //! hyper alone decides what is valid and how a body is framed; this only follows along.
 
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use http::{Request, Uri};
+use hyper::body::Body;
 use memchr::{memchr, memchr_iter};
+use tokio::io::{AsyncRead, ReadBuf};
+
+use crate::client::{is_raw_byte, set_target};
 
 /// hyper never reads this far ahead, so a connection that gets here no longer carries HTTP.
 const MAX_LOOKAHEAD: usize = 256 * 1024;
 const USUAL_SIZE: usize = 4096;
+/// Valid in a target, and nowhere else in a request line.
+const STAND_IN: u8 = b'=';
 
 #[derive(Default)]
 pub struct HeadTracker {
@@ -15,6 +27,10 @@ pub struct HeadTracker {
     current: Vec<u8>,
     /// What hyper has read from the start of the next head on.
     lookahead: Vec<u8>,
+    /// Where that head ends, once it is whole.
+    head_end: Option<usize>,
+    /// What came with a head, after its end. Until hyper has parsed the head, this could be a body or a request line.
+    withheld: Vec<u8>,
     framing: Framing,
 }
 
@@ -36,51 +52,43 @@ enum Framing {
 }
 
 impl HeadTracker {
-    /// Takes every byte that hyper reads.
-    pub fn feed(&mut self, bytes: &[u8]) {
-        let rest = &bytes[self.skip_body(bytes)..];
-        if self.lookahead.len() + rest.len() > MAX_LOOKAHEAD {
-            return self.stop();
+    /// Serves every read that hyper makes.
+    pub fn poll_read(
+        &mut self,
+        stream: &mut (impl AsyncRead + Unpin),
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if !self.withheld.is_empty() {
+            self.release(buf);
+            return Poll::Ready(Ok(()));
         }
-        self.lookahead.extend_from_slice(rest);
+        let start = buf.filled().len();
+        ready!(Pin::new(stream).poll_read(cx, buf))?;
+        let end = start + self.show(&mut buf.filled_mut()[start..]);
+        self.withheld.extend_from_slice(&buf.filled()[end..]);
+        buf.set_filled(end);
+        Poll::Ready(Ok(()))
     }
 
-    /// hyper has parsed the next head, and found a body of this length, or else chunks.
-    pub fn next_request(&mut self, body_length: Option<u64>) {
-        self.current.clear();
-        self.current.shrink_to(USUAL_SIZE);
-        let mut bytes = std::mem::take(&mut self.lookahead);
-        let start = bytes.iter().take_while(|byte| b"\r\n".contains(byte)).count();
-        let end = memchr_iter(b'\n', &bytes).filter(|&at| at > start).find_map(|at| match bytes[at + 1..] {
-            [b'\n', ..] => Some(at + 2),
-            [b'\r', b'\n', ..] => Some(at + 3),
-            _ => None,
-        });
-        let Some(end) = end else { return self.stop() };
-        self.current.extend_from_slice(&bytes[start..end]);
-        self.framing = match body_length {
-            Some(0) => Framing::Head,
-            Some(length) => Framing::Body(length),
-            None => Framing::ChunkSize(0),
-        };
-        bytes.drain(..end + self.skip_body(&bytes[end..]));
-        bytes.shrink_to(USUAL_SIZE);
-        self.lookahead = bytes;
+    /// hyper has parsed the next head. A target that is not valid after all becomes one that is no path.
+    pub fn next_request<B: Body>(&mut self, request: &mut Request<B>) {
+        self.advance(request.body().size_hint().exact());
+        let sent = self.target();
+        let is_as_sent = request.uri().path_and_query().is_some_and(|parsed| parsed.as_str().as_bytes() == sent);
+        if !is_as_sent && set_target(request, sent).is_err() {
+            *request.uri_mut() = Uri::from_static("invalid");
+        }
     }
 
     pub fn stop(&mut self) {
-        *self = Self { framing: Framing::Stopped, ..Self::default() };
+        *self = Self { framing: Framing::Stopped, withheld: std::mem::take(&mut self.withheld), ..Self::default() };
     }
 
     /// The current request's header names, as they were sent.
     pub fn names(&self) -> impl Iterator<Item = &[u8]> {
         let lines = memchr_iter(b'\n', &self.current).map(|at| &self.current[at + 1..]);
         lines.filter_map(|line| Some(&line[..memchr(b':', line)?]))
-    }
-
-    /// Whether the current request's target has a `#`, which hyper cuts off without a word.
-    pub fn has_fragment(&self) -> bool {
-        memchr::memchr2(b'#', b'\n', &self.current).is_some_and(|at| self.current[at] == b'#')
     }
 
     /// How much of the next head has come. Some clients send a stray line end after a body.
@@ -90,11 +98,68 @@ impl HeadTracker {
 
     /// Whether the sender is in the middle of a request.
     pub fn expects_more(&self) -> bool {
-        self.partial() > 0 || self.is_in_body()
+        self.partial() > 0 || self.is_in_body() || !self.withheld.is_empty()
     }
 
     pub fn is_in_body(&self) -> bool {
         !matches!(self.framing, Framing::Head | Framing::Stopped)
+    }
+
+    fn target(&self) -> &[u8] {
+        self.current.split(|&byte| byte == b' ').filter(|word| !word.is_empty()).nth(1).unwrap_or_default()
+    }
+
+    fn release(&mut self, buf: &mut ReadBuf<'_>) {
+        let mut bytes = std::mem::take(&mut self.withheld);
+        let room = bytes.len().min(buf.remaining());
+        let shown = self.show(&mut bytes[..room]);
+        buf.put_slice(&bytes[..shown]);
+        bytes.drain(..shown);
+        bytes.shrink_to(USUAL_SIZE);
+        self.withheld = bytes;
+    }
+
+    /// Follows `bytes` up to the end of the next head, and says how many that are. Raw bytes of a request line are
+    /// replaced.
+    fn show(&mut self, bytes: &mut [u8]) -> usize {
+        let body = self.skip_body(bytes);
+        let rest = &mut bytes[body..];
+        let known = self.lookahead.len();
+        if known + rest.len() > MAX_LOOKAHEAD {
+            self.stop();
+            return bytes.len();
+        }
+        self.lookahead.extend_from_slice(rest);
+        if rest.is_empty() || self.head_end.is_some() {
+            return bytes.len();
+        }
+        let start = head_start(&self.lookahead);
+        let line_end = memchr(b'\n', &self.lookahead[start..]).map_or(self.lookahead.len(), |at| start + at);
+        for byte in &mut rest[..line_end.saturating_sub(known)] {
+            *byte = if is_raw_byte(*byte) { STAND_IN } else { *byte };
+        }
+        // The empty line may have begun in the last two bytes that were known.
+        self.head_end = head_end(&self.lookahead, line_end.max(known.saturating_sub(2)));
+        self.lookahead.truncate(self.head_end.unwrap_or(usize::MAX));
+        body + self.lookahead.len() - known
+    }
+
+    /// Moves on to the next head, which has a body of this length, or else chunks.
+    fn advance(&mut self, body_length: Option<u64>) {
+        let Some(end) = self.head_end else { return self.stop() };
+        let mut bytes = std::mem::take(&mut self.lookahead);
+        self.current.clear();
+        self.current.shrink_to(USUAL_SIZE);
+        self.current.extend_from_slice(&bytes[head_start(&bytes)..end]);
+        self.framing = match body_length {
+            Some(0) => Framing::Head,
+            Some(length) => Framing::Body(length),
+            None => Framing::ChunkSize(0),
+        };
+        bytes.drain(..end + self.skip_body(&bytes[end..]));
+        bytes.shrink_to(USUAL_SIZE);
+        self.head_end = head_end(&bytes, head_start(&bytes));
+        self.lookahead = bytes;
     }
 
     /// Says how many of `bytes` belong to the current body.
@@ -126,18 +191,34 @@ impl HeadTracker {
     }
 }
 
+/// Empty lines may come before a head.
+fn head_start(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|byte| b"\r\n".contains(byte)).count()
+}
+
+/// Where the first empty line after `from` ends.
+fn head_end(bytes: &[u8], from: usize) -> Option<usize> {
+    memchr_iter(b'\n', &bytes[from..]).map(|at| from + at).find_map(|at| match bytes[at + 1..] {
+        [b'\n', ..] => Some(at + 2),
+        [b'\r', b'\n', ..] => Some(at + 3),
+        _ => None,
+    })
+}
+
 #[cfg(test)]
 mod tests {
+    use std::task::Waker;
+
     use super::*;
 
     /// Bodies are made of what would mislead a reader that lost its place.
     fn request(rng: &mut fastrand::Rng) -> (Vec<String>, Option<u64>, String, String) {
         let names: Vec<_> = (0..rng.usize(..4)).map(|_| (0..5).map(|_| rng.alphabetic()).collect::<String>()).collect();
         let end = if rng.bool() { "\r\n" } else { "\n" };
-        let lines: String = names.iter().map(|name| format!("{name}: a:b{end}")).collect();
-        let head = format!("{}POST /a:b HTTP/1.1{end}{lines}{end}", end.repeat(rng.usize(..2)));
+        let lines: String = names.iter().map(|name| format!("{name}: a:\"b{end}")).collect();
+        let head = format!("{}POST /a:<b> HTTP/1.1{end}{lines}{end}", end.repeat(rng.usize(..2)));
         let decoy =
-            |rng: &mut fastrand::Rng| "0\r\n\r\nGET / HTTP/1.1\r\nDecoy: 1\r\n\r\n"[..rng.usize(1..33)].to_owned();
+            |rng: &mut fastrand::Rng| "0\r\n\r\nGET /<a> HTTP/1.1\r\nDecoy: 1\r\n\r\n"[..rng.usize(1..36)].to_owned();
         match rng.u8(..3) {
             0 => (names, Some(0), head, String::new()),
             1 => {
@@ -153,26 +234,43 @@ mod tests {
         }
     }
 
+    /// Reads as hyper would until it has seen `length` bytes.
+    fn read(
+        heads: &mut HeadTracker,
+        wire: &mut &[u8],
+        seen: &mut Vec<u8>,
+        length: usize,
+        mut size: impl FnMut() -> usize,
+    ) {
+        while seen.len() < length {
+            let mut room = vec![0; size()];
+            let mut buf = ReadBuf::new(&mut room);
+            assert!(heads.poll_read(wire, &mut Context::from_waker(Waker::noop()), &mut buf).is_ready());
+            assert!(!buf.filled().is_empty(), "an empty read would end the connection");
+            seen.extend(buf.filled());
+        }
+    }
+
     #[test]
-    fn each_head_is_found_however_the_bytes_are_split() {
+    fn each_head_is_found_and_only_its_target_is_changed_however_the_bytes_are_split() {
         for seed in 0..2000 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let requests: Vec<_> = (0..5).map(|_| request(&mut rng)).collect();
-            let wire: String = requests.iter().map(|(_, _, head, body)| format!("{head}{body}")).collect();
+            let sent: String = requests.iter().map(|(_, _, head, body)| format!("{head}{body}")).collect();
+            let mut size = || rng.usize(1..=1 << (seed % 9));
             let mut heads = HeadTracker::default();
-            let mut fed = 0;
+            let mut wire = sent.as_bytes();
+            let mut seen = Vec::new();
             let mut start = 0;
             for (names, length, head, body) in &requests {
-                while fed < start + head.len() {
-                    let end = wire.len().min(fed + rng.usize(1..=1 << (seed % 9)));
-                    heads.feed(&wire.as_bytes()[fed..end]);
-                    fed = end;
-                }
-                heads.next_request(*length);
+                read(&mut heads, &mut wire, &mut seen, start + head.len(), &mut size);
+                heads.advance(*length);
                 assert!(heads.names().eq(names.iter().map(String::as_bytes)), "seed {seed}");
+                assert_eq!(heads.target(), b"/a:<b>", "seed {seed}");
                 start += head.len() + body.len();
             }
-            heads.feed(&wire.as_bytes()[fed..]);
+            read(&mut heads, &mut wire, &mut seen, sent.len(), size);
+            assert_eq!(seen, sent.replace("/a:<b>", "/a:=b=").as_bytes(), "seed {seed}");
             assert!(!heads.expects_more(), "seed {seed}");
         }
     }

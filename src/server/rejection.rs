@@ -1,10 +1,17 @@
 //! Why the server itself rejects a request, which then reaches neither intake nor the app.
 
+use std::fmt::Display;
+use std::time::Duration;
+
 use http::StatusCode;
+use tracing::warn;
 
 use crate::event::Name;
-use crate::proxy::Malformed;
+use crate::proxy::{Malformed, Peer};
 use crate::route::guard::UnreadableForm;
+use crate::telemetry::log::Throttle;
+
+static REJECTIONS: Throttle = Throttle::new(10, Duration::from_secs(10));
 
 #[derive(Debug, thiserror::Error)]
 pub enum RequestRejection {
@@ -41,5 +48,11 @@ impl RequestRejection {
     /// What the sender is told. Route names are for the log.
     pub fn public_text(&self) -> String {
         if self.routes().is_empty() { self.to_string() } else { "the request is ambiguous".into() }
+    }
+}
+
+pub fn log_rejection(cause: &dyn Display, peer: &Peer) {
+    if let Some(held) = REJECTIONS.allow() {
+        warn!(%cause, peer = %peer.address, held, "request refused");
     }
 }

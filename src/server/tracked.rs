@@ -51,10 +51,9 @@ impl<S> TrackedStream<S> {
 
 impl<S: AsyncRead + Unpin> AsyncRead for TrackedStream<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let before = buf.filled().len();
-        let outcome = Pin::new(&mut self.stream).poll_read(cx, buf);
-        let mut heads = self.state.heads.lock();
-        heads.feed(&buf.filled()[before..]);
+        let Self { stream, state, .. } = &mut *self;
+        let mut heads = state.heads.lock();
+        let outcome = heads.poll_read(stream, cx, buf);
         let partial_head = heads.partial();
         let is_in_body = heads.is_in_body();
         drop(heads);

@@ -139,6 +139,30 @@ fn an_early_answer_reaches_a_visitor_who_is_still_uploading() {
 }
 
 #[test]
+fn an_early_answer_arrives_though_the_app_hangs_up_on_the_upload() {
+    let replies = [
+        "HTTP/1.1 401 Unauthorized\r\nConnection: close\r\nContent-Length: 7\r\n\r\nlog in!",
+        "HTTP/1.1 401 Unauthorized\r\nContent-Length: 7\r\n\r\nlog in!",
+        "HTTP/1.1 401 Unauthorized\r\nTransfer-Encoding: chunked\r\n\r\n7\r\nlog in!\r\n0\r\n\r\n",
+        "HTTP/1.0 401 Unauthorized\r\n\r\nlog in!",
+        "",
+    ];
+    let hook = before_raw_app("", move |mut visitor| {
+        let head = read_through(&mut visitor, "\r\n\r\n")?;
+        visitor.0.read_exact(&mut vec![0; fastrand::usize(..100_000)])?;
+        visitor.write(replies[head["POST /".len()..][..1].parse::<usize>().unwrap()])
+    });
+    for (number, reply) in replies.iter().enumerate() {
+        let upload = Request::post(&format!("/{number}"), vec![0; 4 << 20]);
+        for _ in 0..20 {
+            let answer = upload.send(hook.address()).unwrap_or_else(|error| panic!("{reply:?}: {error}"));
+            assert_eq!(answer.status, if reply.is_empty() { 502 } else { 401 }, "{reply:?}");
+            assert!(reply.is_empty() || answer.text() == "log in!", "{reply:?}");
+        }
+    }
+}
+
+#[test]
 fn shutdown_finishes_a_checkout_and_closes_idle_connections() {
     let gate = Gate::default();
     let held = gate.clone();

@@ -80,7 +80,8 @@ fn ordinary_forms_exceptions_and_observed_routes_pass_untouched() {
             assert_eq!(hook.send(&sent).status, 200, "{}", request.target);
             let seen = shop.requests().pop().unwrap();
             assert!(seen.target == request.target && seen.body == request.body, "{}", request.target);
-            assert_eq!(seen.header("Transfer-Encoding"), sent.header("Transfer-Encoding"));
+            let is_long = request.body.len() > 16 << 10;
+            assert_eq!(seen.header("Transfer-Encoding"), sent.header("Transfer-Encoding").filter(|_| is_long));
         }
     }
     assert_eq!(hook.send(&form("/pay.php?do=return", "do=notify")).status, 401);
@@ -105,6 +106,7 @@ fn explain_says_what_would_happen_and_why_without_any_secret() {
         (&["/?watched=1", "-X", "get"], "observe", json!("watched")),
         (&["/open?wc-api=wc_pay"], "refuse", json!(null)),
         (&["/cart#x"], "refuse", json!(null)),
+        (&["/cart?q=\"<a>\""], "pass", json!(null)),
     ] {
         let said = explain(&[args, &["--json"]].concat()).json();
         assert_eq!((&said["action"], &said["route"]), (&json!(action), &route), "{args:?}");

@@ -10,6 +10,7 @@ mod network;
 mod protocols;
 mod routers;
 mod stacks;
+mod targets;
 mod tokens;
 mod transparency;
 mod wildcards;

@@ -101,7 +101,7 @@ fn an_absolute_target_goes_on_as_a_path_with_its_host() {
 }
 
 #[test]
-fn a_body_keeps_its_framing_under_any_method() {
+fn a_body_arrives_whole_under_any_method() {
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, "");
     for (method, size) in [("POST", 0), ("POST", 300_000), ("GET", 10), ("DELETE", 10)] {
@@ -110,7 +110,9 @@ fn a_body_keeps_its_framing_under_any_method() {
         hook.accept(&in_chunks(request.clone(), 4000));
         let [.., sized, chunked] = &shop.requests()[..] else { panic!() };
         assert_eq!(sized.header("Content-Length"), Some(&*size.to_string()));
-        assert_eq!(chunked.header("Transfer-Encoding"), Some("chunked"));
+        // A short body is given its length.
+        assert_ne!(chunked.header("Transfer-Encoding").is_some(), chunked.header("Content-Length").is_some());
+        assert_eq!(chunked.header("Transfer-Encoding").is_some(), size > 16 << 10, "{method} of {size}");
         assert!(sized.body == request.body && chunked.body == request.body, "{method} of {size}");
     }
 }

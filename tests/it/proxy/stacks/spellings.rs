@@ -67,7 +67,7 @@ pub fn bulky_forms(key: &str, value: &str) -> Vec<Request> {
 
 pub fn mutations(seeds: &[Request], count: usize) -> Vec<Request> {
     let in_target: Vec<_> =
-        r"/ // /./ /x/.. /.. /index.php . ; ;a \ + [ ] ? & = ! % %00 %0a %20 %2f %2e %3b %3f %5c %25"
+        r#"/ // /./ /x/.. /.. /index.php . ; ;a \ + [ ] ? & = ! % %00 %0a %20 %2f %2e %3b %3f %5c %25 " < <a> `"#
             .split(' ')
             .collect();
     let in_body = [" ", "\t", "\r", "\n", "\r\n", "\0", "\"", "'", "\\", ";", "=", ",", "&", "+", ".", "--", "%00"];

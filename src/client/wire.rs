@@ -1,0 +1,81 @@
+//! The stream under a connection, for two things that hyper cannot do: send a raw target, and read an answer after a
+//! write has failed.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::Stream;
+
+pub struct Wire {
+    stream: Box<dyn Stream>,
+    /// Goes out in place of as many of the next bytes that are written.
+    overwrite: Bytes,
+    /// All that the server sent has been read.
+    has_ended: bool,
+}
+
+impl Wire {
+    pub fn new(stream: Box<dyn Stream>, overwrite: Bytes) -> Self {
+        Self { stream, overwrite, has_ended: false }
+    }
+
+    /// A server that refuses an upload answers and closes without reading on. Its answer can still be read, so until
+    /// then a write that it refuses counts as `done`.
+    fn defer_failure<T>(&self, outcome: Poll<io::Result<T>>, done: impl FnOnce() -> T) -> Poll<io::Result<T>> {
+        let is_closed = |error: &io::Error| matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset);
+        Poll::Ready(match ready!(outcome) {
+            Err(error) if is_closed(&error) && !self.has_ended => Ok(done()),
+            outcome => outcome,
+        })
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let room = buf.remaining();
+        let outcome = ready!(Pin::new(&mut self.stream).poll_read(cx, buf));
+        self.has_ended |= room > 0 && buf.remaining() == room;
+        Poll::Ready(outcome)
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        let wire = self.get_mut();
+        let replaced = wire.overwrite.len().min(buf.len());
+        let bytes = if replaced == 0 { buf } else { &wire.overwrite[..replaced] };
+        let outcome = Pin::new(&mut wire.stream).poll_write(cx, bytes);
+        let written = ready!(wire.defer_failure(outcome, || bytes.len()))?;
+        wire.overwrite.advance(written.min(replaced));
+        Poll::Ready(Ok(written))
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        if !self.overwrite.is_empty() {
+            return self.poll_write(cx, bufs.iter().find(|buf| !buf.is_empty()).map_or(&[], |buf| buf));
+        }
+        let outcome = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
+        self.defer_failure(outcome, || bufs.iter().map(|buf| buf.len()).sum())
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let outcome = Pin::new(&mut self.stream).poll_flush(cx);
+        self.defer_failure(outcome, || ())
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
