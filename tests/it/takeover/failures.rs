@@ -92,19 +92,27 @@ fn a_port_that_is_held_by_what_offers_no_take_over_is_left_alone() {
 }
 
 #[test]
-#[ignore = "needs root, unshare and setpriv"]
-fn another_user_or_a_container_cannot_take_over() {
+#[ignore = "needs root, to run as another user"]
+fn another_user_cannot_take_over() {
     let shop = Shop::start();
-    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    let hook = Tollhook::start(&shop, &ppay_route(""));
     fs::set_permissions(hook.path(""), fs::Permissions::from_mode(0o755)).unwrap();
     // The build directory may be closed to other users.
     fs::copy(env!("CARGO_BIN_EXE_tollhook"), hook.path("tollhook")).unwrap();
     let as_nobody = ["sh", "-c", r#"exec setpriv --reuid=65534 ./tollhook "$@""#];
     let error = Output::of(&mut hook.command_under(&as_nobody, &TAKE_OVER)).failed();
     assert!(error.contains("refuses: both must run as the same user"), "{error}");
-    let contained = ["unshare", "--pid", "--fork", "--kill-child"];
+    assert_serves(&hook, "evt_1");
+}
+
+#[test]
+#[ignore = "needs unshare, and the right to make namespaces"]
+fn no_take_over_leads_into_a_container_or_out_of_one() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    let contained = ["unshare", "--map-current-user", "--pid", "--fork", "--kill-child"];
     let error = Output::of(&mut hook.command_under(&contained, &TAKE_OVER)).failed();
-    assert!(error.contains("container"), "{error}");
+    assert!(error.contains("in a container"), "{error}");
     assert_serves(&hook, "evt_1");
 
     hook.stop();
