@@ -48,7 +48,7 @@ pub async fn page(admin: AdminState) -> impl IntoResponse {
     );
     page.gauges(
         Metric("tollhook_breaker_open", "1 while the destination is taken to be down."),
-        lanes.iter().map(|lane| (labels(lane), admin.meters.lane(lane).is_breaker_open().into())),
+        lanes.iter().map(|lane| (labels(lane), admin.meters.lane(lane).down_since().is_some().into())),
     );
     let count = |rule| open.iter().filter(|alert| alert.rule == rule).count() as f64;
     page.gauges(

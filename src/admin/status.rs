@@ -121,6 +121,12 @@ pub struct DestinationStatus {
     pub configured: bool,
     /// This replica finds it down, and only probes it.
     pub breaker_open: bool,
+    /// When that outage began.
+    #[serde(default)]
+    pub down_since: Option<Time>,
+    /// Nothing is sent, since a secret that attempts need cannot be read.
+    #[serde(default)]
+    pub lacks_secret: bool,
     pub backlog: Option<Backlog>,
 }
 
@@ -251,10 +257,15 @@ fn destinations(
     let describe = |destination: &Name| {
         let lane = Lane { route: name.clone(), destination: destination.clone() };
         let configured = configured.contains(&destination);
+        let down_since = configured.then(|| admin.meters.lane(&lane).down_since()).flatten();
+        let lacks_secret =
+            |route: &Route| route.destinations().any(|to| to.name == *destination && route.lacks_secret_for(to));
         DestinationStatus {
             name: destination.to_string(),
             configured,
-            breaker_open: configured && admin.meters.lane(&lane).is_breaker_open(),
+            breaker_open: down_since.is_some(),
+            down_since,
+            lacks_secret: route.is_some_and(lacks_secret),
             backlog: overview.map(|overview| Backlog::of(overview.lanes.get(&lane))),
         }
     };

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Alerts;
 use crate::config::Config;
+use crate::delivery::{self, Outage};
 use crate::event::{APP, Lane, Name, OrderStatus, State, Time};
 use crate::history::{ALL_ROUTES, RouteActivity};
 use crate::route::{Route, Verifier};
@@ -48,6 +49,8 @@ pub struct LaneHealth {
     pub dead: u64,
     /// How long the oldest event has waited beyond its destination's `delay`.
     pub waited: Duration,
+    /// As it is stored, so whichever replica has found it.
+    pub outage: Option<Outage>,
     orders: BTreeMap<OrderStatus, u64>,
 }
 
@@ -79,12 +82,14 @@ impl Alerts {
         }));
 
         let delays: BTreeMap<_, _> = configured_lanes(config).collect();
+        let mut outages = delivery::outages(&*self.store, delays.keys().cloned()).await?;
         for lane in delays.keys() {
             overview.lanes.entry(lane.clone()).or_default();
         }
         let lanes = Vec::from_iter(overview.lanes.into_iter().map(|(lane, queue)| {
             let delay = delays.get(&lane).copied();
             LaneHealth {
+                outage: outages.remove(&lane),
                 lane,
                 in_config: delay.is_some(),
                 waiting: queue.waiting(),

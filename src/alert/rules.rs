@@ -54,6 +54,7 @@ pub(super) fn evaluate(
         let key = |rule| AlertKey::of_lane(rule, &lane.lane);
         match health.route(&lane.lane.route).filter(|_| lane.in_config) {
             Some(route) => {
+                apply(key(Rule::AppDown), &|check| check.app_down(lane));
                 apply(key(Rule::Backlog), &|check| check.backlog(lane, route));
                 apply(key(Rule::DeliveryStalled), &|check| check.delivery_stalled(lane, route));
                 apply(key(Rule::OldEvent), &|check| check.old_event(lane, route));
@@ -78,9 +79,8 @@ pub(super) fn store_unavailable(error: &StoreError, follows_another: bool, limit
 pub(super) fn time_to_clear(rule: Rule, limits: &Thresholds) -> Duration {
     use Rule::*;
     match rule {
-        Backlog | DeliveryStalled | OldEvent | LowSuccess | ErrorAnswers | StoreUnavailable | LookupFailing => {
-            limits.confirm.0
-        }
+        AppDown | Backlog | DeliveryStalled | OldEvent | LowSuccess | ErrorAnswers | StoreUnavailable
+        | LookupFailing => limits.confirm.0,
         _ => Duration::ZERO,
     }
 }
@@ -102,6 +102,8 @@ fn no_secret(route: &RouteHealth, limits: &Thresholds) -> Option<Violation> {
 fn time_to_fire(rule: Rule, limits: &Thresholds) -> Duration {
     match rule {
         Rule::LowSuccess => limits.success_for.0,
+        // An outage that ended while tollhook was stopped is stored until the first probe.
+        Rule::AppDown => limits.confirm.0.min(limits.down_for.0),
         // These hold for a moment when all is well: during a burst, or when an old event has just been replayed.
         Rule::Backlog | Rule::DeliveryStalled | Rule::OldEvent => limits.confirm.0,
         _ => Duration::ZERO,
@@ -205,6 +207,20 @@ impl RuleCheck<'_> {
             format!(
                 "No event has come for {}, far longer than is usual. Check that the provider still has the URL and can reach it.",
                 Period(silence)
+            )
+        })
+    }
+
+    fn app_down(&self, lane: &LaneHealth) -> Option<String> {
+        let outage = lane.outage.as_ref()?;
+        let down = self.now.since(outage.since);
+        (down + time_to_fire(Rule::AppDown, self.limits) >= self.limits.down_for.0).then(|| {
+            format!(
+                "It has been down for {} ({}), with {} waiting. They go by themselves when it is back. If it is up, \
+                 set `health` to a page that works.",
+                Period(down),
+                outage.cause,
+                events(lane.waiting)
             )
         })
     }

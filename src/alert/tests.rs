@@ -13,7 +13,7 @@ use crate::event::{APP, Action, Command, Delivery, EventId, Lane, Metadata, Note
 use crate::history::History;
 use crate::store::embedded::MemoryStore;
 use crate::store::leader::Leader;
-use crate::store::{Administration, Admission, NamedValues, NewEvent, Queue, StoreError};
+use crate::store::{Administration, Admission, NamedValues, NewEvent, Queue, StoreError, Swap};
 use crate::telemetry::{Meters, RejectionCause, RouteMeter, UnavailableCause};
 
 const MINUTE: Duration = Duration::from_mins(1);
@@ -158,6 +158,19 @@ async fn low_success_needs_a_whole_hour_under_99_percent() {
     assert_eq!(shop.minutes(60, failing_one_in(99)).await, NOTHING);
     assert_eq!(shop.minutes(1, failing_one_in(99)).await, ["+low_success"]);
     assert_eq!(shop.minutes(3, failing_one_in(1000)).await, ["-low_success"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_told_after_two_minutes() {
+    let mut shop = TestShop::start();
+    let seconds = async |shop: &mut TestShop, count| shop.steps(count, Duration::from_secs(1), |_, _| {}).await;
+    let outage = Some(format!(r#"{{"outage": {{"since": "{}", "cause": "status 502", "site": []}}}}"#, shop.now));
+    let swap = |old, new| vec![Swap { name: "lanes/shop/app".into(), old, new }];
+    shop.store.swap(swap(None, outage.clone())).await.unwrap();
+    assert_eq!(seconds(&mut shop, 119).await, NOTHING);
+    assert_eq!(seconds(&mut shop, 1).await, ["+app_down"]);
+    shop.store.swap(swap(outage, None)).await.unwrap();
+    assert_eq!(seconds(&mut shop, 16).await, ["-app_down"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -95,6 +95,8 @@ fn obstacles(status: &Status) -> Vec<String> {
                 obstacles.push(format!("{} of route {} has left the config", to.name, route.name));
             } else if route.paused {
                 obstacles.push(format!("route {} is paused", route.name));
+            } else if to.lacks_secret {
+                obstacles.push(format!("{} of route {} lacks a secret", to.name, route.name));
             } else if to.breaker_open {
                 obstacles.push(format!("{} of route {} is down", to.name, route.name));
             }

@@ -113,6 +113,7 @@ fn condition(route: &RouteStatus, to: &DestinationStatus) -> String {
         (!to.configured, "left the config"),
         (route.paused, "paused"),
         (to.breaker_open, "down (breaker open)"),
+        (to.lacks_secret, "lacks a secret"),
         (route.observing, "observing"),
         (backlog.checking > 0, "checking"),
     ];

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::breaker::Breaker;
+use super::breaker::{Breaker, Outage};
+use super::lane_state::LaneState;
 use super::orders::{OrderConfig, gate};
+use super::probe::{ProbeResult, Site};
 use super::reply::{Reply, ReplyKind};
 use super::retry::{self, FailureRun};
 use super::sweep::EarlyRetry;
@@ -21,6 +23,10 @@ use crate::telemetry::LaneMeter;
 pub trait Sender: Send + Sync + 'static {
     /// Ends within the destination's `timeout`.
     fn send(&self, outbound: Outbound<'_>) -> impl Future<Output = Reply> + Send;
+
+    fn site(&self, request: &Request) -> Site;
+
+    fn probe(&self, site: &Site) -> impl Future<Output = ProbeResult> + Send;
 
     /// How the provider labelled its own send, for the log.
     fn label(&self, headers: &Headers) -> String;
@@ -40,6 +46,8 @@ pub struct LaneConfig<S> {
     pub lane: Lane,
     pub destination: Arc<Destination>,
     pub max_age: Duration,
+    /// A secret that attempts need cannot be read, so none starts.
+    pub lacks_secret: bool,
     pub meter: Arc<LaneMeter>,
     /// Only on the lane to the app.
     pub orders: Option<OrderConfig>,
@@ -63,6 +71,10 @@ pub struct Exchange {
     reply: Reply,
     started: Instant,
     took: Duration,
+    /// It began while the destination was down.
+    is_trial: bool,
+    /// The page that was asked for after it, if any.
+    page: Option<ProbeResult>,
 }
 
 pub async fn send<S: Sender>(
@@ -70,6 +82,7 @@ pub async fn send<S: Sender>(
     clock: &Clock,
     config: Arc<LaneConfig<S>>,
     lease: Lease,
+    is_trial: bool,
 ) -> (Lease, SendResult) {
     if config.orders.is_some() || lease.delivery.check.is_some() {
         // Boxed, so that attempts on other routes stay small.
@@ -85,12 +98,26 @@ pub async fn send<S: Sender>(
             let Lease { id, metadata, request, .. } = &lease;
             let reply =
                 config.sender.send(Outbound { id: id.event, number: number(&lease), metadata, request, now }).await;
-            SendResult::Sent(Exchange { reply, started, took: started.elapsed() })
+            let took = started.elapsed();
+            let page = if needs_probe(reply.kind, is_trial, &config.destination) {
+                // Boxed, so that attempts which succeed stay small.
+                Some(Box::pin(config.sender.probe(&config.sender.site(request))).await)
+            } else {
+                None
+            };
+            SendResult::Sent(Exchange { reply, started, took, is_trial, page })
         }
         Ok(false) => SendResult::Lost,
         Err(error) => SendResult::Unconfirmed(error),
     };
     (lease, result)
+}
+
+/// Whether a failure may be the event's own as well as an outage. In the two other cases, a page that is fine would
+/// only mean that the app has just come back: after a trial, and after no connection to the page's own server.
+fn needs_probe(kind: ReplyKind, is_trial: bool, destination: &Destination) -> bool {
+    let is_unreachable = kind == ReplyKind::NotSent && destination.health.server.is_none();
+    kind.suggests_outage() && !is_trial && !is_unreachable
 }
 
 /// Decides what follows an attempt, from its reply and from the lane's earlier ones.
@@ -107,17 +134,45 @@ impl AttemptPolicy {
         Self { breaker: Breaker::default(), early_retry: None, failures: FailureRun::default(), jitter }
     }
 
+    pub fn state(&self) -> LaneState {
+        LaneState { outage: self.breaker.outage().cloned(), failures: self.failures }
+    }
+
+    pub fn adopt(&mut self, state: LaneState, now: Instant) {
+        self.failures = state.failures;
+        if let Some(outage) = state.outage {
+            self.breaker.adopt(outage, now);
+        }
+    }
+
     pub fn conclude<S: Sender>(
         &mut self,
         config: &LaneConfig<S>,
         lease: &Lease,
         mut sent: Exchange,
-        now: Time,
+        Reading { wall: now, instant }: Reading,
     ) -> Settlement {
-        let was_down = self.breaker.is_open();
-        let outcome = self.breaker.record(sent.reply.kind, sent.started);
-        let steps = lease.delivery.steps;
-        let next = retry::after_attempt(&config.destination.retry, steps, outcome, &sent.reply, now, self.jitter.f64());
+        // `after_unknown` counts from the attempt's end, which must be right even if the clock jumped during it.
+        let started = now - instant.duration_since(sent.started);
+        let kind = sent.reply.kind;
+        let is_outage = kind.suggests_outage() && sent.page.as_ref().is_none_or(ProbeResult::is_down);
+        if is_outage {
+            let cause =
+                sent.reply.status.map_or_else(|| sent.reply.detail.clone(), |status| format!("status {status}"));
+            self.breaker.open(Outage { since: started, cause, site: config.sender.site(&lease.request) }, instant);
+        }
+        // The success of an attempt that began before the outage says nothing of its end.
+        if sent.is_trial {
+            self.breaker.end_trial(kind == ReplyKind::Success, instant);
+        }
+        if let Some(page) = &sent.page {
+            let detail = &mut sent.reply.detail;
+            let separator = if detail.is_empty() { "" } else { "; " };
+            *detail = format!("{detail}{separator}a page that was asked for next gave: {page}");
+        }
+        let jitter = self.jitter.f64();
+        let next =
+            retry::after_attempt(&config.destination.retry, &lease.delivery, &sent.reply, is_outage, now, jitter);
         if let Some(since) = self.failures.record(next, now) {
             self.early_retry = Some(EarlyRetry { since, until: now, cursor: None }.merge(self.early_retry));
         }
@@ -125,13 +180,8 @@ impl AttemptPolicy {
             orders.delivered(lease);
         }
         let answered = sent.reply.answer.take().and_then(|answer| config.pass_on(lease, answer));
-        // `after_unknown` counts from the attempt's end, which must be right even if the clock jumped during it.
-        let attempt = attempt(lease, outcome, sent.reply, now - sent.took, sent.took);
-        let settlement = Settlement { answered, ..config.settle(lease, Some(attempt), next, now) };
-        if self.breaker.is_open() != was_down {
-            config.report_breaker(!was_down);
-        }
-        settlement
+        let attempt = attempt(lease, kind.outcome(is_outage), sent.reply, started, sent.took);
+        Settlement { answered, ..config.settle(lease, Some(attempt), next, now) }
     }
 }
 
@@ -211,13 +261,16 @@ impl<S: Sender> LaneConfig<S> {
         if attempt.outcome == Outcome::Success { line!(info) } else { line!(warn) }
     }
 
-    fn report_breaker(&self, open: bool) {
-        self.meter.breaker(open);
+    /// Shows the outage in the meter, and logs its beginning and its end.
+    pub fn report_outage(&self, outage: Option<&Outage>) {
+        let was_down = self.meter.set_down_since(outage.map(|outage| outage.since)).is_some();
         let [route, destination] = [&*self.lane.route, &*self.lane.destination];
-        if open {
-            tracing::warn!(route, destination, "the destination is down; events wait, and probes spend no retries");
-        } else {
-            tracing::info!(route, destination, "the destination is back");
+        match outage {
+            Some(Outage { since, cause, .. }) if !was_down => {
+                tracing::warn!(route, destination, %since, cause, "the destination is down; events wait, and spend no retries");
+            }
+            None if was_down => tracing::info!(route, destination, "the destination is back"),
+            _ => {}
         }
     }
 }

@@ -1,104 +1,120 @@
-//! Notices that the app is down, and paces the probes until it is back.
+//! Holds a lane's deliveries back while its destination is down, and paces the probes and trials that find its return.
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::reply::ReplyKind;
-use crate::event::Outcome;
+use super::probe::{ProbeResult, Site};
+use crate::clock::Reading;
+use crate::event::Time;
 
-/// This many 503s in a row count as an outage.
-const UNAVAILABLE_IN_A_ROW: u32 = 5;
+/// From the start of one probe to the start of the next.
+pub const PROBE_GAP: Duration = Duration::from_secs(2);
+/// From the end of one trial to the start of the next.
+const TRIAL_GAP: Duration = Duration::from_mins(1);
 
-/// The bounds of the gap between two probes.
-const SHORTEST_GAP: Duration = Duration::from_millis(250);
-const LONGEST_GAP: Duration = Duration::from_secs(5);
-
-/// A 503 may be the event's own fault, so after one the event waits for a few probes. Otherwise it
-/// would be chosen for every probe of its reference, and no later event of that reference would be tried.
-pub const WAIT_AFTER_503: Duration = Duration::from_secs(9);
-const LONGEST_GAP_AFTER_503: Duration = Duration::from_secs(2);
-
-#[derive(Debug, Default)]
-pub struct Breaker {
-    unavailable_in_a_row: u32,
-    outage: Option<Outage>,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outage {
+    pub since: Time,
+    /// How it first showed, such as `status 502`.
+    pub cause: String,
+    /// Whose page is asked for.
+    pub site: Site,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Outage {
-    since: Instant,
+/// Open while the destination is down.
+#[derive(Debug, Default)]
+pub struct Breaker(Option<Open>);
+
+#[derive(Debug)]
+struct Open {
+    outage: Outage,
     next_probe: Instant,
+    next_trial: Instant,
+    has_tried_early: bool,
+}
+
+impl Open {
+    fn new(outage: Outage, next_probe: Instant, now: Instant) -> Self {
+        Self { outage, next_probe, next_trial: now + TRIAL_GAP, has_tried_early: false }
+    }
 }
 
 impl Breaker {
-    /// When the next probe may start. None while the app is up.
-    pub fn next_probe(&self) -> Option<Instant> {
-        self.outage.map(|outage| outage.next_probe)
+    pub fn outage(&self) -> Option<&Outage> {
+        self.0.as_ref().map(|open| &open.outage)
     }
 
     pub fn is_open(&self) -> bool {
-        self.outage.is_some()
+        self.0.is_some()
     }
 
-    /// Takes in how an attempt ended, and tells what that counts as. The gap to the next probe
-    /// counts from its start, and is as long as the outage so far, within bounds.
-    pub fn record(&mut self, kind: ReplyKind, started: Instant) -> Outcome {
-        self.unavailable_in_a_row =
-            if kind == ReplyKind::Unavailable { self.unavailable_in_a_row.saturating_add(1) } else { 0 };
-        let down = self.is_open() || self.unavailable_in_a_row >= UNAVAILABLE_IN_A_ROW;
-        let (outcome, longest_gap) = match kind {
-            ReplyKind::Success => (Outcome::Success, None),
-            ReplyKind::NotSent => (Outcome::AppDown, Some(LONGEST_GAP)),
-            ReplyKind::Unavailable if down => (Outcome::AppDown, Some(LONGEST_GAP_AFTER_503)),
-            ReplyKind::Unavailable | ReplyKind::Failure => (Outcome::Failure, None),
-            // A web server answers 502 while PHP is still starting, so this does not end an outage.
-            ReplyKind::Unknown => (Outcome::Unknown, down.then_some(LONGEST_GAP_AFTER_503)),
-        };
-        self.outage = longest_gap.map(|longest| {
-            let since = self.outage.map_or(started, |outage| outage.since);
-            Outage { since, next_probe: started + started.duration_since(since).clamp(SHORTEST_GAP, longest) }
-        });
-        outcome
+    pub fn next_probe(&self) -> Option<Instant> {
+        self.0.as_ref().map(|open| open.next_probe)
+    }
+
+    /// When the next attempt may start. None is at any time.
+    pub fn next_trial(&self) -> Option<Instant> {
+        self.0.as_ref().map(|open| open.next_trial)
+    }
+
+    /// An attempt has found the destination down.
+    pub fn open(&mut self, outage: Outage, now: Instant) {
+        self.0.get_or_insert(Open::new(outage, now + PROBE_GAP, now));
+    }
+
+    /// Takes over an outage from another replica or an earlier process. Either may have had another app, so the page
+    /// is asked for at once.
+    pub fn adopt(&mut self, outage: Outage, now: Instant) {
+        match &mut self.0 {
+            Some(open) => open.outage = outage,
+            None => self.0 = Some(Open::new(outage, now, now)),
+        }
+    }
+
+    pub fn probe_at(&mut self, at: Instant) {
+        if let Some(open) = &mut self.0 {
+            open.next_probe = at;
+        }
+    }
+
+    pub fn end_probe(&mut self, result: &ProbeResult, now: Reading) {
+        self.0.take_if(|_| result.is_up());
+        if let Some(open) = &mut self.0 {
+            // A later time comes from a clock that has since stepped back.
+            open.outage.since = open.outage.since.min(now.wall);
+            // This may be the page as it always is, such as nginx's `return 444`. Only a delivery can tell.
+            if !result.is_down() && !open.has_tried_early {
+                open.has_tried_early = true;
+                open.next_trial = now.instant;
+            }
+        }
+    }
+
+    pub fn end_trial(&mut self, is_success: bool, now: Instant) {
+        self.0.take_if(|_| is_success);
+        if let Some(open) = &mut self.0 {
+            open.next_trial = now + TRIAL_GAP;
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::ReplyKind::*;
+    use super::ProbeResult::*;
     use super::*;
 
     #[test]
-    fn opens_on_no_connection_or_the_fifth_503_and_closes_on_an_answer() {
-        let cases: [(&[ReplyKind], Outcome, bool); 8] = [
-            (&[NotSent], Outcome::AppDown, true),
-            (&[Unavailable; 4], Outcome::Failure, false),
-            (&[Unavailable; 5], Outcome::AppDown, true),
-            (&[Unavailable, Unavailable, Failure, Unavailable, Unavailable, Unavailable], Outcome::Failure, false),
-            (&[Unknown; 6], Outcome::Unknown, false),
-            (&[NotSent, Unavailable], Outcome::AppDown, true),
-            (&[NotSent, Unknown], Outcome::Unknown, true),
-            (&[NotSent, Failure], Outcome::Failure, false),
-        ];
-        for (verdicts, outcome, open) in cases {
+    fn only_the_apps_own_answer_ends_an_outage() {
+        let stays = [Status(500), Status(502), Status(503), Status(504), NoConnection("".into()), NoAnswer("".into())];
+        let ends = [200, 301, 401, 404, 405, 501].map(Status);
+        for result in stays.iter().chain(&ends) {
             let mut breaker = Breaker::default();
-            let outcomes: Vec<_> = verdicts.iter().map(|&kind| breaker.record(kind, Instant::now())).collect();
-            assert_eq!((outcomes.last(), breaker.is_open()), (Some(&outcome), open), "{verdicts:?}");
-        }
-    }
-
-    #[test]
-    fn the_gap_between_probes_doubles_up_to_a_limit() {
-        for (kind, gaps) in
-            [(NotSent, [250, 250, 500, 1000, 2000, 4000, 5000]), (Unavailable, [250, 250, 500, 1000, 2000, 2000, 2000])]
-        {
-            let (mut breaker, mut now) = (Breaker::default(), Instant::now());
-            breaker.record(NotSent, now);
-            for gap in gaps {
-                breaker.record(kind, now);
-                now += Duration::from_millis(gap);
-                assert_eq!(breaker.next_probe(), Some(now), "{kind:?} {gap}");
-            }
+            breaker.open(Outage { since: Time::MAX, cause: String::new(), site: Site::default() }, Instant::now());
+            breaker.end_probe(result, Reading { wall: Time::MIN, instant: Instant::now() });
+            let since = breaker.outage().map(|outage| outage.since);
+            assert_eq!(since, stays.contains(result).then_some(Time::MIN), "{result:?}");
         }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use http::Uri;
 use http::uri::PathAndQuery;
 
 use super::answer::AnswerCopy;
 use super::attempt::{Outbound, Sender};
+use super::probe::{ProbeResult, Site, probe};
 use super::reply::{Reply, ReplyKind};
 use crate::client::{AGENT, Body, Client, Timeout, spelled_request};
 use crate::config::Config;
@@ -35,12 +36,8 @@ impl Sender for HttpSender {
     async fn send(&self, outbound: Outbound<'_>) -> Reply {
         let request = match self.request(&outbound) {
             Ok(request) => request,
-            // A stored request that is not valid HTTP, or fits no path, fails by itself. As `NotSent` it would hold
-            // up the lane.
-            Err(error) if error.is::<http::Error>() || error.is::<NoSegment>() => {
-                return Reply::none(ReplyKind::Failure, error);
-            }
-            Err(error) => return Reply::none(ReplyKind::NotSent, error),
+            // The stored request is not valid HTTP, or fits no path. That is its own fault, and no outage.
+            Err(error) => return Reply::none(ReplyKind::Failure, error),
         };
         // The reply may repeat the request's credentials, this attempt's signature among them.
         let mask = &self.config.mask;
@@ -58,6 +55,14 @@ impl Sender for HttpSender {
             self.sql_secrets.suspect(&self.route);
         }
         reply
+    }
+
+    fn site(&self, request: &Request) -> Site {
+        Site::of(&self.route, &self.destination, request)
+    }
+
+    async fn probe(&self, site: &Site) -> ProbeResult {
+        probe(&self.config, &self.destination, site).await
     }
 
     fn label(&self, headers: &Headers) -> String {
@@ -86,7 +91,6 @@ impl HttpSender {
     }
 
     fn request(&self, outbound: &Outbound) -> Result<http::Request<Body>> {
-        ensure!(!self.destination.lacks_secret, "a secret of `sign_with` or `headers` cannot be read");
         if self.destination.is_copy() { self.for_copy(outbound) } else { self.for_app(outbound) }
     }
 
@@ -220,7 +224,7 @@ fn names_host(header: &[u8], host: &str) -> bool {
     name.eq_ignore_ascii_case(host.as_bytes()) && matches!(port, [] | [b':', ..])
 }
 
-fn set<'a>(lines: &mut HeaderLines<'a>, name: &'a str, value: &'a [u8]) {
+pub(super) fn set<'a>(lines: &mut HeaderLines<'a>, name: &'a str, value: &'a [u8]) {
     lines.retain(|(other, _)| !reads_as(other, name));
     lines.push((name, value));
 }

@@ -1,16 +1,18 @@
 //! Takes stored events to the app and to its copies.
 //!
 //! The store owns the queue, the leases and the order. Each lane has a `scheduler`, which asks pure
-//! rules (`retry`, `breaker`, `pacer`) what to do, and an `http_sender`. After a delivery, `orders` checks
-//! that the event's order became paid.
+//! rules (`retry`, `breaker`, `pacer`) what to do, and an `http_sender`. A `probe` tells an outage from an
+//! event's own failure. After a delivery, `orders` checks that the event's order became paid.
 
 mod answer;
 mod attempt;
 mod batch;
 mod breaker;
 mod http_sender;
+mod lane_state;
 mod orders;
 mod pacer;
+pub mod probe;
 mod reply;
 mod retry;
 mod scheduler;
@@ -28,7 +30,9 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use attempt::LaneConfig;
+pub use breaker::Outage;
 use http_sender::HttpSender;
+pub use lane_state::outages;
 use orders::{OrderConfig, checker};
 pub use pacer::Pacer;
 use scheduler::LaneUpdate;
@@ -41,7 +45,7 @@ use crate::event::{APP, Lane};
 use crate::handoff::Handoff;
 use crate::orders::OrderLookup;
 use crate::sql_secrets::SqlSecrets;
-use crate::store::Queue;
+use crate::store::Store;
 use crate::telemetry::Meters;
 
 /// The wait before a store that has failed is tried again.
@@ -51,7 +55,7 @@ const STORE_RETRY_DELAY: Duration = Duration::from_millis(500);
 /// scheduler dies.
 #[allow(clippy::too_many_arguments, reason = "each is a part that the app shares with others")]
 pub async fn run(
-    store: Arc<dyn Queue>,
+    store: Arc<dyn Store>,
     clock: Arc<Clock>,
     mut live: Live,
     shop: Arc<dyn OrderLookup>,
@@ -85,7 +89,7 @@ pub async fn run(
 /// Every lane's scheduler. A lane keeps its scheduler when it is renamed, or leaves the config and comes
 /// back: a second one would add its attempts to those that the first still has in flight.
 struct Schedulers {
-    store: Arc<dyn Queue>,
+    store: Arc<dyn Store>,
     clock: Arc<Clock>,
     shop: Arc<dyn OrderLookup>,
     sql_secrets: Arc<SqlSecrets>,
@@ -107,6 +111,7 @@ impl Schedulers {
                     lane: lane.clone(),
                     destination: destination.clone(),
                     max_age: route.max_age,
+                    lacks_secret: route.lacks_secret_for(destination),
                     meter: self.meters.lane(&lane),
                     orders: OrderConfig::new(config, route, &self.shop, &self.meters)
                         .filter(|_| !destination.is_copy()),
@@ -141,7 +146,9 @@ impl Schedulers {
             self.tasks.spawn(async move { checker::run(&*store, &clock, updates).await });
         }
         let (store, clock) = (self.store.clone(), self.clock.clone());
-        self.tasks.spawn(async move { scheduler::run(&*store, &clock, updates, fastrand::Rng::new()).await });
+        self.tasks.spawn(async move {
+            scheduler::run(&*store, &*store, store.is_shared(), &clock, updates, fastrand::Rng::new()).await
+        });
         sender
     }
 

@@ -7,13 +7,14 @@ use http::{HeaderMap, Response, StatusCode};
 
 use super::answer::AnswerCopy;
 use crate::client::{self, retry_after};
-use crate::event::{Answer, Time};
+use crate::event::{Answer, Outcome, Time};
 use crate::route::destination::{ReplyFault, Success};
 use crate::setting::mask::{Mask, SHORTEST_DISTINCT};
 
 /// Nearly every event stores one successful attempt, so a success keeps a shorter excerpt than a failure.
 const SUCCESS_EXCERPT: usize = 80;
 const LONGEST_LOCATION: usize = 300;
+const MAY_HAVE_RUN: &str = "the handler may still have run";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReplyKind {
@@ -21,6 +22,8 @@ pub enum ReplyKind {
     Failure,
     /// A 503.
     Unavailable,
+    /// A 502. The web server may have found no app, or lost it in the middle of the handler.
+    BadGateway,
     /// The handler may have run, or still be running.
     Unknown,
     /// The app certainly saw nothing.
@@ -36,6 +39,22 @@ pub struct Reply {
     pub excerpt: String,
     /// Only of a success, on a route with `answer: app`.
     pub answer: Option<Box<Answer>>,
+}
+
+impl ReplyKind {
+    /// Whether every delivery would end so if the app were down.
+    pub fn suggests_outage(self) -> bool {
+        matches!(self, Self::Unavailable | Self::BadGateway | Self::NotSent)
+    }
+
+    pub fn outcome(self, is_outage: bool) -> Outcome {
+        match self {
+            Self::Success => Outcome::Success,
+            Self::BadGateway | Self::Unknown => Outcome::Unknown,
+            Self::Unavailable | Self::NotSent if is_outage => Outcome::AppDown,
+            Self::Unavailable | Self::NotSent | Self::Failure => Outcome::Failure,
+        }
+    }
 }
 
 impl Reply {
@@ -100,8 +119,9 @@ fn classify(
 ) -> (ReplyKind, String) {
     match (fault, status.as_u16(), headers.get(LOCATION)) {
         (None, ..) => (ReplyKind::Success, String::new()),
-        (Some(ReplyFault::Status), 502 | 504, _) => (ReplyKind::Unknown, "the handler may still have run".into()),
+        (Some(ReplyFault::Status), 502, _) => (ReplyKind::BadGateway, MAY_HAVE_RUN.into()),
         (Some(ReplyFault::Status), 503, _) => (ReplyKind::Unavailable, String::new()),
+        (Some(ReplyFault::Status), 504, _) => (ReplyKind::Unknown, MAY_HAVE_RUN.into()),
         (Some(ReplyFault::Status), 300..400, Some(location)) => {
             let location = masked(location.as_bytes(), LONGEST_LOCATION);
             (ReplyKind::Failure, format!("a redirect, which is never followed, to {location}"))

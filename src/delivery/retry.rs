@@ -2,34 +2,53 @@
 
 use std::time::Duration;
 
-use super::breaker::WAIT_AFTER_503;
+use serde::{Deserialize, Serialize};
+
 use super::reply::{Reply, ReplyKind};
 use crate::clock::Clock;
-use crate::event::{Cause, Delivery, Next, Outcome, Time};
+use crate::event::{Attempt, Cause, Delivery, Next, Outcome, Time};
 use crate::route::destination::{AfterUnknown, Destination, Retry};
 
 /// The share by which a wait may grow at random. It never shrinks, so that no attempt comes sooner than the schedule says.
 const MOST_JITTER: f64 = 0.2;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
+/// Maintenance may have ended between a delivery and its probe, so a 503's `Retry-After` counts in full only if the
+/// event's previous attempt got a 503 of its own too.
+const LONGEST_FIRST_RETRY_AFTER: Duration = Duration::from_secs(10);
 const FAILURES_BEFORE_EARLY_RETRY: u32 = 5;
 
-/// `steps` of the schedule are spent already, and `jitter` is from 0 to 1.
-pub fn after_attempt(retry: &Retry, steps: u32, outcome: Outcome, reply: &Reply, now: Time, jitter: f64) -> Next {
-    let least = match (outcome, retry.after_unknown) {
+/// `delivery` is as it was before the attempt, and `jitter` is from 0 to 1. `is_outage` if the attempt failed because
+/// the destination is down.
+pub fn after_attempt(
+    retry: &Retry,
+    delivery: &Delivery,
+    reply: &Reply,
+    is_outage: bool,
+    now: Time,
+    jitter: f64,
+) -> Next {
+    let least = match (reply.kind.outcome(is_outage), retry.after_unknown) {
         (Outcome::Success, _) => return Next::Delivered,
-        // Still due, so that it keeps its place among the events of its reference.
-        (Outcome::AppDown, _) if reply.kind == ReplyKind::NotSent => return untouched(now),
-        (Outcome::AppDown, _) => {
-            return Next::Retry { due: now + WAIT_AFTER_503, spends_step: false, earliest: Some(now) };
-        }
+        // Still due, so that it keeps its place among the events of its reference. The breaker holds it back.
+        (Outcome::AppDown, _) => return untouched(now),
         (Outcome::Unknown, AfterUnknown::Never) => return Next::Dead(Cause::OutcomeUnknown),
+        (Outcome::Unknown, AfterUnknown::Wait(wait)) if is_outage => return untouched(now + wait),
         (Outcome::Unknown, AfterUnknown::Wait(wait)) => wait,
         (Outcome::Failure, _) => Duration::ZERO,
     };
-    let Some(&step) = retry.schedule.get(steps as usize) else { return Next::Dead(Cause::Exhausted) };
+    let Some(&step) = retry.schedule.get(delivery.steps as usize) else { return Next::Dead(Cause::Exhausted) };
     let spread = |wait: Duration| wait.mul_f64(1.0 + MOST_JITTER * jitter);
-    let asked = spread(reply.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)).min(LONGEST_RETRY_AFTER);
-    Next::Retry { due: now + spread(step.max(least)).max(asked), spends_step: true, earliest: Some(now + least) }
+    let is_own_503 = |last: &Attempt| last.outcome == Outcome::Failure && last.status == Some(503);
+    let is_first_503 = reply.kind == ReplyKind::Unavailable && !delivery.attempts.last().is_some_and(is_own_503);
+    let longest = if is_first_503 { LONGEST_FIRST_RETRY_AFTER } else { LONGEST_RETRY_AFTER };
+    let asked = spread(reply.retry_after.unwrap_or_default().min(longest)).min(longest);
+    let earliest = match reply.kind {
+        // The app was up, so this event crashes its handler. Another event's success changes nothing about that.
+        ReplyKind::BadGateway => None,
+        _ if reply.status == Some(429) => Some(now + asked),
+        _ => Some(now + least),
+    };
+    Next::Retry { due: now + spread(step.max(least)).max(asked), spends_step: true, earliest }
 }
 
 /// Follows an attempt in which tollhook itself was cut off. That is not the event's fault, so no step is spent.
@@ -44,7 +63,7 @@ pub fn after_interruption(retry: &Retry, now: Time) -> Next {
 /// it due: a resend, an early retry, a jump of the clock, or an `after_unknown` that has changed.
 pub fn hold_after_unknown(retry: &Retry, delivery: &Delivery, clock: &Clock, now: Time) -> Option<Next> {
     let last = delivery.attempts.last().filter(|last| last.outcome == Outcome::Unknown)?;
-    if delivery.is_asked_for() {
+    if delivery.is_asked_for() && !delivery.unknown_since_requeue {
         return None;
     }
     let AfterUnknown::Wait(wait) = retry.after_unknown else { return Some(Next::Dead(Cause::OutcomeUnknown)) };
@@ -69,8 +88,9 @@ pub fn untouched(due: Time) -> Next {
 }
 
 /// The attempts that have failed since the last success.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FailureRun {
+    /// Counted only as far as it matters, since each change is stored.
     length: u32,
     /// When the first of them left an event waiting that an early retry could help.
     since: Option<Time>,
@@ -83,7 +103,7 @@ impl FailureRun {
             let run = std::mem::take(self);
             return run.since.filter(|_| run.length >= FAILURES_BEFORE_EARLY_RETRY);
         }
-        self.length = self.length.saturating_add(1);
+        self.length = self.length.saturating_add(1).min(FAILURES_BEFORE_EARLY_RETRY);
         if matches!(next, Next::Retry { earliest: Some(_), .. }) {
             self.since = Some(self.since.map_or(now, |since| since.min(now)));
         }
@@ -93,44 +113,68 @@ impl FailureRun {
 
 #[cfg(test)]
 mod tests {
+    use super::ReplyKind::*;
     use super::*;
 
     const NOW: Time = Time::MIN;
 
     fn retry(after_unknown: AfterUnknown) -> Retry {
-        Retry { schedule: vec![Duration::from_secs(10), Duration::from_hours(2)], after_unknown }
+        Retry { schedule: [5, 5, 7200].map(Duration::from_secs).into(), after_unknown }
+    }
+
+    /// One whose earlier attempts all got a 503 of their own.
+    fn spent(steps: u32) -> Delivery {
+        let attempt = |number| Attempt {
+            number,
+            started: NOW,
+            duration_ms: 0,
+            outcome: Outcome::Failure,
+            status: Some(503),
+            detail: String::new(),
+            excerpt: String::new(),
+        };
+        Delivery { steps, attempts: (1..=steps).map(attempt).collect(), ..Delivery::pending("app".into(), NOW, NOW) }
     }
 
     #[test]
     fn the_longest_of_step_after_unknown_and_retry_after_counts() {
         let retry = retry(AfterUnknown::Wait(Duration::from_secs(60)));
-        for (steps, outcome, asked, jitter, wait, earliest) in [
-            (0, Outcome::Failure, 0, 0.0, 10, 0),
-            (0, Outcome::Failure, 0, 1.0, 12, 0),
-            (0, Outcome::Failure, 5, 0.0, 10, 0),
-            (0, Outcome::Failure, 600, 0.0, 600, 0),
-            (0, Outcome::Failure, u64::MAX, 1.0, 3600, 0),
-            (1, Outcome::Failure, 600, 0.0, 7200, 0),
-            (0, Outcome::Unknown, 0, 0.0, 60, 60),
-            (1, Outcome::Unknown, 0, 0.0, 7200, 60),
+        for (steps, kind, status, asked, jitter, wait, earliest) in [
+            (0, Failure, 500, 0, 0.0, 5, Some(0)),
+            (0, Failure, 500, 0, 1.0, 6, Some(0)),
+            (0, Unavailable, 503, 3, 0.0, 5, Some(0)),
+            (0, Unavailable, 503, 600, 1.0, 10, Some(0)),
+            (1, Unavailable, 503, 600, 0.0, 600, Some(0)),
+            (1, Unavailable, 503, u64::MAX, 1.0, 3600, Some(0)),
+            (2, Unavailable, 503, 600, 0.0, 7200, Some(0)),
+            (0, Failure, 429, 600, 0.0, 600, Some(600)),
+            (2, Failure, 429, 600, 0.0, 7200, Some(600)),
+            (0, Unknown, 504, 0, 0.0, 60, Some(60)),
+            (2, Unknown, 504, 0, 0.0, 7200, Some(60)),
+            (2, BadGateway, 502, 0, 0.0, 7200, None),
         ] {
-            let reply = Reply { retry_after: Some(Duration::from_secs(asked)), ..Reply::none(ReplyKind::Failure, "") };
-            let (due, earliest) = (Time::from_seconds(wait), Some(Time::from_seconds(earliest)));
-            let next = after_attempt(&retry, steps, outcome, &reply, NOW, jitter);
-            assert_eq!(next, Next::Retry { due, spends_step: true, earliest }, "{steps} {outcome:?} {asked}");
+            let retry_after = Some(Duration::from_secs(asked));
+            let reply = Reply { status: Some(status), retry_after, ..Reply::none(kind, "") };
+            let (due, earliest) = (Time::from_seconds(wait), earliest.map(Time::from_seconds));
+            let next = after_attempt(&retry, &spent(steps), &reply, false, NOW, jitter);
+            assert_eq!(next, Next::Retry { due, spends_step: true, earliest }, "{steps} {status} {asked}");
         }
     }
 
     #[test]
     fn only_the_events_own_faults_end_it() {
-        for (steps, outcome, kind, want) in [
-            (2, Outcome::Failure, ReplyKind::Failure, Next::Dead(Cause::Exhausted)),
-            (0, Outcome::Unknown, ReplyKind::Unknown, Next::Dead(Cause::OutcomeUnknown)),
-            (2, Outcome::AppDown, ReplyKind::NotSent, untouched(NOW)),
-            (2, Outcome::Success, ReplyKind::Success, Next::Delivered),
+        let minute = AfterUnknown::Wait(Duration::from_mins(1));
+        for (kind, is_outage, after_unknown, want) in [
+            (Success, false, minute, Next::Delivered),
+            (Unavailable, false, minute, Next::Dead(Cause::Exhausted)),
+            (Unavailable, true, AfterUnknown::Never, untouched(NOW)),
+            (NotSent, true, AfterUnknown::Never, untouched(NOW)),
+            (BadGateway, false, minute, Next::Dead(Cause::Exhausted)),
+            (BadGateway, true, minute, untouched(Time::from_seconds(60))),
+            (BadGateway, true, AfterUnknown::Never, Next::Dead(Cause::OutcomeUnknown)),
         ] {
-            let reply = Reply::none(kind, "");
-            assert_eq!(after_attempt(&retry(AfterUnknown::Never), steps, outcome, &reply, NOW, 0.5), want);
+            let reply = Reply { retry_after: Some(Duration::from_hours(1)), ..Reply::none(kind, "") };
+            assert_eq!(after_attempt(&retry(after_unknown), &spent(3), &reply, is_outage, NOW, 0.5), want, "{kind:?}");
         }
     }
 

@@ -1,4 +1,4 @@
-//! Runs one lane: claims what is due, keeps attempts in flight, and settles them.
+//! Runs one lane: claims what is due, keeps attempts in flight, settles them, and probes a destination that is down.
 
 use std::sync::Arc;
 
@@ -11,12 +11,16 @@ use tokio::time::{Instant, sleep_until};
 use super::STORE_RETRY_DELAY;
 use super::attempt::{self, AttemptPolicy, LaneConfig, SendResult, Sender};
 use super::batch::{BatchResult, StoreBatch};
+use super::breaker::PROBE_GAP;
+use super::lane_state::{StateSync, SyncResult};
 use super::pacer::Pacer;
+use super::probe::ProbeResult;
 use super::sweep::LONG_WAIT;
 use crate::clock::{Clock, Reading};
 use crate::event::EventId;
 use crate::handoff::Offer;
-use crate::store::{Claim, ClaimMode, Lease, Queue, Settlement, StoreError};
+use crate::route::destination::AfterUnknown;
+use crate::store::{Claim, ClaimMode, Lease, NamedValues, Queue, Settlement, StoreError};
 
 /// What a scheduler is told at the start and after each reload.
 pub struct LaneUpdate<S> {
@@ -25,38 +29,60 @@ pub struct LaneUpdate<S> {
     pub is_configured: bool,
 }
 
-/// Ends when `updates` has closed, and every attempt has ended and is recorded.
+/// Ends when `updates` has closed, and every attempt has ended and is recorded. `is_shared` if other replicas may use
+/// the store.
 pub async fn run<S: Sender>(
     store: &dyn Queue,
+    values: &dyn NamedValues,
+    is_shared: bool,
     clock: &Clock,
     mut updates: watch::Receiver<LaneUpdate<S>>,
     jitter: fastrand::Rng,
 ) {
-    let mut lane = Scheduler::new(clock, &updates.borrow_and_update(), jitter);
+    let mut lane = Scheduler::new(clock, &updates.borrow_and_update(), is_shared, jitter);
     let mut waker = store.changed(&lane.config.lane);
     let mut offers = lane.listen();
     let mut attempts = FuturesUnordered::new();
     let mut batch = None;
+    let mut probe = None;
+    let mut exchange = None;
     let mut stopping = false;
-    while !stopping || batch.is_some() || lane.unsettled > 0 {
+    while !stopping || batch.is_some() || lane.unsettled > 0 || lane.sync.can_save(&lane.policy.state()) {
         let now = Instant::now();
         if batch.is_none() && lane.next_batch(now).is_some_and(|at| at <= now) {
             batch = Some(Box::pin(lane.begin_batch(now).run(store)));
         }
-        let wake_at = if batch.is_none() { lane.next_batch(now) } else { None };
+        // A probe that outlived its outage could end the next one.
+        probe.take_if(|_| lane.next_probe().is_none());
+        if probe.is_none() && lane.next_probe().is_some_and(|at| at <= now) {
+            probe = lane.begin_probe(now).map(Box::pin);
+        }
+        if exchange.is_none() && lane.next_exchange().is_some_and(|at| at <= now) {
+            exchange = Some(Box::pin(lane.sync.exchange(values, &lane.config.lane, lane.policy.state())));
+        }
+        let next_batch = lane.next_batch(now).filter(|_| batch.is_none());
+        let next_probe = lane.next_probe().filter(|_| probe.is_none());
+        let next_exchange = lane.next_exchange().filter(|_| exchange.is_none());
+        let wake_at = [next_batch, next_probe, next_exchange].into_iter().flatten().min();
         tokio::select! {
             biased;
             changed = updates.changed(), if !stopping => {
                 stopping = changed.is_err();
-                lane.follow(&updates.borrow_and_update());
+                let update = updates.borrow_and_update();
+                if update.config.lane != lane.config.lane {
+                    exchange = None;
+                    lane.sync.rename();
+                }
+                lane.follow(&update);
                 lane.active &= !stopping;
                 waker = store.changed(&lane.config.lane);
                 offers = lane.listen();
             }
             Some(result) = OptionFuture::from(batch.as_mut()) => {
                 batch = None;
+                let is_trial = lane.policy.breaker.is_open();
                 for lease in lane.end_batch(result) {
-                    attempts.push(attempt::send(store, clock, lane.config.clone(), lease));
+                    attempts.push(attempt::send(store, clock, lane.config.clone(), lease, is_trial));
                 }
             }
             Some((lease, result)) = attempts.next() => {
@@ -64,6 +90,14 @@ pub async fn run<S: Sender>(
                 while let Some((lease, result)) = attempts.next().now_or_never().flatten() {
                     lane.end_attempt(&lease, result);
                 }
+            }
+            Some(result) = OptionFuture::from(probe.as_mut()) => {
+                probe = None;
+                lane.end_probe(result);
+            }
+            Some(result) = OptionFuture::from(exchange.as_mut()) => {
+                exchange = None;
+                lane.end_exchange(result);
             }
             Some(Some(offer)) = OptionFuture::from(offers.as_mut().map(|offers| offers.recv())) => lane.consider(offer),
             () = waker.notified(), if lane.claim_at.is_none_or(|at| at > now) => lane.claim_at = Some(now),
@@ -78,6 +112,7 @@ struct Scheduler<'a, S> {
     /// False once the lane has left the config or tollhook is stopping.
     active: bool,
     policy: AttemptPolicy,
+    sync: StateSync,
     pacer: Pacer,
     in_flight: usize,
     /// Leases whose end is not yet stored. A kill would repeat these, so `concurrency` bounds them too.
@@ -85,8 +120,10 @@ struct Scheduler<'a, S> {
     unrecorded: Vec<Settlement>,
     /// Events to store with the next claim. Their providers wait, so that claim is made at once or they are declined.
     offers: Vec<Offer>,
-    /// The probe that is in flight.
-    probe: Option<EventId>,
+    /// The trial that is in flight.
+    trial: Option<EventId>,
+    /// So that only a change is logged.
+    last_probe: Option<ProbeResult>,
     /// When a claim may give something. None until the store wakes the lane or a lease ends.
     claim_at: Option<Instant>,
     /// When to try the store again, while it is failing.
@@ -94,30 +131,44 @@ struct Scheduler<'a, S> {
 }
 
 impl<'a, S: Sender> Scheduler<'a, S> {
-    fn new(clock: &'a Clock, update: &LaneUpdate<S>, jitter: fastrand::Rng) -> Self {
+    fn new(clock: &'a Clock, update: &LaneUpdate<S>, is_shared: bool, jitter: fastrand::Rng) -> Self {
         Self {
             clock,
             config: update.config.clone(),
             active: update.is_configured,
             policy: AttemptPolicy::new(jitter),
+            sync: StateSync::new(is_shared, Instant::now()),
             pacer: Pacer::default(),
             in_flight: 0,
             unsettled: 0,
             unrecorded: Vec::new(),
             offers: Vec::new(),
-            probe: None,
+            trial: None,
+            last_probe: None,
             claim_at: Some(Instant::now()),
             store_retry: None,
         }
     }
 
     fn follow(&mut self, update: &LaneUpdate<S>) {
-        // A renamed lane has a new meter, and the old one must not go on showing an outage.
-        self.config.meter.breaker(false);
+        let LaneConfig { lane, lacks_secret, .. } = &*update.config;
+        if *lane != self.config.lane {
+            // It has a new meter, and the old one must not go on showing an outage.
+            self.config.meter.set_down_since(None);
+        }
+        if *lacks_secret && !self.config.lacks_secret {
+            tracing::warn!(
+                route = &*lane.route,
+                destination = &*lane.destination,
+                "delivery waits for a secret that cannot be read"
+            );
+        }
         self.config = update.config.clone();
         self.active = update.is_configured;
         self.claim_at = Some(Instant::now());
-        self.config.meter.breaker(self.active && self.policy.breaker.is_open());
+        // The new config may name another server or page.
+        self.policy.breaker.probe_at(Instant::now());
+        self.config.report_outage(self.policy.breaker.outage());
     }
 
     /// Declines the offers that were made under an earlier config, and takes new ones if the lane has `answer: app`.
@@ -135,13 +186,20 @@ impl<'a, S: Sender> Scheduler<'a, S> {
 
     /// How many attempts may join `busy` others.
     fn capacity(&self, busy: usize) -> usize {
-        let free = if self.active { self.config.destination.concurrency.saturating_sub(busy) } else { 0 };
-        if self.policy.breaker.is_open() { free.min(self.probe.is_none().into()) } else { free }
+        // Until the stored state has been read, there may be an outage.
+        if !self.active || !self.sync.is_loaded() || self.config.lacks_secret {
+            return 0;
+        }
+        let destination = &self.config.destination;
+        let free = destination.concurrency.saturating_sub(busy);
+        // A trial may get 502, which under `never` would make its event a dead letter.
+        let may_try = self.trial.is_none() && destination.retry.after_unknown != AfterUnknown::Never;
+        if self.policy.breaker.is_open() { free.min(may_try.into()) } else { free }
     }
 
     fn next_claim(&self) -> Option<Instant> {
         let claim_at = self.claim_at.filter(|_| self.capacity(self.in_flight) > 0)?;
-        Some(claim_at).max(self.policy.breaker.next_probe()).max(self.pacer.next_start(self.config.destination.rate))
+        Some(claim_at).max(self.policy.breaker.next_trial()).max(self.pacer.next_start(self.config.destination.rate))
     }
 
     fn next_batch(&self, now: Instant) -> Option<Instant> {
@@ -162,7 +220,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
             order: destination.order,
             max: self.capacity(self.in_flight).min(self.pacer.allowance(destination.rate, now)),
             now: self.clock.now(),
-            mode: if self.policy.breaker.is_open() { ClaimMode::Probe } else { ClaimMode::OldestFirst },
+            mode: if self.policy.breaker.is_open() { ClaimMode::Trial } else { ClaimMode::OldestFirst },
         });
         self.claim_at.take_if(|_| claim.is_some());
         let settlements = std::mem::take(&mut self.unrecorded);
@@ -193,7 +251,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
     fn start(&mut self, lease: Lease, now: Reading) -> Option<Lease> {
         // A reload, an outage or a failed settlement since the claim may have left no capacity for it.
         let may_start =
-            self.capacity(self.unsettled) > 0 && self.policy.breaker.next_probe().is_none_or(|at| at <= now.instant);
+            self.capacity(self.unsettled) > 0 && self.policy.breaker.next_trial().is_none_or(|at| at <= now.instant);
         self.unsettled += 1;
         let withheld = self.config.withhold(&lease, self.clock, now.wall);
         if let Some(settlement) = withheld.or_else(|| (!may_start).then(|| self.config.release(&lease, now.wall))) {
@@ -203,18 +261,23 @@ impl<'a, S: Sender> Scheduler<'a, S> {
         self.in_flight += 1;
         self.pacer.started(self.config.destination.rate, now.instant);
         if self.policy.breaker.is_open() {
-            self.probe = Some(lease.id.event);
+            self.trial = Some(lease.id.event);
         }
         Some(lease)
     }
 
     fn end_attempt(&mut self, lease: &Lease, result: SendResult) {
         self.in_flight -= 1;
-        self.probe.take_if(|probe| *probe == lease.id.event);
-        let now = self.clock.now();
+        self.trial.take_if(|trial| *trial == lease.id.event);
+        let reading = self.clock.reading();
+        let now = reading.wall;
         match result {
             SendResult::Sent(sent) => {
-                let settlement = self.policy.conclude(&self.config, lease, sent, now);
+                let was_down = self.policy.breaker.is_open();
+                let settlement = self.policy.conclude(&self.config, lease, sent, reading);
+                if self.policy.breaker.is_open() != was_down {
+                    self.config.report_outage(self.policy.breaker.outage());
+                }
                 self.settle(settlement);
             }
             SendResult::Unconfirmed(error) => {
@@ -225,6 +288,48 @@ impl<'a, S: Sender> Scheduler<'a, S> {
             SendResult::Lost => {
                 self.unsettled -= 1;
                 self.claim_at = Some(Instant::now());
+            }
+        }
+    }
+
+    fn next_probe(&self) -> Option<Instant> {
+        self.policy.breaker.next_probe().filter(|_| self.active)
+    }
+
+    fn begin_probe(&mut self, now: Instant) -> Option<impl Future<Output = ProbeResult> + use<S>> {
+        let site = self.policy.breaker.outage()?.site.clone();
+        let config = self.config.clone();
+        self.policy.breaker.probe_at(now + PROBE_GAP);
+        Some(async move { config.sender.probe(&site).await })
+    }
+
+    fn end_probe(&mut self, result: ProbeResult) {
+        self.policy.breaker.end_probe(&result, self.clock.reading());
+        if self.policy.breaker.is_open() && self.last_probe.as_ref() != Some(&result) {
+            let lane = &self.config.lane;
+            tracing::warn!(route = &*lane.route, destination = &*lane.destination, %result, "the destination's page fails");
+        }
+        self.last_probe = Some(result);
+        self.config.report_outage(self.policy.breaker.outage());
+    }
+
+    fn next_exchange(&self) -> Option<Instant> {
+        self.sync.next_exchange(&self.policy.state())
+    }
+
+    fn end_exchange(&mut self, result: Result<SyncResult, StoreError>) {
+        let now = Instant::now();
+        match result {
+            Ok(result) => {
+                let state = self.sync.finish(result, self.policy.state(), now);
+                self.policy.adopt(state, now);
+                self.config.report_outage(self.policy.breaker.outage());
+            }
+            Err(error) => {
+                self.sync.failed(now);
+                if !self.sync.is_loaded() {
+                    self.store_failed(&error);
+                }
             }
         }
     }

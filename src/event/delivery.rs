@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::{Check, Name, OrderStatuses, Time};
 
-/// How many attempts a delivery remembers. An outage adds one with every probe, so the list needs a bound.
+/// How many attempts a delivery remembers. An outage adds one with every trial, so the list needs a bound.
 const ATTEMPTS_KEPT: usize = 32;
 
 /// Ordered by how much a person should care: an event shows the first state that any of its
@@ -104,6 +104,8 @@ pub struct Delivery {
     pub retried_early: bool,
     /// An operator replayed it, so it is sent however old it is.
     pub replayed: bool,
+    /// An attempt has had an unknown outcome since it was last queued afresh. A replay skips only an earlier one's wait.
+    pub unknown_since_requeue: bool,
     /// The latest attempts, oldest first.
     pub attempts: Vec<Attempt>,
     /// Only on the app's delivery of an event that pays or reverses, on a route with `orders`.
@@ -163,6 +165,7 @@ impl Delivery {
             earliest: None,
             retried_early: false,
             replayed: false,
+            unknown_since_requeue: false,
             attempts: Vec::new(),
             check: None,
         }
@@ -226,6 +229,7 @@ impl Delivery {
         self.due = now;
         self.steps = 0;
         self.retried_early = false;
+        self.unknown_since_requeue = false;
     }
 
     pub(super) fn enter(&mut self, state: State, cause: Option<Cause>, now: Time) {
@@ -240,10 +244,11 @@ impl Delivery {
 
     fn record(&mut self, attempt: Attempt) {
         if self.attempts.len() >= ATTEMPTS_KEPT {
-            // A probe of an app that was down says nothing about this event, so such an attempt goes first.
-            let probe = self.attempts.iter().position(|old| old.outcome == Outcome::AppDown);
-            self.attempts.remove(probe.unwrap_or(0));
+            // An attempt at an app that was down says nothing about this event, so it goes first.
+            let in_outage = self.attempts.iter().position(|old| old.outcome == Outcome::AppDown);
+            self.attempts.remove(in_outage.unwrap_or(0));
         }
+        self.unknown_since_requeue |= attempt.outcome == Outcome::Unknown;
         self.attempts_made = self.attempts_made.saturating_add(1);
         self.attempts.push(attempt);
         if let Some(check) = &mut self.check {

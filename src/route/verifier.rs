@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::ask::CertificateSource;
+use super::destination::Destination;
 use super::{Route, RouteSettings};
 use crate::event::{Request, SecretId, Time};
 use crate::orders::{OrdersBuilder, SecretQuery};
@@ -110,6 +111,12 @@ impl Verifier {
 }
 
 impl Route {
+    /// Whether a secret that the destination's attempts need cannot be read.
+    pub fn lacks_secret_for(&self, destination: &Destination) -> bool {
+        let cannot_sign = |verifier: &Verifier| verifier.lacks_keys() && verifier.sign_with.is_none();
+        destination.lacks_secret || !destination.is_copy() && self.verifier.as_ref().is_some_and(cannot_sign)
+    }
+
     pub fn certificate_source(&self) -> Option<&CertificateSource> {
         self.verifier.as_ref()?.certificate.as_ref()
     }

@@ -16,9 +16,9 @@ pub struct Claim {
 pub enum ClaimMode {
     /// The events that happened first go first.
     OldestFirst,
-    /// For a destination that is down. Successive probes try different deliveries, so that one which
+    /// For a destination that is down. Successive trials try different deliveries, so that one which
     /// always fails cannot hide that the destination is back.
-    Probe,
+    Trial,
 }
 
 #[derive(Debug, Default)]

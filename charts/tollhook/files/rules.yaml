@@ -97,6 +97,14 @@ groups:
         annotations:
           summary: "Route {{ $labels.route }} has dead letters, which wait for a person."
 
+      # Each replica may have an app of its own, and events wait only if none gets through.
+      - alert: TollhookAppDown
+        expr: min by (namespace, job, route, destination) (tollhook_breaker_open) > 0
+        for: 2m
+        labels: {severity: critical, rule: app_down}
+        annotations:
+          summary: "Destination {{ $labels.destination }} of route {{ $labels.route }} is down, so its events wait."
+
       - alert: TollhookDeliveryStalled
         expr: |
           max by (namespace, job, route, destination) (tollhook_oldest_waiting_seconds) > 30 * 60

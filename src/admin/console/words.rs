@@ -321,6 +321,7 @@ impl Words {
             Rule::PaidTwice => "มีคำสั่งซื้อที่ถูกชำระซ้ำ",
             Rule::LookupFailing => "สอบถามสถานะคำสั่งซื้อจากร้านไม่ได้",
             Rule::DeadLetters => "มีรายการที่ส่งไม่สำเร็จ",
+            Rule::AppDown => "แอปล่ม",
             Rule::DeliveryStalled => "การส่งหยุดชะงัก",
             Rule::LowDisk => "พื้นที่ดิสก์เหลือน้อย",
             Rule::ErrorAnswers => "ผู้ให้บริการได้รับข้อผิดพลาด",

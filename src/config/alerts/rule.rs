@@ -29,6 +29,8 @@ pub enum Rule {
     DeadLetters,
     #[strum(message = "An order was paid twice")]
     PaidTwice,
+    #[strum(message = "The app is down")]
+    AppDown,
     #[strum(message = "Delivery has stalled")]
     DeliveryStalled,
     #[strum(message = "Low disk space")]

@@ -20,6 +20,8 @@ pub struct Thresholds {
     pub dead_letters: u64,
     /// `backlog` fires above this many waiting events.
     pub backlog: u64,
+    /// `app_down` fires when a destination has been down this long.
+    pub down_for: Period,
     /// `delivery_stalled` fires when events have waited this long with no success.
     pub stalled_for: Period,
     /// `old_event` fires when an event has waited this long.
@@ -52,6 +54,7 @@ impl Default for Thresholds {
             confirm: Period(Duration::from_secs(15)),
             dead_letters: 0,
             backlog: 100,
+            down_for: minutes(2),
             stalled_for: minutes(30),
             oldest_waiting: minutes(60),
             success: Percent(99.0),

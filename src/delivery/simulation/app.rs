@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::delivery::attempt::{Outbound, Sender};
+use crate::delivery::probe::{ProbeResult, Site};
 use crate::delivery::reply::{Reply, ReplyKind};
-use crate::event::{Answer, Headers, Time};
+use crate::event::{Answer, Headers, Request, Time};
 
 pub const ANSWER_TIME: Duration = Duration::from_millis(50);
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -21,6 +23,9 @@ pub struct App {
     /// By key: a fault, and how many more calls get it.
     faults: Mutex<HashMap<String, (ReplyKind, usize)>>,
     calls: Mutex<Vec<AppCall>>,
+    /// What every probe gets, in place of what the outage gives.
+    page: Mutex<Option<ProbeResult>>,
+    probes: AtomicUsize,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +51,14 @@ impl AppCall {
 impl App {
     pub fn set_outage(&self, kind: Option<ReplyKind>) {
         *self.outage.lock() = kind;
+    }
+
+    pub fn set_page(&self, page: Option<ProbeResult>) {
+        *self.page.lock() = page;
+    }
+
+    pub fn probes(&self) -> usize {
+        self.probes.load(Relaxed)
     }
 
     pub fn fail(&self, key: &str, kind: ReplyKind, times: usize) {
@@ -101,8 +114,28 @@ impl Sender for Arc<App> {
         let call = AppCall { key, number, reference, happened, kind, started, ended: started + time };
         let answer = call.answer().map(Box::new);
         self.calls.lock().push(call);
+        let is_maintenance = *self.outage.lock() == Some(ReplyKind::Unavailable);
         sleep(time).await;
-        Reply { answer, ..Reply::none(kind, "") }
+        Reply { answer, retry_after: is_maintenance.then_some(Duration::from_hours(1)), ..Reply::none(kind, "") }
+    }
+
+    fn site(&self, _: &Request) -> Site {
+        Site::default()
+    }
+
+    async fn probe(&self, _: &Site) -> ProbeResult {
+        self.probes.fetch_add(1, Relaxed);
+        let outage = *self.outage.lock();
+        let result = self.page.lock().clone().unwrap_or(match outage {
+            None | Some(ReplyKind::Success) => ProbeResult::Status(200),
+            Some(ReplyKind::Failure) => ProbeResult::Status(500),
+            Some(ReplyKind::BadGateway) => ProbeResult::Status(502),
+            Some(ReplyKind::Unavailable) => ProbeResult::Status(503),
+            Some(ReplyKind::Unknown) => ProbeResult::NoAnswer(String::new()),
+            Some(ReplyKind::NotSent) => ProbeResult::NoConnection(String::new()),
+        });
+        sleep(if outage == Some(ReplyKind::Unknown) { TIMEOUT } else { ANSWER_TIME }).await;
+        result
     }
 
     fn label(&self, _: &Headers) -> String {

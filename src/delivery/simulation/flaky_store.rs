@@ -79,6 +79,17 @@ impl FlakyStore {
     }
 }
 
+#[async_trait]
+impl NamedValues for FlakyStore {
+    async fn values(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
+        self.reach("values").await?.values(prefix, after, limit).await
+    }
+
+    async fn swap(&self, swaps: Vec<Swap>) -> Result<SwapOutcome> {
+        self.reach("swap").await?.swap(swaps).await
+    }
+}
+
 macro_rules! pass_on {
     ($($call:ident($($name:ident: $kind:ty),*) -> $value:ty;)*) => {
         #[async_trait]

@@ -106,6 +106,7 @@ impl SeededRun {
                 self.harness.app.set_outage(self.rng.choice([
                     ReplyKind::NotSent,
                     ReplyKind::Unavailable,
+                    ReplyKind::BadGateway,
                     ReplyKind::Unknown,
                 ]));
             }
@@ -144,6 +145,7 @@ impl SeededRun {
             1 => self.harness.app.fail(&key, ReplyKind::Failure, 1),
             2 => self.harness.app.fail(&key, ReplyKind::Unknown, self.rng.usize(1..4)),
             3 => self.harness.app.fail(&key, ReplyKind::Unavailable, self.rng.usize(1..8)),
+            4 => self.harness.app.fail(&key, ReplyKind::BadGateway, self.rng.usize(1..4)),
             _ => {}
         }
         let reference = self.rng.choice([None, Some("a"), Some("a"), Some("b")]).unwrap();
@@ -231,13 +233,13 @@ impl SeededRun {
 
     fn check_end(&self, event: &Accepted, delivery: &Delivery, calls: &[AppCall]) {
         let got = |verdicts: &[ReplyKind]| calls.iter().filter(|call| verdicts.contains(&call.kind)).count();
-        let failures = got(&[ReplyKind::Failure, ReplyKind::Unavailable, ReplyKind::Unknown]);
+        let failures = got(&[ReplyKind::Failure, ReplyKind::Unavailable, ReplyKind::BadGateway, ReplyKind::Unknown]);
         let justified = match (delivery.state, delivery.cause) {
             (State::Delivered, _) => calls.last().is_some_and(|call| call.kind == ReplyKind::Success),
             (State::Dead, Some(Cause::Exhausted)) => failures > self.harness.destination.retry.schedule.len(),
             (State::Dead, Some(Cause::OutcomeUnknown)) => {
                 self.harness.destination.retry.after_unknown == AfterUnknown::Never
-                    && got(&[ReplyKind::Unknown]) + self.interruptions().len() > 0
+                    && got(&[ReplyKind::BadGateway, ReplyKind::Unknown]) + self.interruptions().len() > 0
             }
             _ => false,
         };
@@ -249,7 +251,8 @@ impl SeededRun {
     fn check_waits(&self, event: &Accepted, calls: &[AppCall]) {
         for [call, next] in calls.array_windows() {
             let was_cut_off = call.ended < call.started + ANSWER_TIME;
-            let unknown = was_cut_off || matches!(call.kind, ReplyKind::Unknown | ReplyKind::Success);
+            let unknown =
+                was_cut_off || matches!(call.kind, ReplyKind::BadGateway | ReplyKind::Unknown | ReplyKind::Success);
             let waited = match self.harness.destination.retry.after_unknown {
                 AfterUnknown::Wait(wait) => next.started >= call.ended + wait,
                 AfterUnknown::Never => false,
@@ -295,8 +298,8 @@ impl SeededRun {
             }
             Order::Serial => {
                 let reached = own.iter().find(|call| call.kind != ReplyKind::NotSent).map(|call| call.ended);
-                // The app's own answers have no detail.
-                let was_abandoned = delivery.attempts.iter().any(|attempt| !attempt.detail.is_empty());
+                let was_abandoned =
+                    delivery.attempts.iter().any(|attempt| attempt.detail.starts_with("tollhook stopped"));
                 let interrupted = self.interruptions().into_iter().filter(|&at| was_abandoned && at >= event.sent);
                 Vec::from_iter(interrupted.chain(reached).min().map(|until| (event.at, until)))
             }

@@ -5,6 +5,7 @@ mod app;
 mod flaky_store;
 mod histories;
 mod orders;
+mod outages;
 mod scenarios;
 
 use std::sync::Arc;
@@ -25,7 +26,7 @@ use super::orders::checker;
 use super::scheduler::{self, LaneUpdate};
 use super::sweep;
 use crate::clock::Clock;
-use crate::event::{APP, Check, Delivery, EventId, Lane, Metadata, Request, State, Time};
+use crate::event::{APP, Action, Check, Command, Delivery, EventId, Lane, Metadata, Note, Request, Scope, State, Time};
 use crate::handoff::Handoff;
 use crate::route::destination::Destination;
 use crate::setting::{Files, Problems};
@@ -47,6 +48,7 @@ struct Harness {
     wall: WallClock,
     destination: Arc<Destination>,
     process: Option<(Reloads, JoinHandle<()>)>,
+    replicas: usize,
     seed: u64,
 }
 
@@ -83,6 +85,7 @@ impl Harness {
             wall,
             destination: destination(settings),
             process: None,
+            replicas: 1,
             seed,
         };
         harness.start();
@@ -97,6 +100,7 @@ impl Harness {
             lane,
             destination,
             max_age: MAX_AGE,
+            lacks_secret: false,
             meter: self.meter.clone(),
             orders,
             handoff: self.handoff.clone(),
@@ -108,13 +112,16 @@ impl Harness {
     fn start(&mut self) {
         let (sender, updates) = watch::channel(self.update());
         let (store, wall, jitter) = (self.store.clone(), self.wall.clone(), fastrand::Rng::with_seed(self.seed));
+        let replicas = self.replicas;
         let task = tokio::spawn(async move {
             let clock = Clock::new(move || wall.now());
             // Two, as with two replicas.
             let checkers = join_all([(); 2].map(|()| checker::run(&*store, &clock, updates.clone())));
+            let scheduler = |_| scheduler::run(&*store, &*store, replicas > 1, &clock, updates.clone(), jitter.clone());
+            let schedulers = join_all((0..replicas).map(scheduler));
             tokio::select! {
                 biased;
-                _ = join(scheduler::run(&*store, &clock, updates, jitter), checkers) => {}
+                _ = join(schedulers, checkers) => {}
                 never = sweep::follow_clock(&*store, &clock) => match never {},
             }
         });
@@ -178,6 +185,11 @@ impl Harness {
     /// Accepts an event that has just happened and has no reference.
     async fn accept(&self, key: &str) -> EventId {
         self.admit(key, None, Duration::ZERO).await
+    }
+
+    async fn replay(&self, id: EventId) {
+        let note = Note { at: self.wall.now(), action: Action::Replay, who: "ops".into(), reason: "checked".into() };
+        self.store.apply(vec![id], Command::Replay { scope: Scope::default(), note }).await.unwrap();
     }
 
     async fn delivery(&self, id: EventId) -> Delivery {

@@ -9,13 +9,13 @@ use super::app::{ANSWER_TIME, AppCall};
 use super::flaky_store::LONGEST_TRIP;
 use super::{Harness, MAX_AGE, seconds};
 use crate::delivery::reply::ReplyKind;
-use crate::event::{Action, Cause, Command, Metadata, Note, Origin, Request, Scope, State};
+use crate::event::{Cause, Metadata, Origin, Request, State};
 use crate::store::{NewEvent, Queue};
 
 const DAY: i64 = 86_400;
 
 /// From the start of each call to the start of the next, in whole seconds.
-fn gaps(calls: &[AppCall]) -> Vec<u64> {
+pub fn gaps(calls: &[AppCall]) -> Vec<u64> {
     calls.array_windows().map(|[call, next]| (next.started - call.started).as_secs()).collect()
 }
 
@@ -28,9 +28,7 @@ async fn a_backlog_drains_at_once_when_the_app_is_back() {
             harness.accept(&format!("evt_{number}")).await;
         }
         seconds(120).await;
-        let probes = harness.app.calls().split_off(8);
-        assert!(probes.len() > 12 && gaps(&probes).iter().all(|&gap| gap < 10));
-        assert_eq!(harness.app.loads()[8..].iter().max(), Some(&1));
+        assert!(harness.app.calls().len() <= 4 + 2);
 
         harness.app.set_outage(None);
         let (back, earlier) = (Instant::now(), harness.app.calls().len());
@@ -91,30 +89,30 @@ async fn an_outage_keeps_the_order_when_the_clock_steps_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_outage_shows_in_the_meter_and_its_probes_are_numbered() {
+async fn an_outage_shows_in_the_meter_and_its_trials_are_numbered() {
     let harness = Harness::new("", 0);
     harness.app.set_outage(Some(ReplyKind::NotSent));
     let id = harness.accept("evt").await;
-    seconds(3).await;
-    assert!(harness.meter.is_breaker_open());
+    seconds(130).await;
+    assert!(harness.meter.down_since().is_some());
     harness.app.set_outage(None);
     seconds(10).await;
-    assert!(!harness.meter.is_breaker_open());
+    assert_eq!(harness.meter.down_since(), None);
     let numbers: Vec<_> = harness.delivery(id).await.attempts.iter().map(|attempt| attempt.number as usize).collect();
     assert_eq!(numbers, Vec::from_iter(1..=harness.app.calls().len()));
 }
 
 #[tokio::test(start_paused = true)]
 async fn events_that_always_get_503_hold_up_no_other() {
-    let harness = Harness::new("retry: {schedule: [1s, 1s, 1s, 1s, 1s]}", 0);
+    let harness = Harness::new("retry: {schedule: [1s, 1s, 1s, 1s, 1s, 1h]}", 0);
     for key in ["bad", "worse"] {
         harness.app.fail(key, ReplyKind::Unavailable, usize::MAX);
         harness.admit(key, Some("order"), Duration::ZERO).await;
     }
     seconds(300).await;
-    assert!(gaps(&harness.app.calls()).iter().all(|&gap| gap < 10));
+    assert_eq!(harness.app.calls().len(), 12);
     harness.admit("good", Some("order"), Duration::ZERO).await;
-    seconds(10).await;
+    seconds(1).await;
     assert_eq!(harness.app.handled(), ["good"]);
 }
 
@@ -161,8 +159,7 @@ async fn an_old_event_waits_for_a_person() {
     assert_eq!([harness.delivery(ageing).await.cause, harness.delivery(old).await.cause], [Some(Cause::TooOld); 2]);
     assert_eq!(harness.app.calls().len(), 1);
 
-    let note = Note { at: harness.wall.now(), action: Action::Replay, who: "ops".into(), reason: "checked".into() };
-    harness.store.apply(vec![old], Command::Replay { scope: Scope::default(), note }).await.unwrap();
+    harness.replay(old).await;
     seconds(1).await;
     assert_eq!(harness.app.handled(), ["old"]);
 }

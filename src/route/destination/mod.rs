@@ -53,6 +53,7 @@ pub struct Destination {
     pub server: Option<Url>,
     /// A path with its query. None is the route's own.
     pub target: Option<Uri>,
+    pub health: HealthPage,
     pub concurrency: usize,
     pub rate: Option<Rate>,
     pub timeout: Duration,
@@ -70,6 +71,15 @@ pub struct Destination {
     pub lacks_secret: bool,
     pub success: Success,
     pub retry: Retry,
+}
+
+/// The page that a probe asks for.
+#[derive(Clone, Debug, Default)]
+pub struct HealthPage {
+    /// None is the destination's own.
+    pub server: Option<Url>,
+    /// None is `/`.
+    pub target: Option<Uri>,
 }
 
 #[derive(Clone, Debug)]
@@ -174,6 +184,7 @@ impl Destination {
             .collect();
         let sign_with = settings.sign_with.map(|source| problems.check("sign_with", source.read(files)));
         let (server, target) = settings.url.and_then(|url| problems.check("url", parse_url(&url))).unwrap_or_default();
+        let health = settings.health.and_then(|url| problems.check("health", parse_url(&url)));
         let shape = AppHints::of(target.as_ref().and_then(Uri::path_and_query).map_or(path, |target| target.as_str()));
         let schedule = settings.retry.schedule.map(|steps| steps.into_iter().map(|step| step.0).collect());
         let after_unknown = settings.retry.after_unknown.unwrap_or(AfterUnknown::Wait(Duration::from_mins(1)));
@@ -181,6 +192,7 @@ impl Destination {
             name,
             server,
             target,
+            health: health.map(|(server, target)| HealthPage { server, target }).unwrap_or_default(),
             lacks_secret: matches!(sign_with, Some(None)) || headers.iter().any(Option::is_none),
             headers: headers.into_iter().flatten().collect(),
             concurrency,

@@ -19,6 +19,8 @@ pub struct DeliverySettings {
     pub name: Option<String>,
     /// Where events go: a whole URL, or a path on `upstream`. Default: the route's own path. A copy needs one.
     pub url: Option<String>,
+    /// The page whose failure shows that the destination is down: a path on its server, or a whole URL. Default: `/`.
+    pub health: Option<String>,
     /// How many attempts may be in flight at once, per replica. Default: 2.
     pub concurrency: Option<usize>,
     /// How many attempts may start in a given time, per replica, such as `10/s` or `300/m`. Default: no limit.
@@ -78,6 +80,7 @@ impl DeliverySettings {
         Self {
             name: self.name.or(preset.name),
             url: self.url.or(preset.url),
+            health: self.health.or(preset.health),
             concurrency: self.concurrency.or(preset.concurrency),
             rate: self.rate.or(preset.rate),
             timeout: self.timeout.or(preset.timeout),

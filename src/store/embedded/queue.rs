@@ -85,7 +85,7 @@ impl LaneQueue {
         self.sleeping.peek().map(|&Reverse((due, _))| due)
     }
 
-    /// Wakes what has become due. Call before [`next`](Self::next) or [`probe`](Self::probe).
+    /// Wakes what has become due. Call before [`next`](Self::next) or [`trial`](Self::trial).
     pub fn advance(&mut self, order: Order, now: Time) {
         if order != self.order {
             self.reorder(order);
@@ -122,14 +122,14 @@ impl LaneQueue {
         }
     }
 
-    /// Like [`next`](Self::next), for a [`probe`](order::probe).
-    pub fn probe(&mut self, now: Time) -> Option<QueueEntry> {
+    /// Like [`next`](Self::next), for a [`trial`](order::trial).
+    pub fn trial(&mut self, now: Time) -> Option<QueueEntry> {
         self.purge();
         let awake = || self.ready.iter().map(|entry| entry.0).chain(self.parked.0.iter().map(|&(_, entry)| entry));
         let reference_of = |entry: QueueEntry| {
             self.reference_state(entry, awake().filter(|other| other.reference() == entry.reference()), now)
         };
-        order::probe(awake, reference_of, now).or_else(|| self.next(now))
+        order::trial(awake, reference_of, now).or_else(|| self.next(now))
     }
 
     /// `awake` are the deliveries of the entry's reference to consider beside the sleeping ones.
@@ -274,7 +274,7 @@ mod tests {
                     step => {
                         queue.advance(order, time);
                         let allowed = allowed(&pending, &leased, order, time);
-                        let given = if step == 13 { queue.probe(time) } else { queue.next(time) };
+                        let given = if step == 13 { queue.trial(time) } else { queue.next(time) };
                         if step == 13 {
                             assert!(given.map_or(allowed.is_empty(), |given| allowed.contains(&given)), "seed {seed}");
                         } else {
@@ -302,7 +302,7 @@ mod tests {
     }
 
     #[test]
-    fn probes_take_the_newest_untried_and_then_the_longest_due() {
+    fn trials_take_the_newest_untried_and_then_the_longest_due() {
         let (mut queue, now) = (LaneQueue::default(), Time::from_millis(9));
         let entries = [
             due_at(3, 5, Wait::FirstAttempt),
@@ -312,7 +312,7 @@ mod tests {
         ];
         entries.into_iter().for_each(|waiting| queue.insert(waiting, now));
         for waiting in entries {
-            assert_eq!(queue.probe(now), Some(waiting));
+            assert_eq!(queue.trial(now), Some(waiting));
             queue.remove(waiting);
         }
     }
@@ -330,10 +330,10 @@ mod tests {
     }
 
     #[test]
-    fn a_probe_after_a_step_back_of_the_clock_sets_the_next_due() {
+    fn a_trial_after_a_step_back_of_the_clock_sets_the_next_due() {
         let (mut queue, due) = (LaneQueue::default(), Time::from_millis(20));
         queue.insert(due_at(1, 20, Wait::ImmediateRetry), due);
-        assert_eq!((queue.probe(Time::from_millis(9)), queue.next_due()), (None, Some(due)));
+        assert_eq!((queue.trial(Time::from_millis(9)), queue.next_due()), (None, Some(due)));
     }
 
     #[test]

@@ -100,6 +100,7 @@ struct_layout!(Delivery {
 } added {
     #[serde(with = "As::<Option<Box<Format>>>")]
     check: Option<Box<Check>>,
+    unknown_since_requeue: bool,
 });
 
 struct_layout!(Attempt {

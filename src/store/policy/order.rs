@@ -1,7 +1,7 @@
 //! Which pending delivery of a lane goes next.
 //!
 //! Of those that are [ready](readiness), it is the one whose event happened first, or else arrived
-//! first. That is how [`QueueEntry`] sorts. A [`probe`] chooses otherwise among the same ones.
+//! first. That is how [`QueueEntry`] sorts. A [`trial`] chooses otherwise among the same ones.
 
 use std::num::NonZeroU32;
 
@@ -11,9 +11,9 @@ use strum::{Display, EnumMessage, FromRepr, VariantArray};
 use crate::event::Time;
 use crate::setting::parse_as_keyword;
 
-/// How many untried deliveries a probe considers, and then how many tried ones. Each may cost the
+/// How many untried deliveries a trial considers, and then how many tried ones. Each may cost the
 /// embedded store a pass through its whole queue.
-pub const PROBE_CANDIDATES: usize = 4;
+pub const TRIAL_CANDIDATES: usize = 4;
 
 /// A reference's hash. Two references that share one only wait for each other needlessly.
 pub type ReferenceHash = NonZeroU32;
@@ -134,7 +134,7 @@ pub fn readiness(entry: QueueEntry, reference: ReferenceState, now: Time) -> Rea
 /// Chooses the untried delivery that became due last, else the tried one that has been due longest,
 /// and gives the head of its reference. None if every candidate's reference must wait; the claim then
 /// goes oldest first.
-pub fn probe<I: Iterator<Item = QueueEntry>>(
+pub fn trial<I: Iterator<Item = QueueEntry>>(
     pending: impl Fn() -> I,
     reference_of: impl Fn(QueueEntry) -> ReferenceState,
     now: Time,
@@ -144,7 +144,7 @@ pub fn probe<I: Iterator<Item = QueueEntry>>(
         let direction = if untried { -1 } else { 1 };
         let rank = |entry: &QueueEntry| (direction * entry.due.millis(), direction * entry.serial().cast_signed());
         let mut last = None;
-        for _ in 0..PROBE_CANDIDATES {
+        for _ in 0..TRIAL_CANDIDATES {
             let rest = pending().filter(is_candidate).filter(|entry| Some(rank(entry)) > last);
             let Some(candidate) = rest.min_by_key(rank) else { break };
             match reference_of(candidate) {

@@ -15,7 +15,7 @@ use super::leases::Leases;
 use super::row::{EventRecord, lane_key, slot};
 use crate::event::{State, Time};
 use crate::store::format::decode;
-use crate::store::policy::order::{self, Order, PROBE_CANDIDATES, QueueEntry, Readiness, ReferenceState, Wait};
+use crate::store::policy::order::{self, Order, QueueEntry, Readiness, ReferenceState, TRIAL_CANDIDATES, Wait};
 use crate::store::{Claim, ClaimMode, Claimed, Lease};
 
 /// Candidates beyond those asked for, in case some are locked.
@@ -106,7 +106,7 @@ impl<'a> LaneSearch<'a> {
         let oldest = with_heads!(
             "SELECT * FROM tollhook_queue WHERE lane = $1 AND place = 0 ORDER BY happened, serial LIMIT $3"
         );
-        let for_probe = with_heads!(
+        let for_trial = with_heads!(
             "(SELECT * FROM tollhook_queue WHERE lane = $1 AND place <> 3 AND wait = 0 AND due <= $2
               ORDER BY due DESC, serial DESC LIMIT $3) UNION ALL
              (SELECT * FROM tollhook_queue WHERE lane = $1 AND place <> 3 AND wait <> 0 AND due <= $2
@@ -114,7 +114,7 @@ impl<'a> LaneSearch<'a> {
         );
         let (sql, limit) = match self.mode {
             ClaimMode::OldestFirst => (oldest, self.width),
-            ClaimMode::Probe => (for_probe, PROBE_CANDIDATES),
+            ClaimMode::Trial => (for_trial, TRIAL_CANDIDATES),
         };
         step!(sql, self.lane, self.claim.now.millis(), limit as i64, self.claim.order == Order::Strict)
     }
@@ -126,8 +126,8 @@ impl<'a> LaneSearch<'a> {
             let candidates = self.read(&rows);
             let reference_of = |entry| candidates[&entry].and_then(|chain| self.chains.get(&chain).copied());
             let reference_of = |entry| reference_of(entry).unwrap_or(ReferenceState::Free);
-            if self.mode == ClaimMode::Probe {
-                if let Some(chosen) = order::probe(|| candidates.keys().copied(), reference_of, now) {
+            if self.mode == ClaimMode::Trial {
+                if let Some(chosen) = order::trial(|| candidates.keys().copied(), reference_of, now) {
                     return Ok(vec![chosen.serial().cast_signed()]);
                 }
                 self.mode = ClaimMode::OldestFirst;
@@ -154,8 +154,8 @@ impl<'a> LaneSearch<'a> {
             let moves = places.into_iter().map(|(place, serials)| move_to(self.lane, place, &serials));
             tx.run_all(&Vec::from_iter(moves.chain((!to_unpark.is_empty()).then(|| unpark(&to_unpark))))).await?;
             if ready.len() >= max || is_all || began.elapsed() > MOVING_TIME {
-                // What a probe gives changes what the next one chooses.
-                ready.truncate(if mode == ClaimMode::Probe { 1 } else { usize::MAX });
+                // What a trial gives changes what the next one chooses.
+                ready.truncate(if mode == ClaimMode::Trial { 1 } else { usize::MAX });
                 return Ok(ready);
             }
             self.width = (self.width * 4).min(MOST_ROWS + SPARE_CANDIDATES);

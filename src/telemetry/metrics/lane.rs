@@ -1,13 +1,13 @@
 //! What became of the attempts at one destination.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use metrics::{Counter, Histogram};
+use parking_lot::Mutex;
 
 use super::counts::{AtomicCounts, increment};
 use super::{Metric, Registry};
-use crate::event::{Cause, Lane, Outcome};
+use crate::event::{Cause, Lane, Outcome, Time};
 
 const ATTEMPTS: Metric = Metric("tollhook_attempts_total", "Attempts at delivery, by outcome.");
 const ATTEMPT_TIME: Metric = Metric("tollhook_attempt_seconds", "How long attempts took.");
@@ -23,7 +23,7 @@ pub struct LaneMeter {
     attempts: Vec<Counter>,
     attempt_time: Histogram,
     dead: Vec<Counter>,
-    breaker_open: AtomicBool,
+    down_since: Mutex<Option<Time>>,
     pub(super) counts: AtomicCounts,
 }
 
@@ -34,7 +34,7 @@ impl LaneMeter {
             attempts: registry.counters(ATTEMPTS, &labels, "outcome", &OUTCOMES.map(Outcome::as_str)),
             attempt_time: registry.histogram(ATTEMPT_TIME, &labels),
             dead: registry.counters(DEAD, &labels, "cause", &DEAD_CAUSES.map(Cause::as_str)),
-            breaker_open: AtomicBool::new(false),
+            down_since: Mutex::default(),
             counts: AtomicCounts::default(),
         }
     }
@@ -53,11 +53,13 @@ impl LaneMeter {
         }
     }
 
-    pub fn breaker(&self, open: bool) {
-        self.breaker_open.store(open, Relaxed);
+    /// Gives what it was before.
+    pub fn set_down_since(&self, since: Option<Time>) -> Option<Time> {
+        std::mem::replace(&mut self.down_since.lock(), since)
     }
 
-    pub fn is_breaker_open(&self) -> bool {
-        self.breaker_open.load(Relaxed)
+    /// When the outage began, from the moment that this replica knows of one.
+    pub fn down_since(&self) -> Option<Time> {
+        *self.down_since.lock()
     }
 }

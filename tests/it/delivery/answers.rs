@@ -92,7 +92,7 @@ fn a_slow_or_failing_app_leaves_the_provider_its_ack(postgres: Option<&Postgres>
 
     shop.stop();
     assert_ack(&hook.send(&ppay("down")));
-    shop.answer(answer);
+    shop.answer(|_| 200);
     shop.resume();
     hook.wait_for_state("down", "delivered");
 }

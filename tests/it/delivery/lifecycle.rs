@@ -53,17 +53,3 @@ fn reloads_lose_nothing_and_never_exceed_the_concurrency() {
     wait_until("all to be delivered", || hook.events(&["--route", "slips", "--state", "delivered"]).len() == 30);
     assert_eq!((held.shop.count(), held.peak()), (30, 4));
 }
-
-#[test]
-fn nothing_is_sent_while_a_secret_is_gone() {
-    let shop = Shop::start();
-    let settings = "delivery: {headers: {X-Key: {file: key}}, retry: {schedule: []}}";
-    let mut hook = Tollhook::new(&shop.url(), &ppay_route(settings));
-    hook.write("key", "first");
-    hook.serve();
-    hook.reload_after(|| std::fs::remove_file(hook.path("key")).unwrap());
-    hook.accept(&ppay("evt_1"));
-    hook.wait_for_log(r#""outcome":"app_down""#);
-    hook.reload_after(|| hook.write("key", "second\n"));
-    assert_eq!(shop.wait_for(1)[0].header("x-key"), Some("second"));
-}

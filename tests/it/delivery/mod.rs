@@ -5,6 +5,7 @@ mod clock;
 mod copies;
 mod lifecycle;
 mod loops;
+mod outages;
 mod replies;
 mod requests;
 mod scheduling;

@@ -38,7 +38,8 @@ fn a_wrong_signing_secret_shows_as_failures_until_it_is_corrected() {
 
 #[test]
 fn an_answer_that_may_hide_a_running_handler_is_unknown() {
-    let shop = Shop::answering(|request| match &*request.id().unwrap() {
+    let shop = Shop::answering(|request| match &*request.id().unwrap_or_default() {
+        "" => 200.into(),
         "timeout" => Reply::Hang,
         "reset" => Reply::Raw(Vec::new()),
         "cut" => Reply::Raw(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nhalf".into()),
@@ -50,7 +51,7 @@ fn an_answer_that_may_hide_a_running_handler_is_unknown() {
     for key in keys {
         assert_eq!(delivery(&hook, key, "dead")["cause"], "outcome_unknown", "{key}");
     }
-    assert_eq!(shop.count(), keys.len());
+    assert_eq!(shop.ids().len(), keys.len());
 }
 
 #[test]

@@ -95,30 +95,6 @@ fn a_route_that_hangs_holds_up_no_other_and_drains_at_its_concurrency() {
 }
 
 #[test]
-fn an_outage_spends_no_retries() {
-    let shop = Shop::down();
-    let hook = Tollhook::start(&shop, &ppay_route("delivery: {retry: {schedule: []}}"));
-    accept_all(&hook, &events(20));
-    wait_until("some probes", || hook.logged(r#""outcome":"app_down""#).len() >= 4);
-    assert_eq!(hook.metric("tollhook_breaker_open", &[]), 1.0);
-    shop.resume();
-    wait_until("the backlog to drain", || hook.events(&["--state", "delivered"]).len() == 20);
-    assert_eq!((shop.count(), hook.metric("tollhook_breaker_open", &[])), (20, 0.0));
-}
-
-#[test]
-fn the_end_of_maintenance_brings_back_the_events_that_it_put_off() {
-    let shop = Shop::answering(|_| Response::new(503).with("Retry-After", 600));
-    let hook = Tollhook::start(&shop, &ppay_route(""));
-    accept_all(&hook, &events(8));
-    hook.wait_for_log("the destination is down");
-    let put_off = hook.wait_for_log(r#""outcome":"failure""#)["retry_in_s"].as_u64().unwrap();
-    assert!((600..=720).contains(&put_off), "{put_off}");
-    shop.answer(|_| 200);
-    wait_until("all to be delivered", || hook.events(&["--state", "delivered"]).len() == 8);
-}
-
-#[test]
 fn an_old_event_is_sent_only_when_a_person_asks() {
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, &ppay_route("max_age: 1h"));

@@ -43,6 +43,20 @@ fn an_app_that_is_down_raises_the_queues_alerts() {
 }
 
 #[test]
+fn an_outage_is_one_alert_across_a_restart() {
+    let mut watched = Watched::start("", "down_for: 1s");
+    watched.shop.answer(|_| 502);
+    watched.hook.accept(&ppay("evt_1"));
+    let firing = watched.expect("firing", "app_down");
+    assert!(firing["text"].as_str().unwrap().contains("(status 502), with 1 event waiting"), "{firing}");
+    watched.hook.restart();
+    watched.hook.wait_for_log("page fails");
+    watched.shop.answer(|_| 200);
+    watched.expect("resolved", "app_down");
+    assert_eq!(watched.heard("app_down"), ["firing", "resolved"]);
+}
+
+#[test]
 fn a_wrong_secret_raises_both_signature_alerts() {
     let watched = Watched::start("", "surge_min: 3, window: 3s");
     let forge = || watched.hook.send(&signed_ppay(ppay_body("evt_1", "order"), "another secret", now())).status;

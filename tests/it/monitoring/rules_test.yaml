@@ -193,6 +193,16 @@ tests:
       - {expr: *firing, eval_time: 65m, exp_samples: [{labels: '{alertname="TollhookLowSuccess"}', value: 1}]}
       - {expr: *firing, eval_time: 90m, exp_samples: []}
 
+  - name: one replica's app is down, and then both are
+    interval: 1m
+    input_series:
+      - {series: 'tollhook_breaker_open{route="ppay", destination="app", instance="a"}', values: '1x14 0x4'}
+      - {series: 'tollhook_breaker_open{route="ppay", destination="app", instance="b"}', values: '0x9 1x4 0x4'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 11m, exp_samples: []}
+      - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="TollhookAppDown"}', value: 1}]}
+      - {expr: *firing, eval_time: 15m, exp_samples: []}
+
   - name: a short outage is no hour of failures
     interval: 1m
     input_series:

@@ -182,7 +182,7 @@ async fn plans_made_while_the_tables_were_empty_still_read_few_rows() {
     async fn do_one_of_everything(store: &TestStore, name: &str) {
         let drafts = [-2, -1].map(|created| event(&format!("{name} {created}")).about(name, created).received(-9));
         store.offer_all([drafts.clone(), drafts].concat()).await;
-        for mode in [ClaimMode::OldestFirst, ClaimMode::OldestFirst, ClaimMode::Probe] {
+        for mode in [ClaimMode::OldestFirst, ClaimMode::OldestFirst, ClaimMode::Trial] {
             for lease in store.lease(Claim { mode, ..claim(Order::Serial, 2, -9) }).await {
                 store.end(&lease, Next::Delivered, -9).await;
             }

@@ -39,7 +39,7 @@ impl Engine {
     fn lease_next(&mut self, claim: &Claim, lane: LaneNumber) -> Result<Option<Lease>> {
         let serial = self.abandoned.get_mut(&lane).and_then(Vec::pop).or_else(|| match claim.mode {
             ClaimMode::OldestFirst => self.queue(lane).next(claim.now).map(QueueEntry::serial),
-            ClaimMode::Probe => self.queue(lane).probe(claim.now).map(QueueEntry::serial),
+            ClaimMode::Trial => self.queue(lane).trial(claim.now).map(QueueEntry::serial),
         });
         let Some(serial) = serial else { return Ok(None) };
         let missing = || Fault::Index("queues a delivery that does not exist".into());

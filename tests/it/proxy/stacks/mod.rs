@@ -1,5 +1,6 @@
 //! The guard and the recipes, before real servers.
 
+mod outages;
 mod servers;
 mod spellings;
 

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
 use crate::proxy::form;
@@ -137,14 +137,19 @@ impl Site {
         self
     }
 
-    pub fn on_nginx(mut self) -> Self {
+    pub fn on_nginx(self) -> Self {
+        self.on_nginx_with("")
+    }
+
+    /// `more` is for the `http` block.
+    pub fn on_nginx_with(mut self, more: &str) -> Self {
         let (root, address) = (self.start_fpm(), self.address());
         let spools =
             ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path {root}/{it};"));
         let config = format!(
             r"daemon off; pid {root}/nginx.pid; events {{}}
             http {{
-                {} access_log off; client_max_body_size 8m;
+                {} access_log off; client_max_body_size 8m; {more}
                 server {{
                     listen {address}; root {root}/www; index index.php;
                     location / {{ try_files $uri $uri/ /index.php?$args; }}
@@ -158,7 +163,14 @@ impl Site {
         );
         self.write("nginx.conf", &config);
         self.write("fastcgi.conf", &fs::read_to_string("/etc/nginx/fastcgi.conf").unwrap());
-        self.serve(self.command("nginx").args(["-e", &format!("{root}/log"), "-c", &format!("{root}/nginx.conf")]));
+        self.serve(self.command("nginx").args([
+            "-p",
+            &root,
+            "-e",
+            &format!("{root}/log"),
+            "-c",
+            &format!("{root}/nginx.conf"),
+        ]));
         self
     }
 
@@ -211,10 +223,18 @@ impl Site {
         fs::read_to_string(self.path("reached")).unwrap_or_default().lines().map(String::from).collect()
     }
 
-    fn start_fpm(&mut self) -> String {
+    /// Leaves the web server running.
+    pub fn stop_fpm(&self) {
+        let pid = fs::read_to_string(self.path("fpm.pid")).unwrap().parse().unwrap();
+        kill_process(Pid::from_raw(pid).unwrap(), Signal::TERM).unwrap();
+        wait_until("PHP-FPM to stop", || !self.path("fpm.sock").exists());
+    }
+
+    pub fn start_fpm(&mut self) -> String {
         let root = self.root();
-        let pool =
-            format!("[global]\nerror_log={root}/log\n[www]\nlisten={root}/fpm.sock\npm=static\npm.max_children=3\n");
+        let pool = format!(
+            "[global]\npid={root}/fpm.pid\nerror_log={root}/log\n[www]\nlisten={root}/fpm.sock\npm=static\npm.max_children=3\n"
+        );
         self.write("fpm.conf", &pool);
         // The program's name ends in PHP's version.
         let version =
@@ -245,7 +265,7 @@ impl Site {
         command
     }
 
-    fn write(&self, name: &str, content: &str) {
+    pub fn write(&self, name: &str, content: &str) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
@@ -256,7 +276,7 @@ impl Site {
         self.directory.path().display().to_string()
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
 }

@@ -1,4 +1,4 @@
-//! The queue: order, probes, leases, pauses and notifications.
+//! The queue: order, trials, leases, pauses and notifications.
 
 use tollhook::event::*;
 use tollhook::store::*;
@@ -9,8 +9,8 @@ async fn strictly(store: &TestStore, seconds: i64) -> Vec<Lease> {
     store.lease(claim(Order::Strict, 10, seconds)).await
 }
 
-async fn probe(store: &TestStore, seconds: i64) -> Vec<Lease> {
-    store.lease(Claim { mode: ClaimMode::Probe, ..claim(Order::Serial, 1, seconds) }).await
+async fn trial(store: &TestStore, seconds: i64) -> Vec<Lease> {
+    store.lease(Claim { mode: ClaimMode::Trial, ..claim(Order::Serial, 1, seconds) }).await
 }
 
 /// `early` has failed and is due again at 100.
@@ -121,7 +121,7 @@ pub async fn an_event_that_is_due_again_at_once_keeps_its_place_when_the_clock_s
     store.add(event("late").about("order", -5)).await;
     store.end(&store.take(100).await[0], retry(100), 100).await;
 
-    assert!(store.take(50).await.is_empty() && probe(&store, 50).await.is_empty());
+    assert!(store.take(50).await.is_empty() && trial(&store, 50).await.is_empty());
     store.apply(vec![early], Command::Rebase { now: at(50) }).await.unwrap();
     assert_eq!(keys(&store.take(50).await), ["early"]);
 }
@@ -139,26 +139,26 @@ pub async fn a_crowded_reference_holds_up_no_other(store: TestStore) {
     assert_eq!(keys(&store.take(2).await), ["1"]);
 }
 
-pub async fn probes_try_each_delivery_in_rotation(store: TestStore) {
+pub async fn trials_try_each_delivery_in_rotation(store: TestStore) {
     for (key, received) in [("a", 1), ("b", 2), ("c", 3), ("not due", 500)] {
         store.add(event(key).received(received)).await;
     }
     for (key, now) in ["c", "b", "a", "c", "b", "a"].into_iter().zip(10..) {
-        let leases = probe(&store, now).await;
+        let leases = trial(&store, now).await;
         assert_eq!(keys(&leases), [key]);
         store.end(&leases[0], retry(now), now).await;
     }
     store.add(event("new").received(20)).await;
-    assert_eq!(keys(&probe(&store, 20).await), ["new"]);
+    assert_eq!(keys(&trial(&store, 20).await), ["new"]);
 }
 
-pub async fn a_probe_keeps_the_order_of_a_reference(store: TestStore) {
+pub async fn a_trial_keeps_the_order_of_a_reference(store: TestStore) {
     store.add(event("alone").received(1)).await;
     store.add(event("early").about("order", 2).received(2)).await;
     store.add(event("late").about("order", 3).received(3)).await;
-    assert_eq!(keys(&probe(&store, 5).await), ["early"]);
-    assert_eq!(keys(&probe(&store, 5).await), ["alone"]);
-    assert!(probe(&store, 5).await.is_empty());
+    assert_eq!(keys(&trial(&store, 5).await), ["early"]);
+    assert_eq!(keys(&trial(&store, 5).await), ["alone"]);
+    assert!(trial(&store, 5).await.is_empty());
 }
 
 pub async fn an_abandoned_lease_comes_back_and_its_late_result_is_stale(mut store: TestStore) {

@@ -28,9 +28,9 @@ fn next<'a>(events: &'a [Event], claim: &Claim) -> Option<&'a Event> {
     due.sort_by_key(|event| (delivery(event).due, event.id));
     let untried = due.iter().rev().filter(|event| delivery(event).attempts_made == 0).take(4);
     let tried = due.iter().filter(|event| delivery(event).attempts_made > 0).take(4);
-    let mut probed = untried.chain(tried).filter(|_| claim.mode == ClaimMode::Probe);
-    let probed = probed.find_map(|event| allowed.iter().find(|head| head.id == event.id || related(head, event)));
-    probed.or(allowed.iter().min_by_key(|event| rank(event))).copied()
+    let mut in_trial = untried.chain(tried).filter(|_| claim.mode == ClaimMode::Trial);
+    let in_trial = in_trial.find_map(|event| allowed.iter().find(|head| head.id == event.id || related(head, event)));
+    in_trial.or(allowed.iter().min_by_key(|event| rank(event))).copied()
 }
 
 /// What the whole claim must give, in order.
@@ -80,7 +80,7 @@ pub async fn random_histories_keep_the_order_rules(store: TestStore) {
             13 if rng.bool() => order = if rng.bool() { Order::Serial } else { Order::Strict },
             kind => {
                 let events = store.all(Query::new(waiting.clone(), 999)).await.into_iter().map(|found| found.event);
-                let mode = if kind >= 18 { ClaimMode::Probe } else { ClaimMode::OldestFirst };
+                let mode = if kind >= 18 { ClaimMode::Trial } else { ClaimMode::OldestFirst };
                 let claim = Claim { mode, ..claim(order, rng.choice([1, 1, 2, 99]).unwrap(), now) };
                 let leases = replica.lease(claim.clone()).await;
                 let given: Vec<_> = leases.iter().map(|lease| lease.id.event).collect();
