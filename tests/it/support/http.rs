@@ -141,7 +141,11 @@ impl Connection {
     }
 
     pub fn read_response(&mut self) -> io::Result<Response> {
-        let mut response = self.read_response_head()?;
+        let head = self.read_response_head()?;
+        self.read_body(head)
+    }
+
+    pub fn read_body(&mut self, mut response: Response) -> io::Result<Response> {
         if has_body(response.status) {
             match self.framed_body(&response.headers)? {
                 Some(body) => response.body = body,

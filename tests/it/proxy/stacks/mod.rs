@@ -1,6 +1,7 @@
 //! The guard and the recipes, before real servers.
 
 mod outages;
+mod parity;
 mod servers;
 mod spellings;
 
