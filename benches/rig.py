@@ -79,7 +79,7 @@ def running(command: Sequence[str | Path], directory: Path, port: int) -> Iterat
 
 
 @contextmanager
-def nginx(directory: Path, workers: int, server: str, upstream: int = 9) -> Iterator[int]:
+def nginx(directory: Path, workers: int, server: str, upstream: int = 9, connections: int = 1024) -> Iterator[int]:
     port = free_port()
     directory = directory / f"nginx{port}"
     directory.mkdir()
@@ -87,7 +87,7 @@ def nginx(directory: Path, workers: int, server: str, upstream: int = 9) -> Iter
     (directory / "page").write_text("<p>A product of the shop.</p>\n" * 1000)
     (directory / "nginx.conf").write_text(f"""
         daemon off; pid pid; worker_processes {workers}; {"user root;" if os.geteuid() == 0 else ""}
-        events {{ worker_connections 1024; }}
+        events {{ worker_connections {connections}; }}
         http {{
             {temporary} access_log off; keepalive_requests 100000000; root {directory}; open_file_cache max=4;
             client_max_body_size 8m; client_body_buffer_size 2m;

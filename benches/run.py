@@ -10,6 +10,7 @@ from pathlib import Path
 import backup
 import checks
 import forms
+import memory
 import peers
 import rates
 import sizes
@@ -30,6 +31,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
         sizes.sizes,
         sizes.full,
         sizes.reconcile,
+        memory.memory,
         checks.orders,
         backup.backup,
         peers.postgres,

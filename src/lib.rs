@@ -6,6 +6,7 @@
 mod admin;
 mod alert;
 mod app;
+mod budget;
 mod cli;
 mod client;
 mod clock;

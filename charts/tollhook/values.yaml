@@ -96,7 +96,7 @@ dashboard:
   enabled: false
   labels: {grafana_dashboard: "1"}
 
-# The limit covers a million waiting events, and the bodies that are being received beside them.
+# The limit covers a million waiting events, and the default `limits.memory` beside them. Raise the two together.
 resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 192Mi}

@@ -94,7 +94,7 @@ impl AlertChecker {
         Ok(())
     }
 
-    /// The alerts about this replica's store, channels and reloads, which must go out without the store.
+    /// The alerts about this replica's store, channels, reloads and limits, which must go out without the store.
     fn check_local(&mut self, store_error: Option<&StoreError>, now: Time) {
         let leader = &self.alerts.leader;
         let alerting = &self.config.alerts;
@@ -111,7 +111,8 @@ impl AlertChecker {
             Violation::new(AlertKey::of_process(Rule::ChannelFailing), text)
         });
         let unguarded = self.unguarded.violations(&self.config, &mut state.local);
-        let violations: Vec<_> = store.into_iter().chain(channels).chain(unguarded).collect();
+        let limits = rules::limit_reached(&self.alerts.meters.limits, &alerting.thresholds);
+        let violations: Vec<_> = store.into_iter().chain(channels).chain(unguarded).chain(limits).collect();
         state.local.refresh(&violations);
         state.local.advance(violations, alerting, now).iter().for_each(log);
     }

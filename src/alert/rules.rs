@@ -12,6 +12,7 @@ use crate::event::{OrderStatus, Time};
 use crate::setting::Period;
 use crate::store::embedded::repair::Damage;
 use crate::store::{DiskSpace, StoreError};
+use crate::telemetry::LimitMeter;
 
 const DAY: Duration = Duration::from_hours(24);
 /// A replica that has lost the store cannot tell whether the leader has said so. It leaves the
@@ -73,6 +74,17 @@ pub(super) fn store_unavailable(error: &StoreError, follows_another: bool, limit
     };
     let text = format!("Webhooks get 503 and nothing is delivered, while pages still pass: {error}.");
     Violation { hold, ..Violation::new(AlertKey::of_process(Rule::StoreUnavailable), text) }
+}
+
+pub(super) fn limit_reached(meter: &LimitMeter, limits: &Thresholds) -> Option<Violation> {
+    meter.was_reached_within(limits.window.0).then(|| {
+        let text = format!(
+            "In the last {}, pages have waited for room or stalled visitors were cut off. If the app is well and the \
+             traffic is real, raise `limits.memory` or `limits.connections`.",
+            limits.window
+        );
+        Violation::new(AlertKey::of_process(Rule::LimitReached), text)
+    })
 }
 
 /// How long a rule's condition must be gone before its alert clears.

@@ -10,13 +10,16 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
-use crate::server::{self, ConnectionState, Drain, Handler};
+use crate::budget::{Budget, Limits};
+use crate::server::{self, ConnectionState, Drain, Handler, OpenConnections};
 
 const CONNECTIONS: usize = 64;
 
 pub async fn serve(listener: TcpListener, router: Router, drain: Arc<Drain>) {
     let handler = Routed(TowerToHyperService::new(router));
-    server::accept(listener, CONNECTIONS, vec![Handle::current()], handler, drain).await;
+    // A budget of its own, so that an operator gets through whatever visitors have taken.
+    let budget = Budget::new(Limits { connections: CONNECTIONS, ..Limits::default() });
+    server::accept(listener, OpenConnections::unmetered(budget), vec![Handle::current()], handler, drain).await;
 }
 
 struct Routed(TowerToHyperService<Router>);

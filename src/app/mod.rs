@@ -17,6 +17,7 @@ use tracing::{error, info};
 
 use crate::admin::{self, AdminContext};
 use crate::alert::Alerts;
+use crate::budget::{Budget, Limits};
 use crate::clock::Clock;
 use crate::config::{ConfigFile, Live};
 use crate::event::Time;
@@ -65,6 +66,9 @@ pub async fn serve(config_path: &Path, take_over: bool, started: impl FnOnce(sto
 
     reload::log_warnings(&config);
 
+    let budget =
+        Budget::new(Limits { connections: server::connection_limit(config.limits.connections), ..config.limits });
+    let unpacker = server::workers::start_one("unpacker").context("cannot start the thread for unpacking")?;
     let purpose = if start == Start::TookOver { Purpose::TakeOver } else { Purpose::Serve };
     let store = store::open_for(purpose, &config.store, config.declared_routes());
     let live = Live::new(config.into());
@@ -74,7 +78,15 @@ pub async fn serve(config_path: &Path, take_over: bool, started: impl FnOnce(sto
     let shop = Arc::new(ShopClient::default());
     let sql_secrets = SqlSecrets::new(live.clone(), shop.clone());
     let handoff = Arc::new(Handoff::default());
-    let intake = Intake::new(store.clone(), rekeyer.clone(), sql_secrets.clone(), meters.clone(), handoff.clone());
+    let intake = Intake::new(
+        store.clone(),
+        rekeyer.clone(),
+        sql_secrets.clone(),
+        meters.clone(),
+        handoff.clone(),
+        budget,
+        unpacker,
+    );
     let leader = Leader::new(store.clone());
     let history = Arc::new(History::new(store.clone(), meters.clone()));
     let alerts = Alerts::new(store.clone(), live.clone(), meters.clone(), history.clone(), leader.clone());
@@ -93,16 +105,15 @@ pub async fn serve(config_path: &Path, take_over: bool, started: impl FnOnce(sto
     let [mut public_listener, mut admin_listener] = <[ListenerTask; 2]>::default();
     election.spawn("the election", |end| leader.clone().run(end));
     let dispatcher = server::Dispatcher { live: live.clone(), intake: intake.clone(), meters: meters.clone() };
+    let connections = server::OpenConnections::new(budget, meters.limits.clone());
     let drain = public_listener.drain.clone();
-    public_listener
-        .task
-        .spawn("the proxy", |_| server::accept(public, server::connection_limit(), workers, dispatcher, drain));
+    public_listener.task.spawn("the proxy", |_| server::accept(public, connections, workers, dispatcher, drain));
     let deliveries = Arc::new(Deliveries::default());
     let parts =
         (store.clone(), clock.clone(), live.clone(), shop.clone(), sql_secrets.clone(), meters.clone(), handoff);
     let deliver = move |end| {
         let (store, clock, live, shop, sql_secrets, meters, handoff) = parts.clone();
-        delivery::run(store, clock, live, shop, sql_secrets, meters, handoff, end)
+        delivery::run(store, clock, live, shop, sql_secrets, meters, handoff, budget, end)
     };
     delivery.spawn("delivery", |_| deliveries.clone().run(deliver));
     background.spawn("recovery", |end| reconciler.clone().run(end));

@@ -9,16 +9,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::Response;
 use http::header::TRANSFER_ENCODING;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 use parking_lot::Mutex;
+use tokio::task::coop;
 
-use super::Error;
 use super::connection::Connection;
 use super::pool::Pool;
+use super::{Error, Stream};
+use crate::budget::Reservation;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -116,6 +119,24 @@ impl ReplyBody {
             }
         }
         Ok(None)
+    }
+
+    /// Has the body read in wide pieces, if its connection has the memory for that or `reserve` gives it.
+    pub fn widen(&mut self, reserve: impl FnOnce() -> Option<Reservation>) -> bool {
+        self.connection.as_mut().is_some_and(|(connection, _)| connection.widen(reserve))
+    }
+
+    /// What has been read of the body, and the stream that has the rest. Only for a long body of known length.
+    pub fn into_stream(mut self) -> Result<(Vec<u8>, Box<dyn Stream>), Error> {
+        let cap = self.connection.as_ref().map(|(connection, _)| connection.stop());
+        let mut start = Vec::new();
+        // Unconstrained, so that it waits only once hyper's buffer is empty.
+        while let Some(piece) = coop::unconstrained(self.chunk()).now_or_never().transpose()?.flatten() {
+            start.extend_from_slice(&piece);
+        }
+        drop(self);
+        let stream = cap.and_then(|cap| cap.take_stream());
+        Ok((start, stream.ok_or_else(|| Error::Broken("the reply ended early".into()))?))
     }
 
     fn release(&mut self) {

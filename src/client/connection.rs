@@ -20,8 +20,9 @@ use tokio::time::{Instant, Sleep};
 use super::body::Upload;
 use super::dial::{Dialer, Stream};
 use super::pool::Pool;
-use super::wire::Wire;
+use super::wire::{ReadCap, Wire};
 use super::{Body, Error, ReplyBody, Timeout};
+use crate::budget::Reservation;
 
 /// For the lookup, the connection and the TLS handshake together.
 pub const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
@@ -44,6 +45,9 @@ struct ConnectionInner {
     timeout: Timeout,
     /// The server has read or written since the timer was last restarted.
     progressed: bool,
+    cap: Arc<ReadCap>,
+    /// Pays for wide reads. hyper keeps the buffer that they have grown, so this lasts as long as the connection.
+    wide_buffers: Option<Reservation>,
 }
 
 pub enum ExchangeError {
@@ -79,6 +83,8 @@ impl Connection {
             .await
             .map_err(|_| Error::Connect("timed out".into()))?
             .map_err(|error| Error::Connect(error.to_string()))?;
+        let wire = Wire::new(stream, raw_start);
+        let cap = wire.cap.clone();
         let (sender, driver) = http1::Builder::new()
             .preserve_header_case(true)
             .title_case_headers(true)
@@ -87,7 +93,7 @@ impl Connection {
             .ignore_invalid_headers_in_responses(true)
             .max_headers(MAX_REPLY_HEADERS)
             .max_buf_size(MAX_BUFFER)
-            .handshake(TokioIo::new(Wire::new(stream, raw_start)))
+            .handshake(TokioIo::new(wire))
             .await?;
         let wakeups = Arc::<DriverWaker>::default();
         Ok(Self(Box::new(ConnectionInner {
@@ -98,6 +104,8 @@ impl Connection {
             timer: Box::pin(tokio::time::sleep(limit)),
             timeout,
             progressed: false,
+            cap,
+            wide_buffers: None,
         })))
     }
 
@@ -158,6 +166,20 @@ impl Connection {
             Timeout::Total(limit) if self.0.timer.deadline() <= Instant::now() => Err(Error::Timeout(limit)),
             _ => Ok(()),
         }
+    }
+
+    /// Says whether reads are wide from now on, which takes a reservation the first time.
+    pub fn widen(&mut self, reserve: impl FnOnce() -> Option<Reservation>) -> bool {
+        if self.0.wide_buffers.is_none() {
+            self.0.wide_buffers = reserve().inspect(|_| self.0.cap.widen());
+        }
+        self.0.wide_buffers.is_some()
+    }
+
+    /// Stops reading. The stream can be taken from what this gives, once the connection has been dropped.
+    pub fn stop(&self) -> Arc<ReadCap> {
+        self.0.cap.stop();
+        self.0.cap.clone()
     }
 
     /// Whether the last exchange is over and the server will take another.

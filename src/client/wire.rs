@@ -1,14 +1,22 @@
-//! The stream under a connection, for two things that hyper cannot do: send a raw target, and read an answer after a
-//! write has failed.
+//! The stream under a connection, for what hyper cannot do: send a raw target, read an answer after a write has failed,
+//! keep its buffer small, and give the stream back in mid-reply.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf, empty};
 
 use super::Stream;
+
+/// hyper doubles its buffer whenever a read fills it, so each of these is one byte short of a buffer's size.
+const NARROW_READ: u64 = (8 << 10) - 1;
+const WIDE_READ: u64 = (32 << 10) - 1;
 
 pub struct Wire {
     stream: Box<dyn Stream>,
@@ -16,11 +24,34 @@ pub struct Wire {
     overwrite: Bytes,
     /// All that the server sent has been read.
     has_ended: bool,
+    pub cap: Arc<ReadCap>,
+}
+
+/// How much one read of a [`Wire`] may give. It begins narrow.
+pub struct ReadCap {
+    bytes: AtomicU64,
+    released: Mutex<Option<Box<dyn Stream>>>,
+}
+
+impl ReadCap {
+    pub fn widen(&self) {
+        self.bytes.store(WIDE_READ, Relaxed);
+    }
+
+    /// Nothing more is read, and the stream is kept when hyper drops the wire.
+    pub fn stop(&self) {
+        self.bytes.store(0, Relaxed);
+    }
+
+    pub fn take_stream(&self) -> Option<Box<dyn Stream>> {
+        self.released.lock().take()
+    }
 }
 
 impl Wire {
     pub fn new(stream: Box<dyn Stream>, overwrite: Bytes) -> Self {
-        Self { stream, overwrite, has_ended: false }
+        let cap = Arc::new(ReadCap { bytes: NARROW_READ.into(), released: Mutex::default() });
+        Self { stream, overwrite, has_ended: false, cap }
     }
 
     /// A server that refuses an upload answers and closes without reading on. Its answer can still be read, so until
@@ -34,10 +65,19 @@ impl Wire {
     }
 }
 
+impl Drop for Wire {
+    fn drop(&mut self) {
+        if self.cap.bytes.load(Relaxed) == 0 {
+            *self.cap.released.lock() = Some(std::mem::replace(&mut self.stream, Box::new(empty())));
+        }
+    }
+}
+
 impl AsyncRead for Wire {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let cap @ 1.. = self.cap.bytes.load(Relaxed) else { return Poll::Pending };
         let room = buf.remaining();
-        let outcome = ready!(Pin::new(&mut self.stream).poll_read(cx, buf));
+        let outcome = ready!(Pin::new(&mut (&mut self.stream).take(cap)).poll_read(cx, buf));
         self.has_ended |= room > 0 && buf.remaining() == room;
         Poll::Ready(outcome)
     }

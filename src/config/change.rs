@@ -57,6 +57,7 @@ fn restore_fixed(new: &mut Config, running: &Config) -> Vec<&'static str> {
     let keys = [
         ("listen", restore(&mut new.listen, &running.listen)),
         ("admin.listen", restore(&mut new.admin.listen, &running.admin.listen)),
+        ("limits", restore(&mut new.limits, &running.limits)),
         ("store.path", restore(&mut new.store.path, &running.store.path)),
         ("store.postgres", restore(&mut new.store.postgres, &running.store.postgres)),
     ];

@@ -27,6 +27,7 @@ pub use file::ConfigFile;
 pub use live::{ConfigSnapshot, Live};
 pub use settings::{ClientSettings, ConfigSettings, DEFAULT_ADMIN_LISTEN, DEFAULT_LISTEN};
 
+use crate::budget::Limits;
 use crate::client::{Trust, Url};
 use crate::event::Name;
 use crate::orders::OrdersBuilder;
@@ -44,6 +45,7 @@ pub struct Config {
     /// Whose certificates are believed when the app is reached over HTTPS.
     pub trust: Trust,
     pub page_timeout: Duration,
+    pub limits: Limits,
     pub tls: Option<Arc<ServerConfig>>,
     pub trusted_proxies: Vec<IpNet>,
     pub time_zone: TimeZone,
@@ -87,6 +89,7 @@ impl Config {
             upstream: settings.upstream,
             trust,
             page_timeout: settings.page_timeout.map_or(Duration::from_mins(10), |timeout| timeout.0),
+            limits: problems.within("limits", |problems| settings.limits.build(problems)),
             tls: settings.tls.and_then(|tls| problems.within("tls", |problems| tls.build(files, problems))),
             trusted_proxies: settings.trusted_proxies.into_iter().flat_map(|list| list.0).map(|it| it.0).collect(),
             time_zone: time_zone(settings.time_zone.as_deref(), problems),

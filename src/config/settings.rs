@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::alerts::AlertSettings;
 use super::tls::TlsSettings;
+use crate::budget::LimitSettings;
 use crate::client::Url;
 use crate::orders::OrdersSettings;
 use crate::route::RouteSettings;
@@ -30,6 +31,8 @@ pub struct ConfigSettings {
     pub upstream_ca: Option<PathBuf>,
     /// How long the app may stay silent on passed-through traffic. The default is `10m`.
     pub page_timeout: Option<Period>,
+    #[serde(default)]
+    pub limits: LimitSettings,
     pub tls: Option<TlsSettings>,
     /// The proxies whose X-Forwarded-For is believed, for `allow_from` and the log.
     pub trusted_proxies: Option<List<Network>>,

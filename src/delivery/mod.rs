@@ -10,6 +10,7 @@ mod batch;
 mod breaker;
 mod http_sender;
 mod lane_state;
+mod memory;
 mod orders;
 mod pacer;
 pub mod probe;
@@ -38,6 +39,7 @@ pub use pacer::Pacer;
 use scheduler::LaneUpdate;
 pub use shopper::shopper_request;
 
+use crate::budget::Budget;
 use crate::client::Client;
 use crate::clock::Clock;
 use crate::config::{Config, Live};
@@ -62,6 +64,7 @@ pub async fn run(
     sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
     handoff: Arc<Handoff>,
+    budget: &'static Budget,
     shutdown: CancellationToken,
 ) {
     let mut schedulers = Schedulers {
@@ -71,6 +74,7 @@ pub async fn run(
         sql_secrets,
         meters,
         handoff,
+        budget,
         updates: HashMap::new(),
         tasks: JoinSet::new(),
     };
@@ -95,6 +99,7 @@ struct Schedulers {
     sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
     handoff: Arc<Handoff>,
+    budget: &'static Budget,
     updates: HashMap<Lane, watch::Sender<LaneUpdate<HttpSender>>>,
     tasks: JoinSet<()>,
 }
@@ -139,15 +144,16 @@ impl Schedulers {
     fn start(&mut self, first: LaneUpdate<HttpSender>) -> watch::Sender<LaneUpdate<HttpSender>> {
         let is_app = &*first.config.lane.destination == APP;
         let (sender, updates) = watch::channel(first);
+        let budget = self.budget;
         if is_app {
             let store = self.store.clone();
             let clock = self.clock.clone();
             let updates = updates.clone();
-            self.tasks.spawn(async move { checker::run(&*store, &clock, updates).await });
+            self.tasks.spawn(async move { checker::run(&*store, &clock, budget, updates).await });
         }
         let (store, clock) = (self.store.clone(), self.clock.clone());
         self.tasks.spawn(async move {
-            scheduler::run(&*store, &*store, store.is_shared(), &clock, updates, fastrand::Rng::new()).await
+            scheduler::run(&*store, &*store, store.is_shared(), &clock, budget, updates, fastrand::Rng::new()).await
         });
         sender
     }

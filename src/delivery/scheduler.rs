@@ -13,9 +13,11 @@ use super::attempt::{self, AttemptPolicy, LaneConfig, SendResult, Sender};
 use super::batch::{BatchResult, StoreBatch};
 use super::breaker::PROBE_GAP;
 use super::lane_state::{StateSync, SyncResult};
+use super::memory::LaneMemory;
 use super::pacer::Pacer;
 use super::probe::ProbeResult;
 use super::sweep::LONG_WAIT;
+use crate::budget::Budget;
 use crate::clock::{Clock, Reading};
 use crate::event::EventId;
 use crate::handoff::Offer;
@@ -36,10 +38,11 @@ pub async fn run<S: Sender>(
     values: &dyn NamedValues,
     is_shared: bool,
     clock: &Clock,
+    budget: &'static Budget,
     mut updates: watch::Receiver<LaneUpdate<S>>,
     jitter: fastrand::Rng,
 ) {
-    let mut lane = Scheduler::new(clock, &updates.borrow_and_update(), is_shared, jitter);
+    let mut lane = Scheduler::new(clock, budget, &updates.borrow_and_update(), is_shared, jitter);
     let mut waker = store.changed(&lane.config.lane);
     let mut offers = lane.listen();
     let mut attempts = FuturesUnordered::new();
@@ -65,44 +68,45 @@ pub async fn run<S: Sender>(
         let next_exchange = lane.next_exchange().filter(|_| exchange.is_none());
         let wake_at = [next_batch, next_probe, next_exchange].into_iter().flatten().min();
         tokio::select! {
-            biased;
-            changed = updates.changed(), if !stopping => {
-                stopping = changed.is_err();
-                let update = updates.borrow_and_update();
-                if update.config.lane != lane.config.lane {
-                    exchange = None;
-                    lane.sync.rename();
-                }
-                lane.follow(&update);
-                lane.active &= !stopping;
-                waker = store.changed(&lane.config.lane);
-                offers = lane.listen();
-            }
-            Some(result) = OptionFuture::from(batch.as_mut()) => {
-                batch = None;
-                let is_trial = lane.policy.breaker.is_open();
-                for lease in lane.end_batch(result) {
-                    attempts.push(attempt::send(store, clock, lane.config.clone(), lease, is_trial));
-                }
-            }
-            Some((lease, result)) = attempts.next() => {
-                lane.end_attempt(&lease, result);
-                while let Some((lease, result)) = attempts.next().now_or_never().flatten() {
-                    lane.end_attempt(&lease, result);
-                }
-            }
-            Some(result) = OptionFuture::from(probe.as_mut()) => {
-                probe = None;
-                lane.end_probe(result);
-            }
-            Some(result) = OptionFuture::from(exchange.as_mut()) => {
-                exchange = None;
-                lane.end_exchange(result);
-            }
-            Some(Some(offer)) = OptionFuture::from(offers.as_mut().map(|offers| offers.recv())) => lane.consider(offer),
-            () = waker.notified(), if lane.claim_at.is_none_or(|at| at > now) => lane.claim_at = Some(now),
-            Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => {}
-        }
+                   biased;
+                   changed = updates.changed(), if !stopping => {
+                       stopping = changed.is_err();
+                       let update = updates.borrow_and_update();
+                       if update.config.lane != lane.config.lane {
+                           exchange = None;
+                           lane.sync.rename();
+                       }
+                       lane.follow(&update);
+                       lane.active &= !stopping;
+                       waker = store.changed(&lane.config.lane);
+                       offers = lane.listen();
+                   }
+                   Some(result) = OptionFuture::from(batch.as_mut()) => {
+                       batch = None;
+                       let is_trial = lane.policy.breaker.is_open();
+                       for lease in lane.end_batch(result) {
+                           let config = lane.config.clone();
+        attempts.push(lane.memory.hold(lease, move |lease| attempt::send(store, clock, config, lease, is_trial)));
+                       }
+                   }
+                   Some((lease, result)) = attempts.next() => {
+                       lane.end_attempt(&lease, result);
+                       while let Some((lease, result)) = attempts.next().now_or_never().flatten() {
+                           lane.end_attempt(&lease, result);
+                       }
+                   }
+                   Some(result) = OptionFuture::from(probe.as_mut()) => {
+                       probe = None;
+                       lane.end_probe(result);
+                   }
+                   Some(result) = OptionFuture::from(exchange.as_mut()) => {
+                       exchange = None;
+                       lane.end_exchange(result);
+                   }
+                   Some(Some(offer)) = OptionFuture::from(offers.as_mut().map(|offers| offers.recv())) => lane.consider(offer),
+                   () = waker.notified(), if lane.claim_at.is_none_or(|at| at > now) => lane.claim_at = Some(now),
+                   Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => {}
+               }
     }
 }
 
@@ -114,6 +118,7 @@ struct Scheduler<'a, S> {
     policy: AttemptPolicy,
     sync: StateSync,
     pacer: Pacer,
+    memory: LaneMemory,
     in_flight: usize,
     /// Leases whose end is not yet stored. A kill would repeat these, so `concurrency` bounds them too.
     unsettled: usize,
@@ -131,7 +136,13 @@ struct Scheduler<'a, S> {
 }
 
 impl<'a, S: Sender> Scheduler<'a, S> {
-    fn new(clock: &'a Clock, update: &LaneUpdate<S>, is_shared: bool, jitter: fastrand::Rng) -> Self {
+    fn new(
+        clock: &'a Clock,
+        budget: &'static Budget,
+        update: &LaneUpdate<S>,
+        is_shared: bool,
+        jitter: fastrand::Rng,
+    ) -> Self {
         Self {
             clock,
             config: update.config.clone(),
@@ -139,6 +150,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
             policy: AttemptPolicy::new(jitter),
             sync: StateSync::new(is_shared, Instant::now()),
             pacer: Pacer::default(),
+            memory: LaneMemory::new(budget),
             in_flight: 0,
             unsettled: 0,
             unrecorded: Vec::new(),
@@ -198,7 +210,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
     }
 
     fn next_claim(&self) -> Option<Instant> {
-        let claim_at = self.claim_at.filter(|_| self.capacity(self.in_flight) > 0)?;
+        let claim_at = self.claim_at.filter(|_| self.capacity(self.in_flight) > 0 && self.memory.has_room())?;
         Some(claim_at).max(self.policy.breaker.next_trial()).max(self.pacer.next_start(self.config.destination.rate))
     }
 
@@ -215,10 +227,12 @@ impl<'a, S: Sender> Scheduler<'a, S> {
         let LaneConfig { lane, destination, .. } = &*self.config;
         // While settlements fail, nothing is claimed: the new leases could not be settled either.
         let settles_again = self.store_retry.is_some() && !self.unrecorded.is_empty();
+        let capacity = self.capacity(self.in_flight);
         let claim = self.next_claim().filter(|&at| at <= now && !settles_again).map(|_| Claim {
             lane: lane.clone(),
             order: destination.order,
-            max: self.capacity(self.in_flight).min(self.pacer.allowance(destination.rate, now)),
+            max: capacity.min(self.pacer.allowance(destination.rate, now)),
+            max_bytes: self.memory.begin_claim(),
             now: self.clock.now(),
             mode: if self.policy.breaker.is_open() { ClaimMode::Trial } else { ClaimMode::OldestFirst },
         });
@@ -230,6 +244,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
 
     /// Gives the leases to send.
     fn end_batch(&mut self, mut result: BatchResult) -> Vec<Lease> {
+        self.memory.end_claim();
         self.unsettled -= result.recorded;
         self.unrecorded.append(&mut result.unrecorded);
         self.claim_at = self.claim_at.into_iter().chain(result.claim_at).min();

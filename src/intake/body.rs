@@ -10,19 +10,22 @@ use hyper::body::Body;
 use tokio::time::{Instant, sleep_until};
 
 use super::IntakeError;
-use super::budget::{Budget, Reservation};
+use super::buffers::{Buffer, Buffers};
 
 const READ_TIME: Duration = Duration::from_secs(10);
 /// A body earns another second with this many bytes.
 const BYTES_A_SECOND: usize = 256 << 10;
 /// A body this small that comes in one piece is already in its connection's buffer, and costs nothing more.
 const FREE_SIZE: usize = 32 << 10;
+/// A body that pauses for this long gives up its turn, so that stalled ones do not keep the others waiting.
+const TURN_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) async fn read(
     body: impl Body<Data = Bytes> + Unpin,
     limit: usize,
-    budget: &Arc<Budget>,
-) -> Result<(Bytes, Option<Reservation>), IntakeError> {
+    buffers: &Arc<Buffers>,
+) -> Result<(Bytes, Option<Buffer>), IntakeError> {
+    let turn = buffers.turn(body.size_hint().lower()).await;
     let mut body = body.map_err(|_| IntakeError::Broken);
     let mut arrived = body.frame().now_or_never();
     if let Some(Some(Ok(frame))) = &arrived
@@ -32,23 +35,28 @@ pub(super) async fn read(
         return Ok((piece.clone(), None));
     }
     let started = Instant::now();
-    let mut reservation = budget.reserve(limit);
+    let mut buffer = buffers.open(limit);
+    buffer.turn = turn;
     loop {
-        let deadline = started + READ_TIME + Duration::from_secs((reservation.length() / BYTES_A_SECOND) as u64);
+        let deadline = started + READ_TIME + Duration::from_secs((buffer.length() / BYTES_A_SECOND) as u64);
+        let has_turn = buffer.turn.is_some();
         let next = match arrived.take() {
             Some(next) => next,
             None => tokio::select! {
                 biased;
                 next = body.frame() => next,
-                () = reservation.evicted() => return Err(IntakeError::Busy),
-                () = sleep_until(deadline) => return Err(IntakeError::TooSlow),
+                () = buffer.evicted() => return Err(IntakeError::Busy),
+                () = sleep_until(if has_turn { deadline.min(Instant::now() + TURN_PAUSE) } else { deadline }) => {
+                    drop(buffer.turn.take().ok_or(IntakeError::TooSlow)?);
+                    continue;
+                }
             },
         };
-        let Some(frame) = next else { return Ok((reservation.finish()?, Some(reservation))) };
+        let Some(frame) = next else { return Ok((buffer.finish()?, Some(buffer))) };
         if let Ok(piece) = frame?.into_data() {
-            reservation.add(&piece)?;
+            buffer.add(&piece)?;
             // An evicted body's connection frees its buffers only when its task runs, so let it run.
-            if budget.is_half_used() {
+            if buffers.is_half_used() {
                 tokio::task::yield_now().await;
             }
         }
@@ -62,6 +70,7 @@ mod tests {
     use hyper::body::Frame;
 
     use super::*;
+    use crate::budget::{Budget, Limits};
 
     #[tokio::test(start_paused = true)]
     async fn a_body_must_keep_to_its_size_and_its_time() {
@@ -81,7 +90,8 @@ mod tests {
                 tokio::time::sleep(Duration::from_millis(pause)).await;
                 Ok::<_, ()>(Frame::data(Bytes::from(vec![0; size])))
             });
-            let got = read(StreamBody::new(Box::pin(frames)), LIMIT, &Arc::default()).await;
+            let got =
+                read(StreamBody::new(Box::pin(frames)), LIMIT, &Buffers::new(Budget::new(Limits::default()))).await;
             assert_eq!(got.map(|(body, _)| body.len()), want, "{pieces} pieces of {size} bytes, {pause} ms apart");
         }
     }

@@ -3,7 +3,7 @@
 mod admit;
 mod answer;
 mod body;
-mod budget;
+mod buffers;
 mod calls;
 mod examine;
 mod loops;
@@ -12,6 +12,7 @@ mod observed_urls;
 mod rejections;
 mod shoppers;
 mod sightings;
+mod unpacker;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -22,11 +23,13 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Method, Response, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::body::Body;
-use tokio_util::task::TaskTracker;
+use tokio::runtime::Handle;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::{error, info};
 
 use admit::{Admitted, Admitter};
-use budget::Budget;
+use buffers::{Buffer, Buffers};
 use calls::ProviderCalls;
 pub use examine::new_event;
 use examine::{Examined, examine};
@@ -36,7 +39,9 @@ pub use rejections::RejectedRequest;
 use rejections::RejectionLog;
 pub use shoppers::{RejectionPage, ShopperDecision};
 pub use sightings::expire_sightings;
+use unpacker::Unpacker;
 
+use crate::budget::{Budget, holding};
 use crate::event::{Headers, Request, Time};
 use crate::handoff::Handoff;
 use crate::rekey::Rekeyer;
@@ -74,7 +79,8 @@ pub struct Intake {
     rekeyer: Arc<Rekeyer>,
     sql_secrets: Arc<SqlSecrets>,
     meters: Arc<Meters>,
-    budget: Arc<Budget>,
+    buffers: Arc<Buffers>,
+    unpacker: Unpacker,
     calls: ProviderCalls,
     rejections: RejectionLog,
     outages: Throttle,
@@ -97,6 +103,8 @@ enum IntakeError {
     TooSlow,
     #[error("its body broke off")]
     Broken,
+    #[error("it claims to be a browser's, and its body is packed")]
+    PackedForm,
     #[error(transparent)]
     Signature(#[from] Rejection),
     #[error(transparent)]
@@ -132,6 +140,7 @@ struct RequestContext<'a> {
     client: IpAddr,
     label: String,
     marks: DeliveryMarks,
+    started: Instant,
 }
 
 impl Intake {
@@ -141,6 +150,8 @@ impl Intake {
         sql_secrets: Arc<SqlSecrets>,
         meters: Arc<Meters>,
         handoff: Arc<Handoff>,
+        budget: &'static Budget,
+        unpacking_thread: Handle,
     ) -> Arc<Self> {
         Arc::new(Self {
             admitter: Admitter::new(store.clone(), handoff),
@@ -148,7 +159,8 @@ impl Intake {
             rekeyer,
             sql_secrets,
             meters,
-            budget: Arc::default(),
+            buffers: Buffers::new(budget),
+            unpacker: Unpacker { thread: unpacking_thread, budget },
             calls: ProviderCalls::default(),
             rejections: RejectionLog::default(),
             outages: Throttle::default(),
@@ -159,10 +171,29 @@ impl Intake {
     }
 
     /// Answers a request to a route in enforce mode.
-    pub async fn accept(&self, route: &Route, head: Head, body: impl Body<Data = Bytes> + Unpin) -> IntakeResponse {
+    pub async fn accept(
+        self: &Arc<Self>,
+        route: &Arc<Route>,
+        head: Head,
+        body: impl Body<Data = Bytes> + Unpin,
+    ) -> IntakeResponse {
         let (context, mut request) = self.begin(route, head);
-        let answer = self.enforce(&context, &mut request, body).await;
-        answer.unwrap_or_else(|error| self.answer_error(&context, &error, request))
+        let store_user = self.store_users.token();
+        let buffer = match self.read(&context, &mut request, body).await {
+            Ok(buffer) => buffer,
+            Err(error) => return self.answer_error(&context, &error, request),
+        };
+        let Some(unpacked_size) = route.unpacked_size(&request) else {
+            return self.answer(&context, request, buffer, store_user).await;
+        };
+        let intake = self.clone();
+        let route = route.clone();
+        let RequestContext { meter, client, label, marks, started, .. } = context;
+        let answering = self.unpacker.spawn(unpacked_size, async move {
+            let context = RequestContext { route: &route, meter, client, label, marks, started };
+            intake.answer(&context, request, buffer, store_user).await
+        });
+        AbortOnDropHandle::new(answering).await.unwrap_or_else(|_| empty(StatusCode::INTERNAL_SERVER_ERROR))
     }
 
     /// Waits until no webhook in enforce mode needs the store.
@@ -192,21 +223,42 @@ impl Intake {
             headers,
             ..Request::default()
         };
-        (RequestContext { route, meter: self.meters.route(&route.name), client, label, marks }, request)
+        let meter = self.meters.route(&route.name);
+        (RequestContext { route, meter, client, label, marks, started: Instant::now() }, request)
     }
 
-    /// After a rejection, `request` holds what was read.
-    async fn enforce<B>(&self, context: &RequestContext<'_>, request: &mut Request, body: B) -> Result<IntakeResponse>
-    where
-        B: Body<Data = Bytes> + Unpin,
-    {
-        let started = Instant::now();
-        let store_user = self.store_users.token();
-        let RequestContext { route, client, marks, .. } = context;
-        examine::head(route, *client, request, body.size_hint().lower())?;
-        // The reservation of memory is held until the store has the body.
-        let (body, reservation) = body::read(body, route.max_body, &self.budget).await?;
+    /// Puts the body into `request`, unless the head is reason enough to reject it.
+    async fn read(
+        &self,
+        context: &RequestContext<'_>,
+        request: &mut Request,
+        body: impl Body<Data = Bytes> + Unpin,
+    ) -> Result<Option<Buffer>> {
+        examine::head(context.route, context.client, request, body.size_hint().lower())?;
+        let (body, buffer) = body::read(body, context.route.max_body, &self.buffers).await?;
         request.body = body;
+        Ok(buffer)
+    }
+
+    async fn answer(
+        &self,
+        context: &RequestContext<'_>,
+        mut request: Request,
+        buffer: Option<Buffer>,
+        store_user: TaskTrackerToken,
+    ) -> IntakeResponse {
+        let answer = self.enforce(context, &mut request, buffer, store_user).await;
+        answer.unwrap_or_else(|error| self.answer_error(context, &error, request))
+    }
+
+    async fn enforce(
+        &self,
+        context: &RequestContext<'_>,
+        request: &mut Request,
+        buffer: Option<Buffer>,
+        store_user: TaskTrackerToken,
+    ) -> Result<IntakeResponse> {
+        let RequestContext { route, client, marks, started, .. } = context;
         let examined = self.examine(route, request, Time::now()).await?;
         // Only after the signature, so that strangers cannot make work for the store.
         if marks.ids().next().is_some()
@@ -230,10 +282,13 @@ impl Intake {
         }
         let acknowledgement = acknowledgement(route, request);
         marks.record_in(&mut request.headers);
+        if let Some(buffer) = buffer {
+            // The store may still have the body in its queue after this request has given up on it.
+            request.body = holding(std::mem::take(&mut request.body), buffer);
+        }
         let event = examine::event(route, std::mem::take(request), metadata, context.label.clone());
         let received = event.metadata.received;
         let Admitted { admission, subscription } = self.admit(context, event).await?;
-        drop(reservation);
         // A stopping process makes no attempt, so an answer can come through the store only if that is shared.
         let _store_user = self.store.is_shared().then_some(store_user);
         if let Admission::Duplicate(id) = admission
@@ -243,7 +298,7 @@ impl Intake {
         }
         context.meter.acknowledged_in(started.elapsed());
         let Some((plan, subscription)) = route.answer.zip(subscription) else { return Ok(acknowledgement) };
-        Ok(Box::pin(self.app_answer(plan, subscription, received, started.into())).await?.unwrap_or(acknowledgement))
+        Ok(Box::pin(self.app_answer(plan, subscription, received, (*started).into())).await?.unwrap_or(acknowledgement))
     }
 
     /// A signature that matches no key may be made with one that the plugin has just stored in its database, or with
@@ -350,7 +405,7 @@ impl IntakeError {
             Self::Address => Ok(RejectionCause::Address),
             Self::TooLarge => Ok(RejectionCause::TooLarge),
             Self::TooSlow => Ok(RejectionCause::TooSlow),
-            Self::Broken | Self::NoSegment(_) => Ok(RejectionCause::Malformed),
+            Self::Broken | Self::PackedForm | Self::NoSegment(_) => Ok(RejectionCause::Malformed),
             Self::Require => Ok(RejectionCause::Require),
             Self::LateShopper => Ok(RejectionCause::Stale),
             Self::Method | Self::Signature(Rejection::Missing) | Self::Token(BadToken::Missing) => {

@@ -10,7 +10,7 @@ use hyper::body::{Body, Frame, SizeHint};
 use tokio::sync::oneshot::{self, Receiver, Sender};
 use tracing::info;
 
-use super::budget::{Budget, Reservation};
+use super::buffers::{Buffer, Buffers};
 use super::examine::{self, Examined};
 use super::{Head, Intake, IntakeError, RequestContext, Result};
 use crate::event::{Metadata, Origin, Request, Time};
@@ -20,11 +20,11 @@ use crate::store::{Admission, NewEvent, StoreError};
 /// A longer reply is not taken for a success, which at worst lets its event through once more.
 const LONGEST_REPLY: usize = 1 << 20;
 
-type Copied = Result<(Bytes, Reservation), IntakeError>;
+type Copied = Result<(Bytes, Buffer), IntakeError>;
 
 /// Waits for the app's answer to an observed request.
 pub struct Observation {
-    budget: Arc<Budget>,
+    buffers: Arc<Buffers>,
     answer: Sender<AppResponse>,
 }
 
@@ -38,25 +38,26 @@ struct AppResponse {
 pub struct Tee<B> {
     body: B,
     /// None once the copy is whole or given up.
-    copy: Option<(Reservation, Sender<Copied>)>,
+    copy: Option<(Buffer, Sender<Copied>)>,
 }
 
 impl Intake {
     /// Gives back the body to pass through, and a way to report the app's answer.
     pub fn observe<B: Body>(self: &Arc<Self>, route: &Arc<Route>, head: Head, body: B) -> (Tee<B>, Observation) {
         let length = body.size_hint().lower();
-        let (body, copy) = Tee::new(body, self.budget.reserve(route.max_body));
+        let (body, copy) = Tee::new(body, self.buffers.open(route.max_body));
         let (answer, answered) = oneshot::channel();
         let intake = self.clone();
         let route = route.clone();
-        tokio::spawn(async move {
+        // Neither body is known yet, and either may be packed.
+        self.unpacker.spawn(0, async move {
             intake.observed_urls.list(&route, &head);
             let (context, mut request) = intake.begin(&route, head);
             if let Err(error) = intake.evaluate(&context, &mut request, length, copy, answered).await {
                 intake.observe_error(&context, &error, request);
             }
         });
-        (body, Observation { budget: self.budget.clone(), answer })
+        (body, Observation { buffers: self.buffers.clone(), answer })
     }
 
     /// Logs and counts what enforce mode would do. After a rejection, `request` holds what was read.
@@ -72,7 +73,7 @@ impl Intake {
         let now = Time::now();
         examine::head(route, context.client, request, length)?;
         // No copy comes if the app or the sender went away before the body's end.
-        let Some((body, reservation)) = copy.await.ok().transpose()? else { return Ok(()) };
+        let Some((body, buffer)) = copy.await.ok().transpose()? else { return Ok(()) };
         request.body = body;
         let metadata = match self.examine(route, request, now).await? {
             Examined::Event(metadata) => metadata,
@@ -87,7 +88,7 @@ impl Intake {
         }
         self.observed_urls.compare_paths(route, request);
         let question = route.question(request, &metadata);
-        drop((std::mem::take(request), reservation));
+        drop((std::mem::take(request), buffer));
         if let Some(mark) = &metadata.secret {
             context.meter.secret_matched(mark, now);
         }
@@ -137,14 +138,14 @@ impl Intake {
 /// None if no whole answer came.
 async fn was_handled(route: &Route, answered: Receiver<AppResponse>) -> Option<bool> {
     let AppResponse { status, headers, body } = answered.await.ok()?;
-    let (body, _reservation) = body.await.ok()?.ok()?;
+    let (body, _buffer) = body.await.ok()?.ok()?;
     Some(route.app.success.accepts(status, &headers, &body))
 }
 
 impl Observation {
     pub fn answered<B: Body>(self, response: Response<B>) -> Response<Tee<B>> {
         let (parts, body) = response.into_parts();
-        let (body, copy) = Tee::new(body, self.budget.reserve(LONGEST_REPLY));
+        let (body, copy) = Tee::new(body, self.buffers.open(LONGEST_REPLY));
         // Nobody listens if the request would have been rejected.
         _ = self.answer.send(AppResponse { status: parts.status, headers: parts.headers.clone(), body: copy });
         Response::from_parts(parts, body)
@@ -152,9 +153,9 @@ impl Observation {
 }
 
 impl<B: Body> Tee<B> {
-    fn new(body: B, reservation: Reservation) -> (Self, Receiver<Copied>) {
+    fn new(body: B, buffer: Buffer) -> (Self, Receiver<Copied>) {
         let (sender, copy) = oneshot::channel();
-        let mut tee = Self { body, copy: Some((reservation, sender)) };
+        let mut tee = Self { body, copy: Some((buffer, sender)) };
         if tee.body.is_end_stream() {
             tee.close(Ok(()));
         }
@@ -162,8 +163,8 @@ impl<B: Body> Tee<B> {
     }
 
     fn close(&mut self, outcome: Result<(), IntakeError>) {
-        if let Some((mut reservation, sender)) = self.copy.take() {
-            _ = sender.send(outcome.and_then(|()| reservation.finish()).map(|body| (body, reservation)));
+        if let Some((mut buffer, sender)) = self.copy.take() {
+            _ = sender.send(outcome.and_then(|()| buffer.finish()).map(|body| (body, buffer)));
         }
     }
 }
@@ -175,9 +176,7 @@ impl<B: Body<Data = Bytes> + Unpin> Body for Tee<B> {
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         let copied = match (&frame, &mut self.copy) {
-            (Some(Ok(frame)), Some((reservation, _))) => {
-                frame.data_ref().map_or(Ok(()), |piece| reservation.add(piece))
-            }
+            (Some(Ok(frame)), Some((buffer, _))) => frame.data_ref().map_or(Ok(()), |piece| buffer.add(piece)),
             (Some(Err(_)), _) => Err(IntakeError::Broken),
             _ => Ok(()),
         };

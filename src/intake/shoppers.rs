@@ -8,9 +8,9 @@ use http::{HeaderMap, HeaderValue};
 use hyper::body::Body;
 use tracing::{info, warn};
 
-use super::examine::{self, Examined};
+use super::examine::Examined;
 use super::sightings::{RETURN_WINDOW, first_sight};
-use super::{Head, Intake, IntakeError, IntakeResponse, RequestContext, Result, acknowledgement, body};
+use super::{Head, Intake, IntakeError, IntakeResponse, RequestContext, Result, acknowledgement};
 use crate::event::{Metadata, Request, Time};
 use crate::route::Route;
 use crate::store::within;
@@ -38,8 +38,10 @@ impl Intake {
     ) -> ShopperDecision {
         let (context, mut request) = self.begin(route, head);
         let examined = async {
-            examine::head(route, context.client, &request, body.size_hint().lower())?;
-            request.body = body::read(body, route.max_body, &self.budget).await?.0;
+            self.read(&context, &mut request, body).await?;
+            if route.unpacked_size(&request).is_some() {
+                return Err(IntakeError::PackedForm);
+            }
             let examined = self.examine(route, &request, Time::now()).await?;
             if let Examined::Event(metadata) = &examined {
                 self.check_return_window(&context, &request, metadata, "passed a shopper").await?;

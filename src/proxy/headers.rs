@@ -21,6 +21,7 @@ const EXACT_SPELLING_ONLY: [&str; 5] =
     ["x-forwarded-for", "x-forwarded-proto", "content-type", "content-length", "transfer-encoding"];
 
 /// The other end of a connection.
+#[derive(Clone)]
 pub struct Peer {
     pub address: IpAddr,
     text: HeaderValue,

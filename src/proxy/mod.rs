@@ -2,6 +2,8 @@
 
 mod chunked;
 mod headers;
+mod page;
+mod relay;
 mod tunnel;
 
 use bytes::Bytes;
@@ -10,6 +12,8 @@ use http::{HeaderValue, Request, Response, StatusCode, Version};
 use hyper::body::Body as HttpBody;
 
 pub use headers::{Malformed, Peer, client_address, drop_reserved, prepare};
+pub use page::{PageBody, StreamedBody, page_bytes};
+pub use relay::Relay;
 pub use tunnel::Tunnel;
 
 use crate::client::{self, Body, BoxError, ReplyBody, Timeout};

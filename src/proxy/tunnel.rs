@@ -10,6 +10,9 @@ use hyper_util::rt::TokioIo;
 use super::headers::tokens;
 use crate::client::Error;
 
+/// For each direction.
+const BUFFER: usize = 4 << 10;
+
 pub struct Tunnel {
     visitor: OnUpgrade,
     app: OnUpgrade,
@@ -35,6 +38,9 @@ pub fn requested<B>(request: &mut Request<B>) -> Option<OnUpgrade> {
 }
 
 impl Tunnel {
+    /// With the buffer in which hyper read each side's head, which it keeps.
+    pub const BYTES: usize = 2 * BUFFER + (16 << 10);
+
     pub(super) fn between<B>(visitor: Option<OnUpgrade>, response: &mut Response<B>) -> Result<Self, Error> {
         match visitor.filter(|_| is_websocket(response.headers())) {
             Some(visitor) => Ok(Self { visitor, app: hyper::upgrade::on(response) }),
@@ -47,7 +53,7 @@ impl Tunnel {
         let Ok((visitor, app)) = tokio::try_join!(self.visitor, self.app) else { return };
         let [mut visitor, mut app] = [visitor, app].map(TokioIo::new);
         tokio::select! {
-            _ = tokio::io::copy_bidirectional(&mut visitor, &mut app) => {}
+            _ = tokio::io::copy_bidirectional_with_sizes(&mut visitor, &mut app, BUFFER, BUFFER) => {}
             () = stop => {}
         }
     }

@@ -156,10 +156,15 @@ impl Route {
     /// What selectors read from.
     pub fn content<'a>(&self, request: &'a Request) -> Content<'a> {
         let in_token = || self.verifier.as_ref()?.scheme.unwrap(&request.body);
-        match self.payload.as_ref().map_or_else(in_token, |payload| payload.unwrap(request)) {
+        match self.payload.as_ref().map_or_else(in_token, |payload| payload.unwrap(request, self.max_body)) {
             Some(event) => Content::with_body(request, event.into()),
-            None => Content::of(request),
+            None => Content::within(request, self.max_body),
         }
+    }
+
+    /// The most that [`content`](Self::content) could unpack. None if the body is not packed.
+    pub fn unpacked_size(&self, request: &Request) -> Option<usize> {
+        Content::unpacked_size(&request.body, self.max_body)
     }
 
     /// What the route reads from a request.

@@ -57,8 +57,8 @@ impl Payload {
     }
 
     /// The event as JSON. None if the request has no such field, or it cannot be decoded.
-    pub(super) fn unwrap(&self, request: &Request) -> Option<Vec<u8>> {
-        let content = Content::of(request);
+    pub(super) fn unwrap(&self, request: &Request, max_body: usize) -> Option<Vec<u8>> {
+        let content = Content::within(request, max_body);
         let text = self.reader.read(&content).text(&self.settings.from)?;
         match self.settings.decode {
             PayloadFormat::Json => Some(text.into_owned().into()),

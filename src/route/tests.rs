@@ -89,7 +89,8 @@ fn fields_are_read_in_any_charset_and_through_gzip_up_to_a_limit() {
         ("body.id", "application/json; charset=tis-620", b"{\"id\":\"\xa1\"}".to_vec(), Some("ก")),
         ("body.id", "application/json", utf16, Some("ก")),
         ("body.id", "application/json", gzip(&padded(1000)), Some("e1")),
-        ("body.id", "application/json", gzip(&padded(8 << 20)), None),
+        ("body.id", "application/json", gzip(&padded((5 << 20) - 11)), Some("e1")),
+        ("body.id", "application/json", gzip(&padded((5 << 20) - 10)), None),
         ("body.id", "application/json", gzip(&padded(1000))[..20].to_vec(), None),
     ];
     for (index, (selector, content_type, body, want)) in cases.into_iter().enumerate() {

@@ -8,20 +8,24 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::time::{interval, sleep};
 use tracing::warn;
 
+use super::activity::Phase;
 use super::connection::{self, Handler};
 use super::drain::{Drain, Drainable};
-use super::state::{OpenConnections, Phase};
+use super::open::OpenConnections;
 use crate::telemetry::log::Throttle;
 
-/// With no more than this many, the connections' buffers stay well within a sidecar's 128 MiB.
-const MAX_CONNECTIONS: usize = 3000;
 /// File descriptors that are left for the store, deliveries and the admin listener.
 const RESERVED_FILES: u64 = 256;
 const BACKLOG: u32 = 4096;
-const TIMEOUT_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// A connection that is closed to make room frees its memory only when its thread gets to it. So a burst waits in the
+/// kernel's backlog, and not ahead of that in the thread's queue.
+const MOST_UNREAD: usize = 128;
+/// A page that waits for room may wait this long for a stalled connection to be noticed.
+const TIMEOUT_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const PAUSE: Duration = Duration::from_millis(10);
 
 static ACCEPT_ERRORS: Throttle = Throttle::new(1, Duration::from_secs(10));
@@ -32,42 +36,50 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.set_reuseaddr(true)?;
     // Accepted connections inherit this. Nothing else notices a WebSocket whose visitor has vanished.
     socket.set_keepalive(true)?;
+    // This too. Or else the kernel takes megabytes for each slow reader, whose progress then shows only every few minutes.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&socket).set_tcp_notsent_lowat(32 << 10)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
 
 /// Raises the limit on open files as far as allowed, and leaves each connection a second one for the app.
-pub fn connection_limit() -> usize {
+pub fn connection_limit(wanted: usize) -> usize {
     let maximum = getrlimit(Resource::Nofile).maximum;
     // If this is refused, the old limit is read below.
     _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
     let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let usable = files - RESERVED_FILES.min(files / 2);
-    usize::try_from(usable / 2).map_or(MAX_CONNECTIONS, |limit| limit.min(MAX_CONNECTIONS))
+    usize::try_from(usable / 2).map_or(wanted, |limit| limit.min(wanted))
 }
 
-/// Serves up to `limit` connections at a time until the `drain` begins, and then until they have closed.
+/// Serves connections until the `drain` begins, and then until they have closed.
 /// The `workers` take them in turns.
 pub async fn accept(
     listener: TcpListener,
-    limit: usize,
+    connections: Arc<OpenConnections>,
     workers: Vec<Handle>,
     handler: impl Handler,
     drain: Arc<Drain>,
 ) {
-    let connections = OpenConnections::new(limit);
     let handler = Arc::new(Drainable { handler, drain: drain.clone() });
     let mut timeout_checks = interval(TIMEOUT_CHECK_INTERVAL);
+    let unread = Arc::new(Semaphore::new(MOST_UNREAD));
     for worker in workers.iter().cycle() {
+        let next = async {
+            let permit = unread.clone().acquire_owned().await.map_err(io::Error::other)?;
+            let (stream, peer) = listener.accept().await?;
+            io::Result::Ok((stream.into_std()?, peer, permit))
+        };
         let accepted = tokio::select! {
-            accepted = listener.accept() => accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))),
+            accepted = next => accepted,
             _ = timeout_checks.tick() => { connections.close_expired(Phase::Serving); continue }
             () = drain.begun.cancelled() => break,
         };
         match accepted {
-            Ok((stream, peer)) => {
+            Ok((stream, peer, permit)) => {
                 let state = connections.register(peer.ip(), handler.tls());
-                worker.spawn(connection::serve(stream, state, handler.clone()));
+                worker.spawn(connection::serve(stream, state, handler.clone(), permit));
             }
             Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
             Err(error) => {

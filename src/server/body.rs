@@ -4,20 +4,21 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::HeaderMap;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::decision::RequestDecision;
 use super::rejection::RequestRejection;
+use super::state::ConnectionState;
 use crate::config::Config;
 use crate::proxy;
 use crate::route::guard::{BodyScanner, READ_AHEAD, Verdict};
 
-const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// A sender who has sent less than this since a pause began is still pausing, so that a trickle cannot hold its room.
+const HEADWAY: usize = 4 << 10;
 
 type PolledFrame = Poll<Option<Result<Frame<Bytes>, RequestRejection>>>;
 
@@ -28,7 +29,13 @@ pub struct RequestBody {
 
 struct TimedBody {
     body: Incoming,
+    /// None if there is no body.
+    connection: Option<Arc<ConnectionState>>,
+    /// Set while the sender is waited for.
     stall: Option<Pin<Box<Sleep>>>,
+    /// When the sender was first waited for after its last headway, and what it has sent since.
+    pause: Option<(Instant, usize)>,
+    has_waited: bool,
 }
 
 struct BodyScan {
@@ -45,8 +52,9 @@ struct BodyScan {
 }
 
 impl RequestBody {
-    pub fn new(body: Incoming) -> Self {
-        Self { sender: TimedBody { body, stall: None }, scan: None }
+    pub fn new(body: Incoming, connection: &Arc<ConnectionState>) -> Self {
+        let connection = (!body.is_end_stream()).then(|| connection.clone());
+        Self { sender: TimedBody { body, connection, stall: None, pause: None, has_waited: false }, scan: None }
     }
 
     /// From here on, only bytes that the guard has scanned are handed on. Gives the verdict to dispatch under.
@@ -80,14 +88,41 @@ impl RequestBody {
 impl TimedBody {
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> PolledFrame {
         let Poll::Ready(mut frame) = Pin::new(&mut self.body).poll_frame(cx) else {
-            let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(STALL_TIMEOUT)));
-            return stall.as_mut().poll(cx).map(|()| Some(Err(RequestRejection::Stalled)));
+            return self.poll_stalled(cx).map(|()| Some(Err(RequestRejection::Stalled)));
         };
-        self.stall = None;
+        self.end_wait();
         if let Some(Ok(frame)) = &mut frame {
             frame.trailers_mut().map(proxy::drop_reserved);
+            self.pause.take_if(|(_, sent)| {
+                *sent += frame.data_ref().map_or(0, Bytes::len);
+                *sent >= HEADWAY
+            });
         }
         Poll::Ready(frame.map(|frame| frame.map_err(|_| RequestRejection::BrokenBody)))
+    }
+
+    fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(connection) = &self.connection else { return Poll::Pending };
+        let stall = self.stall.get_or_insert_with(|| {
+            connection.set_read_blocked(Some(self.pause.get_or_insert_with(|| (Instant::now(), 0)).0));
+            if !std::mem::replace(&mut self.has_waited, true) {
+                connection.note_upload();
+            }
+            Box::pin(sleep(connection.budget().limits.stall_timeout))
+        });
+        stall.as_mut().poll(cx)
+    }
+
+    fn end_wait(&mut self) {
+        if let Some((_, connection)) = self.stall.take().zip(self.connection.as_ref()) {
+            connection.set_read_blocked(None);
+        }
+    }
+}
+
+impl Drop for TimedBody {
+    fn drop(&mut self) {
+        self.end_wait();
     }
 }
 

@@ -11,21 +11,26 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{Request, Response, StatusCode, Version};
-use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::TokioIo;
 use rustls::ServerConfig;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::yield_now;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::activity::CloseMode;
 use super::rejection::log_rejection;
-use super::state::{CloseMode, ConnectionState};
+use super::reply::TrackedReply;
+use super::state::{ConnectionState, InFlight};
+use super::streams::{self, StreamExecutor};
 use super::tracked::TrackedStream;
 use crate::client::{BoxError, Stream};
+use crate::proxy::Relay;
 
 const MAX_HEAD: u32 = 32 * 1024;
 /// For each direction of an HTTP/1 connection, and for what an HTTP/2 stream has yet to send.
@@ -36,6 +41,12 @@ const CONNECTION_WINDOW: u32 = 512 * 1024;
 /// How long the rest of an answered request is read, in all and without a byte. Many clients read only once they have sent.
 const MAX_LINGER: Duration = Duration::from_secs(30);
 const LINGER_SILENCE: Duration = Duration::from_secs(5);
+/// Estimates of a connection's memory at rest: with hyper and once hyper has let go of it.
+const HTTP_BYTES: usize = 24 << 10;
+const RAW_BYTES: usize = 4 << 10;
+const TLS_BYTES: usize = 16 << 10;
+/// The same for an HTTP/2 request, without the window that its body may fill.
+const STREAM_BYTES: usize = 8 << 10;
 const TOO_SLOW: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
 
 /// What a listener serves.
@@ -59,33 +70,57 @@ struct ServerConnection<H> {
     state: Arc<ConnectionState>,
 }
 
-pub async fn serve<H: Handler>(stream: std::net::TcpStream, state: Arc<ConnectionState>, handler: Arc<H>) {
+/// A reply whose head hyper has sent.
+struct Relayed {
+    relay: Box<Relay>,
+    visitor: TrackedStream<Box<dyn Stream>>,
+    in_flight: InFlight,
+}
+
+/// `unread` is given back once a request has been looked for.
+pub async fn serve<H: Handler>(
+    stream: std::net::TcpStream,
+    state: Arc<ConnectionState>,
+    handler: Arc<H>,
+    unread: OwnedSemaphorePermit,
+) {
     let Ok(stream) = TcpStream::from_std(stream) else { return };
     let connection = Arc::new(ServerConnection { handler, state: state.clone() });
     tokio::select! {
         biased;
         () = state.closing(CloseMode::Immediate) => {}
         // A failure concerns this sender alone, and anyone can cause one.
-        _ = connection.run(stream) => {}
+        _ = connection.run(stream, unread) => {}
     }
 }
 
 impl<H: Handler> ServerConnection<H> {
     /// Each stage is boxed when it is reached, so that a silent connection holds no buffers.
-    async fn run(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
+    async fn run(self: Arc<Self>, stream: TcpStream, unread: OwnedSemaphorePermit) -> io::Result<()> {
         let (stream, version) = tokio::select! {
             biased;
             () = self.state.closing(CloseMode::TimedOut) => return Ok(()),
-            negotiated = negotiate(stream, self.state.tls.clone()) => negotiated?,
+            negotiated = negotiate(stream, &self.state, unread) => negotiated?,
         };
-        if version == Version::HTTP_2 { Box::pin(self.http2(stream)).await } else { Box::pin(self.http1(stream)).await }
+        self.set_buffer_bytes(HTTP_BYTES);
+        if version == Version::HTTP_2 {
+            return Box::pin(self.http2(stream)).await;
+        }
+        let relayed = Box::pin(self.http1(stream)).await?;
+        self.set_buffer_bytes(RAW_BYTES);
+        let Some(relayed) = relayed else { return Ok(()) };
+        Box::pin(relayed.finish()).await
     }
 
-    async fn http1(self: Arc<Self>, stream: Box<dyn Stream>) -> io::Result<()> {
+    fn set_buffer_bytes(&self, bytes: usize) {
+        self.state.set_buffer_bytes(bytes + self.state.tls.as_ref().map_or(0, |_| TLS_BYTES));
+    }
+
+    async fn http1(self: &Arc<Self>, stream: Box<dyn Stream>) -> io::Result<Option<Relayed>> {
         let state = &self.state;
         let service = service_fn(|mut request: Request<Incoming>| {
             state.heads.lock().next_request(&mut request);
-            self.answer(request)
+            self.answer(request, state)
         });
         let mut connection = http1::Builder::new()
             .preserve_header_case(true)
@@ -97,6 +132,7 @@ impl<H: Handler> ServerConnection<H> {
             .max_buf_size(MAX_BUFFER)
             .serve_connection(TokioIo::new(TrackedStream::new(stream, state.clone())), service)
             .with_upgrades();
+        let mut relay = None;
         let is_too_slow = tokio::select! {
             biased;
             () = state.closing(CloseMode::TimedOut) => true,
@@ -107,9 +143,18 @@ impl<H: Handler> ServerConnection<H> {
                 }
                 false
             }
+            // The task that would be woken is the one that leaves a relay, so this needs no waker.
+            taken = poll_fn(|_| state.take_relay().map_or(Poll::Pending, Poll::Ready)) => {
+                relay = Some((taken, state.begin_request()));
+                false
+            }
         };
         // After an upgrade, the tunnel has the stream.
-        let Some(mut stream) = connection.into_parts().map(|parts| parts.io.into_inner().stream) else { return Ok(()) };
+        let Some(visitor) = connection.into_parts().map(|parts| parts.io.into_inner()) else { return Ok(None) };
+        if let Some((relay, in_flight)) = relay {
+            return Ok(Some(Relayed { relay, visitor, in_flight }));
+        }
+        let mut stream = visitor.stream;
         if is_too_slow {
             log_rejection(&"the request's head took too long", &state.peer);
             stream.write_all(TOO_SLOW).await?;
@@ -119,17 +164,26 @@ impl<H: Handler> ServerConnection<H> {
             stream.shutdown().await?;
             timeout(MAX_LINGER, discard(stream)).await??;
         }
-        Ok(())
+        Ok(None)
     }
 
     async fn http2(self: Arc<Self>, stream: Box<dyn Stream>) -> io::Result<()> {
-        let connection = http2::Builder::new(TokioExecutor::new())
+        let service = service_fn(|request: Request<Incoming>| {
+            let connection = self.clone();
+            async move {
+                let state = streams::current();
+                let window = request.body().size_hint().upper().unwrap_or(u64::MAX).min(STREAM_WINDOW.into());
+                state.set_buffer_bytes(STREAM_BYTES + if request.body().is_end_stream() { 0 } else { window as usize });
+                connection.answer(request, &state).await
+            }
+        });
+        let connection = http2::Builder::new(StreamExecutor(self.state.clone()))
             .max_header_list_size(MAX_HEAD)
             .max_concurrent_streams(MAX_STREAMS)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_send_buf_size(MAX_BUFFER)
-            .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)));
+            .serve_connection(TokioIo::new(stream), service);
         _ = drive(pin!(connection), &self.state, |connection| connection.graceful_shutdown()).await;
         Ok(())
     }
@@ -137,34 +191,53 @@ impl<H: Handler> ServerConnection<H> {
     fn answer(
         self: &Arc<Self>,
         request: Request<Incoming>,
-    ) -> impl Future<
-        Output = Result<Response<impl Body<Data = Bytes, Error = BoxError> + Send + Unpin + use<H>>, Infallible>,
-    > + Send
-    + use<H> {
+        state: &Arc<ConnectionState>,
+    ) -> impl Future<Output = Result<Response<TrackedReply<H::Body>>, Infallible>> + Send + use<H> {
         let connection = self.clone();
-        let in_flight = self.state.begin_request();
+        let in_flight = state.begin_request();
         async move {
-            let response = connection.handler.handle(request, &connection.state).await;
+            let response = connection.handler.handle(request, &in_flight.0).await;
             if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                connection.state.heads.lock().stop();
+                in_flight.0.heads.lock().stop();
             }
-            // The body owns this closure, so the request is in flight until the body has been sent.
-            let into_error = move |error: <H::Body as Body>::Error| -> BoxError {
-                let _owned = &in_flight;
-                error.into()
-            };
-            Ok(response.map(|body| body.map_err(into_error)))
+            Ok(response.map(|body| TrackedReply { body, in_flight }))
         }
     }
 }
 
+impl Relayed {
+    async fn finish(mut self) -> io::Result<()> {
+        self.relay.run(&mut self.visitor).await?;
+        drop(self.relay);
+        self.visitor.shutdown().await?;
+        drop(self.in_flight);
+        // The visitor may have sent a further request, and closing with that unread would destroy the reply's end.
+        timeout(MAX_LINGER, discard(self.visitor.stream)).await?
+    }
+}
+
 /// Waits for the first bytes and any TLS handshake, and says which version of HTTP follows.
-async fn negotiate(stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<(Box<dyn Stream>, Version)> {
+async fn negotiate(
+    stream: TcpStream,
+    state: &ConnectionState,
+    unread: OwnedSemaphorePermit,
+) -> io::Result<(Box<dyn Stream>, Version)> {
     stream.set_nodelay(true)?;
     let mut first = [0; 4];
-    stream.peek(&mut first).await?;
+    // A new socket is not known to be readable until the runtime has had a turn.
+    let peeked = tokio::select! {
+        biased;
+        peeked = stream.peek(&mut first) => Some(peeked?),
+        () = yield_now() => None,
+    };
+    drop(unread);
+    if peeked.is_none() {
+        state.begin_reading();
+        stream.peek(&mut first).await?;
+    }
+    state.begin_reading();
     let version = |is_http2| if is_http2 { Version::HTTP_2 } else { Version::HTTP_11 };
-    let Some(config) = tls else { return Ok((Box::new(stream), version(first == *b"PRI "))) };
+    let Some(config) = state.tls.clone() else { return Ok((Box::new(stream), version(first == *b"PRI "))) };
     let stream = Box::pin(TlsAcceptor::from(config).accept(stream)).await?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Box::new(stream), version(is_http2)))

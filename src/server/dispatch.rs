@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION};
+use http::header::{CACHE_CONTROL, CONNECTION, CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full};
@@ -14,17 +14,19 @@ use rustls::ServerConfig;
 use smallvec::SmallVec;
 use tracing::warn;
 
+use super::activity::CloseMode;
 use super::body::RequestBody;
 use super::connection::Handler;
 use super::decision::{RequestDecision, decide};
 use super::rejection::{RequestRejection, log_rejection};
-use super::state::{CloseMode, ConnectionState};
-use crate::client::{self, BoxError, ReplyBody};
+use super::state::ConnectionState;
+use crate::budget::PagePermit;
+use crate::client::{self, BoxError};
 use crate::config::{Config, ConfigSnapshot, Live};
 use crate::delivery::shopper_request;
 use crate::event::Headers;
 use crate::intake::{DeliveryMarks, Head, Intake, RejectionPage, ShopperDecision};
-use crate::proxy;
+use crate::proxy::{self, PageBody, StreamedBody, Tunnel};
 use crate::route::guard::Verdict;
 use crate::route::{Route, is_navigation};
 use crate::telemetry::log::Throttle;
@@ -33,7 +35,7 @@ use crate::telemetry::{self, Meters};
 static APP_FAILURES: Throttle = Throttle::new(10, Duration::from_secs(10));
 
 /// The app's body, or one of tollhook's own.
-type PlainBody = Either<ReplyBody, Full<Bytes>>;
+type PlainBody = Either<PageBody, Full<Bytes>>;
 
 pub struct Dispatcher {
     pub live: Live,
@@ -53,7 +55,7 @@ impl Handler for Dispatcher {
         let config = &snapshot.config;
         // The app never sees `Tollhook-` headers from outside, so they are read before they are dropped.
         let marks = DeliveryMarks::of(request.headers());
-        let mut request = request.map(RequestBody::new);
+        let mut request = request.map(|body| RequestBody::new(body, connection));
         match decision(config, &mut request, connection).await {
             Ok(RequestDecision::Pass) => self.pass(&snapshot, request, connection).await.map(Either::Left),
             Ok(RequestDecision::Enforce(route)) => {
@@ -82,20 +84,31 @@ impl Dispatcher {
     where
         B: Body<Data = Bytes, Error: Into<BoxError> + 'static> + Send + 'static,
     {
+        let page_timeout = snapshot.config.page_timeout;
+        let may_relay = request.body().is_end_stream() && !connection.is_http2_request();
+        let Some(permit) = connection.admit_page(proxy::page_bytes(request.body()), page_timeout).await else {
+            return plain(StatusCode::SERVICE_UNAVAILABLE, "the site is busy");
+        };
         let (response, tunnel) = match proxy::pass(snapshot, request).await {
             Ok(passed) => passed,
             Err(error) => return self.report_failure(error, connection),
         };
-        if let Some(tunnel) = tunnel {
-            let state = connection.clone();
-            let in_flight = state.begin_request();
-            tokio::spawn(async move {
-                tunnel.run(state.closing(CloseMode::Graceful)).await;
-                drop(in_flight);
-            });
-        }
         self.meters.passed(response.status());
-        response.map(Either::Left)
+        let (mut head, body) = response.into_parts();
+        if let Some(tunnel) = tunnel {
+            spawn_tunnel(tunnel, permit, connection);
+            return Response::from_parts(head, Either::Right(Full::default()));
+        }
+        let body = StreamedBody::new(body, permit, connection.budget());
+        let (body, relay) = match body.or_relay(may_relay, page_timeout) {
+            Ok(chosen) => chosen,
+            Err(error) => return self.report_failure(error, connection),
+        };
+        if let Some(relay) = relay {
+            head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+            connection.begin_relay(relay);
+        }
+        Response::from_parts(head, Either::Left(body))
     }
 
     /// A browser's request to a route in enforce mode. A person will read the answer.
@@ -169,6 +182,15 @@ impl Dispatcher {
         log_rejection(rejection, &connection.peer);
         plain(rejection.status(), &rejection.public_text())
     }
+}
+
+fn spawn_tunnel(tunnel: Tunnel, mut permit: PagePermit, connection: &Arc<ConnectionState>) {
+    permit.memory.resize(Tunnel::BYTES);
+    let in_flight = connection.begin_tunnel(Tunnel::BYTES);
+    tokio::spawn(async move {
+        tunnel.run(in_flight.0.closing(CloseMode::Graceful)).await;
+        drop((permit, in_flight));
+    });
 }
 
 /// Decides on the head, and on the start of the body.

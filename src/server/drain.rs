@@ -10,8 +10,10 @@ use rustls::ServerConfig;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::activity::{CloseMode, Phase};
 use super::connection::Handler;
-use super::state::{CloseMode, ConnectionState, OpenConnections, Phase};
+use super::open::OpenConnections;
+use super::state::ConnectionState;
 
 /// A client may be sending a request just as its idle connection is closed, and that request fails. So where a
 /// successor is there to reconnect to, a connection gets this long to bring one more, whose answer ends keep-alive.

@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::pin::pin;
+use std::sync::{Arc, LazyLock};
 
 use futures_util::FutureExt;
 use http::{Request, Response};
@@ -12,14 +13,19 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncWriteExt, duplex, join, sink};
 
-use super::state::OpenConnections;
+use super::open::OpenConnections;
 use super::tracked::TrackedStream;
+use crate::budget::{Budget, Limits};
+
+/// Shared by all inputs, since a budget is never freed.
+static CONNECTIONS: LazyLock<Arc<OpenConnections>> =
+    LazyLock::new(|| OpenConnections::unmetered(Budget::new(Limits::default())));
 
 /// Every request that hyper parses has the header names that `HeadTracker` finds, however the bytes are split.
 /// The input is a chunk size in one byte, and what the client sends.
 pub fn heads(input: &[u8]) {
     let [size, wire @ ..] = input else { return };
-    let state = OpenConnections::new(1000).register(Ipv4Addr::LOCALHOST.into(), None);
+    let state = CONNECTIONS.register(Ipv4Addr::LOCALHOST.into(), None);
     let service = service_fn(|mut request: Request<Incoming>| {
         let mut heads = state.heads.lock();
         heads.next_request(&mut request);

@@ -1,6 +1,7 @@
 //! The public listener: connections, their limits, and the choice between intake and the app.
 
 mod accept;
+mod activity;
 mod body;
 mod connection;
 mod decision;
@@ -9,8 +10,11 @@ mod drain;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod heads;
+mod open;
 mod rejection;
+mod reply;
 mod state;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod tracked;
@@ -21,5 +25,6 @@ pub use connection::Handler;
 pub use decision::{RequestDecision, decide};
 pub use dispatch::Dispatcher;
 pub use drain::{Drain, PortFate};
+pub use open::OpenConnections;
 pub use rejection::RequestRejection;
 pub use state::ConnectionState;

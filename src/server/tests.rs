@@ -12,7 +12,8 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 
 use super::body::RequestBody;
-use super::{ConnectionState, Handler, accept, listen};
+use super::{ConnectionState, Handler, OpenConnections, accept, listen};
+use crate::budget::{Budget, Limits};
 
 const LARGE: usize = 32 << 20;
 
@@ -21,9 +22,9 @@ struct BodyReader;
 impl Handler for BodyReader {
     type Body = Full<Bytes>;
 
-    async fn handle(&self, request: Request<Incoming>, _: &Arc<ConnectionState>) -> Response<Full<Bytes>> {
+    async fn handle(&self, request: Request<Incoming>, state: &Arc<ConnectionState>) -> Response<Full<Bytes>> {
         let size = if request.uri() == "/large" { LARGE } else { 0 };
-        let rejection = RequestBody::new(request.into_body()).collect().await.err();
+        let rejection = RequestBody::new(request.into_body(), state).collect().await.err();
         let response = Response::builder().status(rejection.map(|rejection| rejection.status()).unwrap_or_default());
         response.body(vec![b' '; size].into()).unwrap()
     }
@@ -34,7 +35,8 @@ async fn connect() -> TcpStream {
     let stream = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     stream.set_nonblocking(true).and_then(|()| stream.set_nodelay(true)).unwrap();
     tokio::spawn(async {
-        accept(listener, 100, vec![tokio::runtime::Handle::current()], BodyReader, Arc::default()).await
+        let connections = OpenConnections::unmetered(Budget::new(Limits::default()));
+        accept(listener, connections, vec![tokio::runtime::Handle::current()], BodyReader, Arc::default()).await
     });
     // The clock jumps to the next timer whenever a socket is waited for, so keep the jumps short.
     tokio::spawn(async {

@@ -20,12 +20,11 @@ pub struct TrackedStream<S> {
     state: Arc<ConnectionState>,
     large_head: Option<SemaphorePermit<'static>>,
     is_write_blocked: bool,
-    is_uploading: bool,
 }
 
 impl<S> TrackedStream<S> {
     pub fn new(stream: S, state: Arc<ConnectionState>) -> Self {
-        Self { stream, state, large_head: None, is_write_blocked: false, is_uploading: false }
+        Self { stream, state, large_head: None, is_write_blocked: false }
     }
 
     fn note_write<T>(&mut self, outcome: Poll<T>) -> Poll<T> {
@@ -55,14 +54,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for TrackedStream<S> {
         let mut heads = state.heads.lock();
         let outcome = heads.poll_read(stream, cx, buf);
         let partial_head = heads.partial();
-        let is_in_body = heads.is_in_body();
         drop(heads);
-        if is_in_body != self.is_uploading {
-            self.is_uploading = is_in_body;
-            self.state.set_uploading(is_in_body);
-        }
         if outcome.is_pending() {
             self.note_wait(partial_head)?;
+        } else {
+            self.state.note_traffic();
         }
         outcome
     }
@@ -71,6 +67,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for TrackedStream<S> {
 impl<S: AsyncWrite + Unpin> AsyncWrite for TrackedStream<S> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         let outcome = Pin::new(&mut self.stream).poll_write(cx, buf);
+        self.state.note_traffic();
         self.note_write(outcome)
     }
 
@@ -88,7 +85,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for TrackedStream<S> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
+        let outcome = Pin::new(&mut self.stream).poll_flush(cx);
+        self.note_write(outcome)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -15,12 +15,13 @@ const MAX_WORKERS: usize = 8;
 /// One runtime for each core that the process may use. They last as long as the process.
 pub fn start() -> io::Result<Vec<Handle>> {
     let count = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_WORKERS);
-    (0..count).map(|_| start_one()).collect()
+    (0..count).map(|_| start_one("server")).collect()
 }
 
-fn start_one() -> io::Result<Handle> {
+/// A runtime on one thread of this name.
+pub fn start_one(name: &str) -> io::Result<Handle> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
-    thread::Builder::new().name("server".into()).spawn(move || runtime.block_on(pending::<()>()))?;
+    thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(pending::<()>()))?;
     Ok(handle)
 }

@@ -8,6 +8,8 @@ pub struct Claim {
     pub lane: Lane,
     pub order: Order,
     pub max: usize,
+    /// No further lease is given once their bodies have this size.
+    pub max_bytes: usize,
     pub now: Time,
     pub mode: ClaimMode,
 }

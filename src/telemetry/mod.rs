@@ -5,7 +5,7 @@ pub mod log;
 mod metrics;
 
 pub use self::metrics::{
-    CheckOutcome, Counts, LaneMeter, Meters, Metric, OrderMeter, Registry, RejectionCause, RouteMeter, SecretMatch,
-    UnavailableCause,
+    CheckOutcome, Counts, Evictable, LaneMeter, LimitMeter, Meters, Metric, OrderMeter, Registry, RejectionCause,
+    RouteMeter, SecretMatch, UnavailableCause,
 };
 pub use escaped::{Escaped, is_active};

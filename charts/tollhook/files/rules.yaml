@@ -184,6 +184,14 @@ groups:
         annotations:
           summary: "Signature failures on route {{ $labels.route }} are up tenfold."
 
+      - alert: TollhookLimitReached
+        expr: |
+          sum by (namespace, job) (increase(tollhook_evicted_total{state!="idle"}[15m]))
+          + sum by (namespace, job) (increase(tollhook_pages_queued_total[15m])) > 0
+        labels: {severity: warning, rule: limit_reached}
+        annotations:
+          summary: Pages have waited for room, or stalled visitors were cut off. See `limits` in the config.
+
       - alert: TollhookAskFailing
         expr: sum by (namespace, job, route) (increase(tollhook_unavailable_total{cause="ask"}[15m])) > 0
         labels: {severity: critical, rule: ask_failing}

@@ -325,6 +325,7 @@ impl Words {
             Rule::DeliveryStalled => "การส่งหยุดชะงัก",
             Rule::LowDisk => "พื้นที่ดิสก์เหลือน้อย",
             Rule::ErrorAnswers => "ผู้ให้บริการได้รับข้อผิดพลาด",
+            Rule::LimitReached => "หน่วยความจำหรือการเชื่อมต่อถึงขีดจำกัด",
             Rule::OrphanedEvents => "มีอีเวนต์ที่ไม่มีปลายทาง",
             Rule::RouteSilent => "เส้นทางเงียบผิดปกติ",
             Rule::Backlog => "มีรายการรอส่งจำนวนมาก",

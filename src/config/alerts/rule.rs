@@ -37,6 +37,8 @@ pub enum Rule {
     LowDisk,
     #[strum(message = "The provider is getting errors")]
     ErrorAnswers,
+    #[strum(message = "A limit on memory or connections was reached")]
+    LimitReached,
     #[strum(message = "Events with nowhere to go")]
     OrphanedEvents,
     #[strum(message = "The route has gone silent")]

@@ -7,9 +7,11 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::look;
+use crate::budget::Budget;
 use crate::clock::Clock;
 use crate::delivery::STORE_RETRY_DELAY;
 use crate::delivery::batch::StoreBatch;
+use crate::delivery::memory::LaneMemory;
 use crate::delivery::scheduler::LaneUpdate;
 use crate::delivery::sweep::LONG_WAIT;
 use crate::store::{Claim, ClaimMode, Order, Queue};
@@ -19,7 +21,13 @@ const LOOKS_AT_ONCE: usize = 4;
 
 /// `updates` are those of the route's lane to the app. It ends as soon as they close, since the looks that it leaves
 /// unsettled are taken again.
-pub async fn run<S>(store: &dyn Queue, clock: &Clock, mut updates: watch::Receiver<LaneUpdate<S>>) {
+pub async fn run<S>(
+    store: &dyn Queue,
+    clock: &Clock,
+    budget: &'static Budget,
+    mut updates: watch::Receiver<LaneUpdate<S>>,
+) {
+    let mut memory = LaneMemory::new(budget);
     let mut looks = FuturesUnordered::new();
     let mut settlements = Vec::new();
     let mut batch = None;
@@ -34,7 +42,7 @@ pub async fn run<S>(store: &dyn Queue, clock: &Clock, mut updates: watch::Receiv
         let waker = store.changed(&lane);
         let now = Instant::now();
         // While settlements fail, nothing is claimed: the new leases could not be settled either.
-        let may_claim = is_configured && (store_retry.is_none() || settlements.is_empty());
+        let may_claim = is_configured && memory.has_room() && (store_retry.is_none() || settlements.is_empty());
         let max = if may_claim { LOOKS_AT_ONCE.saturating_sub(looks.len()) } else { 0 };
         let wanted = if settlements.is_empty() { claim_at.filter(|_| max > 0) } else { Some(now) };
         let mut batch_at = wanted.filter(|_| batch.is_none()).map(|at| at.max(store_retry.unwrap_or(at)));
@@ -43,6 +51,7 @@ pub async fn run<S>(store: &dyn Queue, clock: &Clock, mut updates: watch::Receiv
                 lane: lane.clone(),
                 order: Order::Serial,
                 max,
+                max_bytes: memory.begin_claim(),
                 now: clock.now(),
                 mode: ClaimMode::OldestFirst,
             });
@@ -59,13 +68,17 @@ pub async fn run<S>(store: &dyn Queue, clock: &Clock, mut updates: watch::Receiv
             },
             Some(mut result) = OptionFuture::from(batch.as_mut()) => {
                 batch = None;
+                memory.end_claim();
                 settlements.append(&mut result.unrecorded);
                 claim_at = claim_at.into_iter().chain(result.claim_at).min();
                 store_retry = result.error.map(|_| Instant::now() + STORE_RETRY_DELAY);
                 if result.claim_at > Some(Instant::now() + LONG_WAIT) {
                     clock.recheck.notify_one();
                 }
-                looks.extend(result.leases.into_iter().map(|lease| look::take(store, clock, config.clone(), lease)));
+                for lease in result.leases {
+                    let config = config.clone();
+                    looks.push(memory.hold(lease, move |lease| look::take(store, clock, config, lease)));
+                }
             }
             Some(settlement) = looks.next() => {
                 settlements.push(settlement);

@@ -25,6 +25,7 @@ use super::attempt::LaneConfig;
 use super::orders::checker;
 use super::scheduler::{self, LaneUpdate};
 use super::sweep;
+use crate::budget::{Budget, Limits};
 use crate::clock::Clock;
 use crate::event::{APP, Action, Check, Command, Delivery, EventId, Lane, Metadata, Note, Request, Scope, State, Time};
 use crate::handoff::Handoff;
@@ -115,9 +116,11 @@ impl Harness {
         let replicas = self.replicas;
         let task = tokio::spawn(async move {
             let clock = Clock::new(move || wall.now());
+            let budget = Budget::new(Limits::default());
             // Two, as with two replicas.
-            let checkers = join_all([(); 2].map(|()| checker::run(&*store, &clock, updates.clone())));
-            let scheduler = |_| scheduler::run(&*store, &*store, replicas > 1, &clock, updates.clone(), jitter.clone());
+            let checkers = join_all([(); 2].map(|()| checker::run(&*store, &clock, budget, updates.clone())));
+            let scheduler =
+                |_| scheduler::run(&*store, &*store, replicas > 1, &clock, budget, updates.clone(), jitter.clone());
             let schedulers = join_all((0..replicas).map(scheduler));
             tokio::select! {
                 biased;

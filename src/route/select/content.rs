@@ -12,8 +12,10 @@ use sha2::{Digest, Sha256};
 use crate::event::{Request, without_bom};
 use crate::form::{split_pairs, unescape};
 
-/// A body that would grow past this is left packed, and so has no fields.
+/// For a body that no route's `max_body` bounds, such as a reply.
 const MAX_UNPACKED: usize = 8 << 20;
+/// Deflate packs no more bytes than this into one.
+const BEST_RATIO: usize = 1032;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 pub struct Content<'a> {
@@ -33,8 +35,20 @@ impl<'a> Content<'a> {
     pub const HASH_PREFIX: &'static str = "sha256:";
 
     pub fn of(request: &'a Request) -> Self {
-        let body = gunzip(&request.body).map_or(Cow::Borrowed(&request.body[..]), Cow::Owned);
+        Self::within(request, MAX_UNPACKED)
+    }
+
+    /// A body that would grow past `limit` is left packed, and so has no fields.
+    pub fn within(request: &'a Request, limit: usize) -> Self {
+        let body = gunzip(&request.body, limit).map_or(Cow::Borrowed(&request.body[..]), Cow::Owned);
         Self { is_wrapped: false, ..Self::with_body(request, body) }
+    }
+
+    /// The most that unpacking the body could give. None if it is not packed.
+    ///
+    /// Goes by the body alone: `Content-Encoding` is not signed, so leaving it out must not change a key.
+    pub fn unpacked_size(body: &[u8], limit: usize) -> Option<usize> {
+        body.starts_with(GZIP_MAGIC).then(|| body.len().saturating_mul(BEST_RATIO).min(limit))
     }
 
     /// For an event that its request's body only wraps.
@@ -133,12 +147,9 @@ pub(super) fn sha256(bytes: impl AsRef<[u8]>) -> String {
     [Content::HASH_PREFIX, &hex::encode(Sha256::digest(bytes))].concat()
 }
 
-/// Goes by the body alone: `Content-Encoding` is not signed, so leaving it out must not change a key.
-fn gunzip(body: &[u8]) -> Option<Vec<u8>> {
-    if !body.starts_with(GZIP_MAGIC) {
-        return None;
-    }
-    let mut unpacked = Vec::new();
-    MultiGzDecoder::new(body).take(MAX_UNPACKED as u64).read_to_end(&mut unpacked).ok()?;
-    (unpacked.len() < MAX_UNPACKED).then_some(unpacked)
+fn gunzip(body: &[u8], limit: usize) -> Option<Vec<u8>> {
+    // Reserved at once, since a buffer that doubles could take twice the limit.
+    let mut unpacked = Vec::with_capacity(Content::unpacked_size(body, limit)? + 1);
+    MultiGzDecoder::new(body).take(limit as u64 + 1).read_to_end(&mut unpacked).ok()?;
+    (unpacked.len() <= limit).then_some(unpacked)
 }

@@ -194,7 +194,6 @@ async fn lease(
     if wanted.is_empty() {
         return Ok((records, leases));
     }
-    // The bytes are bounded, or large bodies could make every claim time out.
     let sql = "SELECT * FROM (
                    SELECT *, sum(length(request)) OVER (ORDER BY position) - length(request) AS bytes_before FROM (
                        SELECT position, event.*, (SELECT request FROM tollhook_requests WHERE serial = event.serial)
@@ -202,8 +201,8 @@ async fn lease(
                        LATERAL (SELECT * FROM tollhook_events WHERE serial = wanted.serial FOR UPDATE SKIP LOCKED)
                            AS event
                        ORDER BY position LIMIT $2) AS locked) AS weighed
-               WHERE coalesce(bytes_before, 0) < 4 << 20 ORDER BY position";
-    for row in tx.query(step!(sql, wanted, claim.max.min(MOST_ROWS) as i64)).await? {
+               WHERE coalesce(bytes_before, 0) < $3::int8 ORDER BY position";
+    for row in tx.query(step!(sql, wanted, claim.max.min(MOST_ROWS) as i64, claim.max_bytes as i64)).await? {
         let mut record = EventRecord::read(&row, &tx.catalog)?;
         let has_lapsed = abandoned.contains(&record.serial());
         let event = &mut record.event;

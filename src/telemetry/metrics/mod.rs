@@ -6,6 +6,7 @@
 
 mod counts;
 mod lane;
+mod limits;
 mod orders;
 mod registry;
 mod route;
@@ -21,6 +22,7 @@ use parking_lot::RwLock;
 
 pub use counts::Counts;
 pub use lane::LaneMeter;
+pub use limits::{Evictable, LimitMeter};
 pub use orders::{CheckOutcome, OrderMeter};
 pub use registry::{Metric, Registry};
 pub use route::{RejectionCause, RouteMeter, SecretMatch, UnavailableCause};
@@ -33,6 +35,7 @@ const STATUSES: [&str; 6] = ["none", "1xx", "2xx", "3xx", "4xx", "5xx"];
 const DRAIN_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Meters {
+    pub limits: Arc<LimitMeter>,
     registry: Registry,
     started: Time,
     routes: RwLock<BTreeMap<Name, Arc<RouteMeter>>>,
@@ -48,6 +51,7 @@ impl Meters {
         let registry = Registry::default();
         Arc::new(Self {
             passed: registry.counters(PASSED, &[], "status", &STATUSES),
+            limits: LimitMeter::register(&registry).into(),
             registry,
             started: Time::now(),
             routes: RwLock::default(),

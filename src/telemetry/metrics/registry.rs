@@ -1,6 +1,6 @@
 //! Registers series with Prometheus's exporter, each with its help text, and renders them.
 
-use metrics::{Counter, Histogram, Key, Label, Level, Metadata, Recorder};
+use metrics::{Counter, Gauge, Histogram, Key, Label, Level, Metadata, Recorder};
 use metrics_exporter_prometheus::formatting::{write_help_line, write_type_line};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle, PrometheusRecorder};
 
@@ -43,6 +43,12 @@ impl Registry {
         self.recorder.register_histogram(&key(name, labels), &METADATA)
     }
 
+    /// A gauge that its owner keeps up to date.
+    pub fn lasting_gauge(&self, Metric(name, help): Metric, labels: &Labels) -> Gauge {
+        self.recorder.describe_gauge(name.into(), None, help.into());
+        self.recorder.register_gauge(&key(name, labels), &METADATA)
+    }
+
     /// Sets a gauge that has no labels.
     pub fn gauge(&mut self, metric: Metric, value: impl Into<f64>) {
         self.gauges(metric, [([], value.into())]);
@@ -56,9 +62,8 @@ impl Registry {
             write_help_line(&mut self.empty_gauges, name, None, None, help);
             write_type_line(&mut self.empty_gauges, name, None, None, "gauge");
         }
-        self.recorder.describe_gauge(name.into(), None, help.into());
         for (labels, value) in series {
-            self.recorder.register_gauge(&key(name, labels.as_ref()), &METADATA).set(value);
+            self.lasting_gauge(metric, labels.as_ref()).set(value);
         }
     }
 

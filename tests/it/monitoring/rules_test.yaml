@@ -274,6 +274,17 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 80m, exp_samples: []}
 
+  - name: idle connections make way, and later stalled ones
+    interval: 1m
+    input_series:
+      - {series: 'tollhook_evicted_total{state="idle"}', values: '0+9x60'}
+      - {series: 'tollhook_evicted_total{state="stalled"}', values: '0x29 4x30'}
+      - {series: 'tollhook_pages_queued_total', values: '0x60'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 25m, exp_samples: []}
+      - {expr: *firing, eval_time: 35m, exp_samples: [{labels: '{alertname="TollhookLimitReached"}', value: 1}]}
+      - {expr: *firing, eval_time: 50m, exp_samples: []}
+
   - name: the provider gets 503
     interval: 1m
     input_series:

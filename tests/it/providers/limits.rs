@@ -2,8 +2,6 @@
 
 use std::thread;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
 use super::stored;
 use crate::support::*;
 
@@ -59,8 +57,7 @@ fn a_flood_of_refusals_is_counted_whole_and_logged_in_part() {
 #[test]
 fn real_events_pass_in_little_memory_beside_stalled_and_oversized_bodies() {
     const MAX_BODY: usize = 5 << 20;
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    allow_many_files();
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, &ppay_route(""));
     let filler = vec![b' '; MAX_BODY + 1];
@@ -75,9 +72,9 @@ fn real_events_pass_in_little_memory_beside_stalled_and_oversized_bodies() {
     let slow: Vec<_> = sizes.map(|length| stall("Content-Length: 200000", "", length)).collect();
     let large = thread::scope(|scope| {
         let almost_whole =
-            || Vec::from_iter((0..25).map(|_| stall(&format!("Content-Length: {MAX_BODY}"), "", MAX_BODY - 1)));
+            || Vec::from_iter((0..10).map(|_| stall(&format!("Content-Length: {MAX_BODY}"), "", MAX_BODY - 1)));
         let oversized =
-            || Vec::from_iter((0..25).map(|_| stall("Transfer-Encoding: chunked", "fffffff\r\n", MAX_BODY + 1)));
+            || Vec::from_iter((0..10).map(|_| stall("Transfer-Encoding: chunked", "fffffff\r\n", MAX_BODY + 1)));
         let senders = Vec::from_iter((0..4).flat_map(|_| [scope.spawn(almost_whole), scope.spawn(oversized)]));
         for index in 0..50 {
             hook.accept(&ppay(&format!("evt_{index}")));

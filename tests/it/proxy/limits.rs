@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit};
 
 use super::*;
-use crate::support::{Response, Shop, ppay, ppay_route};
+use crate::support::{Response, Shop, allow_many_files, ppay, ppay_route};
 
 const MIB: u64 = 1 << 20;
 
@@ -15,8 +15,7 @@ const MOST_DATA: u64 = 96 * MIB;
 
 /// Connections that have said `start` and then stopped.
 fn crowd(hook: &Tollhook, size: usize, start: &[u8]) -> Vec<TcpStream> {
-    let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
+    allow_many_files();
     let join = |_| {
         let mut stream = TcpStream::connect(hook.address()).unwrap();
         // tollhook may have sent this one away already.
@@ -49,7 +48,7 @@ fn thousands_of_stalled_forms_leave_room_for_webhooks() {
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, &(ppay_route("") + &route("woo", "/?wc-api=wc_pay", "")));
     let _crowd = crowd(&hook, 2500, &stalled(form("/checkout", format!("a={}", "b".repeat(16_000)))));
-    hook.wait_for_log("too many connections");
+    hook.wait_for_log("short of memory");
     hook.accept(&ppay("evt_1"));
     assert!(hook.peak_data() < MOST_DATA, "{} MiB", hook.peak_data() / MIB);
 }

@@ -14,9 +14,10 @@ use tollhook::{Stream, crypto};
 use super::*;
 use crate::support::{Response, Shop, ppay, ppay_route};
 
-const SWITCHING: &str = "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n";
+pub(super) const SWITCHING: &str =
+    "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n";
 
-fn handshake() -> Request {
+pub(super) fn handshake() -> Request {
     Request::get("/live").with("Connection", "keep-alive, Upgrade").with("Upgrade", "websocket")
 }
 

@@ -34,7 +34,7 @@ pub fn retry(seconds: i64) -> Next {
 }
 
 pub fn claim(order: Order, max: usize, seconds: i64) -> Claim {
-    Claim { lane: lane(ROUTE, APP), order, max, now: at(seconds), mode: ClaimMode::OldestFirst }
+    Claim { lane: lane(ROUTE, APP), order, max, max_bytes: 4 << 20, now: at(seconds), mode: ClaimMode::OldestFirst }
 }
 
 pub fn keys(leases: &[Lease]) -> Vec<&str> {

@@ -13,6 +13,8 @@ mod tollhook;
 
 use std::time::{Duration, Instant, SystemTime};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 pub use dns::{DnsReply, NameServer};
 pub use http::{Connection, Request, Response};
 pub use isolation::{isolated, run};
@@ -44,6 +46,12 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()));
+}
+
+/// Raises this process's limit on open files as far as it goes.
+pub fn allow_many_files() {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
 }
 
 /// Unix seconds.

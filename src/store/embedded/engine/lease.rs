@@ -8,9 +8,6 @@ use crate::store::embedded::queue::LaneQueue;
 use crate::store::policy::order::QueueEntry;
 use crate::store::{Claim, ClaimMode, Claimed, Lease, LeaseId, Settled, Settlement};
 
-/// One claim reads no more bodies than this, since acknowledgements wait behind it.
-const CLAIM_BYTES: usize = 4 << 20;
-
 impl Engine {
     pub fn claim(&mut self, claim: &Claim) -> Result<Claimed> {
         let mut claimed = Claimed::default();
@@ -22,13 +19,13 @@ impl Engine {
         }
         let mut bytes = 0;
         while claimed.leases.len() < claim.max
-            && bytes <= CLAIM_BYTES
+            && bytes < claim.max_bytes
             && let Some(lease) = self.despite_damage(|engine| engine.lease_next(claim, number))?
         {
             bytes += lease.request.body.len();
             claimed.leases.push(lease);
         }
-        claimed.next_due = if bytes > CLAIM_BYTES { Some(claim.now) } else { self.queue(number).next_due() };
+        claimed.next_due = if bytes >= claim.max_bytes { Some(claim.now) } else { self.queue(number).next_due() };
         Ok(claimed)
     }
 

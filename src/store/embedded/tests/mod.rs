@@ -79,6 +79,7 @@ fn claim(at: Time) -> Claim {
         lane: Lane { route: "pay".into(), destination: APP.into() },
         order: Order::Serial,
         max: 1,
+        max_bytes: 4 << 20,
         now: at,
         mode: ClaimMode::OldestFirst,
     }
