@@ -56,6 +56,7 @@ pub async fn write(
 ) -> TxResult<(Transaction, Vec<Admission>)> {
     let mut routes = Vec::with_capacity(events.len());
     for event in events {
+        tx.note_message(event.request.as_ref().map_or(0, |request| request.body.len()));
         let route = tx.catalog.number(&event.route).ok_or(TxError::Conflict)?;
         routes.push((route, Vec::from_iter(LookupKey::all(route, &event.metadata))));
     }

@@ -1,6 +1,8 @@
 //! Connections and transactions.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use deadpool_postgres::{Connect, Manager, ManagerConfig, Object, Pool, PoolError};
@@ -27,6 +29,9 @@ pub const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("sch
 
 /// A migration may rewrite a table of a million rows, and a second replica waits for the first.
 const MIGRATION_TIMEOUT: Duration = Duration::from_mins(10);
+
+/// A connection's buffers grow to fit its largest message and never shrink, so one that has carried more is not kept.
+const LARGEST_KEPT_MESSAGE: usize = 2 << 20;
 
 /// Each connection's settings. The timeouts make a replica that freezes in a transaction lose its
 /// connection, and so its locks.
@@ -154,7 +159,7 @@ impl Database {
     /// a restore, which may have begun beside running replicas.
     pub async fn begin(&self) -> TxResult<Transaction> {
         let (revision, catalog) = self.catalog.lock().clone();
-        let mut tx = Transaction { client: Some(self.pool.get().await?), catalog };
+        let mut tx = Transaction::new(self.pool.get().await?, catalog);
         let read = step!(
             "SELECT format, revision, CASE WHEN revision <> $1 THEN catalog END,
                     (SELECT value FROM tollhook_values WHERE (head, digest) = ($2, $3))
@@ -181,7 +186,7 @@ impl Database {
     /// Brings the schema up to date in one transaction, so that a kill leaves it as it was.
     pub async fn migrate(&self) -> Result<()> {
         let begin = || async {
-            let tx = Transaction { client: Some(self.pool.get().await?), catalog: Arc::default() };
+            let tx = Transaction::new(self.pool.get().await?, Arc::default());
             tx.client().batch_execute("BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0").await?;
             Ok(tx)
         };
@@ -208,9 +213,19 @@ fn check_format(found: i32) -> Result<usize> {
 pub struct Transaction {
     client: Option<Object>,
     pub catalog: Arc<Catalog>,
+    has_grown: AtomicBool,
 }
 
 impl Transaction {
+    fn new(client: Object, catalog: Arc<Catalog>) -> Self {
+        Self { client: Some(client), catalog, has_grown: false.into() }
+    }
+
+    /// Call with the size of a body that is sent. Rows that are read are noted here.
+    pub fn note_message(&self, bytes: usize) {
+        self.has_grown.fetch_or(bytes > LARGEST_KEPT_MESSAGE, Relaxed);
+    }
+
     fn client(&self) -> &Object {
         self.client.as_ref().expect("only the end of a transaction takes its client")
     }
@@ -234,6 +249,7 @@ impl Transaction {
         }
         // Each query is sent when it is first polled, and `join_all` polls in order.
         let results = join_all(column(&prepared, |(statement, params)| client.query(statement, params))).await;
+        self.note_message(results.iter().flatten().flatten().map(Row::raw_size_bytes).max().unwrap_or(0));
         match results.into_iter().collect::<Result<_, _>>() {
             Err(error) if is_race_for_a_name(&error) => Err(TxError::Conflict),
             results => Ok(results?),
@@ -274,7 +290,9 @@ impl Transaction {
 
     async fn end(mut self, sql: &str) -> TxResult<()> {
         self.client().batch_execute(sql).await?;
-        self.client = None;
+        if !*self.has_grown.get_mut() {
+            self.client = None;
+        }
         Ok(())
     }
 }
