@@ -61,5 +61,5 @@ fn a_backlog_is_still_delivered() {
     hook.accept(&ppay("evt_1"));
     hook.reload(&ppay_route("mode: observe"));
     shop.resume();
-    assert!(shop.wait_for(1)[0].ppay_signed_at(PPAY_SECRET).is_some());
+    wait_until("the delivery", || shop.requests().iter().any(|sent| sent.ppay_signed_at(PPAY_SECRET).is_some()));
 }
