@@ -39,8 +39,10 @@ pub async fn page(admin: AdminState) -> impl IntoResponse {
     let dropped =
         Metric("tollhook_log_lines_dropped_total", "Log lines that were dropped because the reader was slow.");
     page.counter(dropped, &[]).absolute(log::dropped());
-    let is_store_up = health.is_some() && !admin.alerts.is_store_failing();
-    page.gauge(Metric("tollhook_store_up", "1 while the store works."), is_store_up);
+    let lost = Metric("tollhook_leases_lost_total", "Leases that another replica took over from this one.");
+    page.counter(lost, &[]).absolute(admin.store.leases_lost());
+    let is_store_up = health.is_some() && admin.store.commit_error().is_none() && !admin.alerts.is_store_failing();
+    page.gauge(Metric("tollhook_store_up", "1 while the store answers and can commit."), is_store_up);
     page.gauge(Metric("tollhook_leader", "1 on the replica that alerts and reconciles."), admin.leader.is_leading());
     page.gauges(
         Metric("tollhook_route_lacks_secret", "1 while the route has no secret that can be read."),

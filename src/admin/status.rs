@@ -169,7 +169,7 @@ pub async fn status(admin: &AdminContext) -> Status {
     );
     let disk = overview.as_ref().ok().and_then(|overview| overview.disk);
     let is_full = disk.is_some_and(|disk| disk.free <= disk.reserve);
-    let error = overview.as_ref().err().cloned().or(is_full.then_some(StoreError::Full));
+    let error = admin.store.commit_error().or(overview.as_ref().err().cloned()).or(is_full.then_some(StoreError::Full));
     let overview = overview.ok();
     let mut activities = activities.unwrap_or_default();
 

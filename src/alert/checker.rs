@@ -54,6 +54,7 @@ impl AlertChecker {
         }
         let error = within(STORE_TIMEOUT, self.check_shared(now)).await.err();
         let error = error.or_else(|| self.alerts.history.error()).or_else(|| self.alerts.leader.error());
+        let error = self.alerts.store.commit_error().or(error);
         self.check_local(error.as_ref(), now);
         self.alerts.posted.notify_one();
     }

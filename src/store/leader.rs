@@ -32,6 +32,16 @@ struct ElectionState {
     error: Option<StoreError>,
 }
 
+impl ElectionState {
+    fn lead_until(&mut self, until: Option<Instant>) {
+        match (std::mem::replace(&mut self.leads_until, until), until) {
+            (None, Some(_)) => tracing::debug!("elected: this replica sends the alerts and reconciles"),
+            (Some(_), None) => tracing::warn!("another replica has taken the lead, which was not renewed in time"),
+            _ => {}
+        }
+    }
+}
+
 impl Leader {
     /// Where the store is not shared, this process always leads, and writes nothing.
     pub fn new(store: Arc<dyn Store>) -> Arc<Self> {
@@ -77,16 +87,13 @@ impl Leader {
         let old = store.value(NAME).await?;
         let began = Instant::now();
         if !self.is_vacant(&old, began) {
-            self.state.lock().leads_until = None;
+            self.state.lock().lead_until(None);
             return Ok(());
         }
         let new = Some(format!("{} {:08x}", self.id, fastrand::u32(..)));
         let won = store.swap(vec![Swap { name: NAME.into(), old, new: new.clone() }]).await?.is_swapped();
         let mut state = self.state.lock();
-        if won && state.leads_until.is_none() {
-            tracing::debug!("elected: this replica sends the alerts and reconciles");
-        }
-        state.leads_until = won.then_some(began + TERM);
+        state.lead_until(won.then_some(began + TERM));
         if won {
             state.seen = new;
         }

@@ -141,6 +141,16 @@ pub trait Administration: Send + Sync {
 
     async fn close(&self);
 
+    /// Why the last test of a commit failed, in a store that may answer reads all the same.
+    fn commit_error(&self) -> Option<StoreError> {
+        None
+    }
+
+    /// How many of this process's leases other replicas have taken over.
+    fn leases_lost(&self) -> u64 {
+        0
+    }
+
     /// Whether other replicas may use it at the same time.
     fn is_shared(&self) -> bool {
         false

@@ -16,6 +16,11 @@ impl LaneWakers {
         self.0.lock().entry(lane.clone()).or_default().clone()
     }
 
+    /// Those that have been asked for or notified.
+    pub fn lanes(&self) -> Vec<Lane> {
+        self.0.lock().keys().cloned().collect()
+    }
+
     pub fn notify(&self, lane: &Lane) {
         self.of(lane).notify_one();
     }

@@ -9,8 +9,10 @@ use std::convert::Infallible;
 use tokio_postgres::Row;
 
 use super::changes::Changes;
-use super::database::{Database, Step, Transaction, TxError, TxResult, column, step};
+use super::database::{Database, Transaction};
+use super::error::{TxError, TxResult};
 use super::row::{EventRecord, LookupKey, LookupKind, lane_key};
+use super::step::{Step, column, step};
 use crate::event::{Event, EventId, Lane, Origin, Progress};
 use crate::store::policy::admission::{self, KeyDecision, KeyOwners};
 use crate::store::{Admission, NewEvent, RouteNumber};
@@ -44,19 +46,20 @@ impl KnownKeys {
 
 /// The catalog must have the events' routes.
 pub async fn admit(database: &Database, events: &[NewEvent]) -> TxResult<Vec<Admission>> {
-    let (tx, admissions) = write(database.begin().await?, events, None).await?;
-    tx.commit().await.map(|()| admissions)
+    let tx = database.begin().await?;
+    let (writes, admissions) = decide(&tx, events, None).await?;
+    tx.commit_after(&writes).await.map(|_| admissions)
 }
 
-/// Leaves the commit to the caller, who may first claim in the lane `to_claim`.
-pub async fn write(
-    tx: Transaction,
+/// Leaves the writes to the caller, who may go on to claim in the lane `to_claim`.
+pub async fn decide(
+    tx: &Transaction,
     events: &[NewEvent],
     to_claim: Option<&Lane>,
-) -> TxResult<(Transaction, Vec<Admission>)> {
+) -> TxResult<(Vec<Step<'static>>, Vec<Admission>)> {
     let mut routes = Vec::with_capacity(events.len());
     for event in events {
-        tx.note_message(event.request.as_ref().map_or(0, |request| request.body.len()));
+        tx.connection().note_message(event.request.as_ref().map_or(0, |request| request.body.len()));
         let route = tx.catalog.number(&event.route).ok_or(TxError::Conflict)?;
         routes.push((route, Vec::from_iter(LookupKey::all(route, &event.metadata))));
     }
@@ -78,12 +81,7 @@ pub async fn write(
     records.values().for_each(|record| changes.save(record));
     changes.lane_to_claim =
         to_claim.and_then(|lane| Some(lane_key(tx.catalog.number(&lane.route)?, &lane.destination)));
-    match tx.run_all(&changes.into_steps()).await {
-        // Keeps the connection, since duplicates often race.
-        Err(TxError::Conflict) => tx.roll_back().await.and(Err(TxError::Conflict)),
-        Err(failure) => Err(failure),
-        Ok(_) => Ok((tx, admissions)),
-    }
+    Ok((changes.into_steps(), admissions))
 }
 
 pub async fn knows(database: &Database, route: &str, keys: &[String], alias: Option<&str>) -> TxResult<bool> {

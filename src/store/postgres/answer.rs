@@ -1,8 +1,11 @@
 //! The transactions of routes with `answer: app`.
 
+use super::bookmark::Bookmarks;
 use super::changes::{Changes, replace_requests};
-use super::database::{Database, TxResult, column, step};
+use super::database::Database;
+use super::error::TxResult;
 use super::leases::Leases;
+use super::step::{column, step};
 use super::{admit, claim, maintenance};
 use crate::event::{EventId, Request, Time};
 use crate::store::format::encode;
@@ -12,12 +15,15 @@ use crate::store::{Admission, Claim, Claimed, NewEvent};
 pub async fn admit_and_claim(
     database: &Database,
     leases: &Leases,
+    bookmarks: &Bookmarks,
     events: &[NewEvent],
     claim: &Claim,
 ) -> TxResult<(Vec<Admission>, Claimed)> {
     maintenance::enrol(database, column(events, |event| &*event.route)).await?;
-    let (tx, admissions) = admit::write(database.begin().await?, events, Some(&claim.lane)).await?;
-    Ok((admissions, claim::claim_and_commit(tx, leases, claim).await?))
+    let tx = database.begin().await?;
+    let (writes, admissions) = admit::decide(&tx, events, Some(&claim.lane)).await?;
+    tx.run_all(&writes).await?;
+    Ok((admissions, claim::claim_and_commit(tx, leases, bookmarks, claim).await?))
 }
 
 pub async fn replace_request(database: &Database, id: EventId, request: &Request, now: Time) -> TxResult<()> {

@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::database::{Step, column, lock, step};
 use super::leases::TERM;
 use super::row::{EventRecord, LookupKey, LookupKind, fingerprint, lane_key, order_bits, slot, state_bit, state_bits};
+use super::step::{Step, column, lock, step};
 use crate::event::{CHECK, Check, Delivery, OrderStatuses, Request, State, Time};
 use crate::store::format::encode;
 use crate::store::policy::order::{Wait, rank_of_look};
@@ -193,17 +193,9 @@ impl<'a> Changes<'a> {
             unless_empty(&Vec::from_iter(self.unblocked.iter().map(|&(_, chain)| chain)), unpark),
             unless_empty(&Vec::from_iter(self.tallies.iter().filter(|&(_, &count)| count != 0)), add_tallies),
         ];
-        let due: BTreeSet<_> =
-            self.queued.iter().filter(|row| row.place != Place::Leased || !row.held).map(|row| &row.lane).collect();
-        let notification = unless_empty(&Vec::from_iter(due), |lanes| notify(column(lanes, |&lane| lane.clone())));
-        steps.extend(writes.into_iter().chain([notification]).flatten());
+        steps.extend(writes.into_iter().flatten());
         steps
     }
-}
-
-/// Notifies the lanes in every replica, once the transaction commits. An empty name stands for all lanes.
-pub fn notify(lanes: Vec<String>) -> Step<'static> {
-    step!("SELECT pg_notify('tollhook', lane) FROM unnest($1::text[]) AS lane", lanes)
 }
 
 fn unless_empty<R>(rows: &[R], step: impl FnOnce(&[R]) -> Step<'static>) -> Option<Step<'static>> {
@@ -312,7 +304,8 @@ fn queue(rows: &[QueueRow]) -> Step<'static> {
                 clock_timestamp() + make_interval(secs => term)
          FROM unnest($1::bytea[], $2::text[], $3::int8[], $4::int8[], $5::int8[], $6::int8[], $7::int2[],
                      $8::int8[], $9::int2[], $10::float8[])
-             AS next (slot, lane, serial, chain, happened, due, wait, generation, place, term)",
+             AS next (slot, lane, serial, chain, happened, due, wait, generation, place, term)
+         RETURNING CASE WHEN place <> 3 OR lapses <= clock_timestamp() THEN lane END",
         column(rows, |row| slot(&row.lane, row.serial)),
         column(rows, |row| row.lane.clone()),
         column(rows, |row| row.serial),
@@ -324,27 +317,27 @@ fn queue(rows: &[QueueRow]) -> Step<'static> {
         column(rows, |row| row.place as i16),
         column(rows, |row| (row.place == Place::Leased).then_some(if row.held { TERM.as_secs_f64() } else { 0.0 })),
     )
+    .waking()
 }
 
 /// Makes the first parked row of each chain ready. Needs the lane's lock.
 pub fn unpark(chains: &[i64]) -> Step<'static> {
     step!(
-        "WITH unparked AS (
-             UPDATE tollhook_queue SET place = 0 WHERE ctid = ANY (ARRAY (
-                 SELECT (SELECT ctid FROM tollhook_queue WHERE chain = unblocked AND place IN (1, 2)
-                         ORDER BY happened, slot LIMIT 1)
-                 FROM unnest($1::int8[]) AS unblocked))
-             RETURNING lane)
-         SELECT pg_notify('tollhook', lane) FROM unparked",
+        "UPDATE tollhook_queue SET place = 0, written = DEFAULT WHERE ctid = ANY (ARRAY (
+             SELECT (SELECT ctid FROM tollhook_queue WHERE chain = unblocked AND place IN (1, 2)
+                     ORDER BY happened, slot LIMIT 1)
+             FROM unnest($1::int8[]) AS unblocked))
+         RETURNING lane, serial",
         chains.to_vec(),
     )
+    .waking()
 }
 
 fn add_tallies(rows: &[(&(String, i32), &i64)]) -> Step<'static> {
     step!(
         "INSERT INTO tollhook_tallies AS tally
-         SELECT pg_backend_pid(), * FROM unnest($1::text[], $2::int4[], $3::int8[])
-         ON CONFLICT (backend, lane, state) DO UPDATE SET count = tally.count + excluded.count",
+         SELECT pg_backend_pid(), *, extract(epoch FROM now()) FROM unnest($1::text[], $2::int4[], $3::int8[])
+         ON CONFLICT (second, backend, lane, state) DO UPDATE SET count = tally.count + excluded.count",
         column(rows, |((lane, _), _)| lane.clone()),
         column(rows, |((_, bit), _)| *bit),
         column(rows, |(_, count)| **count),

@@ -4,15 +4,18 @@
 //! lane's lock. It reads the oldest rows that are [`Place::Ready`], and moves those that cannot go to
 //! another place, so that the next claim does not read them again. The rows of one reference are a chain.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use tokio_postgres::Row;
 
+use super::bookmark::{Bookmark, Bookmarks, Coverage, LeasedRow};
 use super::changes::{Changes, Place, unpark};
-use super::database::{Database, Step, Transaction, TxResult, column, lock, step};
+use super::database::{Database, Transaction};
+use super::error::TxResult;
 use super::leases::Leases;
 use super::row::{EventRecord, lane_key, slot};
+use super::step::{Step, column, lock, step};
 use crate::event::{State, Time};
 use crate::store::format::decode;
 use crate::store::policy::order::{self, Order, QueueEntry, Readiness, ReferenceState, TRIAL_CANDIDATES, Wait};
@@ -42,11 +45,16 @@ macro_rules! with_heads {
     };
 }
 
-pub async fn claim(database: &Database, leases: &Leases, claim: &Claim) -> TxResult<Claimed> {
-    claim_and_commit(database.begin().await?, leases, claim).await
+pub async fn claim(database: &Database, leases: &Leases, bookmarks: &Bookmarks, claim: &Claim) -> TxResult<Claimed> {
+    claim_and_commit(database.begin().await?, leases, bookmarks, claim).await
 }
 
-pub async fn claim_and_commit(tx: Transaction, leases: &Leases, claim: &Claim) -> TxResult<Claimed> {
+pub async fn claim_and_commit(
+    tx: Transaction,
+    leases: &Leases,
+    bookmarks: &Bookmarks,
+    claim: &Claim,
+) -> TxResult<Claimed> {
     let route = tx
         .catalog
         .number(&claim.lane.route)
@@ -55,32 +63,27 @@ pub async fn claim_and_commit(tx: Transaction, leases: &Leases, claim: &Claim) -
     let lane = lane_key(route, &claim.lane.destination);
     let began = Instant::now();
 
-    let mut search = LaneSearch::new(&lane, claim);
-    let steps = [lock(&lane), leased(&lane), lapsed(&lane), wake(&lane, claim), search.candidates()];
-    let [_, leased, lapsed, woken, rows] = tx.run(steps).await?;
-    if woken.len() >= MOST_ROWS {
+    let mut search = LaneSearch::new(&lane, claim, bookmarks.take(&lane));
+    let Some(rows) = search.begin(&tx).await? else {
         // The oldest delivery may be among those that are still to be woken.
         return tx.commit().await.map(|()| Claimed { leases: Vec::new(), next_due: Some(claim.now) });
-    }
-    search
-        .chains
-        .extend(leased.iter().filter_map(|row| row.get::<_, Option<i64>>("chain").zip(Some(ReferenceState::InFlight))));
-    let is_foreign = |row: &&Row| !leases.has(&claim.lane.destination, row.get("serial"), row.get("generation"));
-    let abandoned: Vec<i64> = lapsed.iter().filter(is_foreign).map(|row| row.get("serial")).collect();
+    };
+    let is_foreign = |row: &&LeasedRow| !leases.has(&claim.lane.destination, row.serial, row.generation);
+    let foreign = Vec::from_iter(search.bookmark.leased.values().filter(is_foreign).map(|row| (row.serial, row.lasts)));
+    let lapsed = foreign.iter().filter(|(_, lasts)| lasts.is_zero()).map(|&(serial, _)| serial);
+    let abandoned = lock_lapsed(&tx, &lane, lapsed.collect()).await?;
 
     let wanted = [abandoned.clone(), search.run(&tx, rows, began).await?].concat();
     let (records, taken) = lease(&tx, claim, &wanted, &abandoned).await?;
     let mut steps = Changes::of(&records).into_steps();
-    steps.push(next_due(&lane, claim));
-    let last = tx.run_all(&steps).await?.pop().unwrap_or_default();
-    tx.commit().await?;
+    steps.push(search.next_due());
+    let last = tx.commit_after(&steps).await?.pop().unwrap_or_default();
     // Leases whose commit went unanswered never get here. Nobody renews them, so they lapse.
     leases.add(&lane, &taken, began);
+    bookmarks.put(lane.clone(), search.bookmark);
 
-    let is_taken = |row: &Row| records.iter().any(|record| record.serial() == row.get::<_, i64>("serial"));
-    let lapses = leased.iter().filter(is_foreign).filter(|row| !is_taken(row));
-    let lapses = lapses
-        .map(|row| claim.now + Duration::try_from_secs_f64(row.get("lasts")).unwrap_or_default().max(LOCKED_RETRY));
+    let lapses = foreign.iter().filter(|&&(serial, _)| records.iter().all(|record| record.serial() != serial));
+    let lapses = lapses.map(|&(_, lasts)| claim.now + lasts.max(LOCKED_RETRY));
     let not_before = if taken.is_empty() && !wanted.is_empty() { claim.now + LOCKED_RETRY } else { Time::MIN };
     let due = last.iter().map(|row| Time::from_millis(row.get("due")).max(not_before));
     Ok(Claimed { next_due: lapses.chain(due).min(), leases: taken })
@@ -94,17 +97,75 @@ struct LaneSearch<'a> {
     /// How many candidates to read.
     width: usize,
     chains: HashMap<i64, ReferenceState>,
+    bookmark: Bookmark,
 }
 
 impl<'a> LaneSearch<'a> {
-    fn new(lane: &'a str, claim: &'a Claim) -> Self {
+    fn new(lane: &'a str, claim: &'a Claim, bookmark: Bookmark) -> Self {
         let width = claim.max.min(MOST_ROWS) + SPARE_CANDIDATES;
-        Self { lane, claim, mode: claim.mode, width, chains: HashMap::new() }
+        Self { lane, claim, mode: claim.mode, width, chains: HashMap::new(), bookmark }
+    }
+
+    /// Locks the lane, wakes what is due, brings the bookmark up to date, and gives the first
+    /// [`candidates`](Self::candidates). None if more is due than one claim wakes.
+    async fn begin(&mut self, tx: &Transaction) -> TxResult<Option<Vec<Row>>> {
+        loop {
+            let [unseen, firsts, others] = self.bookmark.survey(self.lane);
+            let steps = [lock(self.lane), self.wake(), unseen, firsts, others, self.candidates()];
+            let [_, woken, unseen, firsts, others, rows] = tx.run(steps).await?;
+            if woken.len() >= MOST_ROWS {
+                return Ok(None);
+            }
+            let rows = match self.bookmark.advance([unseen, firsts, others], self.claim.now)? {
+                Coverage::Complete => rows,
+                Coverage::MissedReadyRows => tx.query(self.candidates()).await?,
+                Coverage::Repeat => continue,
+            };
+            let in_flight = self.bookmark.leased.values().filter_map(|row| row.chain);
+            self.chains.extend(in_flight.map(|chain| (chain, ReferenceState::InFlight)));
+            return Ok(Some(rows));
+        }
+    }
+
+    /// Makes ready what has become due, and what was parked under a strict order that the config has given up.
+    fn wake(&self) -> Step<'a> {
+        step!(
+            "UPDATE tollhook_queue SET place = 0, written = DEFAULT WHERE ctid = ANY (
+                 ARRAY (SELECT ctid FROM tollhook_queue WHERE lane = $1 AND place = 4 AND due BETWEEN $5 AND $2
+                        ORDER BY due LIMIT $3 FOR UPDATE SKIP LOCKED) ||
+                 ARRAY (SELECT ctid FROM tollhook_queue WHERE $4 AND lane = $1 AND place = 2 ORDER BY due LIMIT $3))
+             RETURNING place",
+            self.lane,
+            self.claim.now.millis(),
+            MOST_ROWS as i64,
+            self.claim.order == Order::Serial,
+            self.bookmark.sleeping_from,
+        )
+    }
+
+    /// Now if a row is still ready, and when the first sleeping one is due.
+    fn next_due(&self) -> Step<'a> {
+        step!(
+            "(SELECT $2 AS due FROM tollhook_queue WHERE lane = $1 AND place = 0 AND (happened, serial) >= ($3, $4)
+              ORDER BY happened, serial LIMIT 1)
+             UNION ALL (SELECT $2 FROM (SELECT place FROM tollhook_queue WHERE slot = ANY ($5) OFFSET 0) AS straggler
+                        WHERE place = 0 LIMIT 1)
+             UNION ALL (SELECT due FROM tollhook_queue WHERE lane = $1 AND place = 4 AND due >= $6 ORDER BY due LIMIT 1)",
+            self.lane,
+            self.claim.now.millis(),
+            self.bookmark.ready_from.0,
+            self.bookmark.ready_from.1,
+            self.bookmark.straggler_slots(self.lane),
+            self.bookmark.sleeping_from,
+        )
     }
 
     fn candidates(&self) -> Step<'a> {
         let oldest = with_heads!(
-            "SELECT * FROM tollhook_queue WHERE lane = $1 AND place = 0 ORDER BY happened, serial LIMIT $3"
+            "(SELECT * FROM tollhook_queue WHERE lane = $1 AND place = 0 AND (happened, serial) >= ($5, $6)
+              ORDER BY happened, serial LIMIT $3) UNION ALL
+             SELECT * FROM (SELECT * FROM tollhook_queue WHERE slot = ANY ($7) OFFSET 0) AS straggler
+             WHERE place = 0 AND (happened, serial) < ($5, $6)"
         );
         let for_trial = with_heads!(
             "(SELECT * FROM tollhook_queue WHERE lane = $1 AND place <> 3 AND wait = 0 AND due <= $2
@@ -116,7 +177,10 @@ impl<'a> LaneSearch<'a> {
             ClaimMode::OldestFirst => (oldest, self.width),
             ClaimMode::Trial => (for_trial, TRIAL_CANDIDATES),
         };
-        step!(sql, self.lane, self.claim.now.millis(), limit as i64, self.claim.order == Order::Strict)
+        let (happened, serial) = self.bookmark.ready_from;
+        let stragglers = self.bookmark.straggler_slots(self.lane);
+        let is_strict = self.claim.order == Order::Strict;
+        step!(sql, self.lane, self.claim.now.millis(), limit as i64, is_strict, happened, serial, stragglers)
     }
 
     /// The serials of the deliveries that may go, in order. `rows` are the first [`candidates`](Self::candidates).
@@ -152,7 +216,10 @@ impl<'a> LaneSearch<'a> {
             let mut ready = places.remove(&Place::Ready).filter(|_| to_unpark.is_empty()).unwrap_or_default();
             let is_all = to_unpark.is_empty() && candidates.len() < self.width;
             let moves = places.into_iter().map(|(place, serials)| move_to(self.lane, place, &serials));
-            tx.run_all(&Vec::from_iter(moves.chain((!to_unpark.is_empty()).then(|| unpark(&to_unpark))))).await?;
+            let steps = Vec::from_iter(moves.chain((!to_unpark.is_empty()).then(|| unpark(&to_unpark))));
+            // Only `unpark` gives rows, and they may lie before the bookmark.
+            let unparked = tx.run_all(&steps).await?.into_iter().flatten();
+            self.bookmark.stragglers.extend(unparked.map(|row| row.get::<_, i64>("serial")));
             if ready.len() >= max || is_all || began.elapsed() > MOVING_TIME {
                 // What a trial gives changes what the next one chooses.
                 ready.truncate(if mode == ClaimMode::Trial { 1 } else { usize::MAX });
@@ -202,7 +269,7 @@ async fn lease(
                            AS event
                        ORDER BY position LIMIT $2) AS locked) AS weighed
                WHERE coalesce(bytes_before, 0) < $3::int8 ORDER BY position";
-    for row in tx.query(step!(sql, wanted, claim.max.min(MOST_ROWS) as i64, claim.max_bytes as i64)).await? {
+    for row in tx.query(step!(sql, wanted.to_vec(), claim.max.min(MOST_ROWS) as i64, claim.max_bytes as i64)).await? {
         let mut record = EventRecord::read(&row, &tx.catalog)?;
         let has_lapsed = abandoned.contains(&record.serial());
         let event = &mut record.event;
@@ -218,54 +285,25 @@ async fn lease(
     Ok((records, leases))
 }
 
-fn leased(lane: &str) -> Step<'_> {
-    step!(
-        "SELECT serial, chain, generation, extract(epoch FROM lapses - clock_timestamp())::float8 AS lasts
-         FROM tollhook_queue WHERE lane = $1 AND place = 3 ORDER BY due",
-        lane,
-    )
-}
-
-/// Locked, so that their holders cannot renew them while they are taken over.
-fn lapsed(lane: &str) -> Step<'_> {
-    step!(
-        "SELECT serial, generation FROM tollhook_queue WHERE lane = $1 AND place = 3 AND lapses <= clock_timestamp()
-         ORDER BY due FOR UPDATE SKIP LOCKED",
-        lane,
-    )
-}
-
-/// Makes ready what has become due, and what was parked under a strict order that the config has given up.
-fn wake<'a>(lane: &'a str, claim: &Claim) -> Step<'a> {
-    step!(
-        "UPDATE tollhook_queue SET place = 0 WHERE ctid = ANY (
-             ARRAY (SELECT ctid FROM tollhook_queue WHERE lane = $1 AND place = 4 AND due <= $2
-                    ORDER BY due LIMIT $3 FOR UPDATE SKIP LOCKED) ||
-             ARRAY (SELECT ctid FROM tollhook_queue WHERE $4 AND lane = $1 AND place = 2 ORDER BY due LIMIT $3))
-         RETURNING place",
-        lane,
-        claim.now.millis(),
-        MOST_ROWS as i64,
-        claim.order == Order::Serial,
-    )
+/// Those of the leases that are still lapsed. They are locked, so that their holders cannot renew them now.
+async fn lock_lapsed(tx: &Transaction, lane: &str, mut serials: Vec<i64>) -> TxResult<Vec<i64>> {
+    if serials.is_empty() {
+        return Ok(serials);
+    }
+    let sql = "SELECT CASE WHEN place = 3 AND lapses <= clock_timestamp() THEN serial END
+               FROM tollhook_queue WHERE slot = ANY ($1) FOR UPDATE SKIP LOCKED";
+    let rows = tx.query(step!(sql, column(&serials, |&serial| slot(lane, serial)))).await?;
+    let locked: HashSet<i64> = rows.iter().filter_map(|row| row.get::<_, Option<i64>>(0)).collect();
+    serials.retain(|serial| locked.contains(serial));
+    Ok(serials)
 }
 
 /// A row without a chain changes outside the lane's lock, so waiting for one could deadlock.
 fn move_to(lane: &str, place: Place, serials: &[i64]) -> Step<'static> {
     step!(
-        "UPDATE tollhook_queue SET place = $2 WHERE ctid = ANY (ARRAY (
+        "UPDATE tollhook_queue SET place = $2, written = DEFAULT WHERE ctid = ANY (ARRAY (
              SELECT ctid FROM tollhook_queue WHERE slot = ANY ($1) FOR UPDATE SKIP LOCKED))",
         column(serials, |&serial| slot(lane, serial)),
         place as i16,
-    )
-}
-
-/// Now if a row is still ready, and when the first sleeping one is due.
-fn next_due<'a>(lane: &'a str, claim: &Claim) -> Step<'a> {
-    step!(
-        "(SELECT $2::int8 AS due FROM tollhook_queue WHERE lane = $1 AND place = 0 ORDER BY happened, serial LIMIT 1)
-         UNION ALL (SELECT due FROM tollhook_queue WHERE lane = $1 AND place = 4 ORDER BY due LIMIT 1)",
-        lane,
-        claim.now.millis(),
     )
 }

@@ -3,21 +3,22 @@
 use std::error::Error;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
-use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{Host, TargetSessionAttrs};
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls::{self, SslCheck};
+use super::url::DatabaseUrl;
 use crate::client::resolve;
 use crate::setting::{Files, SecretSource};
 
 type TlsStream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 
-/// None of these quotes the URL: in a malformed one, any part may be the password.
+/// Tells the store's sessions from any other, also from those of a pooler that an operator has named `tollhook`.
+pub const APPLICATION_NAME: &str = "tollhook store";
+
+/// None of these quotes a value: in a malformed URL, any may be the password.
 #[derive(Debug, thiserror::Error)]
 pub enum BadEndpoint {
     #[error(transparent)]
@@ -26,6 +27,14 @@ pub enum BadEndpoint {
         "the database URL cannot be read or has an unknown option; write postgres://USER:PASSWORD@HOST:5432/DATABASE?sslmode=verify-full, with any @ / ? % in the password percent-encoded"
     )]
     Malformed,
+    #[error("the database URL has the option `{0}`, which PostgreSQL does not know; remove it")]
+    UnknownOption(String),
+    #[error("the database URL's `{0}` has a value that it cannot take")]
+    BadValue(String),
+    #[error("the database URL's `{0}` asks for something that tollhook does not support")]
+    Unsupported(String),
+    #[error("the database URL's `target_session_attrs` asks for a server that takes no writes, which the store needs")]
+    ReadOnly,
     #[error("the database URL names no host; for a Unix socket, add ?host=/var/run/postgresql")]
     NoHost,
     #[error("the database URL's sslmode must be disable, allow, prefer, require, verify-ca or verify-full")]
@@ -45,8 +54,12 @@ pub struct DatabaseEndpoint {
 
 impl DatabaseEndpoint {
     pub fn read(source: &SecretSource, files: &Files) -> Result<Self, BadEndpoint> {
-        let DatabaseUrl { config, check, root_file } = DatabaseUrl::parse(source.read(files)?.expose())?;
-        let tls = tls::connector(check, root_file.as_deref()).map_err(BadEndpoint::Roots)?;
+        let DatabaseUrl { mut config, tls } = DatabaseUrl::parse(source.read(files)?.expose())?;
+        let tls = tls.connector().map_err(BadEndpoint::Roots)?;
+        if config.get_target_session_attrs() == TargetSessionAttrs::ReadOnly {
+            return Err(BadEndpoint::ReadOnly);
+        }
+        config.application_name(APPLICATION_NAME).target_session_attrs(TargetSessionAttrs::ReadWrite);
         Ok(Self { source: source.clone(), files: files.clone(), config: config.into(), tls })
     }
 
@@ -85,10 +98,9 @@ pub struct ConnectOptions {
 
 impl ConnectOptions {
     pub fn for_reading(url: &str) -> Result<Self, BadEndpoint> {
-        let DatabaseUrl { mut config, check, root_file } = DatabaseUrl::parse(url)?;
-        let tls = tls::connector(check, root_file.as_deref()).map_err(BadEndpoint::Roots)?;
-        // The store insists on a server that takes writes, which would refuse a read-only user.
-        config.target_session_attrs(TargetSessionAttrs::Any);
+        let DatabaseUrl { mut config, tls } = DatabaseUrl::parse(url)?;
+        let tls = tls.connector().map_err(BadEndpoint::Roots)?;
+        config.application_name("tollhook");
         Ok(Self { config: config.into(), tls })
     }
 
@@ -135,101 +147,11 @@ async fn with_addresses(mut config: Config) -> Config {
     config
 }
 
-struct DatabaseUrl {
-    config: Config,
-    check: SslCheck,
-    root_file: Option<String>,
-}
-
-impl DatabaseUrl {
-    /// Takes both of libpq's forms. The driver knows no `sslrootcert` and only half of the modes, so
-    /// those options are taken out first.
-    fn parse(text: &str) -> Result<Self, BadEndpoint> {
-        let is_url = text.starts_with("postgres://") || text.starts_with("postgresql://");
-        if is_url && text.matches('@').count() > 1 {
-            return Err(BadEndpoint::Malformed);
-        }
-        let after_password = text.find('@').unwrap_or(0);
-        let query = text[after_password..].find('?').map_or(text.len(), |mark| after_password + mark + 1);
-        let ((start, options), separator) = if is_url { (text.split_at(query), "&") } else { (("", text), " ") };
-        let mut options: Vec<_> = options.split(separator).collect();
-        let mut take = |prefix: &str| {
-            let option = options.extract_if(.., |option| option.starts_with(prefix)).last()?;
-            Some(percent_decode_str(option[prefix.len()..].trim_matches('\'')).decode_utf8_lossy().into_owned())
-        };
-        let mode = take("sslmode=");
-        let root_file = take("sslrootcert=");
-        let (mode, check) = match (mode.as_deref(), root_file.as_deref()) {
-            (Some("verify-full"), _) | (None | Some("require"), Some("system")) => (SslMode::Require, SslCheck::Name),
-            (Some("verify-ca"), _) | (None | Some("require"), Some(_)) => (SslMode::Require, SslCheck::Issuer),
-            (Some("require"), None) => (SslMode::Require, SslCheck::Nothing),
-            (None | Some("prefer" | "allow"), _) => (SslMode::Prefer, SslCheck::Nothing),
-            (Some("disable"), _) => (SslMode::Disable, SslCheck::Nothing),
-            _ => return Err(BadEndpoint::SslMode),
-        };
-        let rest = format!("{start}{}", options.join(separator));
-        let mut config: Config = rest.parse().map_err(|_| BadEndpoint::Malformed)?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err(BadEndpoint::NoHost);
-        }
-        if config.get_connect_timeout().is_none() {
-            // Leaves time to try the next of several hosts.
-            config.connect_timeout(Duration::from_secs(2));
-        }
-        config.ssl_mode(mode).application_name("tollhook").target_session_attrs(TargetSessionAttrs::ReadWrite);
-        Ok(Self { config, check, root_file: root_file.filter(|file| file != "system") })
-    }
-}
-
 /// The driver's own message names only the kind of error. The server's detail can quote a row.
 pub fn describe(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(error), _) => error.message().to_owned(),
         (None, Some(cause)) => format!("{error}: {cause}"),
         (None, None) => error.to_string(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sslmode_decides_what_is_checked() {
-        let cases = [
-            ("postgres://u:p@db/shop", SslMode::Prefer, SslCheck::Nothing, None),
-            ("postgres://u:p@db/shop?sslmode=disable", SslMode::Disable, SslCheck::Nothing, None),
-            ("postgres://u:p?x@db/shop?sslmode=require", SslMode::Require, SslCheck::Nothing, None),
-            ("postgres://db/shop?sslmode=require&sslrootcert=%2Fca", SslMode::Require, SslCheck::Issuer, Some("/ca")),
-            ("postgres://db/shop?sslrootcert=system", SslMode::Require, SslCheck::Name, None),
-            ("postgresql://db?sslmode=verify-full&dbname=shop", SslMode::Require, SslCheck::Name, None),
-            (
-                "host=db sslmode=verify-ca sslrootcert='/ca' dbname=shop",
-                SslMode::Require,
-                SslCheck::Issuer,
-                Some("/ca"),
-            ),
-        ];
-        for (text, mode, check, root_file) in cases {
-            let url = DatabaseUrl::parse(text).unwrap();
-            assert_eq!((url.config.get_ssl_mode(), url.check, url.root_file.as_deref()), (mode, check, root_file));
-            assert_eq!(url.config.get_dbname(), Some("shop"), "{text}");
-        }
-    }
-
-    #[test]
-    fn a_bad_url_is_refused_without_being_quoted() {
-        for text in [
-            "postgres://u:a@hunter2@db/shop",
-            "postgres://u:hunter2/shop",
-            "postgres://db/shop?hunter2=1",
-            "postgres://db/shop?sslmode=hunter2",
-            "postgres://u:hunter2@/shop",
-            "mysql://u:hunter2@db/shop",
-            "host=db password=a hunter2=b",
-        ] {
-            let error = DatabaseUrl::parse(text).err().expect(text).to_string();
-            assert!(error.contains("database URL") && !error.contains("hunter2"), "{error}");
-        }
     }
 }

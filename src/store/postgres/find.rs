@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::database::{Database, Step, Transaction, TxError, TxResult, column, step};
+use super::database::{Database, Transaction};
+use super::error::{TxError, TxResult};
 use super::row::{digest, lanes_of, order_bits, read_event, state_bit, state_bits};
+use super::step::{Step, column, step};
 use crate::event::{Event, OrderStatus, OrderStatuses, Request, State, Time};
 use crate::store::format::decode;
 use crate::store::{EventPage, Overview, Query, Search, StoredEvent};
@@ -178,13 +180,13 @@ async fn load_requests(tx: &Transaction, events: &[Event]) -> TxResult<HashMap<u
 pub async fn overview(database: &Database) -> TxResult<Overview> {
     let tx = database.begin().await?;
     let sql = "SELECT lane, state, sum(count)::int8, (
-                   SELECT received FROM tollhook_events WHERE serial = (
+                   SELECT received FROM tollhook_events WHERE state & $1 <> 0 AND serial = (
                        SELECT serial FROM tollhook_queue
                        WHERE slot > convert_to(tally.lane, 'UTF8') AND slot < convert_to(tally.lane || chr(1), 'UTF8')
                        ORDER BY slot LIMIT 1))
                FROM tollhook_tallies AS tally GROUP BY lane, state HAVING sum(count) > 0";
     let mut overview = Overview { catalog: (*tx.catalog).clone(), ..Overview::default() };
-    for row in tx.query(step!(sql)).await? {
+    for row in tx.query(step!(sql, state_bits([State::Pending, State::Delivering]))).await? {
         let lane = lanes_of(row.try_get(0)?, &tx.catalog).ok_or(TxError::Conflict)?.swap_remove(0);
         let bit: i32 = row.try_get(1)?;
         let count: i64 = row.try_get(2)?;
@@ -193,7 +195,7 @@ pub async fn overview(database: &Database) -> TxResult<Overview> {
         lane.counts.extend(state.map(|state| (state, count.cast_unsigned())));
         let status = OrderStatus::ALL.into_iter().find(|status| order_bits(OrderStatuses(status.bit())) == bit);
         lane.orders.extend(status.map(|status| (status, count.cast_unsigned())));
-        lane.oldest_waiting = row.try_get::<_, Option<i64>>(3)?.map(Time::from_millis);
+        lane.oldest_waiting = row.try_get::<_, Option<i64>>(3)?.map(Time::from_millis).or(lane.oldest_waiting);
     }
     tx.commit().await.map(|()| overview)
 }

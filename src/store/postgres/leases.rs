@@ -1,14 +1,17 @@
 //! The leases that this replica holds. They lapse on the database's clock unless it renews them.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::changes::{Changes, notify, replace_requests};
-use super::database::{Database, TxResult, column, step};
-use super::row::slot;
-use crate::event::Name;
+use super::changes::{Changes, replace_requests};
+use super::database::Database;
+use super::error::TxResult;
+use super::row::{EventRecord, slot};
+use super::step::{column, step};
+use crate::event::{Delivery, Name};
 use crate::store::{Lease, LeaseId, Settled, Settlement};
 
 pub const TERM: Duration = Duration::from_secs(10);
@@ -24,28 +27,50 @@ fn key(lease: &LeaseId) -> LeaseKey {
 
 #[derive(Clone)]
 struct Renewal {
+    id: LeaseId,
     lane: String,
     /// No later than the start of its term.
     renewed: Instant,
+    /// Its row may be gone because its own settlement has committed.
+    is_settling: bool,
 }
 
 #[derive(Default)]
-pub struct Leases(Mutex<HashMap<LeaseKey, Renewal>>);
+pub struct Leases {
+    held: Mutex<HashMap<LeaseKey, Renewal>>,
+    lost: AtomicU64,
+}
 
 impl Leases {
     pub fn add(&self, lane: &str, leases: &[Lease], renewed: Instant) {
-        self.0.lock().extend(leases.iter().map(|lease| (key(&lease.id), Renewal { lane: lane.into(), renewed })));
+        let renewal = |id: &LeaseId| Renewal { id: id.clone(), lane: lane.into(), renewed, is_settling: false };
+        self.held.lock().extend(leases.iter().map(|lease| (key(&lease.id), renewal(&lease.id))));
+    }
+
+    /// How many have been taken over by other replicas.
+    pub fn lost(&self) -> u64 {
+        self.lost.load(Relaxed)
+    }
+
+    fn report_lost(&self, LeaseId { lane, event, .. }: &LeaseId) {
+        self.lost.fetch_add(1, Relaxed);
+        tracing::warn!(
+            route = &*lane.route,
+            destination = &*lane.destination,
+            %event,
+            "lost a lease that was not renewed in time; the event may be sent again"
+        );
     }
 
     pub fn has(&self, destination: &Name, serial: i64, generation: i64) -> bool {
-        self.0.lock().contains_key(&(serial, generation, destination.clone()))
+        self.held.lock().contains_key(&(serial, generation, destination.clone()))
     }
 
     /// Asks the database only about a lease that may have lapsed.
     pub async fn holds(&self, database: &Database, lease: &LeaseId) -> TxResult<bool> {
         let key = key(lease);
         loop {
-            let Some(held) = self.0.lock().get(&key).cloned() else { return Ok(false) };
+            let Some(held) = self.held.lock().get(&key).cloned() else { return Ok(false) };
             if held.renewed.elapsed() < FRESH {
                 return Ok(true);
             }
@@ -54,13 +79,13 @@ impl Leases {
     }
 
     pub async fn renew(&self, database: &Database) -> TxResult<()> {
-        let held = self.0.lock().clone();
+        let held = self.held.lock().clone();
         self.extend(database, held.into_iter().collect(), TERM).await
     }
 
     /// Lets other replicas take over at once.
     pub async fn abandon(&self, database: &Database) -> TxResult<()> {
-        let held = std::mem::take(&mut *self.0.lock());
+        let held = std::mem::take(&mut *self.held.lock());
         self.extend(database, held.into_iter().collect(), Duration::ZERO).await
     }
 
@@ -71,7 +96,6 @@ impl Leases {
             return Ok(());
         }
         let renewed = Instant::now();
-        let lanes = column(&leases, |(_, held)| held.lane.clone());
         // A row that is locked is being settled or taken over, and the next renewal will tell which.
         let extend = step!(
             "WITH mine AS MATERIALIZED (
@@ -81,20 +105,23 @@ impl Leases {
                  LEFT JOIN LATERAL (SELECT ctid, * FROM tollhook_queue WHERE slot = held.slot LIMIT 1) AS queue
                      ON queue.generation = held.generation AND queue.place = 3),
              extended AS (
-                 UPDATE tollhook_queue SET lapses = clock_timestamp() + make_interval(secs => $3)
+                 UPDATE tollhook_queue SET lapses = clock_timestamp() + make_interval(secs => $3),
+                     -- Other replicas must learn of a lease that is given up.
+                     written = CASE WHEN $3 = 0 THEN pg_current_xact_id() ELSE written END
                  WHERE ctid = ANY (ARRAY (SELECT locked FROM mine)))
              SELECT found IS NOT NULL, locked IS NOT NULL FROM mine ORDER BY position",
             column(&leases, |((serial, ..), held)| slot(&held.lane, *serial)),
             column(&leases, |((_, generation, _), _)| *generation),
             term.as_secs_f64(),
         );
-        let tx = database.begin().await?;
-        let [rows, _] = tx.run([extend, notify(if term.is_zero() { lanes } else { Vec::new() })]).await?;
-        tx.commit().await?;
-        let mut all = self.0.lock();
+        let rows = database.begin().await?.commit_after(&[extend]).await?.remove(0);
+        let mut all = self.held.lock();
         for ((key, _), row) in leases.iter().zip(&rows) {
             match (row.try_get(0)?, row.try_get(1)?, all.get_mut(key)) {
-                (false, ..) => drop(all.remove(key)),
+                (false, _, Some(held)) if !held.is_settling => {
+                    self.report_lost(&held.id);
+                    all.remove(key);
+                }
                 (true, true, Some(held)) => held.renewed = renewed,
                 _ => {}
             }
@@ -103,6 +130,9 @@ impl Leases {
     }
 
     pub async fn settle(&self, database: &Database, settlements: &[Settlement]) -> TxResult<Vec<Settled>> {
+        for settlement in settlements {
+            self.held.lock().entry(key(&settlement.lease)).and_modify(|held| held.is_settling = true);
+        }
         let tx = database.begin().await?;
         let mut records = tx.lock_by_id(&column(settlements, |settlement| settlement.lease.event)).await?;
         let results = column(settlements, |settlement| {
@@ -115,11 +145,18 @@ impl Leases {
         }));
         let mut steps = Changes::of(&records).into_steps();
         steps.extend((!answered.is_empty()).then(|| replace_requests(&answered)));
-        tx.run_all(&steps).await?;
-        tx.commit().await?;
-        let mut held = self.0.lock();
-        for settlement in settlements {
-            held.remove(&key(&settlement.lease));
+        tx.commit_after(&steps).await?;
+        for (Settlement { lease, .. }, &result) in settlements.iter().zip(&results) {
+            let was_held = self.held.lock().remove(&key(lease)).is_some();
+            // A settlement is stale too when it is repeated after a commit that went unanswered.
+            let is_taken_over = |record: &EventRecord| {
+                let is_later =
+                    |it: &Delivery| it.destination == lease.lane.destination && it.lease_generation > lease.generation;
+                record.event.id == lease.event && record.event.progress.queued().any(is_later)
+            };
+            if was_held && result == Settled::Stale && records.iter().any(is_taken_over) {
+                self.report_lost(lease);
+            }
         }
         Ok(results)
     }

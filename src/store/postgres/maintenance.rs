@@ -1,8 +1,10 @@
 //! Changes to the catalog, and to events that are neither arriving nor leased.
 
-use super::changes::{Changes, notify};
-use super::database::{Database, TxError, TxResult, column, lock, step};
+use super::changes::Changes;
+use super::database::Database;
+use super::error::{TxError, TxResult};
 use super::row::{EventRecord, LookupKey};
+use super::step::{column, lock, step};
 use crate::event::{Effect, Event, EventId, Time};
 use crate::store::format::{decode, encode};
 use crate::store::policy::retention::{Expired, event_finished_at};
@@ -26,11 +28,14 @@ pub async fn change_catalog(
     let [_, stored, in_use] = tx.run([lock("catalog"), step!("SELECT catalog FROM tollhook_store"), in_use]).await?;
     let old = stored[0].try_get::<_, Option<&[u8]>>(0)?.map(decode).transpose()?.unwrap_or_default();
     let new = change(&old, &column(&in_use, |row| row.get::<_, i32>(0).cast_unsigned()))?;
-    if new != old {
-        let write = step!("UPDATE tollhook_store SET revision = revision + 1, catalog = $1", encode(&new));
-        tx.run([write, notify(vec![String::new()])]).await?;
+    if new == old {
+        return tx.commit().await;
     }
-    tx.commit().await
+    let write =
+        step!("UPDATE tollhook_store SET revision = revision + 1, catalog = $1 RETURNING revision", encode(&new));
+    let written = tx.commit_after(&[write]).await?;
+    database.set_catalog(written[0][0].try_get(0)?, new);
+    Ok(())
 }
 
 /// Gives a number to each route that has none.
@@ -56,8 +61,7 @@ pub async fn change_events(
     let tx = database.begin().await?;
     let mut records = tx.lock_by_id(ids).await?;
     let changed = records.iter_mut().map(|record| u64::from(change(&mut record.event).is_changed())).sum();
-    tx.run_all(&Changes::of(&records).into_steps()).await?;
-    tx.commit().await.map(|()| changed)
+    tx.commit_after(&Changes::of(&records).into_steps()).await.map(|_| changed)
 }
 
 /// Does one batch, and tells how many events it had. Replicas that expire at once share the work.
@@ -94,22 +98,18 @@ pub async fn expire(database: &Database, retention: &Retention, now: Time) -> Tx
         }
         expired += 1;
     }
-    tx.run_all(&changes.into_steps()).await?;
-    tx.commit().await.map(|()| expired)
+    tx.commit_after(&changes.into_steps()).await.map(|_| expired)
 }
 
-/// Takes over the tallies of connections that have ended, so that they do not pile up.
+/// Sums up the tallies of the seconds in which no transaction still writes, so that they do not pile up.
 pub async fn fold_tallies(database: &Database) -> TxResult<()> {
-    let tx = database.begin().await?;
     let fold = step!(
-        "WITH ended AS (
-             DELETE FROM tollhook_tallies WHERE backend NOT IN (SELECT pid FROM pg_stat_activity) RETURNING *)
-         INSERT INTO tollhook_tallies AS tally
-         SELECT pg_backend_pid(), lane, state, sum(count) FROM ended GROUP BY lane, state
-         ON CONFLICT (backend, lane, state) DO UPDATE SET count = tally.count + excluded.count"
+        "WITH past AS (
+             DELETE FROM tollhook_tallies WHERE second BETWEEN 1 AND extract(epoch FROM now())::int8 - 60 RETURNING *)
+         INSERT INTO tollhook_tallies AS tally SELECT 0, lane, state, sum(count), 0 FROM past GROUP BY lane, state
+         ON CONFLICT (second, backend, lane, state) DO UPDATE SET count = tally.count + excluded.count"
     );
-    tx.run([lock("tallies"), fold]).await?;
-    tx.commit().await
+    database.begin().await?.commit_after(&[lock("tallies"), fold]).await.map(drop)
 }
 
 /// Leaves out events that are there already, so that a call with an unknown outcome can be made again.
@@ -135,6 +135,5 @@ pub async fn import(database: &Database, events: &[StoredEvent]) -> TxResult<()>
     let mut steps = changes.into_steps();
     let last = records.iter().map(EventRecord::serial).max();
     steps.push(step!("SELECT setval('tollhook_serials', $1) FROM tollhook_serials WHERE last_value <= $1", last));
-    tx.run_all(&steps).await?;
-    tx.commit().await
+    tx.commit_after(&steps).await.map(drop)
 }

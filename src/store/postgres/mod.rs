@@ -7,16 +7,24 @@ mod admit;
 mod answer;
 mod background;
 mod batcher;
+mod bookmark;
 mod changes;
 mod claim;
+mod connection;
 mod database;
 mod endpoint;
+mod error;
 mod find;
 mod leases;
 mod maintenance;
+mod migration;
+mod pool;
 mod rekey;
 mod row;
+mod snapshot;
+mod step;
 mod tls;
+mod url;
 mod values;
 
 use std::sync::Arc;
@@ -24,16 +32,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use batcher::Batcher;
-use database::{Database, LONG_TIMEOUT, SHORT_TIMEOUT, TxResult, column, within};
+use bookmark::Bookmarks;
+use database::Database;
 pub use endpoint::{ConnectOptions, DatabaseEndpoint, describe};
+use error::{LONG_TIMEOUT, SHORT_TIMEOUT, TxResult, within};
 use leases::Leases;
 use maintenance::EXPIRY_BATCH;
+use step::column;
 pub use tls::root_certificates;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::JoinHandle;
 
 use super::policy::retention::erase;
-use super::wakers::LaneWakers;
 use super::{
     Administration, Admission, Burst, Catalog, Claim, Claimed, DeclaredRoute, EventPage, LeaseId, NamedValues,
     NewEvent, Overview, Purpose, Query, Queue, Rekey, Result, Retention, Settled, Settlement, StoreError, StoredEvent,
@@ -41,11 +51,10 @@ use super::{
 };
 use crate::event::{Command, EventId, Lane, Note, Request, Time};
 
-pub const SCHEMA: usize = database::MIGRATIONS.len();
+pub const SCHEMA: usize = migration::MIGRATIONS.len();
 
 /// One batch is gathered while the other commits.
 const ADMIT_WORKERS: usize = 2;
-const GENERAL_CONNECTIONS: usize = 6;
 
 pub struct PostgresStore {
     shared: Arc<ReplicaState>,
@@ -56,14 +65,14 @@ pub struct PostgresStore {
 }
 
 struct ReplicaState {
-    endpoint: DatabaseEndpoint,
     /// For acknowledgements and renewals, which must not queue behind other work.
     urgent: Database,
     general: Database,
     condition: waiting::Availability,
     routes: Mutex<Vec<DeclaredRoute>>,
     leases: Leases,
-    wakers: LaneWakers,
+    bookmarks: Bookmarks,
+    commit_error: parking_lot::Mutex<Option<StoreError>>,
 }
 
 impl ReplicaState {
@@ -72,7 +81,7 @@ impl ReplicaState {
         let mut routes = self.routes.lock().await;
         let declared = changed.as_ref().unwrap_or(&routes);
         let declare = |catalog: &Catalog, in_use: &[_]| catalog.declare(declared, |route| in_use.contains(&route));
-        self.general.migrate().await?;
+        migration::migrate(&self.general).await?;
         within(SHORT_TIMEOUT, || maintenance::change_catalog(&self.general, declare)).await?;
         if let Some(changed) = changed {
             *routes = changed;
@@ -81,12 +90,21 @@ impl ReplicaState {
         Ok(())
     }
 
+    fn set_commit_error(&self, error: Option<StoreError>) {
+        let old = std::mem::replace(&mut *self.commit_error.lock(), error.clone());
+        match (old, error) {
+            (None, Some(error)) => tracing::error!(%error, "the database cannot commit; webhooks get 503 until it can"),
+            (Some(_), None) => tracing::info!("the database is back"),
+            _ => {}
+        }
+    }
+
     async fn admit(self: Arc<Self>, events: Vec<NewEvent>) -> Result<Vec<Admission>> {
-        within(SHORT_TIMEOUT, || async {
+        let admit = || async {
             maintenance::enrol(&self.urgent, column(&events, |event| &*event.route)).await?;
             admit::admit(&self.urgent, &events).await
-        })
-        .await
+        };
+        within(SHORT_TIMEOUT, admit).await.inspect(|_| self.set_commit_error(None))
     }
 
     async fn settle(self: Arc<Self>, settlements: Vec<Settlement>) -> Result<Vec<Settled>> {
@@ -96,14 +114,15 @@ impl ReplicaState {
 
 impl PostgresStore {
     pub fn open(endpoint: DatabaseEndpoint, purpose: Purpose, routes: Vec<DeclaredRoute>) -> Self {
+        let general = Database::new(endpoint, purpose);
         let shared = Arc::new(ReplicaState {
-            urgent: Database::new(endpoint.clone(), purpose, ADMIT_WORKERS + 1),
-            general: Database::new(endpoint.clone(), purpose, GENERAL_CONNECTIONS),
-            endpoint,
+            urgent: general.urgent(),
+            general,
             condition: watch::Sender::new(Err(StoreError::Opening)),
             routes: Mutex::new(routes),
             leases: Leases::default(),
-            wakers: LaneWakers::default(),
+            bookmarks: Bookmarks::default(),
+            commit_error: parking_lot::Mutex::default(),
         });
         let admitter = shared.clone();
         let settler = shared.clone();
@@ -128,6 +147,7 @@ impl PostgresStore {
 impl Drop for PostgresStore {
     fn drop(&mut self) {
         self.background.abort();
+        self.shared.general.pool.close();
     }
 }
 
@@ -144,13 +164,14 @@ impl Queue for PostgresStore {
     }
 
     async fn claim(&self, claim: Claim) -> Result<Claimed> {
-        self.call(SHORT_TIMEOUT, |database| claim::claim(database, &self.shared.leases, &claim)).await
+        self.call(SHORT_TIMEOUT, |database| claim::claim(database, &self.shared.leases, &self.shared.bookmarks, &claim))
+            .await
     }
 
     async fn admit_and_claim(&self, events: Vec<NewEvent>, claim: Claim) -> Result<(Vec<Admission>, Claimed)> {
-        let ReplicaState { condition, urgent, leases, .. } = &*self.shared;
+        let ReplicaState { condition, urgent, leases, bookmarks, .. } = &*self.shared;
         waiting::usable(condition).await?;
-        within(SHORT_TIMEOUT, || answer::admit_and_claim(urgent, leases, &events, &claim)).await
+        within(SHORT_TIMEOUT, || answer::admit_and_claim(urgent, leases, bookmarks, &events, &claim)).await
     }
 
     async fn replace_request(&self, id: EventId, request: Request, now: Time) -> Result<()> {
@@ -167,7 +188,7 @@ impl Queue for PostgresStore {
     }
 
     fn changed(&self, lane: &Lane) -> Arc<Notify> {
-        self.shared.wakers.of(lane)
+        self.shared.general.wakers.of(lane)
     }
 
     fn burst(&self) -> &Burst {
@@ -230,7 +251,7 @@ impl Administration for PostgresStore {
     async fn expire(&self, retention: Retention, now: Time) -> Result<()> {
         let batch = || self.call(LONG_TIMEOUT, |database| maintenance::expire(database, &retention, now));
         while batch().await? == EXPIRY_BATCH {}
-        self.call(SHORT_TIMEOUT, maintenance::fold_tallies).await
+        Ok(())
     }
 
     async fn adopt(&self, catalog: Catalog) -> Result<()> {
@@ -246,8 +267,15 @@ impl Administration for PostgresStore {
         self.shared.condition.send_modify(|condition| *condition = Err(StoreError::Closed));
         // If this fails, the leases lapse by themselves.
         let _ = within(Duration::from_secs(1), || self.shared.leases.abandon(&self.shared.urgent)).await;
-        self.shared.urgent.close();
-        self.shared.general.close();
+        self.shared.general.pool.close();
+    }
+
+    fn commit_error(&self) -> Option<StoreError> {
+        self.shared.commit_error.lock().clone()
+    }
+
+    fn leases_lost(&self) -> u64 {
+        self.shared.leases.lost()
     }
 
     fn is_shared(&self) -> bool {

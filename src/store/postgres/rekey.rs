@@ -4,8 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::admit::{KnownKeys, look_up};
 use super::changes::Changes;
-use super::database::{Database, TxResult, column, step};
+use super::database::Database;
+use super::error::TxResult;
 use super::row::LookupKey;
+use super::step::{column, step};
 use crate::store::Rekey;
 use crate::store::format::encode;
 
@@ -41,6 +43,5 @@ pub async fn rekey(database: &Database, wanted: &[Rekey]) -> TxResult<()> {
         column(&records, |record| record.serial()),
         column(&records, |record| encode(&record.event.metadata)),
     ));
-    tx.run_all(&steps).await?;
-    tx.commit().await
+    tx.commit_after(&steps).await.map(drop)
 }

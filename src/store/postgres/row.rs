@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use sha2::{Digest as _, Sha256};
 use tokio_postgres::Row;
 
-use super::database::{Transaction, TxError, TxResult, column, step, unavailable};
+use super::database::Transaction;
+use super::error::{TxError, TxResult, unavailable};
+use super::step::{column, step};
 use crate::event::{Check, Event, EventId, Lane, Metadata, OrderStatuses, Progress, State};
 use crate::store::format::{DecodeError, decode};
 use crate::store::{Catalog, RouteNumber};

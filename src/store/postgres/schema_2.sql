@@ -23,3 +23,14 @@ CREATE INDEX tollhook_queue_aside ON tollhook_queue (lane, place, due) WHERE pla
 CREATE INDEX tollhook_queue_parked ON tollhook_queue (chain, happened, slot) WHERE place IN (1, 2);
 CREATE INDEX tollhook_queue_untried ON tollhook_queue (lane, due, serial) WHERE place <> 3 AND wait = 0;
 CREATE INDEX tollhook_queue_tried ON tollhook_queue (lane, due, serial) WHERE place <> 3 AND wait <> 0;
+
+-- The transaction that put a row in its place, by which replicas find what is new since they last looked.
+ALTER TABLE tollhook_queue ADD COLUMN written xid8 NOT NULL DEFAULT pg_current_xact_id();
+CREATE INDEX tollhook_queue_written ON tollhook_queue (lane, written);
+
+-- Each second has its own tallies. While an old snapshot is held, an update visits every former version of its row.
+-- Second 0 has the sums of those that are long past.
+ALTER TABLE tollhook_tallies
+    ADD COLUMN second bigint NOT NULL DEFAULT 1,
+    DROP CONSTRAINT tollhook_tallies_pkey,
+    ADD PRIMARY KEY (second, backend, lane, state);

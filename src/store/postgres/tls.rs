@@ -17,17 +17,32 @@ pub enum SslCheck {
     Name,
 }
 
-pub fn connector(check: SslCheck, root_file: Option<&str>) -> Result<MakeRustlsConnect, String> {
-    let roots = if check == SslCheck::Nothing { RootCertStore::empty() } else { roots(root_file)? };
-    let algorithms = crypto().signature_verification_algorithms.all;
-    Ok(MakeRustlsConnect::new(checked_by(move |certificate, intermediates, name, now| {
-        if check == SslCheck::Nothing {
-            return Ok(());
-        }
-        let parsed = ParsedCertificate::try_from(certificate)?;
-        verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, algorithms)?;
-        if check == SslCheck::Name { verify_server_name(&parsed, name) } else { Ok(()) }
-    })))
+pub struct TlsOptions {
+    pub check: SslCheck,
+    /// None for the system's.
+    pub root_file: Option<String>,
+    /// Whether the host's name is sent in the handshake (SNI).
+    pub sends_name: bool,
+}
+
+impl TlsOptions {
+    pub fn connector(&self) -> Result<MakeRustlsConnect, String> {
+        let check = self.check;
+        let roots = if check == SslCheck::Nothing { RootCertStore::empty() } else { roots(self.root_file.as_deref())? };
+        let algorithms = crypto().signature_verification_algorithms.all;
+        let mut config = checked_by(move |certificate, intermediates, name, now| {
+            if check == SslCheck::Nothing {
+                return Ok(());
+            }
+            let parsed = ParsedCertificate::try_from(certificate)?;
+            verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, algorithms)?;
+            if check == SslCheck::Name { verify_server_name(&parsed, name) } else { Ok(()) }
+        });
+        config.enable_sni = self.sends_name;
+        // The server demands it with `sslnegotiation=direct`.
+        config.alpn_protocols = vec![b"postgresql".to_vec()];
+        Ok(MakeRustlsConnect::new(config))
+    }
 }
 
 fn roots(file: Option<&str>) -> Result<RootCertStore, String> {

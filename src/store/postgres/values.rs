@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use tokio_postgres::Row;
 
-use super::database::{Database, TxResult, column, lock, step};
+use super::database::Database;
+use super::error::TxResult;
 use super::row::digest;
+use super::step::{column, lock, step};
 use crate::store::{Swap, SwapOutcome};
 
 fn head(name: &str) -> &[u8] {
@@ -54,11 +56,11 @@ pub async fn swap(database: &Database, swaps: &[Swap]) -> TxResult<SwapOutcome> 
     // Row locks would not cover the names that have no value yet.
     let [_, found] = tx.run([lock("values"), read]).await?;
     if swaps.iter().zip(&found).any(|(swap, row)| swap.old != text(row, 0)) {
-        return tx.roll_back().await.map(|()| SwapOutcome::Conflict);
+        return tx.commit().await.map(|()| SwapOutcome::Conflict);
     }
     let last: BTreeMap<_, _> = swaps.iter().map(|swap| (swap.name.as_str(), swap.new.as_deref())).collect();
     let last = Vec::from_iter(last);
-    tx.query(step!(
+    let write = step!(
         "WITH next AS (SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bytea[], $4::bytea[])
                            AS next (head, digest, name, value)),
          removed AS (DELETE FROM tollhook_values WHERE ctid = ANY (ARRAY (
@@ -70,7 +72,6 @@ pub async fn swap(database: &Database, swaps: &[Swap]) -> TxResult<SwapOutcome> 
         column(&last, |&(name, _)| digest(&[name]).to_vec()),
         column(&last, |&(name, _)| name.as_bytes()),
         column(&last, |&(_, value)| value.map(str::as_bytes)),
-    ))
-    .await?;
-    tx.commit().await.map(|()| SwapOutcome::Swapped)
+    );
+    tx.commit_after(&[write]).await.map(|_| SwapOutcome::Swapped)
 }

@@ -54,19 +54,17 @@ async fn a_lease_is_renewed_for_as_long_as_its_replica_lives() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
-async fn a_notification_that_was_missed_comes_after_the_reconnect() {
+async fn a_replica_that_was_cut_off_learns_of_what_it_missed() {
     let postgres = Postgres::start();
     let store = TestStore::postgres(&postgres.url("shop")).ready().await;
-    store.notifies(ROUTE, store.add(event("a"))).await;
-    store
-        .notifies(ROUTE, async {
-            postgres.sql("shop", "ALTER ROLE shop NOLOGIN");
-            let listener = "FROM pg_stat_activity WHERE usename = 'shop' AND query ~ 'LISTEN|pg_stat_activity'";
-            assert_eq!(postgres.sql("shop", &format!("SELECT pg_terminate_backend(pid, 60000) {listener}")), "t");
-            postgres.sql("shop", "NOTIFY tollhook; ALTER ROLE shop LOGIN");
-        })
-        .await;
-    store.notifies(ROUTE, store.add(event("b"))).await;
+    let peer = TestStore::postgres(&postgres.url("shop").replace("//shop:", "//admin:")).ready().await;
+    store.notifies(ROUTE, peer.add(event("a"))).await;
+    postgres.sql("shop", "ALTER ROLE shop NOLOGIN");
+    postgres.sql("shop", "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = 'shop'");
+    wait_until("the outage to be noticed", || store.commit_error().is_some());
+    peer.add(event("b")).await;
+    store.notifies(ROUTE, async { postgres.sql("shop", "ALTER ROLE shop LOGIN") }).await;
+    store.notifies(ROUTE, peer.add(event("c"))).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -76,17 +74,25 @@ async fn a_replica_that_stops_reading_in_a_transaction_loses_its_locks() {
     let store = TestStore::postgres(&postgres.url("shop")).ready().await;
     store.add(event("a")).await;
 
-    let mut psql = postgres.psql(&format!("{}?application_name=tollhook", postgres.url("shop")));
+    // The shop may share the role, and its transactions are its own business.
+    let mut shops = Process::spawn(postgres.psql(&postgres.url("shop")).stdin(Stdio::piped()));
+    writeln!(shops.0.stdin.as_mut().unwrap(), "BEGIN; SET application_name = 'tollhook store';").unwrap();
+    let idle = "SELECT count(*) FROM pg_stat_activity WHERE state = 'idle in transaction' AND query ~ '^SET app'";
+    wait_until("the shop's transaction", || postgres.sql("shop", idle) == "1");
+
+    let mut psql = postgres.psql(&postgres.url("shop"));
     // Nobody reads what it prints, so it soon stops reading what the server sends.
     let mut stuck = Process::spawn(psql.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
-    let sql = "BEGIN; SELECT FROM tollhook_events FOR UPDATE; COPY (SELECT repeat('x', 999) FROM generate_series(1, 999999)) TO STDOUT;";
-    writeln!(stuck.0.stdin.as_mut().unwrap(), "{sql}").unwrap();
+    let sql = "SELECT FROM tollhook_events FOR UPDATE; COPY (SELECT repeat('x', 999) FROM generate_series(1, 999999)) TO STDOUT;";
+    let mark = format!("BEGIN; SELECT pg_advisory_xact_lock_shared({}, 0);", i32::from_be_bytes(*b"toll"));
+    writeln!(stuck.0.stdin.as_mut().unwrap(), "{mark} {sql}").unwrap();
     let writing = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'ClientWrite'";
     wait_until("the transaction to stall", || postgres.sql("shop", writing) == "1");
 
     store.add(event("b")).await;
     assert_eq!(keys(&store.take(0).await), ["b"]);
     assert_eq!(eventually("the lock to go", async || store.take(0).await.pop()).await.metadata.keys, ["a"]);
+    assert_eq!(postgres.sql("shop", idle), "1");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -197,9 +203,7 @@ async fn plans_made_while_the_tables_were_empty_still_read_few_rows() {
         store.expire(retention, at(0)).await.unwrap();
     }
     let mut postgres = Postgres::start();
-    postgres.write("postgresql.auto.conf", "autovacuum = off");
-    postgres.crash();
-    postgres.resume();
+    postgres.restart_with("autovacuum = off");
     let store = TestStore::postgres(&postgres.url("shop")).ready().await;
     do_one_of_everything(&store, "first").await;
     postgres.sql("shop", "ANALYZE");

@@ -92,6 +92,13 @@ impl Postgres {
         wait_until("PostgreSQL to start", || Output::of(self.psql("postgres").arg("-cSELECT")).code == Some(0));
     }
 
+    /// With these lines of `postgresql.conf`, in place of any earlier ones.
+    pub fn restart_with(&mut self, settings: &str) {
+        self.write("postgresql.auto.conf", settings);
+        self.crash();
+        self.resume();
+    }
+
     /// Ends the server at once, so that it must recover from its log.
     pub fn crash(&mut self) {
         if let Some(mut server) = self.server.take() {
@@ -110,10 +117,12 @@ impl Postgres {
         signal_family(self.server.as_ref().unwrap(), Signal::CONT);
     }
 
-    /// Debian keeps the server's programs off the path.
+    /// From the directory in `TOLLHOOK_POSTGRES_BIN`, or else Debian's, which keeps the server's programs off the path.
     fn command(&self, program: &str) -> Command {
         let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-        let directory = versions.map(|version| version.path().join("bin")).max().unwrap_or_else(PathBuf::new);
+        let debian = || versions.map(|version| version.path().join("bin")).max();
+        let directory =
+            std::env::var_os("TOLLHOOK_POSTGRES_BIN").map(PathBuf::from).or_else(debian).unwrap_or_default();
         unprivileged(directory.join(program), self.directory.path())
     }
 }

@@ -9,7 +9,7 @@ mod read;
 use futures_util::future::BoxFuture;
 
 use super::test_store::TestStore;
-use crate::support::Postgres;
+use crate::support::{PgBouncer, Postgres};
 
 type Case = fn(TestStore) -> BoxFuture<'static, ()>;
 
@@ -86,15 +86,30 @@ suite! {
     }
 }
 
-/// One server for all, since starting it takes longer than most cases.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn postgres() {
     let postgres = Postgres::start();
+    run_all(&postgres, |name| postgres.url(name)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+async fn postgres_behind_a_transaction_pool() {
+    let mut postgres = Postgres::start();
+    // The pooler keeps the sessions of each case's database.
+    postgres.restart_with("max_connections = 250");
+    let pooler = PgBouncer::start(&postgres, "transaction", 3);
+    run_all(&postgres, |name| pooler.url(name)).await;
+}
+
+/// One server for all, since starting it takes longer than most cases.
+async fn run_all(postgres: &Postgres, url: impl Fn(&str) -> String) {
     let mut failed = Vec::new();
-    for (name, case) in CASES {
-        postgres.create_database(name);
-        if tokio::spawn(case(TestStore::postgres(&postgres.url(name)).ready().await)).await.is_err() {
+    for (number, (name, case)) in CASES.iter().enumerate() {
+        let database = format!("case_{number}");
+        postgres.create_database(&database);
+        if tokio::spawn(case(TestStore::postgres(&url(&database)).ready().await)).await.is_err() {
             failed.push(name);
         }
     }
