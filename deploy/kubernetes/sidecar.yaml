@@ -30,7 +30,7 @@ metadata: {name: tollhook-webhooks}
 spec:
   publishNotReadyAddresses: true
   selector: {tollhook: sidecar}
-  ports: [{name: http, port: 80, targetPort: tollhook}]
+  ports: [{name: http, port: 80, targetPort: 8480}]
 ---
 # Closes every port of the patched pods but tollhook's public one.
 apiVersion: networking.k8s.io/v1

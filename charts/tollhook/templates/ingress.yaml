@@ -1,9 +1,21 @@
 {{- if .Values.ingress.enabled }}
 {{- $name := include "tollhook.name" . }}
-{{- $webhooks := list }}
+{{- /* Each is a path, its type, and the suffix of its Service's name. */}}
+{{- $rules := list }}
 {{- if eq .Values.mode "sidecar" }}
-  {{- range .Values.config.routes }}{{ $webhooks = splitList "?" .path | first | append $webhooks }}{{ end }}
-{{- end -}}
+  {{- range .Values.config.routes }}
+    {{- $path := splitList "?" .path | first }}
+    {{- $type := "Exact" }}
+    {{- if contains "*" $path }}
+      {{- $path = regexReplaceAll `/[^/]*\*.*` $path "" | default "/" }}
+      {{- $type = "Prefix" }}
+    {{- end }}
+    {{- /* With those two types, some releases of ingress-nginx refuse any other character, even a dot. */}}
+    {{- if not (regexMatch `^[[:alnum:]/_-]*$` $path) }}{{ $type = "ImplementationSpecific" }}{{ end }}
+    {{- $rules = append $rules (list $path $type "-webhooks") }}
+  {{- end }}
+{{- end }}
+{{- if not (has (list "/" "Prefix" "-webhooks") $rules) }}{{ $rules = append $rules (list "/" "Prefix" "") }}{{ end -}}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
@@ -23,13 +35,10 @@ spec:
     - host: {{ quote . }}
       http:
         paths:
-          {{- range uniq $webhooks }}
-          - path: {{ quote . }}
-            pathType: Exact
-            backend: {service: {name: {{ $name }}-webhooks, port: {name: http}}}
+          {{- range uniq $rules }}
+          - path: {{ index . 0 | quote }}
+            pathType: {{ index . 1 }}
+            backend: {service: {name: {{ $name }}{{ index . 2 }}, port: {name: http}}}
           {{- end }}
-          - path: /
-            pathType: Prefix
-            backend: {service: {name: {{ $name }}, port: {name: http}}}
     {{- end }}
 {{- end }}

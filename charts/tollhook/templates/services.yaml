@@ -1,3 +1,4 @@
+# Target ports are numbers, since Kubernetes before 1.33 does not find a sidecar's port by its name.
 apiVersion: v1
 kind: Service
 metadata:
@@ -8,7 +9,7 @@ metadata:
 spec:
   type: {{ .Values.service.type }}
   selector: {{- include "tollhook.selector" . | nindent 4 }}
-  ports: [{name: http, port: {{ .Values.service.port }}, targetPort: tollhook}]
+  ports: [{name: http, port: {{ .Values.service.port }}, targetPort: {{ .Values.ports.http }}}]
 {{- if eq .Values.mode "sidecar" }}
 ---
 # A pod is unready whenever its app is, which is just when webhooks need keeping.
@@ -18,7 +19,7 @@ metadata: {{- include "tollhook.metadata" (list . "-webhooks") | nindent 2 }}
 spec:
   publishNotReadyAddresses: true
   selector: {{- include "tollhook.selector" . | nindent 4 }}
-  ports: [{name: http, port: {{ .Values.service.port }}, targetPort: tollhook}]
+  ports: [{name: http, port: {{ .Values.service.port }}, targetPort: {{ .Values.ports.http }}}]
 {{- end }}
 ---
 # Apart from the others, so that no load balancer exposes it.
@@ -28,4 +29,4 @@ metadata: {{- include "tollhook.metadata" (list . "-admin" (dict "app.kubernetes
 spec:
   publishNotReadyAddresses: true
   selector: {{- include "tollhook.selector" . | nindent 4 }}
-  ports: [{name: admin, port: {{ .Values.ports.admin }}, targetPort: tollhook-admin}]
+  ports: [{name: admin, port: {{ .Values.ports.admin }}, targetPort: {{ .Values.ports.admin }}}]

@@ -88,13 +88,53 @@ fn a_sidecar_outlives_its_app_and_is_reached_while_the_app_is_unready() {
     assert_eq!(manifests.get("NetworkPolicy", NAME)["spec"]["ingress"][0], json!({"ports": [{"port": 8480}]}));
 
     let path = &manifests.get("Ingress", NAME)["spec"]["rules"][0]["http"]["paths"][0];
-    assert_eq!((text(&path["path"]), text(&path["pathType"])), ("/", "Exact"));
     let service = manifests.get("Service", text(&path["backend"]["service"]["name"]));
     assert_eq!(service["spec"]["publishNotReadyAddresses"], true);
 
     let own_hook = Manifests::render("sidecar", &[r#"app.container.lifecycle.preStop.exec.command=["stop"]"#]);
     let app = container(pod_of(&own_hook, "Deployment", NAME), "app");
     assert_eq!(app["lifecycle"], json!({"preStop": {"exec": {"command": ["stop"]}}}));
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_ingress_gives_each_webhook_path_a_type_that_ingress_nginx_takes() {
+    let rules_for = |paths: &[&str]| {
+        let routes = Value::from_iter(paths.iter().map(|path| json!({"name": "a", "path": path, "provider": "ppay"})));
+        let manifests = Manifests::render("sidecar", &[&format!("config.routes={routes}")]);
+        let rules = list(&manifests.get("Ingress", NAME)["spec"]["rules"][0]["http"]["paths"]).iter();
+        Vec::from_iter(
+            rules.map(|rule| {
+                [&rule["pathType"], &rule["path"], &rule["backend"]["service"]["name"]].map(text).join(" ")
+            }),
+        )
+    };
+    for (paths, rule) in [
+        (&["/web_hooks/2c2p-form"][..], "Exact /web_hooks/2c2p-form"),
+        (&["/?wc-api=wc_stripe", "/?wc-api=gbprimepay*"], "Exact /"),
+        (&["/pay/hook.php?token=a/b"], "ImplementationSpecific /pay/hook.php"),
+        (&["/~shop/ipn"], "ImplementationSpecific /~shop/ipn"),
+        (&["/mollie/webhook/*", "/mollie/webhook/*/a.php"], "Prefix /mollie/webhook"),
+        (&["/wc-api/gbprimepay*"], "Prefix /wc-api"),
+        (&["/index.php/pay/*"], "ImplementationSpecific /index.php/pay"),
+    ] {
+        assert_eq!(rules_for(paths), [format!("{rule} {NAME}-webhooks"), format!("Prefix / {NAME}")]);
+    }
+    assert_eq!(rules_for(&["/*/pay"]), [format!("Prefix / {NAME}-webhooks")]);
+}
+
+#[test]
+#[ignore = "needs helm and curl"]
+fn helm_test_passes_on_routes_with_hosts_and_wildcards() {
+    let route = |name: &str, path: &str, host: Value| {
+        let secrets = json!([{"file": "/run/secrets/webhooks/ppay"}]);
+        json!({"name": name, "path": path, "host": host, "provider": "ppay", "secrets": secrets})
+    };
+    let routes = json!([route("a", "/a/*", json!("a.test")), route("b", "/b.php", json!(["b.test", "www.b.test"]))]);
+    let (site, node) = (Site::new(), Node::new(""));
+    let manifests = site.render("sidecar", &[&format!("config.routes={routes}")]);
+    let _server = node.serve(&manifests, pod_of(&manifests, "Deployment", NAME));
+    assert_eq!(helm_test(&manifests).ok().matches("got 401").count(), 2);
 }
 
 #[test]

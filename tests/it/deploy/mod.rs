@@ -4,6 +4,7 @@ mod chart;
 mod cluster;
 mod examples;
 mod pod;
+mod rollout;
 
 use std::process::Command;
 

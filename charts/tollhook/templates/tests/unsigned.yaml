@@ -35,7 +35,7 @@ spec:
         - unsigned-post
       args:
         {{- range $signed }}
-        - {{ .host | default "tollhook.test" | quote }}
+        - {{ .host | default "tollhook.test" | toStrings | first | quote }}
         - {{ print $origin .path | quote }}
         {{- end }}
 {{- end }}
