@@ -1,16 +1,19 @@
-FROM rust:1.95-bookworm AS build
+FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /build
 COPY . .
-RUN cargo build --release --locked --bin tollhook && mkdir empty
+RUN deploy/package/build
 
-# The C library and CA roots, and no shell.
-FROM gcr.io/distroless/cc-debian12:nonroot
-COPY --from=build /build/target/release/tollhook /usr/local/bin/tollhook
+# `docker build --target packages --output dist .` gives the static binary and the Debian package.
+FROM scratch AS packages
+COPY --from=build /build/dist/tollhook /build/dist/*.deb /
+
+FROM scratch
+COPY --from=build /build/dist/image/root/ /
 # A new volume takes this directory's owner.
-COPY --from=build --chown=65532:65532 /build/empty /var/lib/tollhook
+COPY --from=build --chown=65532:65532 /build/dist/image/volume /var/lib/tollhook
 # By number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
-ENV TOLLHOOK_CONFIG=/etc/tollhook/tollhook.yaml
+ENV PATH=/usr/local/bin TOLLHOOK_CONFIG=/etc/tollhook/tollhook.yaml
 EXPOSE 8480 9480
 ENTRYPOINT ["tollhook"]
 CMD ["serve"]

@@ -1,6 +1,7 @@
 # A PHP shop behind tollhook. In this directory:
 #
-#   PPAY_SECRET=k3y_demo docker compose up --build --detach
+#   echo k3y_demo | sudo install --owner 65532 --mode 400 /dev/stdin config/ppay-secret
+#   docker compose up --build --detach
 #   docker compose exec tollhook tollhook send ppay
 #   docker compose logs shop
 services:
@@ -10,10 +11,9 @@ services:
     ports:
       - 8480:8480
       - 127.0.0.1:9480:9480
-    environment:
-      PPAY_SECRET: ${PPAY_SECRET:?set it to the webhook secret}
     volumes:
-      - ./tollhook.yaml:/etc/tollhook/tollhook.yaml:ro
+      # The whole directory, since a mounted file stays the old one when an editor renames a new one over it.
+      - ./config:/etc/tollhook:ro
       # `docker compose down --volumes` deletes this, with the events that are waiting.
       - store:/var/lib/tollhook
     read_only: true

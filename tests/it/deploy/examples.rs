@@ -12,22 +12,23 @@ fn files_under(directory: &Path) -> Vec<PathBuf> {
     paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
-/// `.ci/image` makes the whole build, which takes minutes.
+/// `.ci/packages` runs the build script, but in the checkout.
 #[test]
 fn the_images_context_has_what_the_build_reads() {
     let (context, ignored) = (tempfile::tempdir().unwrap(), read(".dockerignore"));
     let kept = ignored.lines().filter_map(|line| line.strip_prefix('!'));
-    Output::of(Command::new("cp").current_dir(ROOT).arg("-R").args(kept).arg(context.path())).ok();
+    Output::of(Command::new("cp").current_dir(ROOT).args(["-R", "--parents"]).args(kept).arg(context.path())).ok();
 
     let manifest = Output::of(Command::new(env!("CARGO")).current_dir(&context).args(["metadata", "--no-deps"])).json();
     let targets = list(&manifest["packages"][0]["targets"]);
     assert!(targets.iter().all(|target| Path::new(text(&target["src_path"])).exists()));
-    let binary = text(&targets.iter().find(|target| target["kind"][0] == "bin").unwrap()["name"]);
     let version = text(&manifest["packages"][0]["rust_version"]);
-    let dockerfile = read("Dockerfile");
-    for part in [format!("rust:{version}-"), format!("--locked --bin {binary} "), format!("/target/release/{binary} ")]
-    {
-        assert!(dockerfile.contains(&part), "{part}");
+    assert!(read("Dockerfile").contains(&format!("rust:{version}-")));
+
+    let script = read("deploy/package/build");
+    let words = script.lines().filter(|line| !line.starts_with('#')).flat_map(|line| line.split([' ', '=']));
+    for input in words.filter(|word| !word.starts_with("dist/") && Path::new(ROOT).join(word).is_file()) {
+        assert!(context.path().join(input).exists(), "the build script reads {input}");
     }
 
     for file in files_under(&context.path().join("src")) {
@@ -51,26 +52,51 @@ fn the_chart_and_the_patch_name_this_version() {
 fn the_example_configs_pass_the_check() {
     let manifests = Manifests::parse(&read("deploy/kubernetes/sidecar.yaml"));
     let patched = text(&manifests.get("ConfigMap", "tollhook")["data"]["tollhook.yaml"]).replace("/run/secrets/", "");
-    for config in [patched, read("deploy/compose/tollhook.yaml")] {
+    for config in [patched, read("deploy/compose/config/tollhook.yaml"), read("deploy/package/tollhook.yaml")] {
         let hook = Tollhook::new("", "");
-        hook.write("tollhook.yaml", config.replace("/var/lib/tollhook/", ""));
+        hook.write("tollhook.yaml", config.replace("/var/lib/", "").replace("/etc/tollhook/", ""));
+        hook.write("ppay-secret", PPAY_SECRET);
         hook.write("webhooks/ppay", PPAY_SECRET);
         hook.write("webhooks/admin-token", hook.admin_token());
         hook.run(&["check"]).ok();
     }
 }
 
+/// In the example's directory, with no secret in its environment.
+fn compose(engine: &Shop, line: &str) -> Output {
+    let mut compose = Command::new("docker-compose");
+    compose.current_dir(format!("{ROOT}/deploy/compose")).env_remove("PPAY_SECRET");
+    Output::of(compose.arg(format!("--host=tcp://{}", engine.address())).args(line.split(' ')))
+}
+
+#[test]
+#[ignore = "needs docker-compose"]
+fn the_compose_examples_commands_get_as_far_as_the_engine() {
+    let example = read("deploy/compose/compose.yaml");
+    let lines = example.lines().filter_map(|line| line.strip_prefix("#   docker compose "));
+    let lines = Vec::from_iter(lines.filter(|line| !line.starts_with("up ")));
+    assert_eq!(lines.len(), 2);
+    for line in lines {
+        let engine = Shop::start();
+        let output = compose(&engine, line);
+        assert!(engine.count() > 0, "{line}: {output:?}");
+    }
+}
+
+/// `.ci/packages` runs the image on the example's config, and renames a new one into place.
 #[test]
 #[ignore = "needs docker-compose and PHP"]
 fn the_compose_example_is_valid_and_its_shop_gets_an_event() {
-    let mut compose = Command::new("docker-compose");
-    compose.current_dir(format!("{ROOT}/deploy/compose")).env("PPAY_SECRET", PPAY_SECRET);
-    let services = Output::of(compose.args(["config", "--format=json"])).json()["services"].clone();
+    let services = compose(&Shop::start(), "config --format=json").json()["services"].clone();
     assert!(services["shop"]["ports"].is_null());
     assert!(Path::new(text(&services["tollhook"]["build"]["context"])).join("Dockerfile").exists());
+    let mount = &services["tollhook"]["volumes"][0];
+    assert_eq!(mount["target"], "/etc/tollhook");
+    let config = fs::read_to_string(Path::new(text(&mount["source"])).join("tollhook.yaml")).unwrap();
 
-    let (app, config) = (Port::reserve(), read("deploy/compose/tollhook.yaml"));
+    let app = Port::reserve();
     let mut hook = Tollhook::new(&app.url(), &config[config.find("routes:").unwrap()..]);
+    hook.write("ppay-secret", PPAY_SECRET);
     let mut php = Command::new("php");
     php.args(["-S", &app.address().to_string(), "-t", text(&services["shop"]["volumes"][0]["source"])]);
     let _php = Process::spawn(php.stderr(fs::File::create(hook.path("php.log")).unwrap()));

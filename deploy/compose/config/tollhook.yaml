@@ -7,4 +7,4 @@ routes:
   - name: ppay
     path: /ppay.php
     provider: ppay
-    secrets: [{env: PPAY_SECRET}]
+    secrets: [{file: ppay-secret}]
