@@ -51,9 +51,9 @@ impl Deliveries {
 }
 
 impl Hold {
-    /// Waits until the attempts in flight are recorded, or have had their time.
-    pub async fn drained(&self) {
-        _ = timeout(ATTEMPT_GRACE, self.0.running.lock()).await;
+    /// Waits until the attempts in flight are recorded, and `then` for more, within the time that attempts have.
+    pub async fn drained(&self, then: impl Future<Output = ()>) {
+        _ = timeout(ATTEMPT_GRACE, self.0.running.lock().map(drop).then(|()| then)).await;
     }
 
     pub fn is_drained(&self) -> bool {

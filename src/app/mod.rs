@@ -87,6 +87,9 @@ pub async fn serve(config_path: &Path, take_over: bool, started: impl FnOnce(sto
         budget,
         unpacker,
     );
+    if start == Start::TookOver && !store.is_shared() {
+        intake.store_users.expect_store();
+    }
     let leader = Leader::new(store.clone());
     let history = Arc::new(History::new(store.clone(), meters.clone()));
     let alerts = Alerts::new(store.clone(), live.clone(), meters.clone(), history.clone(), leader.clone());

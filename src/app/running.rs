@@ -1,6 +1,6 @@
 //! A process that serves, and the order in which it stops.
 //!
-//! 1. No new attempt starts. Everything else goes on until the attempts in flight have ended.
+//! 1. No new attempt starts. Everything else goes on until the attempts in flight, and slow webhooks, have ended.
 //! 2. The ports close, or pass to a successor. The webhooks that have begun are finished, and the store is released.
 //! 3. The last pages finish. They need neither a port nor the store, so they keep no new process waiting.
 
@@ -18,8 +18,11 @@ use crate::server::{Drain, PortFate};
 use crate::store::Store;
 use crate::takeover::Predecessor;
 
+/// How long a slow webhook may put off the ports' closing. Until then, unlike in `STORE_GRACE`, it keeps no other waiting.
+const WEBHOOK_GRACE: Duration = Duration::from_secs(5);
+
 /// How long the webhooks and admin requests that have begun may keep the embedded store. The next process's webhooks
-/// wait for it meanwhile, and a provider waits only five seconds.
+/// wait for it meanwhile, and some providers wait only five seconds.
 const STORE_GRACE: Duration = Duration::from_secs(3);
 
 /// How long the last counts and the store then get to be written. The leader gets an eighth more to step down.
@@ -58,7 +61,7 @@ impl Running {
         predecessor: Predecessor,
         fatal: impl Future<Output = anyhow::Error>,
     ) -> anyhow::Result<()> {
-        let mut handed_over = Box::pin(hand_over(predecessor, self.deliveries.clone()));
+        let mut handed_over = Box::pin(hand_over(predecessor, self.deliveries.clone(), self.intake.clone()));
         let outcome = tokio::select! {
             hold = &mut handed_over => {
                 self.release(hold, PortFate::HandedOver).await;
@@ -78,7 +81,7 @@ impl Running {
         self.store.admit_successor();
         info!("stopping");
         let fate = tokio::select! {
-            () = hold.drained() => PortFate::Closed,
+            () = hold.drained(slow_webhooks(&*self.store, &self.intake)) => PortFate::Closed,
             () = self.signals.insisted.cancelled() => PortFate::Closed,
             _ = &mut handed_over => PortFate::HandedOver,
         };
@@ -101,7 +104,7 @@ impl Running {
         let grace = if self.store.is_shared() { REQUEST_GRACE } else { STORE_GRACE };
         let webhooks = async {
             self.public.drain.quiet().await;
-            self.intake.finished_with_store().await;
+            self.intake.store_users.finish_all().await;
         };
         let store_users = async { tokio::join!(timeout(grace, webhooks), self.admin.task.end(grace)) };
         self.signals.insisted.run_until_cancelled(store_users).await;
@@ -127,14 +130,21 @@ impl Running {
     }
 }
 
+/// A shared store stays open beside the next process, so there they have time enough afterwards.
+async fn slow_webhooks(store: &dyn Store, intake: &Intake) {
+    if !store.is_shared() {
+        _ = timeout(WEBHOOK_GRACE, intake.store_users.finish_begun()).await;
+    }
+}
+
 /// Returns once a successor accepts on the sockets, with the hold that keeps this process from delivering beside it.
-async fn hand_over(predecessor: Predecessor, deliveries: Arc<Deliveries>) -> Hold {
+async fn hand_over(predecessor: Predecessor, deliveries: Arc<Deliveries>, intake: Arc<Intake>) -> Hold {
     // A successor's routes are vetted against the store.
     _ = predecessor.store.opened().await;
     loop {
         let successor = predecessor.next_successor().await;
         let hold = deliveries.hold();
-        let outcome = successor.hand_over(hold.drained()).await;
+        let outcome = successor.hand_over(hold.drained(slow_webhooks(&*predecessor.store, &intake))).await;
         match outcome {
             Ok(()) => return hold,
             Err(reason) => warn!(reason = format!("{reason:#}"), "the take-over is off, and this process goes on"),

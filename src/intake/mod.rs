@@ -12,6 +12,7 @@ mod observed_urls;
 mod rejections;
 mod shoppers;
 mod sightings;
+mod store_users;
 mod unpacker;
 
 use std::net::IpAddr;
@@ -24,8 +25,8 @@ use http::{HeaderValue, Method, Response, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::body::Body;
 use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
 use tokio_util::task::task_tracker::TaskTrackerToken;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::{error, info};
 
 use admit::{Admitted, Admitter};
@@ -39,6 +40,7 @@ pub use rejections::RejectedRequest;
 use rejections::RejectionLog;
 pub use shoppers::{RejectionPage, ShopperDecision};
 pub use sightings::expire_sightings;
+use store_users::StoreUsers;
 use unpacker::Unpacker;
 
 use crate::budget::{Budget, holding};
@@ -86,8 +88,7 @@ pub struct Intake {
     outages: Throttle,
     ignored: Throttle,
     observed_urls: ObservedUrls,
-    /// The webhooks that still need the store.
-    store_users: TaskTracker,
+    pub store_users: StoreUsers,
 }
 
 /// Why a request gets no acknowledgement.
@@ -166,7 +167,7 @@ impl Intake {
             outages: Throttle::default(),
             ignored: Throttle::default(),
             observed_urls: ObservedUrls::default(),
-            store_users: TaskTracker::new(),
+            store_users: StoreUsers::default(),
         })
     }
 
@@ -194,12 +195,6 @@ impl Intake {
             intake.answer(&context, request, buffer, store_user).await
         });
         AbortOnDropHandle::new(answering).await.unwrap_or_else(|_| empty(StatusCode::INTERNAL_SERVER_ERROR))
-    }
-
-    /// Waits until no webhook in enforce mode needs the store.
-    pub async fn finished_with_store(&self) {
-        self.store_users.close();
-        self.store_users.wait().await;
     }
 
     /// The latest rejections of each route, newest first.
@@ -260,6 +255,7 @@ impl Intake {
     ) -> Result<IntakeResponse> {
         let RequestContext { route, client, marks, started, .. } = context;
         let examined = self.examine(route, request, Time::now()).await?;
+        self.store_users.wait_for_expected(&*self.store).await;
         // Only after the signature, so that strangers cannot make work for the store.
         if marks.ids().next().is_some()
             && let Some(id) = Box::pin(within(STORE_TIMEOUT, self.returned(marks, Some(&request.body)))).await?

@@ -12,6 +12,8 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(15);
 const HEAD_TIMEOUT_IN_SHUTDOWN: Duration = Duration::from_secs(1);
 /// How long a connection gets to close by itself.
 const CLOSE_GRACE: Duration = Duration::from_secs(5);
+/// A WebSocket has no end to wait for. After a hand-over it is closed in a pause this long, when that costs no message.
+const TUNNEL_PAUSE: Duration = Duration::from_secs(10);
 /// A shorter pause is usual on a mobile network, and before a new connection's first request.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -37,6 +39,8 @@ pub enum Phase {
     Serving,
     /// The listener has closed for a shutdown.
     Draining,
+    /// A successor has had the listener since this time.
+    HandedOver(Instant),
 }
 
 /// Where a connection's request is.
@@ -109,7 +113,7 @@ impl Activity {
 
     /// The close that its time limits call for, if any.
     pub fn due(&self, now: Instant, phase: Phase, limits: &Limits) -> Option<CloseMode> {
-        let head_timeout = if phase == Phase::Draining { HEAD_TIMEOUT_IN_SHUTDOWN } else { HEAD_TIMEOUT };
+        let head_timeout = if phase == Phase::Serving { HEAD_TIMEOUT } else { HEAD_TIMEOUT_IN_SHUTDOWN };
         let overdue = |since: Instant, limit, mode| match now.saturating_duration_since(since) {
             waited if waited >= limit + CLOSE_GRACE.min(limit) => Some(CloseMode::Immediate),
             waited => (waited >= limit).then_some(mode),
@@ -120,7 +124,12 @@ impl Activity {
             (None, Some(began)) => overdue(began, head_timeout, CloseMode::TimedOut),
             (None, None) => overdue(self.since, limits.idle_timeout, CloseMode::Graceful),
         };
-        due.max((phase == Phase::Draining).then_some(CloseMode::Graceful))
+        let is_ending = match phase {
+            Phase::Serving => false,
+            Phase::HandedOver(at) if self.stage == Stage::Tunnel => self.since.max(at) + TUNNEL_PAUSE <= now,
+            Phase::HandedOver(_) | Phase::Draining => true,
+        };
+        due.max(is_ending.then_some(CloseMode::Graceful))
     }
 
     /// Why it could be ended to make room, and since when. None while the app or intake is handling its request, or

@@ -52,17 +52,20 @@ impl Drain {
     /// Returns when all connections have closed.
     pub(super) async fn run(&self, connections: &OpenConnections) {
         let started = Instant::now();
-        while self.fate.get() == Some(&PortFate::HandedOver)
+        let is_handed_over = self.fate.get() == Some(&PortFate::HandedOver);
+        while is_handed_over
             && connections.close_expired(Phase::Serving) > 0
             && started.elapsed() < if connections.has_idle() { IDLE_GRACE } else { ANSWER_GRACE }
         {
             sleep(POLL_INTERVAL).await;
         }
-        while connections.close_expired(Phase::Draining) > 0 {
+        let phase = if is_handed_over { Phase::HandedOver(started) } else { Phase::Draining };
+        while connections.close_expired(phase) > 0 {
             if !connections.has_idle() {
                 self.quiet.cancel();
             }
-            sleep(POLL_INTERVAL).await;
+            // Streams can stay for minutes, and each round looks at every one.
+            sleep(POLL_INTERVAL.max(started.elapsed() / 100)).await;
         }
         self.quiet.cancel();
     }

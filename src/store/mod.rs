@@ -31,7 +31,7 @@ pub use policy::order::Order;
 pub use policy::retention::Retention;
 pub use query::{EventPage, EventPages, Filter, Query, Search, StoredEvent};
 pub use settings::{Purpose, Settings, StoreSettings, open, open_for};
-pub use waiting::within;
+pub use waiting::{TAKE_OVER_TIMEOUT, within};
 
 use crate::event::{Command, Delivery, EventId, Lane, Metadata, Name, Note, OrderStatus, Request, State, Time};
 use embedded::repair::{Damage, Repaired};

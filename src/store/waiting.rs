@@ -10,6 +10,9 @@ use super::{Result, StoreError};
 /// How long a call waits for the store to open, which a stopping tollhook may still hold. Providers wait five seconds.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// How long a successor waits for its predecessor to release the store, and its webhooks for the store to open.
+pub const TAKE_OVER_TIMEOUT: Duration = Duration::from_secs(20);
+
 /// Whether a store can be used, or why not.
 pub type Availability = watch::Sender<Result<()>>;
 

@@ -14,7 +14,7 @@ use super::disk::{Disk, File, IndexStart, Opener, PageStore, Space};
 use super::fault::{Fault, Result};
 use super::lock::{Lock, confirm_in_place, is_held_by_serve, last_holder};
 use super::sled_store::SledPageStore;
-use crate::store::{Purpose, StoreError};
+use crate::store::{Purpose, StoreError, TAKE_OVER_TIMEOUT};
 
 /// The smallest sector size that disks have, and so the most that a power cut surely leaves whole.
 const SECTOR: usize = 512;
@@ -74,10 +74,11 @@ impl DirectoryOpener {
             Purpose::Restore => true,
             Purpose::Backup | Purpose::Repair => false,
         };
+        let limit = if self.purpose == Purpose::TakeOver { TAKE_OVER_TIMEOUT } else { LOCK_TIMEOUT };
         loop {
             match Lock::on_directory(path)? {
                 Some(lock) => return Ok(lock),
-                None if self.started.elapsed() < LOCK_TIMEOUT && is_worth_waiting() => std::thread::sleep(LOCK_RETRY),
+                None if self.started.elapsed() < limit && is_worth_waiting() => std::thread::sleep(LOCK_RETRY),
                 None => return Err(self.in_use()),
             }
         }

@@ -134,6 +134,26 @@ fn assert_echoes(websocket: &mut Connection) {
     assert_eq!(&echo, b"ping");
 }
 
+#[test]
+fn the_predecessor_serves_a_websocket_for_as_long_as_it_is_in_use() {
+    let shop = shop(Default::default());
+    let mut hook = Tollhook::start(&shop, &ppay_route(""));
+    let [mut lively, mut silent] = [hook.address(); 2].map(websocket);
+    let mut predecessor = take_over(&mut hook);
+    assert_serves(&hook, "evt_1");
+    thread::scope(|scope| {
+        let closed = scope.spawn(|| silent.0.read(&mut [0]).unwrap());
+        wait_until("the silent one to be closed", || {
+            assert_echoes(&mut lively);
+            closed.is_finished()
+        });
+        assert_eq!(closed.join().unwrap(), 0);
+    });
+    assert_echoes(&mut lively);
+    drop((lively, silent));
+    assert!(predecessor.wait().success());
+}
+
 fn twenty_take_overs_fail_no_request_and_lose_or_repeat_no_event(postgres: Option<&Postgres>) {
     let gates = <[Gates; ROUNDS]>::default();
     let shop = shop(gates.clone());
@@ -174,7 +194,8 @@ fn twenty_take_overs_fail_no_request_and_lose_or_repeat_no_event(postgres: Optio
         gates.delivery.open();
         wait_for_message(&hook, "started", round + 2);
         all_get_answers();
-        assert_eq!(websocket.0.read(&mut [0]).unwrap(), 0);
+        assert_echoes(&mut websocket);
+        drop(websocket);
         gates.page.open();
         assert_eq!(slow_page.read_response().unwrap().text(), "a page");
         assert!(predecessor.wait().success());

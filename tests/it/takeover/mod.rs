@@ -7,6 +7,7 @@ mod systemd;
 use std::io::Read;
 use std::net::TcpStream;
 use std::thread;
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -50,6 +51,23 @@ fn assert_serves(hook: &Tollhook, id: &str) {
     hook.wait_for_state(id, "delivered");
 }
 
+/// Sends all of the request but its body.
+fn begin(hook: &Tollhook, request: &Request) -> Connection {
+    let bytes = request.clone().with("Expect", "100-continue").bytes();
+    let mut connection = Connection::open(hook.address()).unwrap();
+    connection.write(&bytes[..bytes.len() - request.body.len()]).unwrap();
+    assert_eq!(connection.read_response().unwrap().status, 100);
+    connection
+}
+
+/// A webhook that stops short of its end. What it has sent earns it longer than any take-over waits for it.
+fn stalled_webhook(hook: &Tollhook) -> Connection {
+    let request = signed_ppay(vec![b' '; 4 << 20], PPAY_SECRET, now());
+    let mut connection = begin(hook, &request);
+    connection.write(&request.body[1..]).unwrap();
+    connection
+}
+
 #[test]
 fn the_predecessor_serves_everything_and_starts_no_attempt_until_its_attempts_end() {
     let (shop, gate) = slow_shop();
@@ -75,13 +93,17 @@ fn the_predecessor_serves_everything_and_starts_no_attempt_until_its_attempts_en
 fn a_webhook_that_has_begun_is_stored_by_the_predecessor_while_the_next_one_waits() {
     let shop = Shop::start();
     let mut hook = Tollhook::start(&shop, &ppay_route(""));
-    let request = ppay("begun").with("Expect", "100-continue");
-    let bytes = request.bytes();
-    let mut begun = Connection::open(hook.address()).unwrap();
-    begun.write(&bytes[..bytes.len() - request.body.len()]).unwrap();
-    assert_eq!(begun.read_response().unwrap().status, 100);
-
+    let [early, request] = ["early", "begun"].map(ppay);
+    let mut slow = begin(&hook, &early);
     let mut predecessor = hook.replace_with(&TAKE_OVER);
+    wait_for_message(&hook, "handing over", 1);
+    // Longer than the store is kept after the hand-over.
+    thread::sleep(Duration::from_millis(3500));
+    let mut begun = begin(&hook, &request);
+    slow.write(&early.body).unwrap();
+    assert_eq!(slow.read_response().unwrap().status, 200);
+    drop(slow);
+
     wait_for_message(&hook, "handed over", 1);
     let mut next = Connection::open(hook.address()).unwrap();
     next.write(ppay("next").bytes()).unwrap();
@@ -92,22 +114,39 @@ fn a_webhook_that_has_begun_is_stored_by_the_predecessor_while_the_next_one_wait
     assert_eq!((answer.status, answer.header("Connection")), (200, Some("close")));
     assert_eq!(next.read_response().unwrap().status, 200);
     assert!(predecessor.wait().success());
-    ["begun", "next"].iter().for_each(|id| drop(hook.wait_for_state(id, "delivered")));
+    ["early", "begun", "next"].iter().for_each(|id| drop(hook.wait_for_state(id, "delivered")));
 }
 
 #[test]
 fn a_webhook_that_never_ends_does_not_keep_the_store_from_the_successor() {
     let shop = Shop::start();
-    let mut hook = Tollhook::start(&shop, &ppay_route(""));
-    let mut stalled = Connection::open(hook.address()).unwrap();
-    let head = Request::post(PPAY_PATH, "").with("Content-Length", 100).with("Expect", "100-continue");
-    stalled.write(head.bytes()).unwrap();
-    assert_eq!(stalled.read_response().unwrap().status, 100);
+    let mut hook = Tollhook::start(&shop, &ppay_route("max_body: 5MiB"));
+    let stalled = stalled_webhook(&hook);
     let mut predecessor = take_over(&mut hook);
     assert_serves(&hook, "evt_1");
     assert!(predecessor.0.try_wait().unwrap().is_none());
     drop(stalled);
     assert!(predecessor.wait().success());
+}
+
+#[test]
+fn webhooks_wait_out_a_store_that_is_slow_to_come() {
+    let shop = Shop::start();
+    let mut hook = Tollhook::start(&shop, &ppay_route("max_body: 5MiB"));
+    let stalled = stalled_webhook(&hook);
+    let mut predecessor = hook.replace_with(&TAKE_OVER);
+    wait_for_message(&hook, "handed over", 1);
+    predecessor.signal(Signal::STOP);
+    let mut waiting = Connection::open(hook.address()).unwrap();
+    waiting.write(ppay("evt_1").bytes()).unwrap();
+    // Longer than a webhook waits for the store at other times, and a plain `serve` for its lock.
+    thread::sleep(Duration::from_secs(6));
+    assert_eq!(hook.send(&Request::get("/")).status, 200);
+    drop(stalled);
+    predecessor.signal(Signal::CONT);
+    assert_eq!(waiting.read_response().unwrap().status, 200);
+    assert!(predecessor.wait().success());
+    hook.wait_for_state("evt_1", "delivered");
 }
 
 #[test]
