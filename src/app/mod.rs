@@ -51,9 +51,12 @@ pub async fn serve(config_path: &Path, take_over: bool, started: impl FnOnce(sto
     let file = ConfigFile::read(config_path, Files::beside(config_path))?;
     let config = file.load()?;
     let workers = server::workers::start().context("cannot start the server's threads")?;
+    let unpacker = server::workers::start_one("unpacker").context("cannot start the thread for unpacking")?;
     // Whatever can keep this process from starting comes before this, while a predecessor can still go on.
     let acquired = signals.asked.run_until_cancelled(takeover::acquire(&config, config_path, take_over)).await;
-    let Some((Listeners { public, admin: private, sockets }, start)) = acquired.transpose()? else { return Ok(()) };
+    let Some((Listeners { public, admin: private, sockets, relay }, start)) = acquired.transpose()? else {
+        return Ok(());
+    };
     systemd::ready();
     info!(
         address = %public.local_addr()?,
@@ -68,7 +71,6 @@ pub async fn serve(config_path: &Path, take_over: bool, started: impl FnOnce(sto
 
     let budget =
         Budget::new(Limits { connections: server::connection_limit(config.limits.connections), ..config.limits });
-    let unpacker = server::workers::start_one("unpacker").context("cannot start the thread for unpacking")?;
     let purpose = if start == Start::TookOver { Purpose::TakeOver } else { Purpose::Serve };
     let store = store::open_for(purpose, &config.store, config.declared_routes());
     let live = Live::new(config.into());
@@ -78,6 +80,9 @@ pub async fn serve(config_path: &Path, take_over: bool, started: impl FnOnce(sto
     let shop = Arc::new(ShopClient::default());
     let sql_secrets = SqlSecrets::new(live.clone(), shop.clone());
     let handoff = Arc::new(Handoff::default());
+    if let Some(relay) = relay {
+        relay.start(&handoff);
+    }
     let intake = Intake::new(
         store.clone(),
         rekeyer.clone(),
@@ -112,8 +117,15 @@ pub async fn serve(config_path: &Path, take_over: bool, started: impl FnOnce(sto
     let drain = public_listener.drain.clone();
     public_listener.task.spawn("the proxy", |_| server::accept(public, connections, workers, dispatcher, drain));
     let deliveries = Arc::new(Deliveries::default());
-    let parts =
-        (store.clone(), clock.clone(), live.clone(), shop.clone(), sql_secrets.clone(), meters.clone(), handoff);
+    let parts = (
+        store.clone(),
+        clock.clone(),
+        live.clone(),
+        shop.clone(),
+        sql_secrets.clone(),
+        meters.clone(),
+        handoff.clone(),
+    );
     let deliver = move |end| {
         let (store, clock, live, shop, sql_secrets, meters, handoff) = parts.clone();
         delivery::run(store, clock, live, shop, sql_secrets, meters, handoff, budget, end)
@@ -146,7 +158,7 @@ pub async fn serve(config_path: &Path, take_over: bool, started: impl FnOnce(sto
         .spawn("the admin listener", |_| admin_listener::serve(private, admin::router(Arc::new(admin)), drain));
 
     let predecessor =
-        Predecessor { sockets, store: store.clone(), live: live.clone(), stopping: signals.asked.clone() };
+        Predecessor { sockets, store: store.clone(), live: live.clone(), handoff, stopping: signals.asked.clone() };
     let fatal = async {
         let error = open(&*store, start, started).await;
         file.locate(&live.current(), &error).into()

@@ -14,10 +14,14 @@ pub use wait::WaitResult;
 use crate::event::{Answer, EventId, Name};
 use crate::store::{Admission, NewEvent, Queue, Result};
 
+/// How many answers may wait for a reader of their copies. Further ones are left out.
+const WAITING_COPIES: usize = 64;
+
 #[derive(Default)]
 pub struct Handoff {
     schedulers: Mutex<HashMap<Name, mpsc::UnboundedSender<Offer>>>,
     awaited: Mutex<HashMap<EventId, watch::Sender<Option<Answer>>>>,
+    copies: Mutex<Option<mpsc::Sender<(EventId, Answer)>>>,
 }
 
 /// An event for a scheduler to store in the commit of its next claim. To decline, it drops the offer.
@@ -68,6 +72,16 @@ impl Handoff {
         if let Some(subscribers) = self.awaited.lock().get(&event) {
             subscribers.send_replace(Some(answer.clone()));
         }
+        if let Some(copies) = self.copies.lock().as_ref().filter(|_| answer.body.len() <= Answer::LONGEST_KEPT) {
+            _ = copies.try_send((event, answer.clone()));
+        }
+    }
+
+    /// From now on, the caller gets a copy of each answer that is short enough to be kept.
+    pub fn copy_answers(&self) -> mpsc::Receiver<(EventId, Answer)> {
+        let (sender, receiver) = mpsc::channel(WAITING_COPIES);
+        *self.copies.lock() = Some(sender);
+        receiver
     }
 
     pub fn subscribe(self: &Arc<Self>, admission: Admission) -> Subscription {

@@ -285,7 +285,7 @@ impl Intake {
         let event = examine::event(route, std::mem::take(request), metadata, context.label.clone());
         let received = event.metadata.received;
         let Admitted { admission, subscription } = self.admit(context, event).await?;
-        // A stopping process makes no attempt, so an answer can come through the store only if that is shared.
+        // A stopping process makes no attempt. Unless the store is shared, the one that will needs it released.
         let _store_user = self.store.is_shared().then_some(store_user);
         if let Admission::Duplicate(id) = admission
             && marks.ids().any(|marked| marked == id)

@@ -1,10 +1,11 @@
 //! What a predecessor and a successor say. They may be of different releases, so a field that is added needs a default.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::systemd;
 use crate::config::Config;
-use crate::event::Name;
+use crate::event::{EventId, Name};
 use crate::store::DeclaredRoute;
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +36,14 @@ struct RequestedRoute {
 
 #[derive(Serialize, Deserialize)]
 pub struct Ready;
+
+#[derive(Serialize, Deserialize)]
+pub struct Answered {
+    pub event: EventId,
+    pub status: u16,
+    pub headers: Bytes,
+    pub body: Bytes,
+}
 
 impl Request {
     pub fn new(config: &Config, take_over: bool) -> Self {

@@ -12,8 +12,9 @@ use tracing::{info, warn};
 use super::channel::Channel;
 use super::messages::{PredecessorMessage, Ready, Request};
 use super::sockets::Sockets;
-use super::systemd;
+use super::{answers, systemd};
 use crate::config::Live;
+use crate::handoff::Handoff;
 use crate::store::{self, DeclaredRoute, Filter, Query, Store, within};
 use crate::telemetry::log::Throttle;
 
@@ -29,6 +30,7 @@ pub struct Predecessor {
     pub sockets: Sockets,
     pub store: Arc<dyn Store>,
     pub live: Live,
+    pub handoff: Arc<Handoff>,
     /// Cancelled once this process is going to stop, successor or not.
     pub stopping: CancellationToken,
 }
@@ -38,6 +40,7 @@ pub struct Successor {
     channel: Channel,
     pid: u32,
     take_over: bool,
+    handoff: Arc<Handoff>,
 }
 
 impl Predecessor {
@@ -51,7 +54,7 @@ impl Predecessor {
             };
             let mut channel = Channel::new(stream);
             match self.admit(&mut channel).await {
-                Ok((pid, take_over)) => return Successor { channel, pid, take_over },
+                Ok((pid, take_over)) => return Successor { channel, pid, take_over, handoff: self.handoff.clone() },
                 Err(reason) => {
                     if let Some(held) = REFUSALS.allow() {
                         warn!(reason = format!("{reason:#}"), held, "a new tollhook did not take over");
@@ -104,8 +107,9 @@ impl Successor {
     pub async fn hand_over(mut self, drained: impl Future<Output = ()>) -> anyhow::Result<()> {
         info!(successor = self.pid, "handing over, once the attempts in flight have ended");
         let outcome = self.try_hand_over(drained).await;
-        if let Err(reason) = &outcome {
-            refuse(&mut self.channel, reason).await;
+        match &outcome {
+            Ok(()) => _ = tokio::spawn(answers::receive(self.channel, self.handoff)),
+            Err(reason) => refuse(&mut self.channel, reason).await,
         }
         outcome
     }

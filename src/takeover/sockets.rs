@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tracing::warn;
 
+use super::answers::AnswerRelay;
 use super::channel::Channel;
 use super::messages::PredecessorMessage;
 use crate::config::Config;
@@ -32,6 +33,8 @@ pub struct Listeners {
     pub public: TcpListener,
     pub admin: TcpListener,
     pub sockets: Sockets,
+    /// To the predecessor, if there is one.
+    pub relay: Option<AnswerRelay>,
 }
 
 /// The control sockets, and a copy of every socket for a successor. The ports stay open until this is dropped.
@@ -68,7 +71,7 @@ impl Listeners {
                 warn!(socket = name.replace('\0', "@"), %error, "a take-over cannot find this process by this name");
             }
         }
-        Ok(Self { public, admin, sockets })
+        Ok(Self { public, admin, sockets, relay: None })
     }
 }
 

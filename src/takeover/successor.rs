@@ -9,6 +9,7 @@ use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::info;
 
+use super::answers::AnswerRelay;
 use super::channel::Channel;
 use super::messages::{PredecessorMessage, Ready, Request};
 use super::sockets::{Addresses, Listeners};
@@ -83,7 +84,7 @@ async fn inherit(addresses: &Addresses, request: &Request) -> anyhow::Result<Opt
         while let Some(PredecessorMessage::Drained) = receive(&mut channel, LONG_TIMEOUT).await? {
             _ = channel.send(&Ready).await;
         }
-        return Ok(Some(listeners));
+        return Ok(Some(Listeners { relay: Some(AnswerRelay(channel)), ..listeners }));
     }
     Ok(None)
 }

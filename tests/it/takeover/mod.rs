@@ -149,6 +149,37 @@ fn webhooks_wait_out_a_store_that_is_slow_to_come() {
     hook.wait_for_state("evt_1", "delivered");
 }
 
+on_both_stores!(a_provider_that_waits_at_the_predecessor_gets_the_answer_to_the_successors_attempt);
+
+fn a_provider_that_waits_at_the_predecessor_gets_the_answer_to_the_successors_attempt(postgres: Option<&Postgres>) {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let shop = Shop::answering(move |request| {
+        held.wait();
+        Response::new(201).with("X-Shop", "7").with_body(request.id().unwrap())
+    });
+    let mut hook = Tollhook::on(postgres, &shop.url(), &ppay_route("answer: app, answer_wait: 30s, ack: none"));
+    hook.serve();
+    let wait_for_answer = |hook: &Tollhook, id: &'static str| {
+        let mut provider = Connection::open(hook.address()).unwrap();
+        provider.write(ppay(id).bytes()).unwrap();
+        (id, provider)
+    };
+    let first = wait_for_answer(&hook, "attempted");
+    shop.wait_for(1);
+    let mut predecessor = hook.replace_with(&TAKE_OVER);
+    wait_for_message(&hook, "handing over", 1);
+    let second = wait_for_answer(&hook, "held");
+    hook.wait_for_state("held", "pending");
+    gate.open();
+    for (id, mut provider) in [first, second] {
+        let answer = provider.read_response().unwrap();
+        assert_eq!((answer.status, answer.header("X-Shop"), &*answer.text()), (201, Some("7"), id));
+    }
+    assert!(predecessor.wait().success());
+    assert_eq!(shop.ids(), ["attempted", "held"]);
+}
+
 #[test]
 fn new_addresses_are_bound_and_the_old_ones_close() {
     let shop = Shop::start();
