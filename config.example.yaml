@@ -10,6 +10,7 @@ upstream: http://127.0.0.1:8080
 # tls: {cert: tls.crt, key: tls.key}  # unless a load balancer or an ingress does HTTPS
 # trusted_proxies: [10.0.0.0/8]       # whose X-Forwarded-For is believed
 # time_zone: Asia/Bangkok             # for reports
+# limits: {memory: 80MiB, connections: 3000, idle_timeout: 75s}  # the defaults, which fit in 128 MiB; a change needs a restart
 
 admin:
   listen: 127.0.0.1:9480              # health, metrics, the API and the console

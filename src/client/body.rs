@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use tokio::task::coop;
 
 use super::connection::Connection;
+use super::framing::{Framing, after_heads};
 use super::pool::Pool;
 use super::{Error, Stream};
 use crate::budget::Reservation;
@@ -90,6 +91,31 @@ pub struct ReplyBody {
     upload: Option<Arc<Upload>>,
     /// The body lasts until the server closes, and a close that leaves an upload unread arrives as a reset.
     ends_with_reset: bool,
+    /// Only a recorded body of unknown length has one, and only if more of it is to come.
+    start: Option<Box<BodyStart>>,
+}
+
+/// What came of a body with its head.
+pub struct BodyStart {
+    pub bytes: Vec<u8>,
+    /// Of what follows.
+    pub framing: Framing,
+}
+
+/// A body that has been taken out of hyper's hands.
+pub struct RawBody {
+    pub start: BodyStart,
+    pub rest: Box<dyn Stream>,
+}
+
+impl BodyStart {
+    fn of(response: &Response<Incoming>, recording: &[u8]) -> Option<Box<Self>> {
+        let mut framing = Framing::of(response.headers()).filter(|_| response.body().size_hint().exact().is_none())?;
+        let mut bytes = after_heads(recording)?.to_vec();
+        let length = framing.decode(&mut bytes).ok()?;
+        bytes.truncate(length);
+        (framing != Framing::Ended).then(|| Box::new(Self { bytes, framing }))
+    }
 }
 
 impl ReplyBody {
@@ -98,12 +124,14 @@ impl ReplyBody {
         connection: Connection,
         upload: Option<Arc<Upload>>,
         pool: &Arc<Pool>,
+        recording: Option<Vec<u8>>,
     ) -> Response<Self> {
+        let start = recording.and_then(|recording| BodyStart::of(&response, &recording));
         let ends_with_reset = upload.is_some()
             && response.body().size_hint().exact().is_none()
             && !response.headers().contains_key(TRANSFER_ENCODING);
         response.map(|body| {
-            let mut reply = Self { body, connection: Some((connection, pool.clone())), upload, ends_with_reset };
+            let mut reply = Self { body, connection: Some((connection, pool.clone())), upload, ends_with_reset, start };
             if reply.body.is_end_stream() {
                 reply.release();
             }
@@ -126,17 +154,28 @@ impl ReplyBody {
         self.connection.as_mut().is_some_and(|(connection, _)| connection.widen(reserve))
     }
 
-    /// What has been read of the body, and the stream that has the rest. Only for a long body of known length.
-    pub fn into_stream(mut self) -> Result<(Vec<u8>, Box<dyn Stream>), Error> {
+    /// For a body of unknown length whose request had [`Record`](super::Record), and which has not come whole.
+    pub fn take_start(&mut self) -> Option<BodyStart> {
+        self.start.take().map(|start| *start)
+    }
+
+    /// Only for a long body of known length, or with what [`take_start`](Self::take_start) gave. None may have been read.
+    pub fn into_raw(mut self, start: Option<BodyStart>) -> Result<RawBody, Error> {
         let cap = self.connection.as_ref().map(|(connection, _)| connection.stop());
-        let mut start = Vec::new();
+        let start = start.map_or_else(|| self.drain(), Ok)?;
+        drop(self);
+        let rest = cap.and_then(|cap| cap.take_stream());
+        Ok(RawBody { start, rest: rest.ok_or_else(|| Error::Broken("the reply ended early".into()))? })
+    }
+
+    /// What hyper has of a body of known length, once its reads have been stopped.
+    fn drain(&mut self) -> Result<BodyStart, Error> {
+        let mut bytes = Vec::new();
         // Unconstrained, so that it waits only once hyper's buffer is empty.
         while let Some(piece) = coop::unconstrained(self.chunk()).now_or_never().transpose()?.flatten() {
-            start.extend_from_slice(&piece);
+            bytes.extend_from_slice(&piece);
         }
-        drop(self);
-        let stream = cap.and_then(|cap| cap.take_stream());
-        Ok((start, stream.ok_or_else(|| Error::Broken("the reply ended early".into()))?))
+        Ok(BodyStart { bytes, framing: Framing::Length(self.size_hint().lower()) })
     }
 
     fn release(&mut self) {

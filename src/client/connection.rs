@@ -20,7 +20,7 @@ use tokio::time::{Instant, Sleep};
 use super::body::Upload;
 use super::dial::{Dialer, Stream};
 use super::pool::Pool;
-use super::wire::{ReadCap, Wire};
+use super::wire::{ReadCap, Record, Wire};
 use super::{Body, Error, ReplyBody, Timeout};
 use crate::budget::Reservation;
 
@@ -118,11 +118,20 @@ impl Connection {
         self.0.timeout = timeout;
         self.0.restart_timer();
         let upload = request.body().upload.clone();
+        let is_recorded = request.extensions().get::<Record>().is_some();
+        if is_recorded {
+            *self.0.cap.recording.lock() = Some(Vec::new());
+        }
         let mut response = pin!(self.0.sender.try_send_request(request));
         self.0.wakeups.is_woken.store(true, SeqCst);
         let outcome = poll_fn(|cx| self.drive(cx, upload.as_deref(), |cx| response.as_mut().poll(cx))).await;
         match outcome.map_err(ExchangeError::Sent)? {
-            Ok(response) => Ok(ReplyBody::wrap(response, self, upload, pool)),
+            Ok(response) => {
+                let recording = is_recorded.then(|| self.0.cap.recording.lock().take()).flatten();
+                // A connection that has closed has no stream to give up.
+                let recording = recording.filter(|_| self.0.driver.is_some());
+                Ok(ReplyBody::wrap(response, self, upload, pool, recording))
+            }
             Err(mut failure) => {
                 Err(match (failure.take_message(), upload.and_then(|upload| upload.error.lock().take())) {
                     (Some(request), _) => ExchangeError::Unsent(Box::new(request)),

@@ -10,6 +10,7 @@ mod connection;
 mod dial;
 mod error;
 mod fetch;
+mod framing;
 mod headers;
 mod lookup;
 mod pool;
@@ -26,17 +27,19 @@ use std::time::Duration;
 use http::header::HOST;
 use http::{Request, Response, Version};
 
-pub use body::{Body, BoxError, ReplyBody};
+pub use body::{Body, BoxError, RawBody, ReplyBody};
 pub use checked::checked_by;
 pub use dial::Stream;
 pub use error::Error;
 pub use fetch::{Download, Fetcher, fetch};
+pub use framing::Framing;
 pub use headers::{AGENT, retry_after};
 pub use resolver::resolve;
 pub use spelling::spelled_request;
 pub use target::{is_raw_byte, set_target};
 pub use tls::{Trust, crypto, read_certificates};
 pub use url::Url;
+pub use wire::Record;
 
 use connection::{Connection, ExchangeError};
 use dial::Dialer;

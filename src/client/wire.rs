@@ -17,6 +17,13 @@ use super::Stream;
 /// hyper doubles its buffer whenever a read fills it, so each of these is one byte short of a buffer's size.
 const NARROW_READ: u64 = (8 << 10) - 1;
 const WIDE_READ: u64 = (32 << 10) - 1;
+/// A server may send informational heads without end.
+const LONGEST_RECORDING: usize = 16 << 10;
+
+/// An extension of a request, which has the start of its reply recorded. hyper does not tell how far it has got in a
+/// body of unknown length, so only then can such a body be taken out of its hands.
+#[derive(Clone)]
+pub struct Record;
 
 pub struct Wire {
     stream: Box<dyn Stream>,
@@ -31,6 +38,8 @@ pub struct Wire {
 pub struct ReadCap {
     bytes: AtomicU64,
     released: Mutex<Option<Box<dyn Stream>>>,
+    /// While it is set, it gets all that is read.
+    pub recording: Mutex<Option<Vec<u8>>>,
 }
 
 impl ReadCap {
@@ -50,7 +59,8 @@ impl ReadCap {
 
 impl Wire {
     pub fn new(stream: Box<dyn Stream>, overwrite: Bytes) -> Self {
-        let cap = Arc::new(ReadCap { bytes: NARROW_READ.into(), released: Mutex::default() });
+        let cap =
+            Arc::new(ReadCap { bytes: NARROW_READ.into(), released: Mutex::default(), recording: Mutex::default() });
         Self { stream, overwrite, has_ended: false, cap }
     }
 
@@ -76,9 +86,13 @@ impl Drop for Wire {
 impl AsyncRead for Wire {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let cap @ 1.. = self.cap.bytes.load(Relaxed) else { return Poll::Pending };
-        let room = buf.remaining();
+        let (room, filled) = (buf.remaining(), buf.filled().len());
         let outcome = ready!(Pin::new(&mut (&mut self.stream).take(cap)).poll_read(cx, buf));
         self.has_ended |= room > 0 && buf.remaining() == room;
+        self.cap.recording.lock().take_if(|recording| {
+            recording.extend_from_slice(&buf.filled()[filled..]);
+            recording.len() > LONGEST_RECORDING
+        });
         Poll::Ready(outcome)
     }
 }

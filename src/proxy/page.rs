@@ -1,9 +1,11 @@
 //! A reply's body on its way to the visitor, in as much memory as the budget has.
 //!
 //! While pages are few, each may have wide buffers, which are fastest. Otherwise a page has one small buffer, which is
-//! not filled again until the visitor has taken it, and a long download becomes a [`Relay`].
+//! not filled again until the visitor has taken it, and a long reply becomes a [`Relay`].
 
 use std::pin::Pin;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -12,7 +14,7 @@ use hyper::body::{Body, Frame, SizeHint};
 use tokio::sync::oneshot;
 
 use super::Relay;
-use crate::budget::{Budget, PagePermit, holding};
+use crate::budget::{Budget, PagePermit, Share, holding};
 use crate::client::{Error, ReplyBody};
 
 /// An estimate of a connection to the app, with its small buffers full.
@@ -25,6 +27,10 @@ const WIDE_BYTES: usize = 160 << 10;
 const SHORT_BODY: u64 = 4 << 10;
 /// A relay costs both connections their keep-alive, which is not worth it for less.
 const SHORTEST_RELAYED: u64 = 128 << 10;
+/// With the default memory, 128 paced replies are many. That leaves room for 2,900 readers in all.
+const MEMORY_FOR_EACH_PACED: usize = 640 << 10;
+
+static PACED: AtomicUsize = AtomicUsize::new(0);
 
 pub enum PageBody {
     Streamed(StreamedBody),
@@ -34,10 +40,16 @@ pub enum PageBody {
 
 pub struct StreamedBody {
     body: ReplyBody,
-    is_paced: bool,
+    paced: Option<Paced>,
     /// Closes when the last piece has been sent.
     sent: Option<oneshot::Receiver<()>>,
     permit: PagePermit,
+}
+
+/// Counts a reply as one without wide buffers, until this is dropped.
+struct Paced {
+    /// Nothing tells a page in chunks from a download. But pages soon end, so it is long replies that become many.
+    is_one_of_many: bool,
 }
 
 /// What to reserve for a request with this body.
@@ -47,22 +59,38 @@ pub fn page_bytes(body: &impl Body) -> usize {
 }
 
 impl StreamedBody {
-    pub fn new(mut body: ReplyBody, permit: PagePermit, budget: &'static Budget) -> Self {
-        let is_short = body.size_hint().upper().is_some_and(|length| length <= SHORT_BODY);
-        let is_paced = !is_short && !body.widen(|| budget.try_spare(WIDE_BYTES));
-        Self { body, is_paced, sent: None, permit }
+    /// Whether a new request should have its reply [recorded](crate::client::Record), since it may have to be relayed.
+    /// That begins a little before wide buffers run out.
+    pub fn needs_record(budget: &Budget) -> bool {
+        budget.used(Share::Pages) > budget.limits.memory / 6
     }
 
-    /// Makes a relay of a long body of known length that has no wide buffers. `silence` is how long the app may pause.
-    pub fn or_relay(self, may_relay: bool, silence: Duration) -> Result<(PageBody, Option<Relay>), Error> {
-        match self {
-            Self { body, is_paced: true, permit, .. }
-                if may_relay && body.size_hint().exact() >= Some(SHORTEST_RELAYED) =>
-            {
-                Ok((PageBody::Relayed, Some(Relay::new(body, permit, silence)?)))
-            }
-            streamed => Ok((PageBody::Streamed(streamed), None)),
+    pub fn new(mut body: ReplyBody, permit: PagePermit, budget: &'static Budget) -> Self {
+        let is_short = body.size_hint().upper().is_some_and(|length| length <= SHORT_BODY);
+        let paced = (!is_short && !body.widen(|| budget.try_spare(WIDE_BYTES))).then(|| Paced::new(budget));
+        Self { body, paced, sent: None, permit }
+    }
+
+    /// Makes a relay of a long body that has no wide buffers. `silence` is how long the app may pause.
+    pub fn or_relay(mut self, may_relay: bool, silence: Duration) -> Result<(PageBody, Option<Relay>), Error> {
+        let paced = self.paced.as_ref().filter(|_| may_relay);
+        let start = self.body.take_start().filter(|_| paced.is_some_and(|paced| paced.is_one_of_many));
+        if start.is_some() || paced.is_some() && self.body.size_hint().exact() >= Some(SHORTEST_RELAYED) {
+            return Ok((PageBody::Relayed, Some(Relay::new(self.body.into_raw(start)?, self.permit, silence))));
         }
+        Ok((PageBody::Streamed(self), None))
+    }
+}
+
+impl Paced {
+    fn new(budget: &Budget) -> Self {
+        Self { is_one_of_many: PACED.fetch_add(1, Relaxed) >= budget.limits.memory / MEMORY_FOR_EACH_PACED }
+    }
+}
+
+impl Drop for Paced {
+    fn drop(&mut self) {
+        PACED.fetch_sub(1, Relaxed);
     }
 }
 
@@ -77,7 +105,7 @@ impl Body for PageBody {
             page.sent = None;
         }
         let polled = Pin::new(&mut page.body).poll_frame(cx);
-        if !page.is_paced {
+        if page.paced.is_none() {
             return polled;
         }
         polled.map_ok(|frame| {

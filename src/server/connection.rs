@@ -5,6 +5,8 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -29,8 +31,8 @@ use super::reply::TrackedReply;
 use super::state::{ConnectionState, InFlight};
 use super::streams::{self, StreamExecutor};
 use super::tracked::TrackedStream;
-use crate::client::{BoxError, Stream};
-use crate::proxy::Relay;
+use crate::client::{BoxError, Record, Stream};
+use crate::proxy::{Relay, StreamedBody};
 
 const MAX_HEAD: u32 = 32 * 1024;
 /// For each direction of an HTTP/1 connection, and for what an HTTP/2 stream has yet to send.
@@ -75,6 +77,8 @@ struct Relayed {
     relay: Box<Relay>,
     visitor: TrackedStream<Box<dyn Stream>>,
     in_flight: InFlight,
+    /// Of the request.
+    version: Version,
 }
 
 /// `unread` is given back once a request has been looked for.
@@ -118,8 +122,13 @@ impl<H: Handler> ServerConnection<H> {
 
     async fn http1(self: &Arc<Self>, stream: Box<dyn Stream>) -> io::Result<Option<Relayed>> {
         let state = &self.state;
+        let is_http10 = AtomicBool::new(false);
         let service = service_fn(|mut request: Request<Incoming>| {
             state.heads.lock().next_request(&mut request);
+            is_http10.store(request.version() == Version::HTTP_10, Relaxed);
+            if StreamedBody::needs_record(state.budget()) {
+                request.extensions_mut().insert(Record);
+            }
             self.answer(request, state)
         });
         let mut connection = http1::Builder::new()
@@ -152,7 +161,8 @@ impl<H: Handler> ServerConnection<H> {
         // After an upgrade, the tunnel has the stream.
         let Some(visitor) = connection.into_parts().map(|parts| parts.io.into_inner()) else { return Ok(None) };
         if let Some((relay, in_flight)) = relay {
-            return Ok(Some(Relayed { relay, visitor, in_flight }));
+            let version = if is_http10.load(Relaxed) { Version::HTTP_10 } else { Version::HTTP_11 };
+            return Ok(Some(Relayed { relay, visitor, in_flight, version }));
         }
         let mut stream = visitor.stream;
         if is_too_slow {
@@ -207,7 +217,7 @@ impl<H: Handler> ServerConnection<H> {
 
 impl Relayed {
     async fn finish(mut self) -> io::Result<()> {
-        self.relay.run(&mut self.visitor).await?;
+        self.relay.run(&mut self.visitor, self.version).await?;
         drop(self.relay);
         self.visitor.shutdown().await?;
         drop(self.in_flight);

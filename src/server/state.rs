@@ -107,7 +107,8 @@ impl ConnectionState {
             None => Box::pin(self.queue(bytes, patience)).await?,
         };
         self.enter(Stage::AtApp, bytes);
-        Some(permit)
+        // It may have been evicted as idle while its head was being read. Then the app must not begin on it.
+        (!self.is_closing(CloseMode::Immediate)).then_some(permit)
     }
 
     async fn queue(&self, bytes: usize, patience: Duration) -> Option<PagePermit> {

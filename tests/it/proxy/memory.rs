@@ -14,11 +14,13 @@ use crate::support::*;
 
 const MIB: u64 = 1 << 20;
 
-/// Runs tollhook before an app whose `/file` has a length, and whose `/chunks` are the same bytes without one.
+/// Runs tollhook before an app whose `/file` has a length, and whose `/chunks` and `/unframed` are the same bytes without one.
 pub(super) fn before_downloads(yaml: &str, file: &[u8]) -> Tollhook {
     let sized = Response::new(200).with_body(file).bytes();
     let chunks = in_chunks(Request::get("/").with_body(file), 5000).body;
     let chunked = Response::new(200).with("Transfer-Encoding", "chunked").with_body(chunks).bytes();
+    let chunked = [&b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n"[..], &chunked].concat();
+    let unframed = [b"HTTP/1.0 200 OK\r\n\r\n", file].concat();
     before_raw_app(yaml, move |mut visitor| {
         // Or the kernel would buffer megabytes for each reader.
         socket2::SockRef::from(visitor.0.get_ref()).set_send_buffer_size(64 << 10)?;
@@ -27,6 +29,9 @@ pub(super) fn before_downloads(yaml: &str, file: &[u8]) -> Tollhook {
                 "/file" => visitor.write(&sized)?,
                 "/chunks" => visitor.write(&chunked)?,
                 "/cut" => return visitor.write(&sized[..sized.len() / 2]),
+                "/cut-chunks" => return visitor.write(&chunked[..chunked.len() / 2]),
+                "/unframed" => return visitor.write(&unframed),
+                "/events" => visitor.write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\n:\n\n\r\n")?,
                 _ => visitor.write(Response::new(200).bytes())?,
             }
         }
@@ -75,11 +80,40 @@ fn thousands_of_slow_readers_of_a_file_are_all_kept_in_little_memory() {
 }
 
 #[test]
+fn thousands_of_event_streams_and_slow_readers_of_chunks_keep_no_page_waiting() {
+    allow_many_files();
+    let file = noise(2 << 20);
+    let hook = before_downloads("", &file);
+    let mut streams = readers(&hook, 1000, "/events");
+    let mut readers = readers(&hook, 1000, "/chunks");
+    hook.accept(&Request::get("/"));
+    assert!(hook.peak_data() < 64 * MIB, "{} MiB", hook.peak_data() / MIB);
+    assert_eq!(hook.metric("tollhook_evicted_total", &[]) + hook.metric("tollhook_pages_queued_total", &[]), 0.0);
+
+    let stream = streams.last_mut().unwrap();
+    assert_eq!(stream.read_response_head().unwrap().header("Connection"), Some("close"));
+    let mut event = [0; 8];
+    stream.0.read_exact(&mut event).unwrap();
+    assert_eq!(&event, b"3\r\n:\n\n\r\n");
+    assert!(Request::get("/cut-chunks").send(hook.address()).is_err());
+    for target in ["/chunks", "/unframed"] {
+        assert!(hook.send(&Request::get(target)).body == file, "{target}");
+        let (mut old, mut reply) = (connect(&hook), Vec::new());
+        old.write(format!("GET {target} HTTP/1.0\r\nConnection: keep-alive\r\n\r\n")).unwrap();
+        old.0.read_to_end(&mut reply).unwrap();
+        assert!(reply.strip_suffix(&file[..]).is_some_and(|head| head.ends_with(b"\r\n\r\n")), "{target}");
+    }
+    for reader in readers.iter_mut().step_by(199) {
+        assert!(reader.read_response().unwrap().body == file);
+    }
+}
+
+#[test]
 fn readers_who_do_not_fit_wait_and_the_longest_stalled_make_way() {
     allow_many_files();
     let file = noise(2 << 20);
     let hook = before_downloads(&(ppay_route("") + "limits: {memory: 16MiB}"), &file);
-    let mut readers = readers(&hook, 400, "/chunks");
+    let mut readers = readers(&hook, 1000, "/chunks");
     hook.accept(&ppay("evt_1"));
     hook.accept(&Request::get("/"));
     assert!(readers.last_mut().unwrap().read_response().unwrap().body == file);
