@@ -58,9 +58,8 @@ impl Admitter {
     /// variant in its key. So is the webhook of a recovered event that is held, which it replaces. None if it
     /// stays a duplicate of the first.
     async fn compare(&self, route: &Route, first: EventId, mut event: NewEvent) -> Result<Option<Admitted>> {
-        let Some(variant) = event.request.as_ref().map(|request| route.variant(request, &event.metadata)) else {
-            return Ok(None);
-        };
+        let Some(request) = &event.request else { return Ok(None) };
+        let variant = route.variant(request, &event.metadata);
         let known = &self.known_variants[first.serial as usize % VARIANTS_CACHED];
         let hash = |id: EventId, variant: &Variant| self.hasher.hash_one((id, variant));
         if known.load(Relaxed) == hash(first, &variant) {
@@ -70,7 +69,7 @@ impl Admitter {
             return Ok(None);
         };
         let first_variant = route.variant(&first_request, &first.metadata);
-        let difference = variant.difference(&first_variant);
+        let difference = variant.difference(&first_variant, || route.is_one_shoppers_message(request, &first_request));
         if difference.is_none() && !is_held(&first) {
             known.store(hash(first.id, &first_variant), Relaxed);
             return Ok(None);

@@ -37,7 +37,8 @@ impl Intake {
             let Some(StoredEvent { event: first, request: Some(stored) }) = self.with_keys(route, keys).await? else {
                 break;
             };
-            if variant.difference(&route.variant(&stored, &first.metadata)).is_some() {
+            let is_one_message = || route.is_one_shoppers_message(request, &stored);
+            if variant.difference(&route.variant(&stored, &first.metadata), is_one_message).is_some() {
                 continue;
             }
             // A request that nobody vouches for must not be signed as the stored one would be.

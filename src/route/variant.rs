@@ -17,8 +17,6 @@ pub struct Variant {
     values: Vec<Option<String>>,
     /// The fingerprint of the secret that verified it, on a route that names its `host`.
     pinned_by: Option<u32>,
-    /// The digest of what is signed, on a route whose shoppers hold the message.
-    message: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,20 +47,24 @@ impl Route {
             site: site(request).map(str::to_ascii_lowercase),
             values,
             pinned_by: metadata.secret.as_ref().filter(|_| !self.hosts.is_empty()).map(|secret| secret.fingerprint),
-            message: self.shoppers.then(|| self.message_digest(request)),
         }
+    }
+
+    /// Whether two requests bring one signed message that a shopper holds. Their `Host` then tells nothing: the shopper
+    /// could make an old form a new event by posting it as a notice under another.
+    pub fn is_one_shoppers_message(&self, first: &Request, second: &Request) -> bool {
+        self.shoppers && self.message_digest(first) == self.message_digest(second)
     }
 }
 
 impl Variant {
-    /// What only one of the two requests shows is no difference.
-    pub fn difference(&self, other: &Self) -> Option<Difference> {
+    /// What only one of the two requests shows is no difference. `is_one_message` verifies both requests again, so it is
+    /// asked last.
+    pub fn difference(&self, other: &Self, is_one_message: impl FnOnce() -> bool) -> Option<Difference> {
         let differ = |own: &Option<String>, others: &Option<String>| own.is_some() && others.is_some() && own != others;
         // `Host` is not signed. On a route that names its `host`, one secret means one site, whatever `Host` says.
         let is_pinned = self.pinned_by.is_some() && self.pinned_by == other.pinned_by;
-        // A shopper could otherwise make an old form a new event, by posting it as a notice under another `Host`.
-        let is_same_message = self.message.is_some() && self.message == other.message;
-        if differ(&self.site, &other.site) && !is_pinned && !is_same_message {
+        if differ(&self.site, &other.site) && !is_pinned && !is_one_message() {
             return Some(Difference::Site);
         }
         self.values.iter().zip(&other.values).any(|(own, others)| differ(own, others)).then_some(Difference::Value)

@@ -325,7 +325,7 @@ fn index(name: &[u8]) -> &[u8] {
 
 /// Whether one of two names that fold alike would overwrite the other. `a[b]` and `a[c]` do not.
 fn overlap(left: &[u8], right: &[u8]) -> bool {
-    index(left).starts_with(index(right)) || index(right).starts_with(index(left))
+    left == right || index(left).starts_with(index(right)) || index(right).starts_with(index(left))
 }
 
 /// `whole`, with `new` in the place of `part`, which must be a slice of it.
