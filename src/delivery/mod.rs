@@ -1,13 +1,14 @@
 //! Takes stored events to the app and to its copies.
 //!
 //! The store owns the queue, the leases and the order. Each lane has a `scheduler`, which asks pure
-//! rules (`retry`, `breaker`, `pacer`) what to do, and an `http_sender`. A `probe` tells an outage from an
-//! event's own failure. After a delivery, `orders` checks that the event's order became paid.
+//! rules (`retry`, `breaker`, `pacer`, `head_start`) what to do, and an `http_sender`. A `probe` tells an outage
+//! from an event's own failure. After a delivery, `orders` checks that the event's order became paid.
 
 mod answer;
 mod attempt;
 mod batch;
 mod breaker;
+mod head_start;
 mod http_sender;
 mod lane_state;
 mod memory;

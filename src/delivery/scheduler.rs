@@ -12,6 +12,7 @@ use super::STORE_RETRY_DELAY;
 use super::attempt::{self, AttemptPolicy, LaneConfig, SendResult, Sender};
 use super::batch::{BatchResult, StoreBatch};
 use super::breaker::PROBE_GAP;
+use super::head_start::HeadStart;
 use super::lane_state::{StateSync, SyncResult};
 use super::memory::LaneMemory;
 use super::pacer::Pacer;
@@ -68,45 +69,46 @@ pub async fn run<S: Sender>(
         let next_exchange = lane.next_exchange().filter(|_| exchange.is_none());
         let wake_at = [next_batch, next_probe, next_exchange].into_iter().flatten().min();
         tokio::select! {
-                   biased;
-                   changed = updates.changed(), if !stopping => {
-                       stopping = changed.is_err();
-                       let update = updates.borrow_and_update();
-                       if update.config.lane != lane.config.lane {
-                           exchange = None;
-                           lane.sync.rename();
-                       }
-                       lane.follow(&update);
-                       lane.active &= !stopping;
-                       waker = store.changed(&lane.config.lane);
-                       offers = lane.listen();
-                   }
-                   Some(result) = OptionFuture::from(batch.as_mut()) => {
-                       batch = None;
-                       let is_trial = lane.policy.breaker.is_open();
-                       for lease in lane.end_batch(result) {
-                           let config = lane.config.clone();
-        attempts.push(lane.memory.hold(lease, move |lease| attempt::send(store, clock, config, lease, is_trial)));
-                       }
-                   }
-                   Some((lease, result)) = attempts.next() => {
-                       lane.end_attempt(&lease, result);
-                       while let Some((lease, result)) = attempts.next().now_or_never().flatten() {
-                           lane.end_attempt(&lease, result);
-                       }
-                   }
-                   Some(result) = OptionFuture::from(probe.as_mut()) => {
-                       probe = None;
-                       lane.end_probe(result);
-                   }
-                   Some(result) = OptionFuture::from(exchange.as_mut()) => {
-                       exchange = None;
-                       lane.end_exchange(result);
-                   }
-                   Some(Some(offer)) = OptionFuture::from(offers.as_mut().map(|offers| offers.recv())) => lane.consider(offer),
-                   () = waker.notified(), if lane.claim_at.is_none_or(|at| at > now) => lane.claim_at = Some(now),
-                   Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => {}
-               }
+            biased;
+            changed = updates.changed(), if !stopping => {
+                stopping = changed.is_err();
+                let update = updates.borrow_and_update();
+                if update.config.lane != lane.config.lane {
+                    exchange = None;
+                    lane.sync.rename();
+                }
+                lane.follow(&update);
+                lane.active &= !stopping;
+                waker = store.changed(&lane.config.lane);
+                offers = lane.listen();
+            }
+            Some(result) = OptionFuture::from(batch.as_mut()) => {
+                batch = None;
+                let is_trial = lane.policy.breaker.is_open();
+                for lease in lane.end_batch(result) {
+                    let config = lane.config.clone();
+                    let send = move |lease| attempt::send(store, clock, config, lease, is_trial);
+                    attempts.push(lane.memory.hold(lease, send));
+                }
+            }
+            Some((lease, result)) = attempts.next() => {
+                lane.end_attempt(&lease, result);
+                while let Some((lease, result)) = attempts.next().now_or_never().flatten() {
+                    lane.end_attempt(&lease, result);
+                }
+            }
+            Some(result) = OptionFuture::from(probe.as_mut()) => {
+                probe = None;
+                lane.end_probe(result);
+            }
+            Some(result) = OptionFuture::from(exchange.as_mut()) => {
+                exchange = None;
+                lane.end_exchange(result);
+            }
+            Some(Some(offer)) = OptionFuture::from(offers.as_mut().map(|offers| offers.recv())) => lane.consider(offer),
+            () = waker.notified(), if lane.claim_at.is_none_or(|at| at > now) => lane.claim_at = Some(now),
+            Some(()) = OptionFuture::from(wake_at.map(sleep_until)) => {}
+        }
     }
 }
 
@@ -118,6 +120,7 @@ struct Scheduler<'a, S> {
     policy: AttemptPolicy,
     sync: StateSync,
     pacer: Pacer,
+    head_start: HeadStart,
     memory: LaneMemory,
     in_flight: usize,
     /// Leases whose end is not yet stored. A kill would repeat these, so `concurrency` bounds them too.
@@ -150,6 +153,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
             policy: AttemptPolicy::new(jitter),
             sync: StateSync::new(is_shared, Instant::now()),
             pacer: Pacer::default(),
+            head_start: HeadStart::default(),
             memory: LaneMemory::new(budget),
             in_flight: 0,
             unsettled: 0,
@@ -211,7 +215,8 @@ impl<'a, S: Sender> Scheduler<'a, S> {
 
     fn next_claim(&self) -> Option<Instant> {
         let claim_at = self.claim_at.filter(|_| self.capacity(self.in_flight) > 0 && self.memory.has_room())?;
-        Some(claim_at).max(self.policy.breaker.next_trial()).max(self.pacer.next_start(self.config.destination.rate))
+        let paced = self.pacer.next_start(self.config.destination.rate).max(self.head_start.next_start());
+        Some(claim_at).max(self.policy.breaker.next_trial()).max(paced)
     }
 
     fn next_batch(&self, now: Instant) -> Option<Instant> {
@@ -227,7 +232,8 @@ impl<'a, S: Sender> Scheduler<'a, S> {
         let LaneConfig { lane, destination, .. } = &*self.config;
         // While settlements fail, nothing is claimed: the new leases could not be settled either.
         let settles_again = self.store_retry.is_some() && !self.unrecorded.is_empty();
-        let capacity = self.capacity(self.in_flight);
+        let capacity =
+            self.capacity(self.in_flight).min(self.head_start.allowance(destination.retry.after_unknown, now));
         let claim = self.next_claim().filter(|&at| at <= now && !settles_again).map(|_| Claim {
             lane: lane.clone(),
             order: destination.order,
@@ -275,6 +281,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
         }
         self.in_flight += 1;
         self.pacer.started(self.config.destination.rate, now.instant);
+        self.head_start.started(self.config.destination.retry.after_unknown, now.instant);
         if self.policy.breaker.is_open() {
             self.trial = Some(lease.id.event);
         }
@@ -286,6 +293,7 @@ impl<'a, S: Sender> Scheduler<'a, S> {
         self.trial.take_if(|trial| *trial == lease.id.event);
         let reading = self.clock.reading();
         let now = reading.wall;
+        self.head_start.ended(matches!(result, SendResult::Sent(_)), reading.instant);
         match result {
             SendResult::Sent(sent) => {
                 let was_down = self.policy.breaker.is_open();

@@ -90,9 +90,11 @@ fn a_quiet_shop_has_its_payments_once_it_is_back(postgres: Option<&Postgres>) {
 
 fn under_never_a_502_costs_only_the_event_that_found_it(postgres: Option<&Postgres>) {
     let shop = Shop::answering(|_| 502);
-    let mut hook = Tollhook::on(postgres, &shop.url(), &route("concurrency: 1, retry: {after_unknown: never}"));
+    let mut hook = Tollhook::on(postgres, &shop.url(), &route("retry: {after_unknown: never}"));
     hook.serve();
+    hook.run(&["pause", "ppay"]).ok();
     accept_all(&hook, &events(5));
+    hook.run(&["resume", "ppay"]).ok();
     down_since(&hook);
     hook.restart();
     let earlier = probes(&shop).len();
@@ -162,6 +164,18 @@ fn replicas_share_an_outage_and_one_whose_own_app_is_up_ends_it() {
     let other_shop = Shop::start();
     wait_for_delivered(&start(&other_shop), 4);
     assert_eq!(other_shop.ids(), ["evt_last"]);
+}
+
+#[test]
+fn under_never_a_slow_first_attempt_does_not_hold_up_the_others() {
+    let all_four = std::sync::Barrier::new(4);
+    let shop = Shop::answering(move |_| {
+        all_four.wait();
+        200
+    });
+    let hook = Tollhook::start(&shop, &route("concurrency: 4, retry: {after_unknown: never}"));
+    accept_all(&hook, &events(4));
+    wait_for_delivered(&hook, 4);
 }
 
 #[test]
