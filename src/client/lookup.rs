@@ -1,7 +1,8 @@
 //! One lookup of a name, as `/etc/hosts` and `/etc/resolv.conf` direct. Both are read each time, so a change is followed.
 //!
 //! The search domains are walked here. hickory's own walk asks DNS about them before it looks in `/etc/hosts`, and
-//! reports only its last error, which hides whether the name is gone or DNS is away.
+//! reports only its last error, which hides whether the name is gone or DNS is away. So are the name servers: hickory
+//! races them, and a public fallback may be the first to say that it knows no private name.
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
@@ -50,11 +51,16 @@ pub async fn look_up(host: &str, last_found: Option<&Name>) -> Result<Answer, Lo
     let candidates = candidates(&name, &config, options.ndots);
     options.use_hosts_file = ResolveHosts::Never;
     options.cache_size = 0;
-    let builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
-    let resolver = builder.with_options(options).build()?;
+    // A question is repeated within its timeout anyway, and further rounds would keep the next server waiting.
+    options.attempts = 0;
+    let servers = config.name_servers().iter().map(|server| {
+        let alone = ResolverConfig::from_parts(None, Vec::new(), vec![server.clone()]);
+        TokioResolver::builder_with_config(alone, TokioRuntimeProvider::default()).with_options(options.clone()).build()
+    });
+    let servers = servers.collect::<Result<Vec<_>, _>>()?;
     let mut failure = LookupError::NoSuchName;
     for candidate in candidates {
-        match (ask(&resolver, &candidate).await, last_found) {
+        match (ask_in_turn(&servers, &candidate).await, last_found) {
             (Ok(Some(answer)), _) => return Ok(answer),
             // Under a later search domain, the name could be another server's.
             (Err(error), Some(last)) if *last == candidate => return Err(error.into()),
@@ -78,7 +84,20 @@ fn candidates(name: &Name, config: &ResolverConfig, ndots: usize) -> Vec<Name> {
     names
 }
 
-/// None if DNS says that the name has no address.
+/// Only the first server is believed when it says that the name has no address, since the others may know fewer names.
+async fn ask_in_turn(servers: &[TokioResolver], name: &Name) -> Result<Option<Answer>, NetError> {
+    let mut failure = None;
+    for server in servers {
+        match ask(server, name).await {
+            Ok(Some(answer)) => return Ok(Some(answer)),
+            Ok(None) => break,
+            Err(error) => failure = failure.or(Some(error)),
+        }
+    }
+    failure.map_or(Ok(None), Err)
+}
+
+/// None if the server says that the name has no address.
 async fn ask(resolver: &TokioResolver, name: &Name) -> Result<Option<Answer>, NetError> {
     let records = |kind| async move {
         match resolver.lookup(name.clone(), kind).await {

@@ -109,6 +109,27 @@ fn pages_pass_while_dns_is_away() {
 }
 
 #[test]
+#[ignore = "needs root and iproute2"]
+fn a_fallback_server_is_asked_only_when_the_first_fails() {
+    isolated(|| {
+        let dns = NameServer::start("nameserver 127.0.0.53\noptions timeout:2");
+        let public = NameServer::fallback("127.0.0.53");
+        dns.set("app.internal", at(2, 1));
+        let hook = before_name("app.internal");
+        assert_eq!(page(&hook), "127.0.0.2");
+        assert!(public.take_asked().is_empty());
+
+        dns.set("app.internal", DnsReply::Silence);
+        wait_until("the fallback to know no such name", || {
+            assert_eq!(page(&hook), "127.0.0.2");
+            !hook.logged("a name keeps its last addresses").is_empty()
+        });
+        public.set("app.internal", at(3, 1));
+        wait_until("the fallback's address", || page(&hook) == "127.0.0.3");
+    });
+}
+
+#[test]
 #[ignore = "needs root, iproute2, PostgreSQL and MariaDB"]
 fn databases_and_alerts_are_reached_while_dns_is_away() {
     isolated(|| {

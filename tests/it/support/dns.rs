@@ -41,8 +41,17 @@ impl NameServer {
         for file in ["resolv.conf", "hosts"] {
             run(&format!("mount --bind {} /etc/{file}", server.etc.path().join(file).display()));
         }
-        let socket = UdpSocket::bind("127.0.0.1:53").unwrap();
-        let zone = server.zone.clone();
+        server.serve("127.0.0.1")
+    }
+
+    /// A further server, which the first one's `settings` name.
+    pub fn fallback(address: &str) -> Self {
+        Self { zone: Arc::default(), etc: TempDir::new().unwrap() }.serve(address)
+    }
+
+    fn serve(self, address: &str) -> Self {
+        let socket = UdpSocket::bind((address, 53)).unwrap();
+        let zone = self.zone.clone();
         std::thread::spawn(move || {
             let mut packet = [0; 512];
             while let Ok((length, asker)) = socket.recv_from(&mut packet) {
@@ -51,7 +60,7 @@ impl NameServer {
                 }
             }
         });
-        server
+        self
     }
 
     pub fn set(&self, name: &str, reply: DnsReply) {
