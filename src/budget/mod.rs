@@ -116,7 +116,7 @@ impl Budget {
         }
     }
 
-    /// Room for a buffer that only makes a page faster. There is none once pages are many.
+    /// Room for a buffer that a page can do without. There is none once pages are many.
     pub fn try_spare(&'static self, bytes: usize) -> Option<Reservation> {
         (self.used(Share::Pages) + bytes <= self.pages_minimum()).then(|| self.reserve(Share::Pages, bytes))
     }

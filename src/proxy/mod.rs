@@ -16,6 +16,7 @@ pub use page::{PageBody, StreamedBody, page_bytes};
 pub use relay::Relay;
 pub use tunnel::Tunnel;
 
+use crate::budget::Budget;
 use crate::client::{self, Body, BoxError, ReplyBody, Timeout};
 use crate::config::ConfigSnapshot;
 
@@ -23,6 +24,7 @@ use crate::config::ConfigSnapshot;
 pub async fn pass<B>(
     snapshot: &ConfigSnapshot,
     mut request: Request<B>,
+    budget: &'static Budget,
 ) -> Result<(Response<ReplyBody>, Option<Tunnel>), client::Error>
 where
     B: HttpBody<Data = Bytes, Error: Into<BoxError> + 'static> + Send + 'static,
@@ -36,7 +38,7 @@ where
         let mut request = if request.headers().contains_key(CONTENT_LENGTH) {
             request.map(Body::stream)
         } else {
-            Box::pin(chunked::frame(request)).await?
+            Box::pin(chunked::frame(request, budget)).await?
         };
         if is_safe {
             // A server that expects no body here could read it as a second request.

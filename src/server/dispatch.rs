@@ -89,7 +89,7 @@ impl Dispatcher {
         let Some(permit) = connection.admit_page(proxy::page_bytes(request.body()), page_timeout).await else {
             return plain(StatusCode::SERVICE_UNAVAILABLE, "the site is busy");
         };
-        let (response, tunnel) = match proxy::pass(snapshot, request).await {
+        let (response, tunnel) = match proxy::pass(snapshot, request, connection.budget()).await {
             Ok(passed) => passed,
             Err(error) => return self.report_failure(error, connection),
         };

@@ -98,7 +98,7 @@ fn the_app_never_gets_the_end_of_json_that_meets_also_late() {
         _ = visitor.0.read_to_end(&mut bytes);
         sender.send(bytes).map_err(io::Error::other)
     });
-    let late = Request::post("/", format!(r#"{{"a":"{}",{}"#, "a".repeat(500_000), &FORGED[1..]));
+    let late = Request::post("/", format!(r#"{{"a":"{}",{}"#, "a".repeat(1_500_000), &FORGED[1..]));
     for request in [in_chunks(late.clone(), 999), late] {
         assert_eq!(hook.send(&request).status, 400);
         assert!(!received.recv().unwrap().contains(&b'}'));

@@ -162,6 +162,21 @@ fn an_early_answer_arrives_though_the_app_hangs_up_on_the_upload() {
     }
 }
 
+/// A shutdown cuts the time for a head to a second.
+#[test]
+fn a_head_that_takes_too_long_gets_408_and_is_logged() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, "");
+    let mut visitor = connect(&hook);
+    visitor.write("GET /S3CRET HT").unwrap();
+    // Connections are accepted in order, so the slow one has been by the end of this.
+    hook.accept(&Request::get("/"));
+    hook.signal(Signal::TERM);
+    assert_eq!(visitor.read_response().unwrap().status, 408);
+    assert_eq!(hook.wait_for_log("head took too long")["message"], "request refused");
+    assert!(!hook.log().contains("S3CRET"));
+}
+
 #[test]
 fn shutdown_finishes_a_checkout_and_closes_idle_connections() {
     let gate = Gate::default();

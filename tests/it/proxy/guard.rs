@@ -53,7 +53,8 @@ fn the_app_never_gets_the_field_that_names_a_route_late_in_a_form() {
         _ = visitor.0.read_to_end(&mut bytes);
         sender.send(String::from_utf8_lossy(&bytes).into_owned()).map_err(io::Error::other)
     });
-    let padding = "a".repeat(500_000);
+    // More than is collected of a body in chunks.
+    let padding = "a".repeat(1_500_000);
     let urlencoded = form("/", format!("a={padding}&wc-api=wc_pay&b={padding}"));
     let parts = multipart("/", &[("name=a", padding.as_bytes()), ("name=wc-api", b"wc_pay")]);
     for request in [in_chunks(urlencoded.clone(), 999), urlencoded, parts] {
@@ -80,7 +81,7 @@ fn ordinary_forms_exceptions_and_observed_routes_pass_untouched() {
             assert_eq!(hook.send(&sent).status, 200, "{}", request.target);
             let seen = shop.requests().pop().unwrap();
             assert!(seen.target == request.target && seen.body == request.body, "{}", request.target);
-            let is_long = request.body.len() > 16 << 10;
+            let is_long = request.body.len() > 1 << 20;
             assert_eq!(seen.header("Transfer-Encoding"), sent.header("Transfer-Encoding").filter(|_| is_long));
         }
     }

@@ -72,6 +72,25 @@ fn hundreds_of_oversized_bodies_leave_room_for_webhooks() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn hundreds_of_uploads_in_chunks_are_not_all_collected() {
+    let hook = before_raw_app("", |mut visitor| {
+        let length = visitor.read_request()?.body.len();
+        visitor.write(Response::new(200).with("Connection", "close").with_body(length.to_string()).bytes())
+    });
+    let head = Request::post("/", "100000\r\n").with("Transfer-Encoding", "chunked").bytes();
+    let mut senders = crowd(&hook, 150, &head);
+    for _ in 0..16 {
+        senders.iter_mut().for_each(|sender| sender.write_all(&[b' '; 64 << 10]).unwrap());
+    }
+    for mut sender in senders {
+        sender.write_all(b"\r\n0\r\n\r\n").unwrap();
+        assert_eq!(Connection::over(sender).unwrap().read_response().unwrap().text(), MIB.to_string());
+    }
+    assert!(hook.peak_data() < MOST_DATA, "{} MiB", hook.peak_data() / MIB);
+}
+
+#[test]
 fn with_few_file_descriptors_idlers_make_way_and_a_checkout_goes_on() {
     let shop = Shop::start();
     let mut hook = Tollhook::new(&shop.url(), &ppay_route(""));

@@ -104,15 +104,14 @@ fn an_absolute_target_goes_on_as_a_path_with_its_host() {
 fn a_body_arrives_whole_under_any_method() {
     let shop = Shop::start();
     let hook = Tollhook::start(&shop, "");
-    for (method, size) in [("POST", 0), ("POST", 300_000), ("GET", 10), ("DELETE", 10)] {
+    for (method, size) in [("POST", 0), ("POST", 1 << 20), ("POST", 1_200_000), ("GET", 10), ("DELETE", 10)] {
         let request = Request::new(method, "/").with_body(noise(size));
         hook.accept(&request);
         hook.accept(&in_chunks(request.clone(), 4000));
         let [.., sized, chunked] = &shop.requests()[..] else { panic!() };
         assert_eq!(sized.header("Content-Length"), Some(&*size.to_string()));
-        // A short body is given its length.
         assert_ne!(chunked.header("Transfer-Encoding").is_some(), chunked.header("Content-Length").is_some());
-        assert_eq!(chunked.header("Transfer-Encoding").is_some(), size > 16 << 10, "{method} of {size}");
+        assert_eq!(chunked.header("Transfer-Encoding").is_some(), size > 1 << 20, "{method} of {size}");
         assert!(sized.body == request.body && chunked.body == request.body, "{method} of {size}");
     }
 }

@@ -264,7 +264,6 @@ impl Message {
         if rng.u8(..4) > 0 {
             return self.bytes.extend(format!("Content-Length: {}\r\n\r\n", body.len()).as_bytes().iter().chain(body));
         }
-        self.listed.extend((body.len() > 16 << 10).then_some(&LONG_CHUNKS));
         self.bytes.extend(b"Transfer-Encoding: chunked\r\n\r\n");
         for chunk in body.chunks(body.len() / 3 + 1) {
             self.bytes.extend([format!("{:X};a=b\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());

@@ -14,10 +14,6 @@ pub const NGINX_REFUSES: Listed = Listed { row: "`TRACE`", fields: &["nginx give
 pub const RESERVED: Listed = Listed { row: "`Tollhook-*`", fields: &["HTTP_X_ORIGINAL_URL", "HTTP_TOLLHOOK_VERIFIED"] };
 pub const HOP_BY_HOP: Listed =
     Listed { row: "`Proxy-Connection`", fields: &["HTTP_PROXY_CONNECTION", "HTTP_X_HOP", "HTTP_TE"] };
-pub const LONG_CHUNKS: Listed = Listed {
-    row: "A long body in chunks",
-    fields: &["CONTENT_LENGTH", "HTTP_TRANSFER_ENCODING", "input", "$_POST", "$_FILES"],
-};
 pub const REASON: Listed = Listed { row: "A status line's words", fields: &["reason"] };
 pub const ACCEL: Listed = Listed { row: "`X-Accel-*`", fields: &["x-accel-buffering"] };
 pub const NGINX_FAILS: Listed = Listed { row: "A reply's head above 4 KiB", fields: &["nginx gives 502"] };
