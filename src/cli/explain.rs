@@ -56,7 +56,8 @@ enum ExplainedAction {
 
 pub fn run(args: ExplainArgs, config: &ConfigArg) -> anyhow::Result<()> {
     // This shell may lack every secret, so only the routes' addresses must be sound.
-    let is_address = |key: &str| matches!(key.split('.').nth(2), Some("path" | "host" | "also" | "except"));
+    let is_address =
+        |key: &str| key == "other_hosts" || matches!(key.split('.').nth(2), Some("path" | "host" | "also" | "except"));
     let config = config.read()?.load_requiring(is_address)?;
     let mut explanation = match args.request()? {
         Some(request) => explain(&config, request),

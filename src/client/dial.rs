@@ -1,7 +1,7 @@
 //! Opening a connection: name lookup, source address and TLS.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -50,6 +50,20 @@ impl Dialer {
             }
         }
         Err(failure)
+    }
+
+    /// What the server would see as its peer, at each of its addresses. Connecting a UDP socket asks the kernel for
+    /// the route, and sends nothing.
+    pub async fn source_addresses(&self) -> io::Result<Vec<IpAddr>> {
+        let source = |target: IpAddr| {
+            let any: IpAddr =
+                if target.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+            let socket = UdpSocket::bind((self.source_for(target).unwrap_or(any), 0)).ok()?;
+            socket.connect((target, self.url.port())).ok()?;
+            Some(socket.local_addr().ok()?.ip())
+        };
+        let sources: Vec<_> = resolve(self.url.host()).await?.into_iter().filter_map(source).collect();
+        if sources.is_empty() { Err(io::ErrorKind::NetworkUnreachable.into()) } else { Ok(sources) }
     }
 
     fn source_for(&self, target: IpAddr) -> Option<IpAddr> {

@@ -78,6 +78,11 @@ impl Client {
         Self { dialer: dialer.into(), pool: Arc::default() }
     }
 
+    /// The addresses from which its connections would come.
+    pub async fn source_addresses(&self) -> std::io::Result<Vec<std::net::IpAddr>> {
+        self.dialer.source_addresses().await
+    }
+
     /// Sends the request at most once. Only the path and query of its URI are used, and `Host` is
     /// filled in when it is missing.
     pub async fn send(&self, mut request: Request<Body>, timeout: Timeout) -> Result<Response<ReplyBody>, Error> {

@@ -31,8 +31,8 @@ use crate::budget::Limits;
 use crate::client::{Trust, Url};
 use crate::event::Name;
 use crate::orders::OrdersBuilder;
-use crate::route::guard::{Guard, Verdict};
-use crate::route::{Route, RouteSettings};
+use crate::route::guard::{Guard, Sites, Verdict};
+use crate::route::{Mode, Route, RouteSettings};
 use crate::setting::mask::Mask;
 use crate::setting::{Files, Problems, Secret};
 use crate::store::{self, DeclaredRoute, Retention};
@@ -83,7 +83,8 @@ impl Config {
         };
         let routes: Vec<_> = settings.routes.into_iter().enumerate().map(route).map(Arc::new).collect();
         routes.iter().for_each(|route| secrets::add_route(&mut mask, route));
-        let guard = problems.within("routes", |problems| guard(&routes, &settings.upstream, problems));
+        let sites = sites(&settings.other_hosts.unwrap_or_default().0, &routes, problems);
+        let guard = problems.within("routes", |problems| guard(&routes, sites, &settings.upstream, problems));
         let config = Self {
             listen: settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0),
             upstream: settings.upstream,
@@ -135,8 +136,17 @@ impl Config {
     }
 }
 
+fn sites(other_hosts: &[String], routes: &[Arc<Route>], problems: &mut Problems) -> Sites {
+    for route in routes.iter().filter(|route| route.hosts.is_empty() && !other_hosts.is_empty()) {
+        let warning = format!("route {} takes the requests of `other_hosts` too, until it has a `host`", route.name);
+        problems.warn("other_hosts", warning);
+    }
+    let routes: Vec<_> = routes.iter().map(|route| (&route.urls, route.mode == Mode::Enforce)).collect();
+    Sites::new(other_hosts, &routes, problems)
+}
+
 /// A handler that `delivery.url` names on the app is guarded too, or a forger could post straight to it.
-fn guard(routes: &[Arc<Route>], upstream: &Url, problems: &mut Problems) -> Arc<Guard> {
+fn guard(routes: &[Arc<Route>], sites: Sites, upstream: &Url, problems: &mut Problems) -> Arc<Guard> {
     let written = Guard::new(routes.iter().map(|route| &route.urls), &mut Problems::default());
     let urls = |route: &Arc<Route>| match route.app.handler_on(upstream) {
         Some(handler) if written.verdict_on(handler.clone()) == Verdict::Pass => {
@@ -144,7 +154,7 @@ fn guard(routes: &[Arc<Route>], upstream: &Url, problems: &mut Problems) -> Arc<
         }
         _ => route.urls.clone(),
     };
-    Guard::new(&routes.iter().map(urls).collect::<Vec<_>>(), problems)
+    Guard::with_sites(&routes.iter().map(urls).collect::<Vec<_>>(), sites, problems)
 }
 
 fn trust(authority: &Path, files: &Files, problems: &mut Problems) -> Option<Trust> {

@@ -34,8 +34,11 @@ pub struct ConfigSettings {
     #[serde(default)]
     pub limits: LimitSettings,
     pub tls: Option<TlsSettings>,
-    /// The proxies whose X-Forwarded-For is believed, for `allow_from` and the log.
+    /// The proxies whose X-Forwarded-For is believed, for `allow_from` and the log. Only they may send a PROXY header
+    /// or, with `tls`, forwarding headers.
     pub trusted_proxies: Option<List<Network>>,
+    /// The names of other sites on `upstream`. A route with a `host` takes no request for them, unless it names them.
+    pub other_hosts: Option<List<String>>,
     /// For reports, such as `Asia/Bangkok`. The default is the system's.
     pub time_zone: Option<String>,
     #[serde(default)]

@@ -15,8 +15,9 @@ use http_body_util::Full;
 use tracing::error;
 
 use super::{Intake, IntakeResponse};
-use crate::event::{Delivery, EventId, Headers, State, VIA};
+use crate::event::{Delivery, EventId, Headers, Name, State, VIA};
 use crate::route::Route;
+use crate::route::destination::Destination;
 use crate::store::{Result, StoredEvent, within};
 
 const EVENT_ID: HeaderName = HeaderName::from_static("tollhook-event-id");
@@ -28,10 +29,6 @@ const LONGEST_CHAIN: usize = 8;
 
 /// An observed request must reach the app even while the store is away.
 const OBSERVE_STORE_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// The attempt records it as the reply's excerpt.
-const EXPLANATION: &str = "This delivery came back to tollhook. Its `url`, or else `upstream`, must lead to the \
-                           handler without passing tollhook.";
 
 /// What a request carries that one of tollhook's attempts would.
 #[derive(Clone, Default)]
@@ -87,24 +84,44 @@ impl Intake {
     /// The rejection of a request to a route in observe mode, if it is an attempt that has come back.
     pub async fn reject_returned(&self, route: &Route, marks: DeliveryMarks) -> Option<IntakeResponse> {
         marks.ids().next()?;
-        let returned = within(OBSERVE_STORE_TIMEOUT, self.returned(&marks, None)).await.ok()??;
-        Some(rejection(route, returned))
+        let (event, sender) = within(OBSERVE_STORE_TIMEOUT, self.returned(&marks, None)).await.ok()??;
+        Some(rejection(route, event, &sender))
     }
 
-    /// The event whose delivery this request is.
-    pub(super) async fn returned(&self, marks: &DeliveryMarks, body: Option<&[u8]>) -> Result<Option<EventId>> {
+    /// The event whose delivery this request is, and the name of its route.
+    pub(super) async fn returned(&self, marks: &DeliveryMarks, body: Option<&[u8]>) -> Result<Option<(EventId, Name)>> {
         for id in marks.ids() {
-            if self.store.get(id).await?.is_some_and(|found| marks.fit(&found, body)) {
-                return Ok(Some(id));
+            if let Some(found) = self.store.get(id).await?.filter(|found| marks.fit(found, body)) {
+                return Ok(Some((id, found.event.route)));
             }
         }
         Ok(None)
     }
 }
 
-pub(super) fn rejection(route: &Route, event: EventId) -> IntakeResponse {
-    error!(route = &*route.name, %event, "a delivery came back to tollhook; correct its `url`, or else `upstream`");
-    let mut reply = Response::new(Full::from(EXPLANATION));
+/// `route` has got the request, and the route named `sender` has sent it.
+pub(super) fn rejection(route: &Route, event: EventId, sender: &Name) -> IntakeResponse {
+    let suspects = if *sender == route.name {
+        route.destinations().map(|destination| setting_of(destination)).collect::<Vec<_>>().join(" or ")
+    } else {
+        format!("a `url` of the route {sender}")
+    };
+    // The attempt records this as the reply's excerpt.
+    let explanation = format!(
+        "a delivery came back to tollhook: {suspects} leads to tollhook, or to a web server that sends webhooks to it; \
+         give an address that goes straight to the handler"
+    );
+    error!(route = &*route.name, %event, "{explanation}");
+    let mut reply = Response::new(Full::from(explanation));
     *reply.status_mut() = StatusCode::LOOP_DETECTED;
     reply
+}
+
+/// The setting that names the destination's server.
+fn setting_of(destination: &Destination) -> String {
+    match &destination.server {
+        None => "`upstream`".into(),
+        Some(_) if destination.is_copy() => format!("the `url` of the copy {}", destination.name),
+        Some(_) => "`delivery.url`".into(),
+    }
 }

@@ -258,9 +258,10 @@ impl Intake {
         self.store_users.wait_for_expected(&*self.store).await;
         // Only after the signature, so that strangers cannot make work for the store.
         if marks.ids().next().is_some()
-            && let Some(id) = Box::pin(within(STORE_TIMEOUT, self.returned(marks, Some(&request.body)))).await?
+            && let Some((id, sender)) =
+                Box::pin(within(STORE_TIMEOUT, self.returned(marks, Some(&request.body)))).await?
         {
-            return Ok(loops::rejection(route, id));
+            return Ok(loops::rejection(route, id, &sender));
         }
         let metadata = match examined {
             Examined::Event(metadata) => metadata,
@@ -290,7 +291,7 @@ impl Intake {
         if let Admission::Duplicate(id) = admission
             && marks.ids().any(|marked| marked == id)
         {
-            return Ok(loops::rejection(route, id));
+            return Ok(loops::rejection(route, id, &route.name));
         }
         context.meter.acknowledged_in(started.elapsed());
         let Some((plan, subscription)) = route.answer.zip(subscription) else { return Ok(acknowledgement) };

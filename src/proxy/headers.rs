@@ -1,38 +1,20 @@
 //! What changes in a head on its way through.
 
-use std::net::{IpAddr, SocketAddr};
-
 use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, Entry, HOST, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Version};
 use hyper::body::Body;
 use ipnet::IpNet;
 use smallvec::SmallVec;
 
+use super::forwarding::{self, Peer};
 use super::tunnel;
 use crate::event::reads_as;
 use crate::route::guard::URL_OVERRIDE_HEADERS;
-
-const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 const OWN_PREFIX: &str = "tollhook-";
 /// PHP reads `X_Forwarded_For` as `X-Forwarded-For`, so these pass in their proper spelling only.
 const EXACT_SPELLING_ONLY: [&str; 5] =
     ["x-forwarded-for", "x-forwarded-proto", "content-type", "content-length", "transfer-encoding"];
-
-/// The other end of a connection.
-#[derive(Clone)]
-pub struct Peer {
-    pub address: IpAddr,
-    text: HeaderValue,
-}
-
-impl Peer {
-    pub fn new(address: IpAddr) -> Self {
-        let address = address.to_canonical();
-        Self { address, text: address.to_string().try_into().expect("an address is a valid header value") }
-    }
-}
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Malformed {
@@ -42,10 +24,17 @@ pub enum Malformed {
     Target,
     #[error("chunked is the only transfer coding that is supported")]
     Coding,
+    #[error("the request goes round in a loop; `upstream` must lead to the app, not to a proxy that sends it back")]
+    Loop,
 }
 
 /// Gives a request the head that the app is to see, be it now or in a later delivery.
-pub fn prepare<B: Body>(request: &mut Request<B>, peer: &Peer, is_tls: bool) -> Result<(), Malformed> {
+pub fn prepare<B: Body>(
+    request: &mut Request<B>,
+    peer: &Peer,
+    is_https: bool,
+    trusted: &[IpNet],
+) -> Result<(), Malformed> {
     let is_path = request.uri().path().starts_with('/') || request.uri() == "*" && request.method() == Method::OPTIONS;
     if !is_path || request.method() == Method::CONNECT {
         return Err(Malformed::Target);
@@ -72,13 +61,7 @@ pub fn prepare<B: Body>(request: &mut Request<B>, peer: &Peer, is_tls: bool) -> 
     if version == Version::HTTP_2 {
         join(headers, COOKIE, b"; ");
     }
-    if headers.append(X_FORWARDED_FOR, peer.text.clone()) {
-        join(headers, X_FORWARDED_FOR, b", ");
-    }
-    if is_tls {
-        headers.entry(X_FORWARDED_PROTO).or_insert(HeaderValue::from_static("https"));
-    }
-    Ok(())
+    forwarding::add_peer(headers, peer, is_https, trusted)
 }
 
 /// Leaves one `Host`, so that the guard and the app read the same one.
@@ -105,7 +88,7 @@ pub fn tokens<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl DoubleEnded
     lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
-fn join(headers: &mut HeaderMap, name: HeaderName, separator: &[u8]) {
+pub(super) fn join(headers: &mut HeaderMap, name: HeaderName, separator: &[u8]) {
     if let Entry::Occupied(mut lines) = headers.entry(name)
         && let Ok(joined) = lines.iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(separator).try_into()
     {
@@ -113,7 +96,7 @@ fn join(headers: &mut HeaderMap, name: HeaderName, separator: &[u8]) {
     }
 }
 
-fn drop_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderMap, &HeaderName) -> bool) {
+pub(super) fn drop_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderMap, &HeaderName) -> bool) {
     let unwanted: SmallVec<[_; 4]> = headers.keys().filter(|name| is_unwanted(headers, name)).cloned().collect();
     for name in unwanted {
         headers.remove(name);
@@ -136,11 +119,20 @@ pub fn drop_reserved(headers: &mut HeaderMap) {
         if name == EXPECT {
             return headers[name].as_bytes().eq_ignore_ascii_case(b"100-continue");
         }
-        let name = name.as_str();
-        name.get(..OWN_PREFIX.len()).is_some_and(|start| reads_as(start, OWN_PREFIX))
-            || URL_OVERRIDE_HEADERS.iter().any(|known| reads_as(name, known))
-            || EXACT_SPELLING_ONLY.iter().any(|known| reads_as(name, known) && name != *known)
+        is_reserved(name)
     });
+}
+
+/// Whether a sender may not say this to the app.
+pub fn is_reserved(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    starts_like(name, OWN_PREFIX)
+        || URL_OVERRIDE_HEADERS.iter().any(|known| reads_as(name, known))
+        || EXACT_SPELLING_ONLY.iter().any(|known| reads_as(name, known) && name != *known)
+}
+
+pub(super) fn starts_like(name: &str, prefix: &str) -> bool {
+    name.get(..prefix.len()).is_some_and(|start| reads_as(start, prefix))
 }
 
 /// A reply may give its length twice, which hyper accepts when it reads but not when it writes.
@@ -148,47 +140,5 @@ pub fn merge_lengths(headers: &mut HeaderMap) {
     let repeated = tokens(headers, &CONTENT_LENGTH).nth(1).and_then(|length| HeaderValue::from_bytes(length).ok());
     if let Some(length) = repeated {
         headers.insert(CONTENT_LENGTH, length);
-    }
-}
-
-/// Who sent a prepared request: the nearest hop that is not a trusted proxy.
-pub fn client_address(headers: &HeaderMap, peer: &Peer, trusted: &[IpNet]) -> IpAddr {
-    let mut hops = tokens(headers, &X_FORWARDED_FOR).rev().skip(1);
-    let mut client = peer.address;
-    while trusted.iter().any(|network| network.contains(&client))
-        && let Some(hop) = hops.next().and_then(parse_hop)
-    {
-        client = hop.to_canonical();
-    }
-    client
-}
-
-/// Some load balancers add the port.
-fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
-    let hop = str::from_utf8(hop).ok()?;
-    hop.parse().ok().or_else(|| Some(hop.parse::<SocketAddr>().ok()?.ip()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn forwarded_addresses_are_believed_only_from_trusted_proxies() {
-        let trusted = ["10.0.0.0/8".parse().unwrap()];
-        for (peer, forwarded, client) in [
-            ("198.51.100.1", "203.0.113.9", "198.51.100.1"),
-            ("10.0.0.1", "203.0.113.9", "203.0.113.9"),
-            ("::ffff:10.0.0.1", "203.0.113.9:4711", "203.0.113.9"),
-            ("10.0.0.1", "192.0.2.66, 203.0.113.9, 10.0.0.2", "203.0.113.9"),
-            ("10.0.0.1", "203.0.113.9, unknown", "10.0.0.1"),
-            ("10.0.0.1", "[2001:db8::1]:80", "2001:db8::1"),
-        ] {
-            let peer = Peer::new(peer.parse().unwrap());
-            let request = Request::get("/").header(HOST, "shop.example").header(X_FORWARDED_FOR, forwarded);
-            let mut request = request.body(String::new()).unwrap();
-            prepare(&mut request, &peer, false).unwrap();
-            assert_eq!(client_address(request.headers(), &peer, &trusted).to_string(), client, "{forwarded}");
-        }
     }
 }

@@ -1,8 +1,10 @@
 //! Passing a request to the app and its answer back, changed no more than HTTP demands.
 
 mod chunked;
+mod forwarding;
 mod headers;
 mod page;
+mod real_address;
 mod relay;
 mod tunnel;
 
@@ -11,8 +13,10 @@ use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderValue, Request, Response, StatusCode, Version};
 use hyper::body::Body as HttpBody;
 
-pub use headers::{Malformed, Peer, client_address, drop_reserved, prepare};
+pub use forwarding::{Peer, client_address};
+pub use headers::{Malformed, drop_reserved, is_reserved, prepare};
 pub use page::{PageBody, StreamedBody, page_bytes};
+pub use real_address::{ServerLines, real_address_lines};
 pub use relay::Relay;
 pub use tunnel::Tunnel;
 

@@ -26,13 +26,14 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::activity::CloseMode;
+use super::proxy_protocol;
 use super::rejection::log_rejection;
 use super::reply::TrackedReply;
 use super::state::{ConnectionState, InFlight};
 use super::streams::{self, StreamExecutor};
 use super::tracked::TrackedStream;
 use crate::client::{BoxError, Record, Stream};
-use crate::proxy::{Relay, StreamedBody};
+use crate::proxy::{Peer, Relay, StreamedBody};
 
 const MAX_HEAD: u32 = 32 * 1024;
 /// For each direction of an HTTP/1 connection, and for what an HTTP/2 stream has yet to send.
@@ -58,6 +59,11 @@ pub trait Handler: Send + Sync + 'static {
     /// Asked for each connection, so that a renewed certificate is used at once.
     fn tls(&self) -> Option<Arc<ServerConfig>> {
         None
+    }
+
+    /// Whether this peer may name the visitor in a PROXY header.
+    fn trusts(&self, _peer: &Peer) -> bool {
+        false
     }
 
     fn handle(
@@ -104,7 +110,7 @@ impl<H: Handler> ServerConnection<H> {
         let (stream, version) = tokio::select! {
             biased;
             () = self.state.closing(CloseMode::TimedOut) => return Ok(()),
-            negotiated = negotiate(stream, &self.state, unread) => negotiated?,
+            negotiated = negotiate(stream, &self.state, &*self.handler, unread) => negotiated?,
         };
         self.set_buffer_bytes(HTTP_BYTES);
         if version == Version::HTTP_2 {
@@ -148,7 +154,7 @@ impl<H: Handler> ServerConnection<H> {
             outcome = drive(Pin::new(&mut connection), state, |connection| connection.graceful_shutdown()) => {
                 // hyper has answered such a request itself.
                 if let Some(error) = outcome.err().filter(hyper::Error::is_parse) {
-                    log_rejection(&error, &state.peer);
+                    log_rejection(&error, state.peer());
                 }
                 false
             }
@@ -166,7 +172,7 @@ impl<H: Handler> ServerConnection<H> {
         }
         let mut stream = visitor.stream;
         if is_too_slow {
-            log_rejection(&"the request's head took too long", &state.peer);
+            log_rejection(&"the request's head took too long", state.peer());
             stream.write_all(TOO_SLOW).await?;
             stream.shutdown().await?;
         } else if state.heads.lock().expects_more() {
@@ -226,14 +232,15 @@ impl Relayed {
     }
 }
 
-/// Waits for the first bytes and any TLS handshake, and says which version of HTTP follows.
+/// Waits for the first bytes, any PROXY header and any TLS handshake, and says which version of HTTP follows.
 async fn negotiate(
-    stream: TcpStream,
+    mut stream: TcpStream,
     state: &ConnectionState,
+    handler: &impl Handler,
     unread: OwnedSemaphorePermit,
 ) -> io::Result<(Box<dyn Stream>, Version)> {
     stream.set_nodelay(true)?;
-    let mut first = [0; 4];
+    let mut first = [0; proxy_protocol::SIGNATURE_LENGTH];
     // A new socket is not known to be readable until the runtime has had a turn.
     let peeked = tokio::select! {
         biased;
@@ -246,8 +253,20 @@ async fn negotiate(
         stream.peek(&mut first).await?;
     }
     state.begin_reading();
+    if proxy_protocol::begins_header(&first) {
+        if handler.trusts(state.peer()) {
+            let header = Box::pin(proxy_protocol::read_header(&mut stream)).await;
+            if let Some(visitor) = header.inspect_err(|error| log_rejection(error, state.peer()))? {
+                state.set_proxied(visitor);
+            }
+            stream.peek(&mut first).await?;
+        } else {
+            // It is no request and no handshake, so the connection fails below.
+            log_rejection(&"a PROXY header came from outside `trusted_proxies`", state.peer());
+        }
+    }
     let version = |is_http2| if is_http2 { Version::HTTP_2 } else { Version::HTTP_11 };
-    let Some(config) = state.tls.clone() else { return Ok((Box::new(stream), version(first == *b"PRI "))) };
+    let Some(config) = state.tls.clone() else { return Ok((Box::new(stream), version(first.starts_with(b"PRI ")))) };
     let stream = Box::pin(TlsAcceptor::from(config).accept(stream)).await?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Box::new(stream), version(is_http2)))

@@ -28,9 +28,9 @@ pub fn decide<'a, B: Body>(
     config: &'a Config,
     request: &mut Request<B>,
     peer: &Peer,
-    is_tls: bool,
+    is_https: bool,
 ) -> Result<(RequestDecision<'a>, Option<BodyScanner>), RequestRejection> {
-    proxy::prepare(request, peer, is_tls)?;
+    proxy::prepare(request, peer, is_https, &config.trusted_proxies)?;
     let has_body = !request.body().is_end_stream();
     let inspection = config.guard.inspect(request, has_body);
     if tracing::enabled!(Level::DEBUG) {

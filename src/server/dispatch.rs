@@ -18,6 +18,7 @@ use super::activity::CloseMode;
 use super::body::RequestBody;
 use super::connection::Handler;
 use super::decision::{RequestDecision, decide};
+use super::filter::Question;
 use super::rejection::{RequestRejection, log_rejection};
 use super::state::ConnectionState;
 use crate::budget::PagePermit;
@@ -26,7 +27,7 @@ use crate::config::{Config, ConfigSnapshot, Live};
 use crate::delivery::shopper_request;
 use crate::event::Headers;
 use crate::intake::{DeliveryMarks, Head, Intake, RejectionPage, ShopperDecision};
-use crate::proxy::{self, PageBody, StreamedBody, Tunnel};
+use crate::proxy::{self, PageBody, Peer, StreamedBody, Tunnel};
 use crate::route::guard::Verdict;
 use crate::route::{Route, is_navigation};
 use crate::telemetry::log::Throttle;
@@ -50,12 +51,19 @@ impl Handler for Dispatcher {
         self.live.current().tls.clone()
     }
 
+    fn trusts(&self, peer: &Peer) -> bool {
+        peer.is_among(&self.live.current().trusted_proxies)
+    }
+
     async fn handle(&self, request: Request<Incoming>, connection: &Arc<ConnectionState>) -> Response<Self::Body> {
         let snapshot = self.live.snapshot();
         let config = &snapshot.config;
         // The app never sees `Tollhook-` headers from outside, so they are read before they are dropped.
         let marks = DeliveryMarks::of(request.headers());
         let mut request = request.map(|body| RequestBody::new(body, connection));
+        if let Some(question) = Question::at(request.uri()) {
+            return Box::pin(answer_gateway(question, config, request, connection)).await.map(Either::Left);
+        }
         match decision(config, &mut request, connection).await {
             Ok(RequestDecision::Pass) => self.pass(&snapshot, request, connection).await.map(Either::Left),
             Ok(RequestDecision::Enforce(route)) => {
@@ -179,7 +187,7 @@ impl Dispatcher {
         for route in rejection.routes() {
             self.meters.route(route).refused(telemetry::RejectionCause::Ambiguous);
         }
-        log_rejection(rejection, &connection.peer);
+        log_rejection(rejection, connection.peer());
         plain(rejection.status(), &rejection.public_text())
     }
 }
@@ -193,13 +201,30 @@ fn spawn_tunnel(tunnel: Tunnel, mut permit: PagePermit, connection: &Arc<Connect
     });
 }
 
+/// Of all refusals, nginx's `auth_request` tells only 401 and 403 from a failure.
+async fn answer_gateway(
+    question: Question,
+    config: &Arc<Config>,
+    request: Request<RequestBody>,
+    connection: &ConnectionState,
+) -> Response<PlainBody> {
+    match question.may_bypass(config, request, connection).await {
+        Ok(true) => plain(StatusCode::NO_CONTENT, "").map(|_| Either::Right(Full::default())),
+        Ok(false) => plain(StatusCode::FORBIDDEN, "this request must go through tollhook"),
+        Err(cause) => {
+            log_rejection(&cause, connection.peer());
+            plain(StatusCode::BAD_REQUEST, &cause.to_string())
+        }
+    }
+}
+
 /// Decides on the head, and on the start of the body.
-async fn decision<'a>(
+pub(super) async fn decision<'a>(
     config: &'a Arc<Config>,
     request: &mut Request<RequestBody>,
     connection: &ConnectionState,
 ) -> Result<RequestDecision<'a>, RequestRejection> {
-    match decide(config, request, &connection.peer, connection.tls.is_some())? {
+    match decide(config, request, connection.peer(), connection.is_https())? {
         (decision, None) => Ok(decision),
         (_, Some(form)) => RequestDecision::of(config, request.body_mut().scan(form, config.clone()).await?),
     }
@@ -249,7 +274,7 @@ fn head(config: &Config, route: &Route, request: &Request<RequestBody>, connecti
         uri: request.uri().clone(),
         label: route.label(&headers, &config.mask),
         headers,
-        client: proxy::client_address(request.headers(), &connection.peer, &config.trusted_proxies),
+        client: proxy::client_address(request.headers(), connection.peer(), &config.trusted_proxies),
         marks: DeliveryMarks::default(),
     }
 }

@@ -14,6 +14,7 @@ use super::activity::{CloseMode, Phase};
 use super::connection::Handler;
 use super::open::OpenConnections;
 use super::state::ConnectionState;
+use crate::proxy::Peer;
 
 /// A client may be sending a request just as its idle connection is closed, and that request fails. So where a
 /// successor is there to reconnect to, a connection gets this long to bring one more, whose answer ends keep-alive.
@@ -82,6 +83,10 @@ impl<H: Handler> Handler for Drainable<H> {
 
     fn tls(&self) -> Option<Arc<ServerConfig>> {
         self.handler.tls()
+    }
+
+    fn trusts(&self, peer: &Peer) -> bool {
+        self.handler.trusts(peer)
     }
 
     async fn handle(&self, request: Request<Incoming>, connection: &Arc<ConnectionState>) -> Response<Self::Body> {

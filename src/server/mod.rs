@@ -7,10 +7,12 @@ mod connection;
 mod decision;
 mod dispatch;
 mod drain;
+mod filter;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod heads;
 mod open;
+mod proxy_protocol;
 mod rejection;
 mod reply;
 mod state;

@@ -33,6 +33,7 @@ impl RequestRejection {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,
+            Self::Malformed(Malformed::Loop) => StatusCode::LOOP_DETECTED,
             _ => StatusCode::BAD_REQUEST,
         }
     }

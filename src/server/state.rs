@@ -1,9 +1,9 @@
 //! What a connection's task shares with the checks on its limits.
 
 use std::future::poll_fn;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -15,12 +15,14 @@ use tokio::time::{Instant, sleep};
 use super::activity::{Activity, CloseMode, Stage};
 use super::heads::HeadTracker;
 use super::open::OpenConnections;
+use super::proxy_protocol::ProxiedVisitor;
 use crate::budget::{Budget, PagePermit};
 use crate::proxy::{Peer, Relay};
 
 /// Each request on HTTP/2 has a state of its own, so that it can be timed and ended alone.
 pub struct ConnectionState {
-    pub peer: Peer,
+    peer: Peer,
+    proxied: OnceLock<ProxiedVisitor>,
     pub tls: Option<Arc<ServerConfig>>,
     pub heads: Mutex<HeadTracker>,
     /// For an HTTP/2 request, its connection.
@@ -45,6 +47,7 @@ impl ConnectionState {
     pub(super) fn new(peer: Peer, tls: Option<Arc<ServerConfig>>, connections: Arc<OpenConnections>) -> Self {
         Self {
             peer,
+            proxied: OnceLock::new(),
             activity: Mutex::new(Activity::new(Instant::now(), tls.is_some())),
             tls,
             heads: Mutex::default(),
@@ -64,6 +67,24 @@ impl ConnectionState {
         // The buffers of TLS are counted once, with the connection.
         state.activity.get_mut().is_tls = false;
         self.connections.add(state)
+    }
+
+    /// The other end of the connection, or the visitor that its PROXY header has named.
+    pub(super) fn peer(&self) -> &Peer {
+        self.proxied().map_or(&self.peer, |visitor| &visitor.peer)
+    }
+
+    /// Whether the peer speaks TLS, to tollhook or to a load balancer that passes its bytes on unread.
+    pub(super) fn is_https(&self) -> bool {
+        self.tls.is_some() || self.proxied().is_some_and(|visitor| visitor.is_https)
+    }
+
+    pub(super) fn set_proxied(&self, visitor: ProxiedVisitor) {
+        _ = self.proxied.set(visitor);
+    }
+
+    fn proxied(&self) -> Option<&ProxiedVisitor> {
+        self.parent.as_deref().unwrap_or(self).proxied.get()
     }
 
     pub(super) fn is_http2_request(&self) -> bool {

@@ -8,6 +8,7 @@ use super::exception::Exception;
 use super::literal::{self, Literal};
 use super::matches::{FieldSource, Matches};
 use super::path::PathTree;
+use super::sites::Sites;
 use super::urls::{FieldLocation, FieldMatcher, Matcher, RouteUrls, ValueEnds, ValueMatcher};
 
 /// Equal matchers have the same id, whichever routes they come from.
@@ -40,6 +41,7 @@ pub struct Guard {
     pub(super) json_paths: Vec<(Vec<String>, TestId)>,
     /// Whether a condition reads the body, so that every body must be read, of whatever type.
     pub(super) reads_any_body: bool,
+    pub(super) sites: Sites,
 }
 
 /// A request that satisfies all of `matchers` names `address`.
@@ -228,10 +230,11 @@ impl RoutesByHost {
         }
     }
 
-    /// The routes that a request for `host` could mean. An app may serve an unknown host as any of its sites.
-    pub fn for_host(&self, host: &str) -> impl Iterator<Item = usize> {
+    /// The routes that a request for `host` could mean. An app may serve an unknown host as any of its sites, unless
+    /// the host is known to be another site.
+    pub fn for_host(&self, host: &str, is_other_site: bool) -> impl Iterator<Item = usize> {
         let fitting = self.0.get(host).or_else(|| self.0.get(""));
-        let all = fitting.is_none().then(|| self.0.values()).into_iter().flatten();
+        let all = (fitting.is_none() && !is_other_site).then(|| self.0.values()).into_iter().flatten();
         fitting.into_iter().chain(all).flatten().copied()
     }
 }

@@ -93,23 +93,36 @@ impl Guard {
 
 impl Inspection {
     pub fn verdict(&self) -> Verdict {
-        *self.verdict.get_or_init(|| {
-            let mut routes = SmallVec::<[_; 4]>::new();
-            self.each_named_route(|route, _| routes.extend(self.exception(route).is_none().then_some(route)));
-            routes.sort_unstable();
-            routes.dedup();
-            match routes[..] {
-                [] => Verdict::Pass,
-                [route] => Verdict::Route(route),
-                [first, second, ..] => Verdict::Several(first, second),
+        *self.verdict.get_or_init(|| match self.verdict_at(self.host()) {
+            several @ Verdict::Several(..) => {
+                let mut twins = self.guard.sites.twins_of(self.host());
+                let twin = twins.find(|&(route, host)| self.verdict_at(host) == Verdict::Route(route));
+                twin.map_or(several, |(route, _)| Verdict::Route(route))
             }
+            verdict => verdict,
         })
+    }
+
+    fn verdict_at(&self, host: &str) -> Verdict {
+        let mut routes = SmallVec::<[_; 4]>::new();
+        self.each_named_route(host, |route, _| routes.extend(self.exception(route).is_none().then_some(route)));
+        routes.sort_unstable();
+        routes.dedup();
+        match routes[..] {
+            [] => Verdict::Pass,
+            [route] => Verdict::Route(route),
+            [first, second, ..] => Verdict::Several(first, second),
+        }
+    }
+
+    fn host(&self) -> &str {
+        self.host.as_ref().and_then(|host| host.to_str().ok()).unwrap_or_default()
     }
 
     /// The reasons for the verdict: each route that the request names, with its closest address.
     pub fn route_matches(&self) -> Vec<RouteMatch> {
         let mut route_matches = Vec::new();
-        self.each_named_route(|route, named_by| {
+        self.each_named_route(self.host(), |route, named_by| {
             let (address, kind) = match named_by {
                 NamedBy::Address(id) => {
                     let kind = if self.is_exactly(id) { MatchKind::Exact } else { MatchKind::Respelled };
@@ -130,7 +143,9 @@ impl Inspection {
         let mut may_free = false;
         if self.guard.has_exceptions {
             let exceptions = &self.guard.exceptions;
-            self.each_named_route(|route, _| may_free |= exceptions[route].iter().any(Exception::has_selectors));
+            self.each_named_route(self.host(), |route, _| {
+                may_free |= exceptions[route].iter().any(Exception::has_selectors)
+            });
         }
         may_free
     }
@@ -169,7 +184,7 @@ impl Inspection {
         self.verdict.take();
     }
 
-    fn each_named_route(&self, mut visit: impl FnMut(usize, NamedBy)) {
+    fn each_named_route(&self, host: &str, mut visit: impl FnMut(usize, NamedBy)) {
         let mut named = self.matches.addresses(&self.guard);
         let addresses = &self.guard.addresses;
         // With a final `/` an exempt script is no file, and the server may hand the request to the shop's own.
@@ -179,8 +194,8 @@ impl Inspection {
         let conditions: SmallVec<[_; 2]> = self.matches.conditions(&self.guard).collect();
         let candidates = named.iter().map(|&id| &addresses[id].routes).chain(conditions.iter().map(|it| &it.routes));
         let has_hosts = candidates.flat_map(|routes| routes.hosts()).any(|host| !host.is_empty());
-        let host = self.host.as_ref().filter(|_| has_hosts).and_then(|host| host.to_str().ok());
-        let host = host.map(fold_host).unwrap_or_default();
+        let is_other_site = has_hosts && self.guard.sites.is_other(host);
+        let host = if has_hosts { fold_host(host) } else { String::new() };
 
         // With routes at `/hooks` and `/hooks/a`, a request for the second names both. Only if it spells the address
         // exactly is it certain which handler the app will run.
@@ -193,13 +208,19 @@ impl Inspection {
                 named.retain(|id| *id == best || !addresses[best].overlaps.contains(id));
             }
         }
-        let by_address =
-            || named.iter().flat_map(|&id| addresses[id].routes.for_host(&host).map(move |route| (route, id)));
+        let by_address = || {
+            named
+                .iter()
+                .flat_map(|&id| addresses[id].routes.for_host(&host, is_other_site).map(move |route| (route, id)))
+        };
         by_address().for_each(|(route, id)| visit(route, NamedBy::Address(id)));
         for condition in conditions {
             // Routes that share a condition are for one plugin, and the address tells which of them is meant.
             if !by_address().any(|(route, _)| condition.routes.has(route)) {
-                condition.routes.for_host(&host).for_each(|route| visit(route, NamedBy::Condition(condition)));
+                condition
+                    .routes
+                    .for_host(&host, is_other_site)
+                    .for_each(|route| visit(route, NamedBy::Condition(condition)));
             }
         }
     }

@@ -31,6 +31,7 @@ mod inspection;
 mod literal;
 mod matches;
 mod path;
+mod sites;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -51,6 +52,7 @@ pub use field::as_sent;
 pub use hints::AppHints;
 pub use index::Guard;
 pub use inspection::{Inspection, MatchKind, RouteMatch, Verdict};
+pub use sites::Sites;
 pub use token::BadToken;
 pub use urls::{GuardSettings, RouteUrls};
 pub use wildcard::AddressTemplate;
@@ -62,8 +64,16 @@ use matches::{FieldSource, Matches};
 impl Guard {
     /// Problems are keyed by the route's position.
     pub fn new<'a>(routes: impl IntoIterator<Item = &'a RouteUrls>, problems: &mut Problems) -> Arc<Self> {
+        Self::with_sites(routes, Sites::default(), problems)
+    }
+
+    pub fn with_sites<'a>(
+        routes: impl IntoIterator<Item = &'a RouteUrls>,
+        sites: Sites,
+        problems: &mut Problems,
+    ) -> Arc<Self> {
         let routes: Vec<_> = routes.into_iter().collect();
-        let guard = Arc::new(Self::index(&routes));
+        let guard = Arc::new(Self { sites, ..Self::index(&routes) });
         for route in 0..routes.len() {
             problems.within(route, |problems| guard.check_own_address(route, &routes, problems));
         }

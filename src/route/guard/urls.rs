@@ -174,7 +174,7 @@ impl RouteUrls {
     }
 }
 
-fn check_host(host: &str) -> Result<String, String> {
+pub(super) fn check_host(host: &str) -> Result<String, String> {
     match host.parse::<Authority>() {
         Ok(parsed) if parsed.host() == host && !host.contains('*') => Ok(fold_host(host)),
         _ => Err(format!("`{host}` is not a host; write one name such as shop.example, without a scheme or port")),

@@ -59,6 +59,19 @@ fn what_comes_back_is_neither_a_new_event_nor_delivered() {
 }
 
 #[test]
+fn the_log_blames_the_setting_that_leads_back() {
+    for (url, blamed, spared) in [("", "`upstream`", "url`"), ("url: 'PROXY/in',", "`delivery.url`", "`upstream`")] {
+        let proxy = Shop::start();
+        let delivery = format!("delivery: {{{} {ONE_ATTEMPT}}}", url.replace("PROXY", &proxy.url()));
+        let hook = Tollhook::start(&proxy, &format!("routes:\n{}", route("in", &delivery)));
+        relay(&proxy, hook.address(), |request| request);
+        assert_refused(&hook, url);
+        let line = hook.wait_for_log("came back to tollhook").to_string();
+        assert!(line.contains(blamed) && !line.contains(spared), "{line}");
+    }
+}
+
+#[test]
 #[ignore = "needs PostgreSQL"]
 fn what_comes_back_to_another_replica_is_refused() {
     let (postgres, proxy) = (Postgres::start(), Shop::start());

@@ -2,8 +2,11 @@
 
 mod conditions;
 mod failures;
+mod filter;
+mod forwarding;
 mod framing;
 mod guard;
+mod hosts;
 mod large;
 mod limits;
 mod memory;

@@ -11,6 +11,7 @@ mod provider;
 mod shop;
 mod sign;
 mod tollhook;
+mod visitor;
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -28,6 +29,7 @@ pub use provider::Provider;
 pub use shop::{Gate, Reply, Shop};
 pub use sign::*;
 pub use tollhook::{Output, Process, Tollhook};
+pub use visitor::{Certificate, VISITOR, Visitor};
 
 /// How long anything is waited for. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,5 +1,6 @@
 //! The guard and the recipes, before real servers.
 
+mod fronts;
 mod outages;
 mod parity;
 mod servers;
@@ -29,12 +30,19 @@ fn is_reached(answer: io::Result<Response>) -> bool {
     answer.is_ok_and(|answer| answer.header("X-Reached").is_some())
 }
 
-/// `effective` is how many of the requests must reach a handler directly for the test to mean something.
 #[track_caller]
 fn assert_none_gets_through(site: &Site, hook: &Tollhook, requests: &[Request], effective: usize) {
+    assert_none_gets_past(site, hook.address(), requests, effective);
+}
+
+/// `effective` is how many of the requests must reach a handler directly for the test to mean something.
+#[track_caller]
+fn assert_none_gets_past(site: &Site, front: std::net::SocketAddr, requests: &[Request], effective: usize) {
     let direct = requests.iter().filter(|request| is_reached(request.send(site.address()))).count();
     assert!(direct >= effective, "only {direct} of {} reach a handler directly", requests.len());
-    let through = requests.iter().filter(|request| is_reached(request.send(hook.address())));
+    // Caddy gives PHP an `X-Forwarded-For` for these too, which makes the handler note them.
+    site.take_file("reached");
+    let through = requests.iter().filter(|request| is_reached(request.send(front)));
     assert_eq!(through.map(|request| request.bytes().escape_ascii().to_string()).collect::<Vec<_>>(), [""; 0]);
     assert_eq!(site.reached(), [""; 0]);
 }

@@ -23,7 +23,7 @@ pub struct Site {
 }
 
 impl Site {
-    fn empty() -> Self {
+    pub fn empty() -> Self {
         let site = Self { servers: Vec::new(), directory: TempDir::new().unwrap(), port: Port::reserve() };
         hand_over(site.directory.path());
         site
@@ -142,23 +142,29 @@ impl Site {
     }
 
     /// `more` is for the `http` block.
-    pub fn on_nginx_with(mut self, more: &str) -> Self {
-        let (root, address) = (self.start_fpm(), self.address());
+    pub fn on_nginx_with(self, more: &str) -> Self {
+        let (root, address) = (self.root(), self.address());
+        self.on_nginx_serving(&format!(
+            r"{more}
+            server {{
+                listen {address}; root {root}/www; index index.php;
+                location / {{ try_files $uri $uri/ /index.php?$args; }}
+                location ~ \.php(/|$) {{
+                    include /etc/nginx/snippets/fastcgi-php.conf;
+                    fastcgi_pass unix:{root}/fpm.sock;
+                }}
+            }}"
+        ))
+    }
+
+    /// One of the `servers` must listen at the site's address.
+    pub fn on_nginx_serving(mut self, servers: &str) -> Self {
+        let root = self.start_fpm();
         let spools =
             ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path {root}/{it};"));
         let config = format!(
-            r"daemon off; pid {root}/nginx.pid; events {{}}
-            http {{
-                {} access_log off; client_max_body_size 8m; {more}
-                server {{
-                    listen {address}; root {root}/www; index index.php;
-                    location / {{ try_files $uri $uri/ /index.php?$args; }}
-                    location ~ \.php(/|$) {{
-                        include /etc/nginx/snippets/fastcgi-php.conf;
-                        fastcgi_pass unix:{root}/fpm.sock;
-                    }}
-                }}
-            }}",
+            "daemon off; pid {root}/nginx.pid; events {{}}
+            http {{ {} access_log off; client_max_body_size 8m; {servers} }}",
             spools.concat()
         );
         self.write("nginx.conf", &config);
@@ -176,19 +182,22 @@ impl Site {
 
     /// An app under `context`, whose handler has these mappings.
     pub fn tomcat(context: &str, mappings: &[&str]) -> Self {
-        let mut site = Self::empty();
-        let connector = super::recipe("A Tomcat app", "xml").replace("8080", &site.address().port().to_string());
+        Self::empty().on_tomcat(context, mappings, "")
+    }
+
+    pub fn on_tomcat(mut self, context: &str, mappings: &[&str], valves: &str) -> Self {
+        let connector = super::recipe("A Tomcat app", "xml").replace("8080", &self.address().port().to_string());
         let server = format!(
             r#"<Server port="-1"><Service name="s">{connector}
-            <Engine name="e" defaultHost="h"><Host name="h" appBase="webapps"/></Engine></Service></Server>"#
+            <Engine name="e" defaultHost="h"><Host name="h" appBase="webapps">{valves}</Host></Engine></Service></Server>"#
         );
-        site.write("conf/server.xml", &server);
-        site.write(
+        self.write("conf/server.xml", &server);
+        self.write(
             "conf/context.xml",
             r#"<Context allowCasualMultipartParsing="true"><JarScanner scanClassPath="false"/></Context>"#,
         );
         let jsp = "<servlet-name>jsp</servlet-name><servlet-class>org.apache.jasper.servlet.JspServlet</servlet-class>";
-        site.write("conf/web.xml", &format!("<web-app><servlet>{jsp}</servlet></web-app>"));
+        self.write("conf/web.xml", &format!("<web-app><servlet>{jsp}</servlet></web-app>"));
         let servlet = |name: &str, patterns: &[&str]| {
             let patterns: String = patterns.iter().map(|it| format!("<url-pattern>{it}</url-pattern>")).collect();
             format!(
@@ -197,12 +206,12 @@ impl Site {
             )
         };
         let servlets = servlet("hook", mappings) + &servlet("pages", &["/"]);
-        site.write(&format!("webapps/{context}/WEB-INF/web.xml"), &format!("<web-app>{servlets}</web-app>"));
-        site.write(&format!("webapps/{context}/site.jsp"), include_str!("site.jsp"));
-        let mut tomcat = site.command("/usr/share/tomcat10/bin/catalina.sh");
-        tomcat.arg("run").env("CATALINA_BASE", site.root()).env("CATALINA_TMPDIR", site.root());
-        site.serve(tomcat.env("CATALINA_OPTS", "-XX:TieredStopAtLevel=1 -XX:-UsePerfData"));
-        site
+        self.write(&format!("webapps/{context}/WEB-INF/web.xml"), &format!("<web-app>{servlets}</web-app>"));
+        self.write(&format!("webapps/{context}/site.jsp"), include_str!("site.jsp"));
+        let mut tomcat = self.command("/usr/share/tomcat10/bin/catalina.sh");
+        tomcat.arg("run").env("CATALINA_BASE", self.root()).env("CATALINA_TMPDIR", self.root());
+        self.serve(tomcat.env("CATALINA_OPTS", "-XX:TieredStopAtLevel=1 -XX:-UsePerfData"));
+        self
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -230,6 +239,11 @@ impl Site {
         wait_until("PHP-FPM to stop", || !self.path("fpm.sock").exists());
     }
 
+    /// Reads and removes a file that a script has left beside the document roots.
+    pub fn take_file(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.path(name)).ok().inspect(|_| fs::remove_file(self.path(name)).unwrap())
+    }
+
     pub fn start_fpm(&mut self) -> String {
         let root = self.root();
         let pool = format!(
@@ -248,18 +262,18 @@ impl Site {
         Output::of(self.command("mariadb").args(["--no-defaults", "-uroot", "-Sdb.sock", "-e", statements]))
     }
 
-    fn serve(&mut self, command: &mut Command) {
+    pub fn serve(&mut self, command: &mut Command) {
         self.spawn(command);
         wait_until("the server to listen", || TcpStream::connect(self.address()).is_ok());
     }
 
-    fn spawn(&mut self, command: &mut Command) {
+    pub fn spawn(&mut self, command: &mut Command) {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
         hand_over(&self.path("log"));
         self.servers.push(Process::spawn(command.process_group(0).stdout(log.try_clone().unwrap()).stderr(log)));
     }
 
-    fn command(&self, program: &str) -> Command {
+    pub fn command(&self, program: &str) -> Command {
         let mut command = unprivileged(program, self.directory.path());
         command.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
         command
@@ -272,7 +286,7 @@ impl Site {
         path.ancestors().take_while(|it| *it != self.directory.path()).for_each(hand_over);
     }
 
-    fn root(&self) -> String {
+    pub fn root(&self) -> String {
         self.directory.path().display().to_string()
     }
 

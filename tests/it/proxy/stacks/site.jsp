@@ -18,6 +18,8 @@ if (config.getServletName().equals("hook") || "x".equals(request.getParameter("p
             out.print(name + " " + (read.startsWith(key) && read.length() > key.length()) + "\n");
         }
     }
+} else if (request.getParameter("visitor") != null) {
+    out.print(request.getRemoteAddr() + " " + request.getScheme() + " " + request.getServerPort());
 } else {
     out.print("page " + request.getParameter("note"));
 }
