@@ -14,6 +14,11 @@ use tokio::sync::{Mutex, Notify};
 
 pub use settings::{LimitSettings, Limits};
 
+/// A page that asks for no more than this has no large body.
+const SMALL_PAGE: usize = 64 << 10;
+/// It gives more places than the largest uploads can fill, since those run out of memory first.
+const MEMORY_FOR_EACH_SURE_PLACE: usize = 256 << 10;
+
 #[derive(Clone, Copy, PartialEq, EnumCount, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Share {
@@ -95,9 +100,13 @@ impl Budget {
 
     /// Threads that ask at the same moment may each get the last of the room.
     pub fn try_page(&'static self, bytes: usize) -> Option<PagePermit> {
-        let fits = self.used(Share::Pages) + bytes <= self.pages_minimum()
+        let open_pages = self.open_pages.load(SeqCst);
+        // Or else a few uploads, or wide buffers beside many connections, would keep every page waiting.
+        let has_sure_place = bytes <= SMALL_PAGE && open_pages < self.limits.memory / MEMORY_FOR_EACH_SURE_PLACE;
+        let fits = has_sure_place
+            || self.used(Share::Pages) + bytes <= self.pages_minimum()
             || self.used_by_visitors() + bytes <= self.size(Share::Pages);
-        (fits && self.open_pages.load(SeqCst) < self.limits.connections).then(|| {
+        (fits && open_pages < self.limits.connections).then(|| {
             self.open_pages.fetch_add(1, SeqCst);
             PagePermit { memory: self.reserve(Share::Pages, bytes) }
         })

@@ -109,6 +109,31 @@ fn thousands_of_event_streams_and_slow_readers_of_chunks_keep_no_page_waiting() 
 }
 
 #[test]
+fn uploads_that_fill_the_share_keep_no_page_waiting() {
+    allow_many_files();
+    let gate = Gate::default();
+    let held = gate.clone();
+    let hook = before_raw_app("limits: {memory: 16MiB}", move |mut visitor| {
+        if visitor.read_request()?.method == "POST" {
+            held.wait();
+        }
+        visitor.write(Response::new(200).with("Connection", "close").bytes())
+    });
+    let upload = Request::post("/upload", noise(200 << 10)).bytes();
+    let uploads = (0..100).map(|_| {
+        let (mut visitor, upload) = (connect(&hook), upload.clone());
+        thread::spawn(move || visitor.write(upload).and_then(|()| visitor.read_response()))
+    });
+    let uploads = Vec::from_iter(uploads);
+    wait_until("uploads to be queued", || hook.metric("tollhook_pages_queued_total", &[]) >= 50.0);
+    hook.accept(&Request::get("/"));
+    gate.open();
+    for upload in uploads {
+        assert_eq!(upload.join().unwrap().unwrap().status, 200);
+    }
+}
+
+#[test]
 fn readers_who_do_not_fit_wait_and_the_longest_stalled_make_way() {
     allow_many_files();
     let file = noise(2 << 20);
