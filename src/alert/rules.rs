@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use super::health::{Health, LaneHealth, RouteHealth};
 use super::orders::{FlaggedOrder, FlaggedOrders, OrderConcern, extent, name_orders};
 use super::tracker::{AlertKey, Tracker, Violation};
-use crate::config::alerts::{Alerting, DiskFloor, Percent, Rule, Thresholds};
+use crate::config::alerts::{Alerting, Percent, Rule, Thresholds};
 use crate::event::{OrderStatus, Time};
 use crate::setting::Period;
 use crate::store::embedded::repair::Damage;
@@ -132,12 +132,7 @@ struct RuleCheck<'a> {
 
 impl RuleCheck<'_> {
     fn low_disk(&self, disk: DiskSpace) -> Option<String> {
-        let floor = match self.limits.disk_free {
-            Some(DiskFloor::Share(share)) => share.of(disk.total),
-            Some(DiskFloor::Size(size)) => size.0,
-            None => (disk.total / 10).min(ByteSize::gib(2).0).max(disk.reserve * 2),
-        };
-        let floor = floor.max(disk.reserve + 1);
+        let floor = self.limits.disk_floor(disk.total, disk.reserve);
         let margin = if self.open_since.is_some() { floor / 10 } else { 0 };
         let [free, total, reserve] = [disk.free, disk.total, disk.reserve].map(ByteSize);
         (disk.free < floor.saturating_add(margin)).then(|| {

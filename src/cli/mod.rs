@@ -8,6 +8,7 @@ mod check;
 mod completions;
 mod demo;
 mod detect;
+mod doctor;
 mod drain;
 mod events;
 mod explain;
@@ -54,6 +55,8 @@ enum CliCommand {
     Init(init::InitArgs),
     /// Check the config and its secrets, and start nothing
     Check(check::CheckArgs),
+    /// Check a live set-up, change nothing, and say how to mend what is wrong
+    Doctor(doctor::DoctorArgs),
     /// Say what would happen to a request, and why
     Explain(explain::ExplainArgs),
     /// List the presets, or print one as YAML
@@ -103,6 +106,7 @@ impl CliCommand {
             Self::Providers(args) => providers::run(&args),
             Self::Schema => schema::run(),
             Self::Check(args) => check::run(args, config),
+            Self::Doctor(args) => doctor::run(args, config).await,
             Self::Explain(args) => explain::run(args, config),
             Self::Send(args) => send::run(args, config).await,
             Self::Detect(args) => detect::run(args, config).await,

@@ -129,7 +129,7 @@ async fn post(
 }
 
 /// A client, and what to say if it gets no answer.
-fn own_listener(settings: &ConfigSettings, files: &Files) -> anyhow::Result<(Client, String)> {
+pub(super) fn own_listener(settings: &ConfigSettings, files: &Files) -> anyhow::Result<(Client, String)> {
     let address = reachable(settings.listen.map_or(DEFAULT_LISTEN, |listen| listen.0));
     let client = match &settings.tls {
         None => Client::new(&format!("http://{address}").parse()?),

@@ -6,7 +6,7 @@ use http::{Method, Uri};
 use serde::{Deserialize, Serialize};
 
 use super::http_sender::{pin_host, set};
-use crate::client::{AGENT, Body, Client, Timeout, spelled_request};
+use crate::client::{AGENT, Body, Client, Timeout, Url, spelled_request};
 use crate::config::Config;
 use crate::event::Request;
 use crate::route::Route;
@@ -62,14 +62,12 @@ impl ProbeResult {
 
 /// Sends one HEAD request for `health`, or else for `/`.
 pub async fn probe(config: &Config, destination: &Destination, site: &Site) -> ProbeResult {
-    let own_server = destination.server.as_ref().unwrap_or(&config.upstream);
-    let server = destination.health.server.as_ref().unwrap_or(own_server);
-    let request = match request(destination, (server.origin() == own_server.origin()).then_some(site)) {
+    let request = match page_request(config, destination, site) {
         Ok(request) => request,
         Err(error) => return ProbeResult::NoAnswer(error.to_string()),
     };
     // A client of its own, since a kept connection would not show whether new ones are refused.
-    let client = Client::for_app(server, &config.trust);
+    let client = Client::for_app(server(config, destination), &config.trust);
     match client.send(request, Timeout::Total(TIMEOUT.min(destination.timeout))).await {
         Ok(response) => ProbeResult::Status(response.status().as_u16()),
         Err(error) if error.never_sent() => ProbeResult::NoConnection(error.to_string()),
@@ -77,8 +75,32 @@ pub async fn probe(config: &Config, destination: &Destination, site: &Site) -> P
     }
 }
 
-/// `site` is None for a page on another server, which must not get the destination's `headers`.
-fn request(destination: &Destination, site: Option<&Site>) -> Result<http::Request<Body>, http::Error> {
+/// The server that has the page.
+pub fn server<'a>(config: &'a Config, destination: &'a Destination) -> &'a Url {
+    destination.health.server.as_ref().or(destination.server.as_ref()).unwrap_or(&config.upstream)
+}
+
+pub fn page_request(
+    config: &Config,
+    destination: &Destination,
+    site: &Site,
+) -> Result<http::Request<Body>, http::Error> {
+    let own_server = destination.server.as_ref().unwrap_or(&config.upstream);
+    let site = (server(config, destination).origin() == own_server.origin()).then_some(site);
+    let page = destination.health.target.clone().unwrap_or_else(|| Uri::from_static("/"));
+    // nginx's cache and Varnish ignore a request's `Cache-Control`, but have never stored this URL.
+    let separator = if page.query().is_some() { '&' } else { '?' };
+    let target = format!("{page}{separator}tollhook_probe={:016x}", fastrand::u64(..));
+    request(destination, site, Method::HEAD, target.parse()?)
+}
+
+/// One with no body. `site` is None for another server, which must not get the destination's `headers`.
+pub fn request(
+    destination: &Destination,
+    site: Option<&Site>,
+    method: Method,
+    target: Uri,
+) -> Result<http::Request<Body>, http::Error> {
     let mut lines = vec![
         ("User-Agent", AGENT.as_bytes()),
         ("Cache-Control", "no-cache".as_bytes()),
@@ -91,9 +113,8 @@ fn request(destination: &Destination, site: Option<&Site>) -> Result<http::Reque
             set(&mut lines, &header.name, header.value.as_bytes());
         }
     }
-    let page = destination.health.target.clone().unwrap_or_else(|| Uri::from_static("/"));
-    // nginx's cache and Varnish ignore a request's `Cache-Control`, but have never stored this URL.
-    let separator = if page.query().is_some() { '&' } else { '?' };
-    let target = format!("{page}{separator}tollhook_probe={:016x}", fastrand::u64(..));
-    spelled_request(Method::HEAD, target.parse()?, lines, Default::default())
+    if method == Method::POST {
+        lines.push(("Content-Length", b"0"));
+    }
+    spelled_request(method, target, lines, Default::default())
 }

@@ -5,6 +5,7 @@ mod answer;
 mod body;
 mod buffers;
 mod calls;
+pub mod doctor;
 mod examine;
 mod loops;
 mod observe;
@@ -356,6 +357,7 @@ impl Intake {
     /// The reply tells the sender nothing of the cause.
     fn answer_error(&self, context: &RequestContext, error: &IntakeError, request: Request) -> IntakeResponse {
         match error.cause() {
+            Ok(_) if let Some(refusal) = doctor::refusal(context.route, &request) => refusal,
             Ok(cause) => {
                 match error {
                     IntakeError::LateShopper => context.meter.late_shopper(),

@@ -5,6 +5,7 @@ mod delivery;
 mod demo;
 mod deploy;
 mod docs;
+mod doctor;
 mod duplicates;
 mod durability;
 mod expiry;

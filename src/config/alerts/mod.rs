@@ -13,7 +13,7 @@ use serde::Deserialize;
 pub use channel::{Channel, Service};
 use channel::{ChannelSettings, read_url};
 pub use rule::Rule;
-pub use thresholds::{DiskFloor, Percent, Thresholds};
+pub use thresholds::{Percent, Thresholds};
 
 use crate::setting::{Files, Period, Problems, Secret, SecretSource};
 

@@ -73,6 +73,16 @@ impl Default for Thresholds {
 }
 
 impl Thresholds {
+    /// The free bytes below which a disk is low. The store keeps `reserve` of them for its own work.
+    pub fn disk_floor(&self, total: u64, reserve: u64) -> u64 {
+        let floor = match self.disk_free {
+            Some(DiskFloor::Share(share)) => share.of(total),
+            Some(DiskFloor::Size(size)) => size.0,
+            None => (total / 10).min(ByteSize::gib(2).0).max(reserve * 2),
+        };
+        floor.max(reserve + 1)
+    }
+
     pub(super) fn check(&self, problems: &mut Problems) {
         if !(Duration::from_secs(2)..=Duration::from_hours(1)).contains(&self.window.0) {
             problems.add("window", "use a time from 2s to 1h");

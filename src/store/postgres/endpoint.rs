@@ -63,7 +63,7 @@ impl DatabaseEndpoint {
         Ok(Self { source: source.clone(), files: files.clone(), config: config.into(), tls })
     }
 
-    pub(super) async fn connect(&self) -> Result<(Client, Connection<Socket, TlsStream>), tokio_postgres::Error> {
+    pub async fn connect(&self) -> Result<(Client, Connection<Socket, TlsStream>), tokio_postgres::Error> {
         let mut config = Config::clone(&self.config);
         // Only the credentials follow the secret. A new host would split one replica between two stores.
         if let Some(fresh) = self.source.read(&self.files).ok().and_then(|url| DatabaseUrl::parse(url.expose()).ok())

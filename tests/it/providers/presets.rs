@@ -201,3 +201,14 @@ fn every_printed_preset_is_a_valid_route() {
     hook.configure(&format!("routes:\n{routes}"));
     assert_eq!(hook.run(&["check", "--json"]).json()["routes"].as_array().unwrap().len(), Provider::ALL.len() - 1);
 }
+
+#[test]
+fn doctor_raises_no_count_on_any_preset() {
+    let shop = content_shop();
+    let hook = serve(&fixtures(), &shop);
+    // The skipped checks would connect to the fixtures' public URLs.
+    let report = crate::doctor::doctor(&hook, &["--skip", "public,clock"]);
+    assert_eq!(report.count("unsigned", "fault"), 0);
+    assert!(report.count("unsigned", "ok") > 10 * report.count("unsigned", "skipped"));
+    assert_eq!((super::stored(&hook), hook.metric("tollhook_refused_total", &[])), (0, 0.0));
+}

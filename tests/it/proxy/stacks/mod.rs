@@ -1,5 +1,6 @@
 //! The guard and the recipes, before real servers.
 
+mod doctor;
 mod fronts;
 mod outages;
 mod parity;

@@ -1,0 +1,23 @@
+//! The request by which `tollhook doctor` tries a route. It is refused like any other, but raises no alert.
+
+use http::{HeaderName, HeaderValue, StatusCode};
+
+use super::{IntakeResponse, empty};
+use crate::event::Request;
+use crate::route::Route;
+
+/// Its `User-Agent`, which proxies pass on.
+pub const AGENT: &str = "tollhook-doctor";
+/// On the answer, to tell tollhook's 401 from that of the app or a gateway.
+pub const REFUSED: HeaderName = HeaderName::from_static("tollhook-refused");
+
+/// The uncounted answer to a rejected request, if it is such a one. Anyone can claim the name, so the request must have
+/// no signature at all, on a route that needs one: then it cannot be a guess at a secret.
+pub(super) fn refusal(route: &Route, request: &Request) -> Option<IntakeResponse> {
+    let is_doctor = request.headers.get("user-agent") == Some(AGENT.as_bytes());
+    (is_doctor && route.verifier.is_some() && route.is_unsigned(request)).then(|| {
+        let mut reply = empty(StatusCode::UNAUTHORIZED);
+        reply.headers_mut().insert(REFUSED, HeaderValue::from_static("unsigned"));
+        reply
+    })
+}
