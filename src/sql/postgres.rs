@@ -10,7 +10,7 @@ use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{MAX_RESULT_BYTES, Rows, SqlError, SqlRequest, is_plain_integer};
-use crate::store::postgres::{ConnectOptions, describe};
+use crate::store::postgres::{ConnectOptions, RESTORE_NAME, describe};
 
 pub struct PostgresSession {
     client: Client,
@@ -24,9 +24,12 @@ struct TextParameter<'a>(&'a str);
 
 impl PostgresSession {
     pub async fn connect(options: &ConnectOptions) -> Result<Self, SqlError> {
-        let (client, connection) = options.connect().await.map_err(|error| SqlError::Connect(describe(&error)))?;
+        let failed = |error| SqlError::Connect(describe(&error));
+        let (client, connection) = options.connect().await.map_err(failed)?;
         // The statement that meets a broken connection reports it.
-        Ok(Self { client, _driver: AbortOnDropHandle::new(tokio::spawn(async { drop(connection.await) })) })
+        let driver = AbortOnDropHandle::new(tokio::spawn(async { drop(connection.await) }));
+        client.batch_execute(RESTORE_NAME).await.map_err(failed)?;
+        Ok(Self { client, _driver: driver })
     }
 
     pub async fn read(&mut self, request: SqlRequest<'_>) -> Result<Rows, SqlError> {

@@ -1,47 +1,59 @@
 //! One connection, to the server itself or to a pooler.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio_postgres::{Client, Error, Row, Statement};
+use tokio_postgres::{AsyncMessage, Client, Error, Row, Statement};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::endpoint::{APPLICATION_NAME, DatabaseEndpoint};
-use super::step::{Step, column, step};
+use super::endpoint::{APPLICATION_NAME, DatabaseEndpoint, RESTORE_NAME};
+use super::error::reveals_pooler;
+use super::step::{Step, column};
 
 /// A connection's buffers grow to fit its largest message and never shrink, so one that has carried more is replaced.
 const LARGEST_KEPT_MESSAGE: usize = 2 << 20;
+/// The server's function that waits for the standby. Unlike a warning's text, its name is not translated.
+const STANDBY_WAIT: &str = "SyncRepWaitForLSN";
 
 pub struct Connection {
     client: Client,
-    /// None behind a pooler, which may give each transaction another session, and this one to other clients.
-    prepared: Option<Mutex<HashMap<&'static str, Statement>>>,
+    prepared: Mutex<HashMap<&'static str, Statement>>,
+    /// Set for all of a replica's connections once one has met a pooler, which may give each transaction another
+    /// session. No prepared statement is used from then on.
+    has_pooler: Arc<AtomicBool>,
     has_grown: AtomicBool,
     /// Ending it closes the connection, even where the server hangs.
     _driver: AbortOnDropHandle<()>,
 }
 
 impl Connection {
-    pub async fn open(endpoint: &DatabaseEndpoint) -> Result<Self, Error> {
-        let (client, connection) = endpoint.connect().await?;
+    pub async fn open(endpoint: &DatabaseEndpoint, has_pooler: Arc<AtomicBool>) -> Result<Self, Error> {
+        let (client, mut connection) = endpoint.connect().await?;
         // The statement that meets a broken connection reports it.
-        let driver = AbortOnDropHandle::new(tokio::spawn(async { drop(connection.await) }));
-        // `reset_val` is what the session was started with. PgBouncer starts its sessions itself, as other poolers are
-        // assumed to. It applies a client's name with SET, and would pass that on to clients that have none.
-        let restore_name =
-            step!("SELECT set_config(name, reset_val, false) FROM pg_settings WHERE name = 'application_name'");
-        let mut connection = Self { client, prepared: None, has_grown: false.into(), _driver: driver };
-        let names = connection.query(&restore_name).await?;
-        let is_direct = names.iter().any(|name| name.get::<_, &str>(0) == APPLICATION_NAME);
-        connection.prepared = is_direct.then(Mutex::default);
-        Ok(connection)
+        let driver = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+                // A commit whose wait is cancelled reports success after this warning. Hanging up first makes it fail.
+                if matches!(&message, AsyncMessage::Notice(notice) if notice.routine() == Some(STANDBY_WAIT)) {
+                    tracing::warn!("a commit's wait for the standby was cancelled, so it counts as failed");
+                    return;
+                }
+            }
+        }));
+        let names = client.query_typed(RESTORE_NAME, &[]).await?;
+        has_pooler.fetch_or(names.iter().all(|name| name.get::<_, &str>(0) != APPLICATION_NAME), Relaxed);
+        Ok(Self { client, prepared: Mutex::default(), has_pooler, has_grown: false.into(), _driver: driver })
     }
 
-    /// Whether its session on the server is its alone.
-    pub fn is_direct(&self) -> bool {
-        self.prepared.is_some()
+    fn prepared(&self) -> Option<&Mutex<HashMap<&'static str, Statement>>> {
+        (!self.has_pooler.load(Relaxed)).then_some(&self.prepared)
+    }
+
+    fn note_error(&self, error: &Error) {
+        self.has_pooler.fetch_or(reveals_pooler(error), Relaxed);
     }
 
     pub fn is_closed(&self) -> bool {
@@ -58,26 +70,28 @@ impl Connection {
     }
 
     pub fn must_prepare(&self, step: &Step<'_>) -> bool {
-        self.prepared.as_ref().is_some_and(|prepared| !prepared.lock().contains_key(step.sql))
+        self.prepared().is_some_and(|prepared| !prepared.lock().contains_key(step.sql))
     }
 
     /// Runs the steps in order, in one round trip once they are prepared, and gives the result of each.
     pub async fn run(&self, steps: &[&Step<'_>]) -> Result<Vec<Result<Vec<Row>, Error>>, Error> {
         for step in steps {
-            if let Some(prepared) = self.prepared.as_ref().filter(|_| self.must_prepare(step)) {
+            if self.must_prepare(step) {
                 let types = column(&step.params, |param| param.typed().1);
-                let statement = self.client.prepare_typed(step.sql, &types).await?;
-                prepared.lock().insert(step.sql, statement);
+                let statement =
+                    self.client.prepare_typed(step.sql, &types).await.inspect_err(|error| self.note_error(error))?;
+                self.prepared.lock().insert(step.sql, statement);
             }
         }
         // Each query is sent when it is first polled, and `join_all` polls in order.
         let results = join_all(column(steps, |step| self.query(step))).await;
+        results.iter().filter_map(|result| result.as_ref().err()).for_each(|error| self.note_error(error));
         self.note_message(results.iter().flatten().flatten().map(Row::raw_size_bytes).max().unwrap_or(0));
         Ok(results)
     }
 
     async fn query(&self, step: &Step<'_>) -> Result<Vec<Row>, Error> {
-        let statement = self.prepared.as_ref().and_then(|prepared| prepared.lock().get(step.sql).cloned());
+        let statement = self.prepared().and_then(|prepared| prepared.lock().get(step.sql).cloned());
         match statement {
             Some(statement) => self.client.query(&statement, &column(&step.params, |param| param.typed().0)).await,
             None => self.client.query_typed(step.sql, &column(&step.params, |param| param.typed())).await,

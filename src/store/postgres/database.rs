@@ -19,7 +19,7 @@ use crate::store::{Catalog, Purpose, StoreError};
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
 /// Each transaction's settings. The timeouts make a replica that freezes in a transaction lose its
-/// connection, and so its locks.
+/// connection, and so its locks. Only a warning tells of a commit that has not reached the standby.
 ///
 /// Statements are planned once, perhaps while the tables are empty, and a queue's statistics are
 /// never current. So the planner is left only the way that holds at any size: through the indexes.
@@ -27,6 +27,7 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 const SETTINGS: &str = "
     SELECT CASE WHEN current_setting('synchronous_commit') <> 'remote_apply'
                 THEN set_config('synchronous_commit', 'on', true) END,
+           set_config('client_min_messages', 'warning', true),
            set_config('idle_in_transaction_session_timeout', '2s', true),
            set_config('lock_timeout', '4s', true),
            set_config('statement_timeout', '30s', true),

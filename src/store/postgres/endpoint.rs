@@ -18,6 +18,11 @@ type TlsStream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 /// Tells the store's sessions from any other, also from those of a pooler that an operator has named `tollhook`.
 pub const APPLICATION_NAME: &str = "tollhook store";
 
+/// Gives the session back the name that it was started with, and tells that name. PgBouncer starts its sessions itself.
+/// It applies a client's name with SET, and would pass that on to clients that have none.
+pub const RESTORE_NAME: &str =
+    "SELECT set_config(name, reset_val, false) FROM pg_settings WHERE name = 'application_name'";
+
 /// None of these quotes a value: in a malformed URL, any may be the password.
 #[derive(Debug, thiserror::Error)]
 pub enum BadEndpoint {

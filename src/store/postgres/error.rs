@@ -17,7 +17,7 @@ pub const LONG_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Debug, thiserror::Error)]
 pub enum TxError {
     /// Starting over settles it.
-    #[error("another transaction took a key first, the catalog has changed, or an event has just expired")]
+    #[error("a key was taken first, the catalog has changed, an event has just expired, or a pooler has shown itself")]
     Conflict,
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -29,12 +29,18 @@ pub fn unavailable(why: impl std::fmt::Display) -> StoreError {
     StoreError::Unavailable(format!("PostgreSQL: {why}"))
 }
 
+/// A session that lacks a connection's prepared statement, or has another's, is not that connection's own.
+pub fn reveals_pooler(error: &tokio_postgres::Error) -> bool {
+    let signs = [SqlState::UNDEFINED_PSTATEMENT, SqlState::DUPLICATE_PSTATEMENT];
+    error.code().is_some_and(|code| signs.contains(code))
+}
+
 impl From<tokio_postgres::Error> for TxError {
     fn from(error: tokio_postgres::Error) -> Self {
         let is_race_for_a_name = error.as_db_error().is_some_and(|error| {
             *error.code() == SqlState::UNIQUE_VIOLATION && error.table() == Some("tollhook_names")
         });
-        if is_race_for_a_name { Self::Conflict } else { unavailable(describe(&error)).into() }
+        if is_race_for_a_name || reveals_pooler(&error) { Self::Conflict } else { unavailable(describe(&error)).into() }
     }
 }
 

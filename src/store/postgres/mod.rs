@@ -34,7 +34,7 @@ use async_trait::async_trait;
 use batcher::Batcher;
 use bookmark::Bookmarks;
 use database::Database;
-pub use endpoint::{ConnectOptions, DatabaseEndpoint, describe};
+pub use endpoint::{ConnectOptions, DatabaseEndpoint, RESTORE_NAME, describe};
 use error::{LONG_TIMEOUT, SHORT_TIMEOUT, TxResult, within};
 use leases::Leases;
 use maintenance::EXPIRY_BATCH;

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -47,7 +48,7 @@ struct PoolState {
     /// By kind of work.
     lent: [usize; 2],
     waiters: VecDeque<Waiter>,
-    is_direct: bool,
+    has_pooler: Arc<AtomicBool>,
     is_connecting: bool,
     refused_at: Option<Instant>,
     is_closed: bool,
@@ -98,12 +99,13 @@ impl Pool {
     }
 
     async fn connect(self: Arc<Self>) {
-        let opened = within(SHORT_TIMEOUT, || async { Ok(Connection::open(&self.endpoint).await?) }).await;
+        let has_pooler = self.state.lock().has_pooler.clone();
+        let open = || async { Ok(Connection::open(&self.endpoint, has_pooler.clone()).await?) };
+        let opened = within(SHORT_TIMEOUT, open).await;
         self.update(|state| {
             state.is_connecting = false;
             match opened {
                 Ok(connection) => {
-                    state.is_direct = connection.is_direct();
                     state.refused_at = None;
                     state.idle.push_back((connection, Instant::now()));
                 }
@@ -150,7 +152,7 @@ impl PoolState {
             _ if self.is_connecting || self.is_closed => false,
             0 => is_wanted,
             1..KEPT => may_grow,
-            KEPT..MOST => is_wanted && may_grow && self.is_direct,
+            KEPT..MOST => is_wanted && may_grow && !self.has_pooler.load(Relaxed),
             _ => false,
         }
     }

@@ -123,4 +123,7 @@ fn a_read_only_user_behind_a_transaction_pooler_on_a_socket_is_enough() {
     for _ in 0..3 {
         assert_answers(&hook, &[PAID[0], ("5012abc", "no_such_order")]);
     }
+    // PgBouncer would pass tollhook's name on to a client that has none, as PHP's have.
+    let nameless = format!("postgres://shop@/shop?host={place}&port=6432&application_name=");
+    assert_eq!(Output::of(server.psql(&nameless).args(["-c", "SHOW application_name"])).ok(), "\n");
 }

@@ -61,6 +61,43 @@ fn three_replicas_fit_a_session_pool_of_six() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+fn a_pooler_that_passes_for_the_server_is_found_out_without_a_refusal() {
+    // With one session the replicas' statements collide. With several, a statement goes missing.
+    for (replicas, sessions) in [(2, 1), (1, 3)] {
+        let (postgres, shop) = (Postgres::start(), Shop::start());
+        let pooler = PgBouncer::start_with(&postgres, "transaction", sessions, "application_name='tollhook store'");
+        assert_each_takes_a_burst(&shop, &Vec::from_iter((0..replicas).map(|_| replica(&shop, &pooler.url("shop")))));
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_commit_whose_wait_for_the_standby_is_cancelled_is_not_acknowledged() {
+    let (mut postgres, shop) = (Postgres::start(), Shop::start());
+    postgres.restart_with("synchronous_standby_names = 'absent'\nclient_min_messages = error");
+    // As a hoster's or an operator's job that cancels slow statements does.
+    let cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    let mut canceller = Process::spawn(postgres.psql("shop").stdin(Stdio::piped()).stdout(Stdio::null()));
+    writeln!(canceller.0.stdin.as_mut().unwrap(), "{cancel} \\watch 0.05").unwrap();
+
+    let hook = replica(&shop, &postgres.url("shop"));
+    let assert_refused = || assert_eq!(ppay("evt_1").send(hook.address()).unwrap().status, 503);
+    wait_until("the primary to have the event", || {
+        assert_refused();
+        Output::of(postgres.psql("shop").args(["-c", "SELECT count(*) FROM tollhook_events"])).stdout == "1\n"
+    });
+    // Now it is a duplicate, of an event that the standby lacks.
+    assert_refused();
+    hook.wait_for_log("wait for the standby was cancelled");
+
+    postgres.write("postgresql.auto.conf", "");
+    postgres.sql("shop", "SELECT pg_reload_conf()");
+    hook.accept_eventually("evt_1");
+    assert_eq!(hook.events(&[]).len(), 1);
+}
+
+#[test]
 #[ignore = "needs PostgreSQL"]
 fn two_connections_are_enough_at_max_connections() {
     let (mut postgres, shop) = (Postgres::start(), Shop::start());

@@ -15,9 +15,14 @@ pub struct PgBouncer {
 impl PgBouncer {
     /// Before every database of the server, with `size` sessions for each. `mode` is `transaction` or `session`.
     pub fn start(postgres: &Postgres, mode: &str, size: usize) -> Self {
+        Self::start_with(postgres, mode, size, "")
+    }
+
+    /// `options` are for its connections to the server.
+    pub fn start_with(postgres: &Postgres, mode: &str, size: usize, options: &str) -> Self {
         let (directory, port) = (TempDir::new().unwrap(), Port::reserve());
         let settings = format!(
-            "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\n\
+            "[databases]\n* = host=127.0.0.1 port={} {options}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\n\
              unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\npool_mode = {mode}\n\
              default_pool_size = {size}\n",
             postgres.port(),
