@@ -52,7 +52,7 @@ impl ProbeResult {
         matches!(self, Self::Status(502 | 503) | Self::NoConnection(_))
     }
 
-    /// Whether the app itself has answered: a healthy one may redirect, have no such page, or not know HEAD (501).
+    /// Whether the app itself has answered: a healthy one may redirect, give 404 or 412, or not know HEAD (501).
     /// Some results show neither this nor [`is_down`](Self::is_down), such as the 500 of a shop that has started
     /// before its database. They begin no outage and end none.
     pub fn is_up(&self) -> bool {
@@ -115,6 +115,10 @@ pub fn request(
     }
     if method == Method::POST {
         lines.push(("Content-Length", b"0"));
+    } else {
+        // nginx would store PHP's empty answer to a HEAD, and give it to visitors if its cache's key has neither query
+        // nor method. No page has this tag, so it turns a 200 into a 412, which it does not store. A failure stays one.
+        lines.push(("If-Match", br#""tollhook""#));
     }
     spelled_request(method, target, lines, Default::default())
 }

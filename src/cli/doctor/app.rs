@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use http::header::IF_MATCH;
-use http::{HeaderValue, Method, StatusCode};
+use http::{Method, StatusCode};
 
 use super::report::Finding;
 use super::request::{Answer, send};
@@ -41,8 +41,14 @@ pub struct Page {
     name: String,
     destination: Arc<Destination>,
     site: Site,
-    /// To a probe.
+    /// To a GET of the probe's URL.
     pub answer: Result<Answer, String>,
+}
+
+/// Whether a request keeps the probe's `If-Match`, whose 412 hides the page's own headers.
+enum Condition {
+    None,
+    IfMatch,
 }
 
 impl Setup {
@@ -74,19 +80,21 @@ impl Page {
         }
     }
 
-    /// A visitor's GET comes first, so that a cache which ignores the query has the page when the probe follows.
+    /// Asks twice, so that a cache which ignores the query has the page by the second time.
     async fn fetch(mut self, config: &Config) -> Self {
-        self.answer = match self.ask(config, Method::GET, None).await {
-            Ok(_) => self.ask(config, Method::HEAD, None).await,
+        self.answer = match self.ask(config, Condition::None).await {
+            Ok(_) => self.ask(config, Condition::None).await,
             failed => failed,
         };
         self
     }
 
-    async fn ask(&self, config: &Config, method: Method, if_match: Option<HeaderValue>) -> Result<Answer, String> {
+    async fn ask(&self, config: &Config, condition: Condition) -> Result<Answer, String> {
         let request = probe::page_request(config, &self.destination, &self.site).map(|mut request| {
-            *request.method_mut() = method;
-            request.headers_mut().extend(if_match.map(|tag| (IF_MATCH, tag)));
+            *request.method_mut() = Method::GET;
+            if matches!(condition, Condition::None) {
+                request.headers_mut().remove(IF_MATCH);
+            }
             request
         });
         send(&Client::for_app(&self.server, &config.trust), request).await
@@ -100,7 +108,7 @@ impl Page {
     /// nginx's cache adds no header. But nginx tests `If-Match` itself for a page that it may store, and for no other
     /// page of the app's.
     async fn is_stored_by_nginx(&self, config: &Config) -> bool {
-        let answer = self.ask(config, Method::GET, Some(HeaderValue::from_static("\"tollhook\""))).await;
+        let answer = self.ask(config, Condition::IfMatch).await;
         answer.is_ok_and(|it| it.status == StatusCode::PRECONDITION_FAILED && it.excerpt.contains("<center>nginx"))
     }
 }

@@ -71,6 +71,9 @@ fn judge(own: &RouteSetup, target: &Uri, answer: &Answer) -> Finding {
     } else if ProbeResult::Status(status.as_u16()).is_down() {
         let fix = "Start PHP-FPM or Tomcat. If `app` is ok meanwhile, the probe misses outages: set `delivery.health`.";
         Finding::fault(text, fix)
+    } else if status == StatusCode::PRECONDITION_FAILED {
+        // The web server's word for a 200, since the request has the probe's `If-Match`.
+        Finding::ok(format!("the handler of route {} answers an empty request", route.name))
     } else {
         Finding::ok(format!("{text} to an empty request"))
     }

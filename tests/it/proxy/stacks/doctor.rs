@@ -14,6 +14,9 @@ fn assert_static_page_is_found(site: &Site) {
     let health = "delivery: {health: /home.html}";
     examine(site, "/pay/hook.php", health).passes("app").has("probe", "fault", "a static file");
     examine(site, "/cb", "").has("handler", "fault", "301, a redirect to");
+    // The probe's `If-Match` must not hide the app's own failure.
+    site.write("www/busy.php", "<?php http_response_code(503);");
+    examine(site, "/busy.php", "").has("handler", "fault", "answers 503");
 
     site.stop_fpm();
     examine(site, "/pay/hook.php", health).passes("app").has("handler", "fault", "answers 50");
@@ -45,8 +48,10 @@ fn a_cache_of_nginx_is_a_fault_only_if_the_probe_cannot_pass_it() {
             "fastcgi_cache_path cache keys_zone=pages:1m; fastcgi_cache pages; fastcgi_cache_valid 1h;
             fastcgi_cache_key $host{key}; {header}"
         ));
-        examine(&site, "/pay/hook.php", "").has("probe", level, words);
-        // A HEAD that came first would have left an empty page there.
-        assert!(site.send(&Request::get("/").with("Host", site.address())).text().starts_with("page"));
+        examine(&site, "/pay/hooks.php", "").has("probe", level, words).passes("handler");
+        // A stored HEAD would have left an empty page.
+        for path in ["/", "/pay/hooks.php"] {
+            assert_ne!(site.send(&Request::get(path).with("Host", site.address())).text(), "", "{path}");
+        }
     }
 }

@@ -28,6 +28,22 @@ fn payments_outlast_a_stopped_php_fpm_behind_nginx_and_its_cache() {
 }
 
 #[test]
+#[ignore = "needs nginx and PHP-FPM"]
+fn a_probe_leaves_no_empty_home_page_in_a_cache_of_nginx() {
+    let cache = "fastcgi_cache_path cache keys_zone=pages:1m; fastcgi_cache pages; fastcgi_cache_valid 1h;
+        fastcgi_cache_key $uri;";
+    let site = Site::php().on_nginx_with(cache);
+    site.write("www/busy.php", "<?php http_response_code(503);");
+    let delivery = "delivery: {delay: 0s, retry: {schedule: []}}";
+    let hook = before(&site, &format!("routes:\n{}", route("hook", "/busy.php", delivery)));
+    hook.accept(&ppay("evt_1").to("/busy.php"));
+    // Only a probe that finds the app up lets the 503 spend a step.
+    hook.wait_for_state("evt_1", "dead");
+    let home = site.send(&Request::get("/")).text();
+    assert!(home.starts_with("page"), "{home:?}");
+}
+
+#[test]
 #[ignore = "needs Apache and PHP-FPM"]
 fn payments_outlast_a_stopped_php_fpm_behind_apache() {
     let site = Site::php().on_apache("");
