@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use tollhook::store::embedded::EmbeddedStore;
 use tollhook::store::{Administration, NamedValues, Purpose, Swap};
 
+use crate::doctor::doctor;
 use crate::support::*;
 
 const DAY: i64 = 86_400;
@@ -58,10 +59,12 @@ fn assert_jumps_delay_only_what_came_before(postgres: Option<&Postgres>) {
     hook.serve_with_clock("+4d");
     assert_only_the_new_event_expires(&hook);
     assert_eq!(days_delayed(&hook, "time_off", "tollhook was off for 4d"), 5);
+    assert!(!hook.run(&["doctor"]).stdout.contains("the clock has jumped"));
 
     hook.set_clock("+400d");
     assert_only_the_new_event_expires(&hook);
     assert_eq!(days_delayed(&hook, "clock_forward", "jumped forward by 396d"), 401);
+    doctor(&hook, &[]).has("clock", "warning", "the clock has jumped");
 
     hook.set_clock("-30d");
     send(&hook, "long");

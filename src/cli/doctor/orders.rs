@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 
 use super::report::Finding;
 use super::setup::{RouteSetup, Setup};
-use crate::orders::{OrderLookup, Orders, ShopAnswer, ShopClient};
+use crate::orders::{OrderLookup, Orders, ShopAnswer, ShopClient, StateClass};
 
 /// Fits any column of ids, and is assumed to be no shop's order.
 const UNUSED_ID: &str = "2147483646";
@@ -27,6 +27,11 @@ async fn check_route(shop: &ShopClient, own: &RouteSetup, orders: &Orders) -> Fi
     match shop.look_up(orders, UNUSED_ID).await {
         ShopAnswer::NoSuchOrder => {}
         ShopAnswer::Failed(error) => return failed(name, &error),
+        ShopAnswer::Found(state) if state.class != StateClass::Paid => {
+            let text = format!("route {name}: the shop says that the made-up order {UNUSED_ID} is {}", state.name);
+            let fix = "A query with EXISTS or COUNT may say so. Else let `orders` select one order by its id.";
+            return Finding::warning(text, fix);
+        }
         ShopAnswer::Found(_) | ShopAnswer::Several => {
             let text = format!(
                 "route {name}: the shop finds the made-up order {UNUSED_ID}, so another order could confirm a payment"

@@ -82,3 +82,10 @@ fn a_port_that_is_open_on_another_address_is_found() {
         doctor(&elsewhere, &[]).has("port", "skipped", "not on this host");
     });
 }
+
+#[test]
+fn a_handler_that_hangs_up_is_found() {
+    let shop = Shop::answering(|it| if it.target == PPAY_PATH { Reply::Raw(Vec::new()) } else { 200.into() });
+    let report = doctor(&Tollhook::new(&shop.url(), &ppay_route("")), &[]);
+    report.passes("app").has("handler", "fault", "route ppay does not answer");
+}

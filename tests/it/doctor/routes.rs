@@ -64,3 +64,14 @@ fn a_public_address_that_redirects_misses_tollhook_or_is_dead_is_found() {
         doctor(&hook, &["--url", &front.url()]).has("public", "fault", words).passes("unsigned");
     }
 }
+
+#[test]
+fn a_listener_that_does_not_refuse_as_tollhook_does_is_found() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, &ppay_route(""));
+    let other = Shop::start();
+    hook.configure(&format!("listen: {}\n{}", other.address(), ppay_route("")));
+    doctor(&hook, &[]).has("unsigned", "fault", "the listener answers 200");
+    other.answer(|_| Reply::Raw(Vec::new()));
+    doctor(&hook, &[]).has("unsigned", "fault", "the listener does not answer");
+}

@@ -3,6 +3,7 @@
 use std::os::unix::fs::FileExt;
 
 use super::*;
+use crate::orders::{ShopDb, by_query, on_both_servers};
 
 #[test]
 fn a_store_that_is_unusable_or_low_on_space_is_found() {
@@ -92,6 +93,25 @@ fn orders_that_are_missing_failing_or_not_about_one_order_are_found() {
     doctor(&hook, &[]).has("orders", "ok", "order order_evt_1 is paid");
     shop.answer(|_| 404);
     doctor(&hook, &[]).has("orders", "warning", "no such order");
+}
+
+on_both_servers!(a_query_that_fails_or_is_not_about_one_order_is_found);
+
+fn a_query_that_fails_or_is_not_about_one_order_is_found(mut db: ShopDb) {
+    db.sql("CREATE TABLE orders (id int, status text); INSERT INTO orders VALUES (1, 'paid')");
+    let sound = "SELECT status FROM orders WHERE id = ?";
+    for (query, level, words) in [
+        (sound, "ok", "can be asked"),
+        ("SELECT status FROM missing WHERE id = ?", "fault", "cannot be asked"),
+        ("SELECT status FROM orders WHERE id < ?", "fault", "made-up order"),
+        ("SELECT COALESCE(MAX(status), 'pending') FROM orders WHERE id = ?", "warning", "is pending"),
+    ] {
+        doctor(&db.hook(&by_query(query)), &[]).has("orders", level, words);
+    }
+    db.crash();
+    let report = doctor(&db.hook(&by_query(sound)), &[]);
+    let shown = report.has("orders", "fault", "cannot be asked").0.to_string();
+    assert!(!shown.contains(MariaDb::PASSWORD) && !shown.contains(Postgres::PASSWORD), "{shown}");
 }
 
 #[test]

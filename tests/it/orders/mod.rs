@@ -98,7 +98,7 @@ macro_rules! on_both_servers {
 pub(crate) use on_both_servers;
 
 /// The keys of `orders` for a query on `SHOP_DB`.
-fn by_query(query: &str) -> String {
+pub fn by_query(query: &str) -> String {
     let states = "paid: [paid, refunded, true], unpaid: [pending, false], hold: refunded";
     format!("sql: {{url: {{env: SHOP_DB}}, query: {query:?}}}, {states}")
 }
