@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use http::header::{HOST, UPGRADE};
+use http::header::{CONNECTION, HOST, UPGRADE};
 use http::{HeaderMap, HeaderValue, Method, Request, Uri};
 use http_body_util::BodyExt;
 
@@ -52,9 +52,9 @@ impl Question {
         let Ok(method) = Method::from_bytes(method.as_bytes()) else { return Ok(false) };
         *request.method_mut() = method;
         request.headers_mut().insert(HOST, host);
-        // The guard ignores what tollhook removes, such as `X-Original-URL` or an upgrade to `h2c`. A gateway keeps it.
-        let needs_cleaning = request.headers().keys().any(|name| name == UPGRADE || proxy::is_reserved(name));
-        if needs_cleaning || set_target(&mut request, target.as_bytes()).is_err() {
+        // A whole URL would name a second host, which the gateway may not go by.
+        let is_path = target.as_bytes().starts_with(b"/");
+        if !is_path || needs_cleaning(request.headers()) || set_target(&mut request, target.as_bytes()).is_err() {
             return Ok(false);
         }
         Ok(match self {
@@ -70,6 +70,16 @@ impl Question {
             }
         })
     }
+}
+
+/// The guard ignores what tollhook removes, and a gateway may keep it: `X-Original-URL`, an upgrade to `h2c`, or a header
+/// that `Connection` names.
+fn needs_cleaning(headers: &HeaderMap) -> bool {
+    let names_none = |line: &HeaderValue| {
+        ["close", "keep-alive"].iter().any(|it| line.as_bytes().eq_ignore_ascii_case(it.as_bytes()))
+    };
+    !headers.get_all(CONNECTION).iter().all(names_none)
+        || headers.keys().any(|name| name == UPGRADE || proxy::is_reserved(name))
 }
 
 fn only(headers: &HeaderMap, name: &'static str) -> Result<HeaderValue, MissingHeader> {

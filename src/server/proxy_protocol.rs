@@ -8,8 +8,8 @@ use tokio::net::TcpStream;
 
 use crate::proxy::Peer;
 
-/// So many bytes tell a header from a request, which may begin with empty lines.
-pub const SIGNATURE_LENGTH: usize = 6;
+/// So many bytes tell a header from a request, which may begin with empty lines or have the method `PROXY`.
+pub const SIGNATURE_LENGTH: usize = 7;
 /// Enough for a usual header in one read.
 const READ_SIZE: usize = 256;
 
@@ -22,7 +22,7 @@ pub struct ProxiedVisitor {
 
 /// Whether a connection that begins with these bytes has a header of version 1 or 2.
 pub fn begins_header(first: &[u8; SIGNATURE_LENGTH]) -> bool {
-    matches!(first, b"PROXY " | b"\r\n\r\n\0\r")
+    matches!(first, b"PROXY T" | b"PROXY U" | b"\r\n\r\n\0\r\n")
 }
 
 /// Takes the header from the stream, and no byte more. A load balancer's own health check names no visitor.

@@ -60,6 +60,8 @@ pub struct Inspection {
     host: Option<HeaderValue>,
     /// None when the app could take the request for one of another method.
     method: Option<Method>,
+    /// It was sent as a GET, HEAD, OPTIONS or TRACE.
+    pub(super) has_safe_method: bool,
     /// Empty unless some exception reads them.
     headers: HeaderMap,
     body: BodyShape,
@@ -75,15 +77,17 @@ impl Guard {
         if matches.is_empty() && !(has_body && (self.reads_forms || self.reads_any_body)) {
             return None;
         }
+        let has_safe_method = request.method().is_safe();
         // A PHP handler reads the body of a GET as it does that of a POST.
         let is_method_uncertain =
-            has_body && request.method().is_safe() || self.has_exceptions && overrides_method(request.headers());
+            has_body && has_safe_method || self.has_exceptions && overrides_method(request.headers());
         Some(Inspection {
             guard: self.clone(),
             matches,
             uri: request.uri().clone(),
             host: request.headers().get(HOST).cloned(),
             method: (!is_method_uncertain).then(|| request.method().clone()),
+            has_safe_method,
             headers: if self.exceptions_read_headers { request.headers().clone() } else { HeaderMap::new() },
             body: if has_body { BodyShape::Other } else { BodyShape::Empty },
             verdict: OnceCell::new(),

@@ -49,6 +49,12 @@ fn a_request_may_go_round_tollhook_only_if_no_body_that_it_could_have_names_a_ro
         (Request::post("/", "pay_hook=x").with("Content_Type", FORM), [403, 403]),
         (Request::get("/").with("Tollhook-Event-Id", "ev_1_00000000"), [403, 403]),
         (Request::get("/").with("Upgrade", "h2c"), [403, 403]),
+        (Request::get("/").with("Connection", "Keep-Alive"), [204, 204]),
+        (multipart("/", &[("name=pay_hook", b"x")]).with("Connection", "Content-Type"), [403, 403]),
+        (Request::get("http://blog.example/pay/hook.php").with("Host", "shop.example"), [403, 403]),
+        (form("/checkout", "note=hi").without("Content-Type"), [403, 204]),
+        (form("/checkout", "pay_hook=x").without("Content-Type"), [403, 403]),
+        (form("/checkout", "pay_hook=x").with("Content-Type", ""), [403, 403]),
     ] {
         assert_eq!(answers(&hook, &request), want, "{} {} {:?}", request.method, request.target, request.headers);
     }

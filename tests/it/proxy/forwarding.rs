@@ -64,7 +64,7 @@ fn a_trusted_proxys_header_names_the_visitor_however_it_is_split() {
         (version_2(0x20, 0x11, &[ipv4]), "127.0.0.1", None),
     ] {
         let bytes = [header.clone(), Request::get("/").bytes()].concat();
-        for split in [6, 14, header.len() - 1, header.len(), bytes.len()] {
+        for split in [7, 14, header.len() - 1, header.len(), bytes.len()] {
             let mut connection = connect(&hook);
             connection.write(&bytes[..split]).unwrap();
             // Another request's round trip gives tollhook the time to read the first part alone.
@@ -76,6 +76,15 @@ fn a_trusted_proxys_header_names_the_visitor_however_it_is_split() {
             assert_eq!((seen.header("X-Forwarded-For"), seen.header("X-Forwarded-Proto")), (Some(visitor), scheme));
         }
     }
+}
+
+/// nginx takes a server that hangs up out of its `upstream`, so a visitor must not be able to bring that about.
+#[test]
+fn a_request_whose_method_is_proxy_is_answered_like_any_other() {
+    let shop = Shop::start();
+    let hook = Tollhook::start(&shop, TRUSTING);
+    assert_eq!(hook.send(&Request::new("PROXY", "/")).status, 200);
+    assert_eq!(shop.requests()[0].method, "PROXY");
 }
 
 #[test]
@@ -123,7 +132,7 @@ fn a_proxy_header_that_is_malformed_or_from_a_stranger_passes_nothing() {
 
     hook.reload(TRUSTING);
     for header in
-        [b"PROXY TCP4 a b 1 2\r\n".to_vec(), [b"PROXY ", &[b'x'; 200][..]].concat(), version_2(0x21, 0x11, &[])]
+        [b"PROXY TCP4 a b 1 2\r\n".to_vec(), [b"PROXY T", &[b'x'; 200][..]].concat(), version_2(0x21, 0x11, &[])]
     {
         assert!(!is_served(&header), "{}", header.escape_ascii());
     }

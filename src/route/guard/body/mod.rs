@@ -52,6 +52,7 @@ pub(super) enum BodyShape {
 pub struct BodyScanner {
     pub inspection: Inspection,
     form: Option<FormParser>,
+    is_declared_form: bool,
     json: Option<JsonScanner>,
     /// The start of a field whose end has not come. It is kept from the app, since it may yet name a route.
     pending: Vec<u8>,
@@ -69,10 +70,23 @@ enum FormParser {
 impl BodyScanner {
     /// None when the body could not change the verdict.
     pub fn new(inspection: Inspection, headers: &HeaderMap) -> Result<Option<Self>, UnreadableForm> {
-        let form = if inspection.depends_on_form() { FormParser::declared(headers)? } else { None };
+        let declared = if inspection.depends_on_form() { FormParser::declared(headers)? } else { None };
+        let is_declared_form = declared.is_some();
+        // Caddy tells PHP that a posted body with no type is a form.
+        let is_untyped = || headers.get(CONTENT_TYPE).is_none_or(|it| it.as_bytes().trim_ascii().is_empty());
+        let may_be_form = inspection.depends_on_form() && !inspection.has_safe_method && is_untyped();
+        let form = declared.or_else(|| may_be_form.then(|| FormParser::Urlencoded(Urlencoded::default())));
         let kept = inspection.body_may_free().then(Vec::new);
         let is_needed = form.is_some() || kept.is_some() || inspection.guard().reads_any_body;
-        Ok(is_needed.then(|| Self { inspection, form, json: None, pending: Vec::new(), has_begun: false, kept }))
+        Ok(is_needed.then(|| Self {
+            inspection,
+            form,
+            is_declared_form,
+            json: None,
+            pending: Vec::new(),
+            has_begun: false,
+            kept,
+        }))
     }
 
     /// Takes the body's next bytes and gives back those that the verdict now covers, however the body
@@ -113,7 +127,7 @@ impl BodyScanner {
         self.kept = None;
         if self.form.is_none() && guard.reads_any_body {
             self.form = Some(FormParser::Urlencoded(Urlencoded::default()));
-        } else if self.form.is_some() && (chunk[start].is_ascii_alphanumeric() || b"_-&".contains(&chunk[start])) {
+        } else if self.is_declared_form && (chunk[start].is_ascii_alphanumeric() || b"_-&".contains(&chunk[start])) {
             self.inspection.set_body(BodyShape::Form);
         }
         &chunk[start..]

@@ -59,6 +59,10 @@ pub fn bulky_forms(key: &str, value: &str) -> Vec<Request> {
     let padding = "a".repeat(500_000);
     vec![
         in_chunks(form("/", format!("{key}={value}")), 3),
+        // Caddy gives each of these a form's type.
+        form("/", format!("{key}={value}")).without("Content-Type"),
+        form("/", format!("{{&{key}={value}")).with("Content-Type", "").and("Content-Type", "text/plain"),
+        Request::post("/", format!("{key}={value}")).with("Connection", "Content-Type"),
         form("/", format!("a={padding}&{key}={value}")),
         form("/", format!("{}{key}={value}", "+".repeat(500_000))),
         multipart("/", &[("name=a", padding.as_bytes()), (&format!("name={key}"), value.as_bytes())]),
