@@ -56,7 +56,7 @@ impl Answer {
     pub fn describe(&self) -> String {
         let status = self.status.as_u16();
         match self.header(LOCATION.as_str()).split('?').next().filter(|place| !place.is_empty()) {
-            Some(place) => format!("{status}, a redirect to {}", mask::addresses(place)),
+            Some(place) => format!("{status}, a redirect to {}", mask::addresses(&without_login(place))),
             None => status.to_string(),
         }
     }
@@ -66,4 +66,10 @@ impl Answer {
         let date = jiff::fmt::rfc2822::parse(self.header(DATE.as_str())).ok().filter(|_| self.age() == 0)?;
         Some(Time::from(date.timestamp()).millis() - self.received.millis())
     }
+}
+
+/// The URL without its `user:password@`.
+fn without_login(url: &str) -> String {
+    let authority = url.split('/').nth(2).unwrap_or_default();
+    authority.rfind('@').map_or_else(|| url.into(), |at| url.replacen(&authority[..=at], "", 1))
 }

@@ -156,7 +156,7 @@ fn servers_that_never_answer_are_given_up_on() {
 #[test]
 fn no_secret_is_shown() {
     let token = "Zk3vQ9xLm2Pw7RtYb5Nc";
-    let location = format!("https://shop.example/{PPAY_SECRET}/{token}?next={token}");
+    let location = format!("https://staff:passw0rd@shop.example/{PPAY_SECRET}/{token}?next={token}");
     let shop = Shop::answering(move |_| Response::new(301).with("Location", &location));
     let gone = Shop::down();
     let route = format!("{{name: pay, path: '/hook?token={token}', provider: ppay, secrets: [{{env: PPAY_SECRET}}]}}");
@@ -171,7 +171,7 @@ fn no_secret_is_shown() {
             shown.contains("a redirect to https://shop.example/") && shown.contains("cannot be reached"),
             "{shown}"
         );
-        for secret in [token, PPAY_SECRET, ANY_SECRET, hook.admin_token()] {
+        for secret in [token, "passw0rd", PPAY_SECRET, ANY_SECRET, hook.admin_token()] {
             assert!(!shown.contains(secret), "{shown}");
         }
     }
