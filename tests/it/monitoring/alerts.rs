@@ -121,7 +121,9 @@ fn a_lost_secret_and_a_broken_config_are_announced() {
     watched.hook.signal(Signal::HUP);
     watched.expect("firing", "reload_failed");
     assert_eq!(watched.hook.metric("tollhook_config_reload_failed", &[]), 1.0);
-    watched.hook.reload(&yaml);
+    // The failed reload may still be reading its secrets again, which `reload` would take for this one's outcome.
+    watched.hook.configure(&yaml);
+    watched.hook.signal(Signal::HUP);
     watched.expect("resolved", "reload_failed");
 }
 
