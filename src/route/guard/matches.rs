@@ -11,7 +11,7 @@ use super::path::FoldedPath;
 use super::urls::{FieldLocation, ValueEnds};
 use super::value::{self, Remainder};
 use crate::route::condition::ValueSet;
-use crate::setting::handler_keys::CONTROLLER;
+use crate::setting::handler_keys::{CONTROLLER, ROUTE};
 
 /// A value whose end is unknown satisfies every matcher that begins like it. After this many such searches for one key,
 /// the next takes all of the key's matchers and is the last, which bounds the work that a form can cause.
@@ -165,10 +165,13 @@ impl Matches {
         watched.any_value.into_iter().for_each(&mut satisfy);
         if !watched.wildcards.is_empty() {
             value::readings(&folded_key, &value, field.is_truncated, |name, rest| {
+                // OpenCart runs `index` when no method is named.
+                let bare = name.strip_suffix(b"index").filter(|_| *folded_key == *ROUTE).unwrap_or(name);
+                let has_end = |end: &[u8]| name.ends_with(end) || bare.ends_with(end);
                 let fitting = watched.wildcards.iter().filter(|(ValueEnds { start, end }, _)| match rest {
                     Remainder::Unknown => name.starts_with(start) || start.starts_with(name),
                     // Folding has stopped before the end of a name that is so long.
-                    _ => name.starts_with(start) && (name.ends_with(end) || name.len() > MAX_FOLDED),
+                    _ => name.starts_with(start) && (has_end(end) || name.len() > MAX_FOLDED),
                 });
                 fitting.flat_map(|(_, id)| *id).for_each(&mut satisfy);
             });

@@ -243,6 +243,10 @@ impl Address {
             Some(keys) => fields.retain(|(key, _)| keys.contains(&&key[..])),
             None => drop(fields.drain(..fields.len() - query_fields)),
         }
+        let has_inner_star = |value: &[u8]| value.array_windows().any(|&[byte, next]| byte == b'*' && next != b'/');
+        if fields.iter().any(|(key, value)| names_handler(&Field::unknown(key), deciding) && has_inner_star(value)) {
+            return Err(format!("in `{url}`, a `*` in the handler's name must come last or before a `/`"));
+        }
         let (field_sets, exemption) = match &fields[..] {
             [] => (Vec::new(), None),
             [(key, route)] if key == ROUTE && !route.is_empty() && !route.contains(&b'*') => {
@@ -286,7 +290,9 @@ fn field_matcher(key: &[u8], value: &[u8], deciding: Option<Keys>) -> Matcher {
     let stars = memchr::memchr(b'*', value).zip(memchr::memrchr(b'*', value));
     let value = match stars.filter(|_| names_handler(&Field::unknown(key), deciding)) {
         Some((first, last)) => {
-            ValueMatcher::Wildcard(ValueEnds { start: fold_value(&value[..first]), end: fold_value(&value[last..]) })
+            let end = fold_value(&value[last..]);
+            let end = end.strip_suffix(b"index").filter(|_| key == ROUTE).unwrap_or(&end).into();
+            ValueMatcher::Wildcard(ValueEnds { start: fold_value(&value[..first]), end })
         }
         None if value.is_empty() => ValueMatcher::Any,
         None => ValueMatcher::WithTail(fold_value(value)),

@@ -55,6 +55,23 @@ fn a_wildcard_inside_a_handlers_name_leaves_its_neighbours_alone() {
 }
 
 #[test]
+fn a_wildcard_route_of_opencart_is_guarded_with_and_without_its_default_method() {
+    for address in ["/index.php?route=extension/*/payment/hook", "/index.php?route=extension/*/payment/hook.index"] {
+        let guard = at(address);
+        expect(&guard, FIRST, "/?route=extension/a/payment/hook /?route=extension/a/payment/hook.index");
+        expect(&guard, Verdict::Pass, "/?route=extension/a/payment/hook.confirm");
+    }
+}
+
+#[test]
+fn a_wildcard_inside_a_word_is_refused_since_a_delivery_could_not_fill_it() {
+    for address in ["/?wc-api=wc_*_ipn", "/index.php?route=extension/pay/*.callback"] {
+        let (_, problems) = build(&format!("[{{path: '{address}'}}]"));
+        assert!(problems.concat().contains("must come last or before a `/`"), "{address}: {problems:?}");
+    }
+}
+
+#[test]
 fn the_address_that_is_spelled_out_wins_over_a_wildcard() {
     let paths = guard("[{path: '/hooks/*'}, {path: /hooks/a}, {path: /hooks}]");
     expect(&paths, FIRST, "/hooks/b");
