@@ -15,8 +15,6 @@ use crate::budget::PagePermit;
 use crate::client::{Framing, RawBody};
 
 const BUFFER: usize = 4 << 10;
-/// With the socket and the state of the copy.
-const RELAY_BYTES: usize = BUFFER + (1 << 10);
 
 pub struct Relay {
     body: RawBody,
@@ -25,14 +23,12 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub(super) fn new(body: RawBody, mut permit: PagePermit, silence: Duration) -> Self {
-        permit.memory.resize(RELAY_BYTES + body.start.bytes.capacity());
-        Self { body, silence, permit }
-    }
+    /// What it holds of the budget for most of its life: its buffer, its socket and the state of the copy.
+    pub const BYTES: usize = BUFFER + (1 << 10);
 
-    /// What it holds of the budget for most of its life.
-    pub fn bytes(&self) -> usize {
-        RELAY_BYTES
+    pub(super) fn new(body: RawBody, mut permit: PagePermit, silence: Duration) -> Self {
+        permit.memory.resize(Self::BYTES + body.start.bytes.capacity());
+        Self { body, silence, permit }
     }
 
     /// `version` is that of the request, by which hyper has chosen the framing that the head announces.
@@ -40,7 +36,7 @@ impl Relay {
         let mut framing = self.body.start.framing;
         let in_chunks = version == Version::HTTP_11 && !matches!(framing, Framing::Length(_));
         send(visitor, &std::mem::take(&mut self.body.start.bytes), in_chunks).await?;
-        self.permit.memory.resize(RELAY_BYTES);
+        self.permit.memory.resize(Self::BYTES);
         let mut buffer = vec![0; BUFFER];
         while framing != Framing::Ended {
             let length = match timeout(self.silence, self.body.rest.read(&mut buffer)).await?? {

@@ -161,7 +161,7 @@ impl ConnectionState {
 
     /// Leaves the reply's body for the connection to send, once hyper has sent the head.
     pub(super) fn begin_relay(&self, relay: Relay) {
-        self.enter(Stage::Relay, relay.bytes());
+        self.enter(Stage::Relay, Relay::BYTES);
         *self.relay.lock() = Some(Box::new(relay));
         self.is_raw.store(true, Relaxed);
     }
