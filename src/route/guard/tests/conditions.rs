@@ -67,7 +67,7 @@ fn a_wildcard_route_of_opencart_is_guarded_with_and_without_its_default_method()
 fn a_wildcard_inside_a_word_is_refused_since_a_delivery_could_not_fill_it() {
     for address in ["/?wc-api=wc_*_ipn", "/index.php?route=extension/pay/*.callback"] {
         let (_, problems) = build(&format!("[{{path: '{address}'}}]"));
-        assert!(problems.concat().contains("must come last or before a `/`"), "{address}: {problems:?}");
+        assert_eq!(problems, ["path"], "{address}");
     }
 }
 
