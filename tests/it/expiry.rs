@@ -61,7 +61,8 @@ fn assert_jumps_delay_only_what_came_before(postgres: Option<&Postgres>) {
     assert_eq!(days_delayed(&hook, "time_off", "tollhook was off for 4d"), 5);
     assert!(!hook.run(&["doctor"]).stdout.contains("the clock has jumped"));
 
-    hook.set_clock("+400d");
+    // An hour past 400 days: a step is measured to within milliseconds, and shown rounded down.
+    hook.set_clock("+9601h");
     assert_only_the_new_event_expires(&hook);
     assert_eq!(days_delayed(&hook, "clock_forward", "jumped forward by 396d"), 401);
     doctor(&hook, &[]).has("clock", "warning", "the clock has jumped");
